@@ -1,0 +1,75 @@
+"""The pretend cards: which one is current, what they hold, and what has been asked of them."""
+
+import contextlib
+import threading
+import weakref
+from collections import Counter
+
+_machines = []
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class _Selection(threading.local):
+    card = 0
+
+
+class Machine:
+    def __init__(self, cards, memory):
+        self.cards = cards
+        self.memory = memory
+        self.selection = _Selection()
+        self.used = Counter()  # Bytes, by card.
+        self._buffers = set()
+        self.reset_counters()
+
+    def reset_counters(self):
+        self.waits = 0
+        self.launches = Counter()  # Hand-written kernels, by name.
+        self.operations = Counter()  # CuPy's own, by name. Taking a view is not one.
+        self.bytes_uploaded = 0
+        self.bytes_downloaded = 0
+        self.peak_bytes = self.live_bytes
+
+    @property
+    def live_bytes(self):
+        return self.used.total()
+
+    def hold(self, array):
+        """Charge the current card for a NumPy array's buffer, once, for as long as it lives."""
+        owner, card = buffer_of(array), self.selection.card
+        if id(owner) in self._buffers:
+            return
+        if self.used[card] + owner.nbytes > self.memory:
+            raise OutOfMemoryError(f"Out of memory allocating {owner.nbytes:,} bytes")
+        self._buffers.add(id(owner))
+        self.used[card] += owner.nbytes
+        self.peak_bytes = max(self.peak_bytes, self.live_bytes)
+        weakref.finalize(owner, self._release, id(owner), card, owner.nbytes)
+
+    def _release(self, buffer, card, size):
+        self._buffers.remove(buffer)
+        self.used[card] -= size
+
+
+def buffer_of(array):
+    while getattr(array, "base", None) is not None:
+        array = array.base
+    return array
+
+
+def current():
+    if not _machines:
+        raise RuntimeError("the stand-in for CuPy was used outside fake_cupy()")
+    return _machines[-1]
+
+
+@contextlib.contextmanager
+def boot(cards, memory):
+    _machines.append(Machine(cards, memory))
+    try:
+        yield _machines[-1]
+    finally:
+        _machines.pop()
