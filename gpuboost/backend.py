@@ -1,0 +1,189 @@
+"""The seam between the algorithms and a device. `gpuboost.cpu` and `gpuboost.cuda` implement it.
+
+Array arithmetic is written once, against `Backend.xp`. The other members are the few operations
+that deserve a hand-written kernel. Only `to_host` and `fit_library_tree` wait for the device.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self, TypeVar
+
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.model.terms import Scaling, Trees
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# A fixed-point Hessian is at most 2**32, which leaves a backend room to pack a count beside it.
+HESSIAN_BITS = 32
+
+# Row blocks are whole multiples of this, but for a last one that is shorter.
+BLOCK_UNIT = 1024
+
+# A node of a growing tree. Mirrored by `Node` in cuda/kernels/common.cuh.
+NODE = np.dtype(
+    [
+        ("gain", np.float64),  # positive if and only if the node is split
+        ("lower", np.float64),  # the range that monotone constraints leave to its value
+        ("upper", np.float64),
+        ("count", np.int64),  # rows, by the histograms; zero marks an unused record
+        ("start", np.int64),  # where its rows stand in `Growth.rows`
+        ("stop", np.int64),
+        ("key", np.uint64),  # seeds its draw of columns; hashed from the parent's key
+        ("tree", np.uint32),
+        ("parent_slot", np.uint32),  # where the parent's histogram is, one level up
+        ("child", np.uint32),  # the left one, with the right one after it; a leaf points to itself
+        ("column", np.uint32),
+        ("low", np.uint8),  # bins low..cut go left. Bin 0 holds the missing values,
+        ("cut", np.uint8),  # so low = 1 sends those right.
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True)
+class Bins:
+    """A table of one-byte bin codes, in the two layouts that growing reads."""
+
+    by_row: Array  # (rows, columns), for histograms
+    by_column: Array  # (columns, rows), for partitioning
+    offsets: Array  # (columns + 1,) uint32: where each column starts in a histogram
+    sizes: HostArray  # (columns,) bins in each column, the missing bin included
+
+
+@dataclass(frozen=True)
+class SplitRule:
+    """Which splits a tree may make."""
+
+    max_depth: int
+    min_samples_leaf: int
+    columns_per_split: int
+    directions: Array  # (columns,) int8 monotone constraints
+
+
+@dataclass
+class Growth:
+    """The device's state while a batch of trees grows. V is the width of a leaf."""
+
+    bins: Bins
+    rule: SplitRule
+    derivatives: Array  # (trees, rows, 2V) int64: gradient and Hessian of each output in turn
+    rows: Array  # (2, drawn rows of all trees) uint32; even depths read rows[0], odd ones rows[1]
+    nodes: Array  # (capacity, NODE.itemsize) uint8, since CuPy has no record arrays
+    values: Array  # (capacity, V) float64, as ratios of the fixed-point sums
+
+
+@dataclass(frozen=True)
+class Level:
+    """Nodes of one depth that are handled together. A node's slot is its flat index in `ids`.
+
+    `ids[0]` are the nodes whose histograms are built: the roots, or the smaller of each pair of
+    siblings. Below the roots, `ids[1]` are the larger siblings, whose histograms are subtracted.
+    """
+
+    depth: int
+    ids: Array  # (1 or 2, nodes) uint32
+    parent_histograms: Array | None
+
+
+@dataclass(frozen=True)
+class LibraryTree:
+    """A tree that scikit-learn or cuML fitted to bin codes. Node 0 is the root."""
+
+    left: HostArray  # -1 at a leaf
+    right: HostArray
+    column: HostArray
+    threshold: HostArray  # codes up to it go left
+    value: HostArray
+    count: HostArray
+
+
+class Backend(Protocol):
+    """A device. Use it inside `with`, which holds its threads or its card."""
+
+    name: str
+    xp: Namespace
+    block_cells: int  # how many array elements to work on at a time
+    histogram_bytes: int  # the most that the histograms of one `Level` should take
+    dense_depth: int  # above this depth, carrying unsplit nodes along beats finding out which
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *exception: object) -> None: ...
+
+    def to_host(self, arrays: Sequence[Array]) -> list[HostArray]:
+        """Fetch several arrays with one wait. The results may share memory with them."""
+
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item], n_threads: int | None = None
+    ) -> Iterable[Result]:
+        """Results in order, computed side by side where that pays.
+
+        With `n_threads`, `function` gets that many threads of its own and may itself call `map`.
+        """
+
+    def bin(self, matrix: Array, columns: HostArray, edges: HostArray) -> tuple[Array, Array]:
+        """For each value of these columns, count the column's 256 `edges` that are below it.
+
+        Returns the codes by row and by column.
+        """
+
+    def standardise(self, matrix: Array, scaling: Scaling) -> Array:
+        """The z of `Scaling`, as float64 of shape (d + 1, rows). `scaling` is on the device."""
+
+    def add_trees(self, matrix: Array, trees: Trees, scores: Array) -> None:
+        """Add the trees' predictions to `scores`, of shape (K, rows)."""
+
+    def largest_magnitudes(self, g: Array, h: Array) -> Array:
+        """For each i, the largest of `abs(g[i])` and of `h[i]`, as shape (len(g), 2)."""
+
+    def to_fixed_point(self, g: Array, h: Array, scales: Array) -> Array:
+        """`Growth.derivatives` from (trees, V, rows) floats and their (trees, 2) factors.
+
+        A Hessian is at least one unit.
+        """
+
+    def build_histograms(self, growth: Growth, level: Level) -> Array:
+        """Sum the rows of `level.ids[0]` by bin, into (slots, all bins, 2V + 1) int64.
+
+        The last channel counts rows. Slots of unused records and of `level.ids[1]` are left unset.
+        """
+
+    def split(self, growth: Growth, level: Level, histograms: Array, first_child: int) -> Array:
+        """Complete the histograms by subtraction, and give each node its best split, if any.
+
+        The children of slot s are the records `first_child + 2s` and the next. Returns their ids
+        as shape (2, slots), the smaller child first.
+        """
+
+    def partition(self, growth: Growth, level: Level) -> None:
+        """Hand the rows of each split node to its children, in any order."""
+
+    def leaf_values(self, growth: Growth, units: Array, depth: int) -> Array:
+        """Each tree's leaf for every row of the bins, times its unit: (trees, V, rows)."""
+
+    def fit_library_tree(
+        self, codes: Array, response: Array, weights: Array, rule: SplitRule, seed: int
+    ) -> LibraryTree:
+        """Fit one weighted least-squares tree with the device's usual library."""
+
+
+def row_blocks(backend: Backend, n_rows: int, width: int) -> Iterator[slice]:
+    """Cut rows of `width` elements into blocks. The cuts do not depend on the thread count."""
+    size = max(1, backend.block_cells // (width * BLOCK_UNIT)) * BLOCK_UNIT
+    whole = n_rows - n_rows % BLOCK_UNIT
+    for start in range(0, whole, size):
+        yield slice(start, min(start + size, whole))
+    if whole < n_rows:
+        yield slice(whole, n_rows)
+
+
+def for_blocks(backend: Backend, n_rows: int, width: int, work: Callable[[slice], None]) -> None:
+    for _ in backend.map(work, list(row_blocks(backend, n_rows, width))):
+        pass
+
+
+def sum_blocks(backend: Backend, n_rows: int, width: int, part: Callable[[slice], Array]) -> Array:
+    return sum(backend.map(part, list(row_blocks(backend, n_rows, width))))

@@ -1,0 +1,160 @@
+"""`gpuboost.backend.Backend` on the CPU. The protocol documents each method."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self
+
+import numpy as np
+
+from gpuboost.arrays import HostArray, Namespace
+from gpuboost.backend import NODE, Growth, Item, Level, LibraryTree, Result, SplitRule
+from gpuboost.cpu import fixed_point, routing
+from gpuboost.cpu.columns import bin_values, standardise
+from gpuboost.cpu.histograms import build_histograms
+from gpuboost.cpu.splits import split_nodes
+from gpuboost.cpu.threads import Threads, thread_count
+from gpuboost.model.terms import Scaling, Trees
+
+
+def _read_only(matrix: HostArray) -> HostArray:
+    """Numba would compile a kernel once for writable input, and again for read-only input."""
+    view = matrix.view()
+    view.flags.writeable = False
+    return view
+
+
+def _records(growth: Growth) -> HostArray:
+    records: HostArray = growth.nodes.reshape(-1).view(NODE)
+    return records
+
+
+class CpuBackend:
+    name = "cpu"
+    xp: Namespace = np
+    block_cells = 2**18  # about what a core's cache holds
+    histogram_bytes = 2**25
+    dense_depth = 6
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self._n_threads = thread_count(n_jobs)
+
+    def __enter__(self) -> Self:
+        self._threads = Threads(self._n_threads)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._threads.close()
+
+    def to_host(self, arrays: Sequence[HostArray]) -> list[HostArray]:
+        return list(arrays)
+
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item], n_threads: int | None = None
+    ) -> Iterable[Result]:
+        if n_threads is None:
+            return self._threads.map(function, items)
+        if n_threads == 1 or len(items) == 1:
+            return map(function, items)
+        with ThreadPoolExecutor(thread_count(n_threads)) as pool:
+            return list(pool.map(function, items))
+
+    def bin(
+        self, matrix: HostArray, columns: HostArray, edges: HostArray
+    ) -> tuple[HostArray, HostArray]:
+        by_row = np.empty((len(matrix), len(columns)), np.uint8)
+        by_column = np.empty(by_row.shape[::-1], np.uint8)
+        arguments = _read_only(matrix), columns, edges, by_row, by_column
+        self._threads.run(bin_values, 8 * by_row.size, *arguments)
+        return by_row, by_column
+
+    def standardise(self, matrix: HostArray, scaling: Scaling) -> HostArray:
+        z = np.empty((len(scaling.columns) + 1, len(matrix)))
+        bounds = scaling.low, scaling.high
+        standardise(_read_only(matrix), scaling.columns, *bounds, scaling.centre, scaling.scale, z)
+        return z
+
+    def add_trees(self, matrix: HostArray, trees: Trees, scores: HostArray) -> None:
+        arrays = matrix, trees.nodes, trees.values, trees.roots, trees.outputs
+        work = 8 * len(matrix) * len(trees.roots)
+        self._threads.run(routing.add_trees, work, *map(_read_only, arrays), scores)
+
+    def largest_magnitudes(self, g: HostArray, h: HostArray) -> HostArray:
+        bits = (array.reshape(len(g), -1).view(np.int64) for array in (g, h))
+        by_worker = self._threads.run(fixed_point.largest_bits, g.size, *bits)
+        largest: HostArray = np.maximum.reduce(by_worker).view(np.float64)
+        return largest
+
+    def to_fixed_point(self, g: HostArray, h: HostArray, scales: HostArray) -> HostArray:
+        n_trees, width, n_rows = g.shape
+        fixed = np.empty((n_trees, n_rows, 2 * width), np.int64)
+        self._threads.run(fixed_point.to_fixed_point, 2 * g.size, g, h, scales, fixed)
+        return fixed
+
+    def build_histograms(self, growth: Growth, level: Level) -> HostArray:
+        bins, rows = growth.bins, growth.rows[level.depth % 2]
+        shape = bins.offsets[-1], growth.derivatives.shape[2] + 1
+        work = len(rows) * len(bins.sizes) // (3 if level.depth else 1)
+        histograms = np.empty((level.ids.size, *shape), np.int64)
+        remainders = np.empty((self._threads.workers_for(work), *shape), np.int64)
+        inputs = bins.by_row, bins.offsets, growth.derivatives, rows, _records(growth), level.ids[0]
+        continued = self._threads.run(build_histograms, work, *inputs, histograms, remainders)
+        for worker, slot in enumerate(continued):
+            if slot >= 0:
+                histograms[slot] += remainders[worker]
+        return histograms
+
+    def split(
+        self, growth: Growth, level: Level, histograms: HostArray, first_child: int
+    ) -> HostArray:
+        children = np.empty((2, level.ids.size), np.uint32)
+        self._threads.run(
+            split_nodes,
+            2 * histograms.size,
+            histograms,
+            histograms if level.parent_histograms is None else level.parent_histograms,
+            growth.bins.offsets,
+            _records(growth),
+            growth.values,
+            level.ids,
+            growth.rule.directions,
+            growth.rule.min_samples_leaf,
+            growth.rule.columns_per_split,
+            first_child,
+            children,
+        )
+        return children
+
+    def partition(self, growth: Growth, level: Level) -> None:
+        source, target = growth.rows[level.depth % 2], growth.rows[1 - level.depth % 2]
+        nodes = _records(growth), growth.nodes.view(np.int64)
+        arguments = growth.bins.by_column, source, target, *nodes, level.ids.ravel()
+        self._threads.run(routing.partition, 2 * len(source), *arguments)
+
+    def leaf_values(self, growth: Growth, units: HostArray, depth: int) -> HostArray:
+        by_row = growth.bins.by_row
+        out = np.empty((len(units), growth.values.shape[1], len(by_row)))
+        arguments = by_row, _records(growth), growth.values, units, depth, out
+        self._threads.run(routing.leaf_values, out.size * depth, *arguments)
+        return out
+
+    def fit_library_tree(
+        self, codes: HostArray, response: HostArray, weights: HostArray, rule: SplitRule, seed: int
+    ) -> LibraryTree:
+        from sklearn.tree import DecisionTreeRegressor  # slow to import, and seldom needed
+
+        regressor = DecisionTreeRegressor(
+            max_depth=rule.max_depth,
+            min_samples_leaf=rule.min_samples_leaf,
+            max_features=rule.columns_per_split,
+            monotonic_cst=rule.directions if rule.directions.any() else None,
+            random_state=seed,
+        )
+        tree = regressor.fit(codes, response, sample_weight=weights).tree_
+        return LibraryTree(
+            left=tree.children_left,
+            right=tree.children_right,
+            column=tree.feature,
+            threshold=tree.threshold,
+            value=tree.value[:, 0, 0],
+            count=tree.n_node_samples,
+        )

@@ -1,0 +1,75 @@
+"""How kernels are compiled, and three machine instructions that Numba does not offer."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_njit: Any = numba.njit
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use. There is no fastmath, so that floats round as they do on the GPU."""
+    return cast(Function, _njit(nogil=True, cache=True, error_model="numpy")(function))
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call, and so needs no wrapper for Python."""
+    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, _njit(**options)(function))
+
+
+def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The address of `array.flat[index]`, for a call that starts with (array, index)."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    index = context.cast(builder, arguments[1], signature.args[1], numba.uint64)
+    return builder.gep(array.data, [index])
+
+
+@_intrinsic
+def add_two(_typing: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
+    """Add to the int64 at `array.flat[index]` and to the next, with one vector instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(_INT64, 2)
+        addend = vector(ir.Undefined)
+        for lane in range(2):
+            addend = builder.insert_element(addend, arguments[2 + lane], _INT32(lane))
+        address = _element(context, builder, signature, arguments)
+        address = builder.bitcast(address, vector.as_pointer())
+        builder.store(builder.add(builder.load(address, align=8), addend), address, align=8)
+
+    return numba.void(array, index, numba.int64, numba.int64), generate
+
+
+@_intrinsic
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Start loading `array.flat[index]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = cgutils.voidptr_t
+        prototype = ir.FunctionType(ir.VoidType(), [pointer, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        address = builder.bitcast(_element(context, builder, signature, arguments), pointer)
+        read, keep_near, data = _INT32(0), _INT32(3), _INT32(1)
+        builder.call(function, [address, read, keep_near, data])
+
+    return numba.void(array, index), generate
+
+
+@_intrinsic
+def fetch_add(_typing: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Atomically add to the int64 at `array.flat[index]`, and return its former value."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _element(context, builder, signature, arguments)
+        return builder.atomic_rmw("add", address, arguments[2], "monotonic")
+
+    return numba.int64(array, index, numba.int64), generate

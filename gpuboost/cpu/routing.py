@@ -1,0 +1,118 @@
+"""Kernels that send rows down trees. None branches on a row's side, which is unpredictable."""
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.backend import NODE
+from gpuboost.cpu.jit import fetch_add, helper, kernel
+from gpuboost.cpu.shares import share, share_of_nodes
+
+# Rows that descend a tree together, a level at a time, so that their loads overlap.
+TILE_ROWS = 128
+PARTITION_ROWS = 4096
+
+# Where `start` and `stop` lie when the node table is seen as int64 words.
+NODE_WORDS = NODE.itemsize // 8
+START_WORD, STOP_WORD = (NODE.fields[name][1] // 8 for name in ("start", "stop"))  # type: ignore[index]
+
+
+@helper
+def goes_right(code: int, low: int, cut: int) -> bool:
+    """Whether a bin is outside low..cut: below `low`, the difference wraps around."""
+    return bool(np.uint8(code - low) > np.uint8(cut - low))
+
+
+@kernel
+def partition(
+    by_column: HostArray,
+    source: HostArray,
+    target: HostArray,
+    nodes: HostArray,
+    node_words: HostArray,
+    ids: HostArray,
+    worker: int,
+    n_workers: int,
+) -> None:
+    """A left child's rows grow up from its parent's start, and a right child's down from the stop."""
+    lefts, rights = np.empty(PARTITION_ROWS, np.uint32), np.empty(PARTITION_ROWS, np.uint32)
+    pieces = share_of_nodes(nodes, ids, worker, n_workers)
+    for p in range(len(pieces)):
+        node, piece = nodes[ids[pieces[p, 0]]], source[pieces[p, 1] : pieces[p, 2]]
+        if node["gain"] == 0:
+            continue
+        codes, low, cut, child = by_column[node["column"]], node["low"], node["cut"], node["child"]
+        for first in range(0, len(piece), PARTITION_ROWS):
+            rows = piece[first : first + PARTITION_ROWS]
+            n_right = 0
+            for i in range(len(rows)):
+                lefts[np.uint64(i - n_right)] = rights[np.uint64(n_right)] = row = rows[i]
+                n_right += goes_right(codes[row], low, cut)
+            n_left = len(rows) - n_right
+
+            out = target[fetch_add(node_words, child * NODE_WORDS + STOP_WORD, n_left) :]
+            for i in range(n_left):
+                out[i] = lefts[i]
+            stop = fetch_add(node_words, (child + 1) * NODE_WORDS + START_WORD, -n_right)
+            out = target[stop - n_right :]
+            for i in range(n_right):
+                out[i] = rights[i]
+
+
+@kernel
+def leaf_values(
+    by_row: HostArray,
+    nodes: HostArray,
+    values: HostArray,
+    units: HostArray,
+    depth: int,
+    out: HostArray,
+    worker: int,
+    n_workers: int,
+) -> None:
+    begin, end = share(len(by_row), worker, n_workers)
+    at = np.empty(TILE_ROWS, np.uint32)
+    for first in range(begin, end, TILE_ROWS):
+        tile = by_row[first : min(first + TILE_ROWS, end)]
+        for tree in range(len(units)):
+            at[:] = tree
+            for _ in range(depth):
+                for i in range(len(tile)):
+                    node = nodes[at[i]]
+                    right = goes_right(tile[i, node["column"]], node["low"], node["cut"])
+                    at[i] = node["child"] + right
+            for v in range(values.shape[1]):
+                scores, unit = out[tree, v, first:], units[tree]
+                for i in range(len(tile)):
+                    scores[i] = values[at[i], v] * unit
+
+
+@kernel
+def add_trees(
+    matrix: HostArray,
+    nodes: HostArray,
+    values: HostArray,
+    roots: HostArray,
+    outputs: HostArray,
+    scores: HostArray,
+    worker: int,
+    n_workers: int,
+) -> None:
+    begin, end = share(len(matrix), worker, n_workers)
+    at = np.empty(TILE_ROWS, np.uint32)
+    for first in range(begin, end, TILE_ROWS):
+        tile = matrix[first : min(first + TILE_ROWS, end)]
+        for tree in range(len(roots)):
+            at[: len(tile)] = roots[tree]
+            descending = True
+            while descending:
+                descending = False
+                for i in range(len(tile)):
+                    node = nodes[at[i]]
+                    x = tile[i, node["column"]]
+                    right = (x > node["threshold"]) | ((x != x) & (node["missing_right"] != 0))
+                    at[i] = node["child"] + right
+                    descending |= nodes[at[i]]["child"] != at[i]
+            for v in range(values.shape[1]):
+                out = scores[outputs[tree] + v, first:]
+                for i in range(len(tile)):
+                    out[i] += values[at[i], v]

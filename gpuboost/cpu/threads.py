@@ -1,0 +1,90 @@
+"""The threads of one call to `fit` or `predict`."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from gpuboost.backend import Item, Result
+
+# Waking a thread takes tens of microseconds, so it needs this many cheap operations to pay.
+WORK_PER_THREAD = 250_000
+
+
+@cache
+def _usable_cores() -> int:
+    cores = int(joblib.cpu_count())  # heeds affinity and container quotas
+    # joblib sets this in its workers, to keep nested threads from multiplying.
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores, int(limit))) if limit.isdigit() else cores
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None and -1 mean every usable core, -2 all but one, and so on."""
+    n_jobs = n_jobs or -1
+    return n_jobs if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs)
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread, since its sums would otherwise depend on the thread count.
+
+    The setting belongs to the process, so only the last of overlapping calls may restore it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._limit = ExitStack()
+        self._libraries = ThreadpoolController().select(user_api="blas")
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._limit.enter_context(self._libraries.limit(limits=1))
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limit.close()
+
+
+_serial_blas = _SerialBlas()
+
+
+class Threads:
+    """A pool that leaves no thread behind when it is closed, so that `fork` stays safe."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pool = ThreadPoolExecutor(count, thread_name_prefix="gpuboost")
+        self._cleanup = ExitStack()
+        self._cleanup.enter_context(_serial_blas.hold())
+        self._cleanup.callback(self._pool.shutdown, cancel_futures=True)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+        # Two items are usually one block and its ragged end.
+        if self.count == 1 or len(items) <= 2:
+            return map(function, items)
+        return self._pool.map(function, items)
+
+    def workers_for(self, work: int) -> int:
+        return max(1, min(self.count, work // WORK_PER_THREAD))
+
+    def run(self, kernel: Callable[..., Result], work: int, *arguments: Any) -> list[Result]:
+        """Call `kernel(*arguments, worker, n_workers)` on as many threads as `work` deserves."""
+        n_workers = self.workers_for(work)
+        others = [self._pool.submit(kernel, *arguments, i, n_workers) for i in range(1, n_workers)]
+        return [kernel(*arguments, 0, n_workers), *(other.result() for other in others)]

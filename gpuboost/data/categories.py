@@ -1,0 +1,118 @@
+"""Categories as numeric columns: indicators for few levels, and target means."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.data.columns import NUMBER_TYPES, Levels
+from gpuboost.data.scaling import fences
+from gpuboost.data.target import Target
+from gpuboost.model.schema import CategoryEncoding
+
+MOST_INDICATORS = 12
+N_FOLDS = 5
+PRIOR_ROWS = 10  # a level's mean is shrunk as if it had this many more rows at the overall mean
+
+
+@dataclass(frozen=True)
+class TargetMeans:
+    """Smoothed means of the training target by level, as differences from its overall mean."""
+
+    target: Target
+    seed: int
+
+    @property
+    def is_multiclass(self) -> bool:
+        return self.target.n_outputs > 1
+
+    @cached_property
+    def _values(self) -> HostArray:
+        y = self.target.values
+        if self.target.classes is None:  # one wild value would otherwise decide every mean
+            y = y.clip(*fences(np.sort(y)))
+        return y if self.is_multiclass else y - np.average(y, weights=self.target.weights)
+
+    @cached_property
+    def _folds(self) -> HostArray:
+        return np.random.default_rng(self.seed).permutation(len(self.target.values)) % N_FOLDS
+
+    def of_all_rows(self, codes: HostArray, n_levels: int) -> HostArray:
+        """Shape (levels, outputs)."""
+        return self._shrink(*self._sums(codes, n_levels))
+
+    def of_other_folds(self, codes: HostArray, n_levels: int) -> HostArray:
+        """Shape (rows, outputs). No row sees its own target, which a learner would exploit."""
+        cells = self._folds * n_levels + codes
+        sums, weights = (
+            (by_fold.sum(axis=0) - by_fold).reshape(N_FOLDS * n_levels, -1)
+            for total in self._sums(cells, N_FOLDS * n_levels)
+            for by_fold in [total.reshape(N_FOLDS, -1)]
+        )
+        means: HostArray = self._shrink(sums, weights)[cells]
+        return means
+
+    def _sums(self, groups: HostArray, n_groups: int) -> tuple[HostArray, HostArray]:
+        y, w, k = self._values, self.target.weights, self.target.n_outputs
+        weights = np.bincount(groups, w, n_groups)[:, None]
+        if not self.is_multiclass:
+            return np.bincount(groups, y if w is None else w * y, n_groups)[:, None], weights
+        by_class = np.bincount(groups * k + y.astype(np.intp), w, n_groups * k).reshape(-1, k)
+        return by_class - weights * (by_class.sum(axis=0) / weights.sum()), weights
+
+    @staticmethod
+    def _shrink(sums: HostArray, weights: HostArray) -> HostArray:
+        means: HostArray = sums / (weights + PRIOR_ROWS)
+        return means
+
+
+def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding, HostArray]:
+    """The encoding, and the training rows' derived columns."""
+    keys = [_key(level) for level in column.levels]
+    levels = {key: code for code, key in enumerate(sorted(set(keys), key=lambda key: key or ""))}
+    codes = np.array([levels[key] for key in keys])[column.codes]
+    n_levels = len(levels)
+
+    # An unseen level gets the overall mean, and is missing from the indicators.
+    mean_table = np.pad(means.of_all_rows(codes, n_levels), ((0, 1), (0, 0)))
+    if n_levels > MOST_INDICATORS:
+        encoding = CategoryEncoding(levels, mean_table, _is_text(column))
+        return encoding, means.of_other_folds(codes, n_levels)
+
+    table = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
+    if n_levels <= 2:
+        table = table[:, -1:]
+    elif not means.is_multiclass:
+        # This only puts the levels in order, so that one split can take several. It stands first
+        # to win ties with the indicators, since it also knows where an unseen level belongs.
+        table = np.hstack([mean_table, table])
+    return CategoryEncoding(levels, table, _is_text(column)), table[codes]
+
+
+def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) -> HostArray:
+    unseen = len(encoding.levels)
+    rows = [encoding.levels.get(_key(level), unseen) for level in column.levels]
+    if _is_text(column) != encoding.from_text:
+        # 7 and "7" are one level. But here a level that fails to match may be "007" read as 7.
+        for level, row in zip(column.levels, rows, strict=True):
+            if row == unseen and level is not None:
+                held = "text" if encoding.from_text else "categories that were not text"
+                raise ValueError(
+                    f"{label} held {held} in fit, but now holds {level!r}. Give it the type that "
+                    "it had in fit."
+                )
+    derived: HostArray = encoding.table[rows][column.codes]
+    return derived
+
+
+def _is_text(column: Levels) -> bool:
+    return any(isinstance(level, str) for level in column.levels)
+
+
+def _key(level: Any) -> str | None:
+    """What levels are matched by, so that a column's container and padding do not matter."""
+    if isinstance(level, NUMBER_TYPES) and not isinstance(level, bool) and level % 1 == 0:
+        return str(int(level))  # type: ignore[call-overload]
+    return None if level is None else str(level).strip()

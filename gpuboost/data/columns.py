@@ -1,0 +1,118 @@
+"""The three forms in which a column is read, whatever container it came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from decimal import Decimal
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from narwhals.dependencies import get_pandas
+
+from gpuboost.arrays import HostArray
+
+NUMBER_TYPES = (Real, Decimal, np.bool_)
+
+
+@dataclass(frozen=True)
+class Numbers:
+    values: HostArray  # any real dtype, with NaN where missing...
+    gaps: HostArray | None = None  # ...or with this mask, since integers have no NaN
+
+    @property
+    def present(self) -> HostArray:
+        is_missing = self.values != self.values if self.gaps is None else self.gaps
+        present: HostArray = self.values[~is_missing]
+        return present
+
+
+@dataclass(frozen=True)
+class Dates:
+    instants: HostArray  # datetime64[us], in UTC if there is a zone; NaT where missing
+    zone: tzinfo | None
+
+    @property
+    def present(self) -> HostArray:
+        present: HostArray = self.instants[~np.isnat(self.instants)]
+        return present
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Text or categories. Row i holds `levels[codes[i]]`, which is None where missing."""
+
+    codes: HostArray
+    levels: Sequence[Any]
+    declared: bool = False  # the user gave the column a categorical type
+
+    @property
+    def present(self) -> list[Any]:
+        return [level for level in self.levels if level is not None]
+
+
+Column: TypeAlias = Numbers | Dates | Levels
+
+
+def is_missing(value: object) -> bool:
+    """Whether this is None, NaN, NaT, pandas' NA, or blank text."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or value is getattr(get_pandas(), "NA", None) or bool(value != value)
+
+
+def factorise(values: HostArray, *, declared: bool = False) -> Levels:
+    items = values.tolist()
+    code_of = {level: code for code, level in enumerate(dict.fromkeys(items))}
+    codes = np.fromiter(map(code_of.__getitem__, items), np.intp, len(items))
+    return Levels(codes, [None if is_missing(level) else level for level in code_of], declared)
+
+
+def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool = False) -> Column:
+    """Classify by dtype, or for Python objects by what they are. Raises TypeError."""
+    kind = values.dtype.kind
+    if kind == "M":
+        return Dates(values.astype("datetime64[us]"), zone)
+    if kind == "m":
+        return Numbers(values / np.timedelta64(1, "s"))
+    if kind in "biuf" and not declared:
+        return Numbers(values)
+
+    column = factorise(values, declared=declared)
+    types = set(map(type, column.present))
+    if declared or not types:
+        return column
+    if all(issubclass(found, NUMBER_TYPES) for found in types):
+        return numbers_from(column.levels, column.codes)
+    if all(issubclass(found, date | np.datetime64) for found in types):
+        return dates_from(column.levels, column.codes)
+    if all(issubclass(found, time | timedelta) for found in types):
+        return numbers_from([_seconds(level) for level in column.levels], column.codes)
+    for found in types:
+        if issubclass(found, complex | np.complexfloating):
+            raise TypeError("complex numbers have no order")
+    return column
+
+
+def numbers_from(levels: Sequence[Any], codes: HostArray) -> Numbers:
+    if all(level is None or (isinstance(level, int) and abs(level) < 2**63) for level in levels):
+        gaps = np.array([level is None for level in levels])
+        return Numbers(np.array([level or 0 for level in levels], np.int64)[codes], gaps[codes])
+    return Numbers(np.array(levels, np.float64)[codes])
+
+
+def dates_from(levels: Sequence[Any], codes: HostArray) -> Dates:
+    zones = [getattr(level, "tzinfo", None) for level in levels if level is not None]
+    if any(zones) and not all(zones):
+        raise TypeError("some of its times have a time zone, and some have none")
+    if not any(zones):
+        return Dates(np.array(levels, "datetime64[us]")[codes], None)
+    in_utc = [level and level.astimezone(UTC).replace(tzinfo=None) for level in levels]
+    zone = zones[0] if zones.count(zones[0]) == len(zones) else UTC
+    return Dates(np.array(in_utc, "datetime64[us]")[codes], zone)
+
+
+def _seconds(value: time | timedelta | None) -> float | None:
+    if isinstance(value, time):
+        value = datetime.combine(date.min, value, tzinfo=None) - datetime.min
+    return None if value is None else value.total_seconds()

@@ -1,0 +1,90 @@
+"""The rows of one fit, on its device."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray
+from gpuboost.backend import Backend, Bins
+from gpuboost.data.bins import Binning, fit_binning
+from gpuboost.data.sample import sample_columns
+from gpuboost.data.scaling import ScaledColumns, scale_columns
+from gpuboost.data.target import Target
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Derived columns, and their target."""
+
+    matrix: Array
+    target: Target
+
+
+@dataclass(frozen=True)
+class Part:
+    """The training rows of a dataset, or its validation rows."""
+
+    rows: slice
+    y: Array
+    weights: Array | None
+
+    def weighted(self, values: Array, block: slice) -> Array:
+        return values if self.weights is None else values * self.weights[block]
+
+
+class Dataset:
+    """Training rows and then validation rows in one matrix, so that a learner scores both at once.
+
+    Bins and scalings are made when a learner first asks, from the training rows alone.
+    """
+
+    def __init__(
+        self, backend: Backend, examples: list[Examples], directions: HostArray, max_bins: int
+    ) -> None:
+        xp = backend.xp
+        self.backend = backend
+        self.directions = directions  # the monotone constraint on each derived column
+        matrices = [xp.asarray(part.matrix) for part in examples]
+        self.matrix = matrices[0] if len(matrices) == 1 else xp.concatenate(matrices)
+
+        self.parts: list[Part] = []
+        start = 0
+        for target in (part.target for part in examples):
+            rows = slice(start, start := start + len(target.values))
+            weights = None if target.weights is None else xp.asarray(target.weights)
+            self.parts.append(Part(rows, xp.asarray(target.values), weights))
+        self.training = self.parts[0]
+
+        self._max_bins = max_bins
+        self._samples = sample_columns(backend, self.matrix[self.training.rows])
+        self._scaled: dict[tuple[bool, bool], ScaledColumns] = {}
+
+    @cached_property
+    def binning(self) -> Binning:
+        return fit_binning(self._samples, self._max_bins)
+
+    @cached_property
+    def bins(self) -> Bins:
+        binning = self.binning
+        by_row, by_column = self.backend.bin(self.matrix, binning.columns, binning.edges)
+        offsets = np.append(0, binning.sizes).cumsum().astype(np.uint32)
+        return Bins(by_row, by_column, self.backend.xp.asarray(offsets), binning.sizes)
+
+    @cached_property
+    def binned_directions(self) -> Array:
+        return self.backend.xp.asarray(self.directions[self.binning.columns])
+
+    def scaled_columns(self, *, for_distances: bool, rescale: bool) -> ScaledColumns:
+        """The columns that vary. A distance clips them, and leaves out any that is constrained."""
+        key = for_distances, rescale
+        if key not in self._scaled:
+            samples = {
+                index: sample
+                for index, sample in enumerate(self._samples)
+                if sample.has_spread and not (for_distances and self.directions[index])
+            }
+            scaled = scale_columns(self.backend, samples, clip=for_distances, rescale=rescale)
+            # Terms merge only if they share the object, so of two racing threads the first wins.
+            self._scaled.setdefault(key, scaled)
+        return self._scaled[key]

@@ -1,0 +1,40 @@
+"""Dates as numeric columns."""
+
+from collections.abc import Callable
+from datetime import datetime, tzinfo
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.data.columns import Dates
+from gpuboost.model.schema import DateEncoding
+
+_DAY = np.timedelta64(1, "D")
+_MICROSECOND = np.timedelta64(1, "us")
+_EPOCH = np.datetime64("1970-01-01")
+_A_MONDAY = np.datetime64("1970-01-05")
+
+# Clocks are changed only on a whole quarter of an hour.
+_QUARTER_SECONDS = 900
+
+CALENDAR_PARTS: dict[str, Callable[[HostArray], HostArray]] = {
+    "month": lambda t: (t.astype("M8[M]") - t.astype("M8[Y]")) / np.timedelta64(1, "M"),
+    "day": lambda t: (t.astype("M8[D]") - t.astype("M8[M]")) / _DAY,
+    "weekday": lambda t: (t.astype("M8[D]") - _A_MONDAY) / _DAY % 7,
+    "time_of_day": lambda t: (t - t.astype("M8[D]")) / _DAY,
+}
+
+
+def encode_dates(column: Dates, encoding: DateEncoding) -> HostArray:
+    """Shape (rows, width), with NaN for a missing date."""
+    clock = column.instants if encoding.zone is None else _clock(column.instants, encoding.zone)
+    parts = [CALENDAR_PARTS[part](clock) for part in encoding.parts]
+    return np.column_stack([(column.instants - _EPOCH) / _MICROSECOND, *parts])
+
+
+def _clock(instants: HostArray, zone: tzinfo) -> HostArray:
+    seconds = np.where(np.isnat(instants), _EPOCH, instants).astype("M8[s]").astype(np.int64)
+    quarters, codes = np.unique(seconds - seconds % _QUARTER_SECONDS, return_inverse=True)
+    offsets = [datetime.fromtimestamp(quarter, zone).utcoffset() for quarter in quarters.tolist()]
+    clock: HostArray = instants + np.array(offsets, "m8[s]")[codes]
+    return clock

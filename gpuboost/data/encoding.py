@@ -1,0 +1,209 @@
+"""From a table to its matrix of derived columns, in fit and in prediction."""
+
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray
+from gpuboost.data.categories import TargetMeans, encode_categories, fit_categories
+from gpuboost.data.columns import Column, Dates, Levels, Numbers, factorise
+from gpuboost.data.dates import CALENDAR_PARTS, encode_dates
+from gpuboost.data.table import Table
+from gpuboost.data.target import Target
+from gpuboost.data.text import interpret, parse_dates, parse_numbers
+from gpuboost.model.schema import (
+    CategoryEncoding,
+    DateEncoding,
+    EmptyEncoding,
+    Encoding,
+    NumberEncoding,
+    Schema,
+)
+
+# Beyond this, float64 no longer tells neighbouring integers apart.
+LARGEST_EXACT_INTEGER = 2**53
+
+
+def fit_schema(
+    table: Table, target: Target, constraints: HostArray, seed: int
+) -> tuple[Schema, Array]:
+    """Choose each column's encoding, and apply it. `constraints` has a sign for each column."""
+    if _needs_no_encoding(table):
+        return Schema(None, (NumberEncoding(),) * table.n_columns), _as_matrix(table)
+
+    means = TargetMeans(target, seed)
+    fitted = [
+        _fit_column(table.column(index), table.label(index), means, bool(constraints[index]))
+        for index in range(table.n_columns)
+    ]
+    encodings, derived = zip(*fitted, strict=True)
+    return Schema(table.names, encodings), _side_by_side(list(derived))
+
+
+def encode(table: Table, schema: Schema, model_name: str) -> Array:
+    """The derived columns of new rows: C-contiguous, float32 or float64, with NaN for gaps."""
+    positions = _match_columns(table, schema, model_name)
+    if _needs_no_encoding(table) and all(
+        isinstance(encoding, NumberEncoding) and not encoding.origin for encoding in schema.encodings
+    ):
+        return _as_matrix(table)
+    return _side_by_side(
+        [
+            _encode_column(table.column(index), encoding, table.label(index))
+            for index, encoding in zip(positions, schema.encodings, strict=True)
+        ]
+    )
+
+
+def _match_columns(table: Table, schema: Schema, model_name: str) -> list[int]:
+    """By name where both sides have names, and otherwise by position."""
+    if table.names is None or schema.names is None:
+        if table.n_columns != len(schema.encodings):
+            raise ValueError(
+                f"X has {table.n_columns} features, but {model_name} is expecting "
+                f"{len(schema.encodings)} features as input."
+            )
+        return list(range(table.n_columns))
+    positions = {name: index for index, name in enumerate(table.names)}
+    if absent := [name for name in schema.names if name not in positions]:
+        shown = ", ".join(map(repr, absent[:10])) + (" and more" if absent[10:] else "")
+        raise ValueError(f"X lacks columns that it had in fit: {shown}. Add or rename them.")
+    return [positions[name] for name in schema.names]
+
+
+def _fit_column(
+    column: Column, label: str, means: TargetMeans, is_constrained: bool
+) -> tuple[Encoding, HostArray]:
+    if not len(column.present):
+        return EmptyEncoding(), _all_missing(column)
+    from_text = isinstance(column, Levels)
+    encoding: Encoding
+    match column := interpret(column, label) if isinstance(column, Levels) else column:
+        case Levels() if is_constrained:
+            raise ValueError(
+                f"{label} holds categories, which have no order, so monotonic_cst must be 0 for "
+                "it. To constrain it, convert it to numbers."
+            )
+        case Levels():
+            return fit_categories(column, means)
+        case Dates():
+            # Calendar parts go round in circles, which a constraint rules out.
+            encoding = DateEncoding(column.zone, () if is_constrained else tuple(CALENDAR_PARTS))
+        case Numbers():
+            encoding = NumberEncoding(_origin(column), from_text)
+    return encoding, _encode_column(column, encoding, label)
+
+
+def _encode_column(column: Column, encoding: Encoding, label: str) -> HostArray:
+    match encoding, column:
+        case NumberEncoding(), Numbers():
+            return _encode_numbers(column, encoding.origin, label)
+        case NumberEncoding(), Levels() if encoding.from_text or not _has_text(column):
+            return _encode_numbers(parse_numbers(column, label), encoding.origin, label)
+        case DateEncoding(), Levels():
+            return _encode_column(parse_dates(column, label), encoding, label)
+        case DateEncoding(), Dates() if (encoding.zone is None) == (column.zone is None):
+            return encode_dates(column, encoding)
+        case CategoryEncoding(), Levels():
+            return encode_categories(column, encoding, label)
+        case CategoryEncoding(), Numbers(values, gaps):
+            objects = values if gaps is None else np.where(gaps, np.array(None), values)
+            return encode_categories(factorise(objects), encoding, label)
+        case EmptyEncoding(), _:
+            return _all_missing(column)
+
+    # A column of nothing but gaps has whatever type its reader guessed.
+    if not len(column.present):
+        gap = Levels(np.zeros(len(_all_missing(column)), np.intp), [None])
+        if isinstance(encoding, CategoryEncoding):
+            return encode_categories(gap, encoding, label)
+        return _all_missing(column).repeat(encoding.width, axis=1)
+    raise ValueError(
+        f"{label} held {_describe(encoding)} in fit, but now holds {_example(column)}. Give it the "
+        "type that it had in fit."
+    )
+
+
+def _has_text(column: Levels) -> bool:
+    return any(isinstance(level, str) for level in column.levels)
+
+
+def _describe(encoding: Encoding) -> str:
+    if isinstance(encoding, DateEncoding):
+        return f"dates {'without' if encoding.zone is None else 'with'} a time zone"
+    return "numbers" if isinstance(encoding, NumberEncoding) else "categories"
+
+
+def _example(column: Column) -> str:
+    match column:
+        case Numbers():
+            return f"numbers, such as {column.present[0]}"
+        case Dates():
+            return f"{_describe(DateEncoding(column.zone, ()))}, such as {column.present[0]}"
+        case Levels():
+            texts = [level for level in column.levels if isinstance(level, str)]
+            return f"text, such as {max(texts, key=lambda text: not text[-1].isdigit())!r}"
+
+
+def _all_missing(column: Column) -> HostArray:
+    match column:
+        case Numbers(rows) | Dates(rows) | Levels(rows):
+            return np.full((len(rows), 1), np.nan, np.float32)
+
+
+def _has_huge_integers(values: Array) -> bool:
+    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8:
+        return False
+    return max(int(values.max()), -int(values.min())) > LARGEST_EXACT_INTEGER
+
+
+def _origin(column: Numbers) -> int:
+    if not _has_huge_integers(column.values):
+        return 0
+    present = column.present
+    return int(np.partition(present, len(present) // 2)[len(present) // 2])
+
+
+def _encode_numbers(column: Numbers, origin: int, label: str) -> HostArray:
+    values = column.values
+    if values.dtype.kind == "f":
+        _refuse_infinity(values, label)
+    if origin and values.dtype.kind in "iu" and values.dtype.itemsize == 8:
+        # In halves, which are exact as floats and cannot overflow.
+        high, low = (values >> 32).astype(np.float64), (values & 0xFFFFFFFF).astype(np.float64)
+        values = (high - (origin >> 32)) * 2.0**32 + (low - (origin & 0xFFFFFFFF))
+    elif origin:
+        values = values.astype(np.float64) - origin
+    if column.gaps is not None:
+        values = np.where(column.gaps, np.nan, values)
+    return values[:, None]
+
+
+def _refuse_infinity(values: Array, label: str) -> None:
+    if count := int(np.isinf(values).sum()):
+        raise ValueError(
+            f"{label} holds infinity in {count} of its rows. Replace it with a finite number, or "
+            "with NaN for a missing value."
+        )
+
+
+def _needs_no_encoding(table: Table) -> bool:
+    return table.is_numeric_array and not _has_huge_integers(table.source)
+
+
+def _float_type(*dtypes: np.dtype[np.generic]) -> type[np.floating]:
+    """float32 where that loses nothing."""
+    return np.float32 if all(np.can_cast(dtype, np.float32) for dtype in dtypes) else np.float64
+
+
+def _as_matrix(table: Table) -> Array:
+    """A numeric array, with no copy if it is already in shape."""
+    matrix = table.source.astype(_float_type(table.source.dtype), order="C", copy=False)
+    if np.isinf(matrix).any():
+        index = int(np.isinf(matrix).any(axis=0).argmax())
+        _refuse_infinity(matrix[:, index], table.label(index))
+    return matrix
+
+
+def _side_by_side(derived: list[HostArray]) -> HostArray:
+    dtype = _float_type(*{block.dtype for block in derived})
+    matrix = np.empty((len(derived[0]), sum(block.shape[1] for block in derived)), dtype)
+    return np.concatenate(derived, axis=1, out=matrix)

@@ -1,0 +1,64 @@
+"""Robust scaling for the smooth learners, so that neither units nor an outlier decide a distance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.backend import Backend
+from gpuboost.data.sample import ColumnSample
+from gpuboost.model.terms import Scaling
+
+# The fences stand this many upper quartiles of |x - median| from the median: 3.5σ for a normal.
+FENCE_QUARTILES = 3
+
+# Linear terms are clipped only this many deviations out, where a square would soon overflow.
+FAR_FENCE = 1e100
+
+
+@dataclass(frozen=True)
+class ScaledColumns:
+    scaling: Scaling
+    on_device: Scaling
+    total_variance: float  # of z, summed over its columns
+
+
+def fences(ordered: HostArray) -> tuple[float, float]:
+    """The range outside which a value is an outlier.
+
+    Values equal to the median are left out, so that a mostly constant column keeps a range.
+    """
+    median = float(ordered[len(ordered) // 2])
+    distances = np.abs(ordered[ordered != median].astype(np.float64) - median)
+    if not len(distances):
+        return median, median
+    quartile = (len(distances) - 1) * 3 // 4
+    reach = FENCE_QUARTILES * float(np.partition(distances, quartile)[quartile])
+    return median - reach, median + reach
+
+
+def scale_columns(
+    backend: Backend, samples: dict[int, ColumnSample], *, clip: bool, rescale: bool
+) -> ScaledColumns:
+    """Centre and scale by the mean and deviation of the values, once clipped to their fences."""
+    summaries = np.array([_summarise(sample.values) for sample in samples.values()])
+    low, high, centre, deviation = summaries.reshape(-1, 4).T.copy()
+    if not (clip and rescale):
+        with np.errstate(over="ignore"):
+            low, high = centre - FAR_FENCE * deviation, centre + FAR_FENCE * deviation
+    scale = deviation if rescale else np.ones_like(deviation)
+    scaling = Scaling(np.array(list(samples), np.uint32), low, high, centre, scale)
+    variance = float(np.square(deviation / scale).sum())
+    return ScaledColumns(scaling, scaling_on_device(backend, scaling), variance)
+
+
+def scaling_on_device(backend: Backend, scaling: Scaling) -> Scaling:
+    return Scaling(*map(backend.xp.asarray, vars(scaling).values()))
+
+
+def _summarise(ordered: HostArray) -> tuple[float, float, float, float]:
+    low, high = fences(ordered)
+    # Within the fences' own range, where neither an offset nor the units can spoil a square.
+    middle, reach = low / 2 + high / 2, high / 2 - low / 2
+    relative = (ordered.astype(np.float64).clip(low, high) - middle) / reach
+    return low, high, middle + reach * relative.mean(), reach * relative.std()

@@ -1,0 +1,111 @@
+"""One view of arrays, sparse matrices and data frames. The caller's data is never written to."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import scipy.sparse
+
+from gpuboost.arrays import HostArray
+from gpuboost.data.columns import Column, Numbers, read_column
+
+MAX_ROWS = 2**31 - 1
+MAX_DENSIFIED_CELLS = 2**31
+
+
+@dataclass(frozen=True)
+class Table:
+    source: Any  # a Narwhals frame, or a two-dimensional array
+    names: tuple[Hashable, ...] | None
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.source.shape[0])
+
+    @property
+    def n_columns(self) -> int:
+        return int(self.source.shape[1])
+
+    @property
+    def is_numeric_array(self) -> bool:
+        return not isinstance(self.source, nw.DataFrame) and self.source.dtype.kind in "biuf"
+
+    def label(self, index: int) -> str:
+        """How a message refers to a column."""
+        return f"Column {index if self.names is None else self.names[index]!r}"
+
+    def take(self, rows: HostArray) -> Self:
+        return replace(self, source=self.source[rows])
+
+    def column(self, index: int) -> Column:
+        try:
+            if isinstance(self.source, nw.DataFrame):
+                return _read_series(self.source.get_column(self.source.columns[index]))
+            return read_column(self.source[:, index])
+        except TypeError as error:
+            raise TypeError(
+                f"{self.label(index)} cannot be read ({error}). Each value of the X argument must "
+                "be a string, a number or a date."
+            ) from error
+
+
+def read_table(X: Any) -> Table:
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Collect or compute it first.")
+    if isinstance(frame, nw.DataFrame):
+        table = Table(frame, tuple(frame.columns))
+    else:
+        table = Table(_read_array(X), None)
+
+    shape = table.source.shape
+    for size, what in zip(shape, ("sample", "feature"), strict=True):
+        if not size:
+            raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    if table.n_rows > MAX_ROWS:
+        raise ValueError(f"X has {table.n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
+    return table
+
+
+def as_array(values: Any) -> HostArray:
+    """`np.asarray`, without its habits of ignoring masks and of turning numbers into text."""
+    array = np.asarray(values)
+    if isinstance(values, Sequence) and array.dtype.kind in "SU":
+        return np.array(values, dtype=object)
+    if np.ma.is_masked(values):
+        gap: Any = np.nan if array.dtype.kind == "f" else None
+        return np.where(values.mask, gap, array)
+    return array
+
+
+def _read_array(X: Any) -> HostArray:
+    if scipy.sparse.issparse(X):
+        if np.prod(X.shape, dtype=float) > MAX_DENSIFIED_CELLS:
+            raise ValueError(
+                f"X is a sparse matrix of shape {X.shape}. It has to be made dense, and the limit "
+                f"for that is {MAX_DENSIFIED_CELLS:,} cells. Select or combine columns first."
+            )
+        X = X.toarray()
+    array = as_array(X)
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must have rows and columns, but its shape is {array.shape}. Reshape your data with "
+            "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported: X holds complex numbers.")
+    return array
+
+
+def _read_series(series: nw.Series[Any]) -> Column:
+    dtype = series.dtype
+    if dtype.is_nested():
+        raise TypeError(f"its type is {dtype}")
+    if dtype in (nw.Int64, nw.UInt64) and series.null_count():  # as floats they would lose digits
+        return Numbers(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+    zone = None
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone and len(present := series.drop_nulls()):
+        zone = present.item(0).tzinfo
+    return read_column(series.to_numpy(), zone=zone, declared=dtype in (nw.Categorical, nw.Enum))

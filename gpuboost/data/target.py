@@ -1,0 +1,136 @@
+"""Reading and checking targets and sample weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import column_or_1d
+
+from gpuboost.arrays import HostArray
+from gpuboost.data.columns import NUMBER_TYPES, factorise, is_missing
+from gpuboost.data.table import Table, as_array, read_table
+
+MAX_CLASSES = 2000
+
+
+@dataclass(frozen=True)
+class Target:
+    values: HostArray  # float64: numbers, or positions in `classes`
+    weights: HostArray | None  # positive, with a mean of one; None where all are equal
+    classes: HostArray | None
+
+    @property
+    def n_outputs(self) -> int:
+        return 1 if self.classes is None or len(self.classes) == 2 else len(self.classes)
+
+    def as_given(self) -> HostArray:
+        """A fresh array of the numbers or labels."""
+        if self.classes is None:
+            return self.values.copy()
+        labels: HostArray = self.classes[self.values.astype(np.intp)]
+        return labels
+
+
+def read_rows(
+    X: Any, y: Any, weights: Any, *, y_name: str = "y", weights_name: str = "sample_weight"
+) -> tuple[Table, HostArray, HostArray | None]:
+    """Line up a table with its targets and weights.
+
+    Rows of weight zero are dropped before anything else looks at them.
+    """
+    table = read_table(X)
+    if y is None:
+        raise ValueError(f"This requires y to be passed, but the target {y_name} is None.")
+    y = column_or_1d(as_array(y), warn=True)
+    if len(y) != table.n_rows:
+        raise ValueError(f"{y_name} has {len(y)} rows, but its table has {table.n_rows}.")
+    if weights is None:
+        return table, y, None
+
+    weights = _read_weights(weights, table.n_rows, weights_name)
+    if not weights.all():
+        kept = np.flatnonzero(weights)
+        table, y, weights = table.take(kept), y[kept], weights[kept]
+    return table, y, None if (weights == 1).all() else weights / weights.mean()
+
+
+def _read_weights(given: Any, n_rows: int, name: str) -> HostArray:
+    weights = as_array(given)
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(f"{name} has shape {weights.shape}, but must have shape ({n_rows},).")
+    weights = read_numbers(np.broadcast_to(weights, n_rows), name)
+    if weights.min() < 0:
+        raise ValueError(f"{name} must not be negative, but holds {weights.min()}.")
+    if not weights.any():
+        raise ValueError(f"{name} is zero for every row. At least one weight must be positive.")
+    relative: HostArray = weights / weights.max()
+    return relative
+
+
+def read_numbers(values: HostArray, name: str) -> HostArray:
+    _refuse_gaps(values, name)
+    try:
+        if values.dtype.kind in "mM":
+            raise TypeError(f"its type is {values.dtype}")
+        numbers = values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers ({error}).") from error
+    if count := np.count_nonzero(~np.isfinite(numbers)):
+        raise ValueError(f"{name} is infinite or NaN in {count} rows. Correct or drop them.")
+    return numbers
+
+
+def read_classes(y: HostArray) -> tuple[HostArray, HostArray]:
+    """The sorted labels, and each row's position among them."""
+    _refuse_gaps(y, "y")
+    if y.dtype == object:  # far quicker to sort once the repeats are gone
+        column = factorise(y)
+        labels, codes = _typed_labels(column.present), column.codes
+    else:
+        labels, codes = y, np.arange(len(y))
+    classes = np.unique(labels)
+
+    if classes.dtype.kind == "f" and not (np.isfinite(classes) & (classes == classes.round())).all():
+        raise ValueError(
+            "Unknown label type: y is continuous. Use a regressor for a numeric target, or pass "
+            "whole numbers or text as class labels."
+        )
+    if len(classes) == 1:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. Two or more are needed.")
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Use a regressor "
+            "if it is a quantity."
+        )
+    return classes, classes.searchsorted(labels)[codes].astype(np.float64)
+
+
+def _typed_labels(labels: list[Any]) -> HostArray:
+    if all(isinstance(label, NUMBER_TYPES) for label in labels):
+        return np.array(labels)
+    if len(kinds := {"str" if isinstance(x, str) else type(x).__name__ for x in labels}) > 1:
+        raise ValueError(f"y mixes labels of the types {sorted(kinds)}. Convert them to one type.")
+    return np.array(labels, dtype=object)
+
+
+def find_classes(y: HostArray, classes: HostArray, name: str) -> HostArray:
+    """Each row's position among the training `classes`."""
+    _refuse_gaps(y, name)
+    column = factorise(y)
+    positions = {label: position for position, label in enumerate(classes.tolist())}
+    if unknown := [label for label in column.levels if label not in positions]:
+        raise ValueError(f"{name} has labels that training did not, such as {unknown[0]!r}.")
+    found: HostArray = np.array([positions[label] for label in column.levels], float)[column.codes]
+    return found
+
+
+def _refuse_gaps(values: HostArray, name: str) -> None:
+    if values.dtype.kind in "OU":
+        count = sum(map(is_missing, values.tolist()))
+    else:
+        count = np.count_nonzero(values != values)
+    if count:
+        raise ValueError(
+            f"{name} is missing (NaN, null or blank) in {count} of {len(values)} rows. Drop those "
+            "rows, or fill them in."
+        )

@@ -1,0 +1,41 @@
+"""From the `device` parameter to a backend."""
+
+import re
+import warnings
+
+from gpuboost.backend import Backend
+from gpuboost.cpu.backend import CpuBackend
+
+DEVICE_PATTERN = re.compile(r"cpu|auto|cuda(:[0-9]+)?")
+
+_INSTALL_CUPY = (
+    "In a clone of gpuboost, run: pip install '.[cuda13]' (or '.[cuda12]' for a driver before 580)"
+)
+
+
+class DeviceFallbackWarning(UserWarning):
+    """CUDA was asked for and cannot be had, so the fit runs on the CPU."""
+
+
+def choose_backend(device: str, n_jobs: int | None, *, warn: bool) -> Backend:
+    """The backend for `device`, or else the CPU's. Only an explicit request for CUDA warns."""
+    if device == "cpu":
+        return CpuBackend(n_jobs)
+    try:
+        from gpuboost.cuda.backend import CudaBackend
+        from gpuboost.cuda.card import UnusableCardError
+    except ImportError as error:
+        problem = f"CuPy cannot be imported ({error}). {_INSTALL_CUPY}"
+    else:
+        try:
+            _, _, index = device.partition(":")
+            return CudaBackend(int(index) if index else None)
+        except UnusableCardError as error:
+            problem = str(error)
+    if warn and device != "auto":
+        message = (
+            f"device={device!r} is not available, so training runs on the CPU. {problem}. "
+            "To choose without this warning, pass device='cpu' or device='auto'."
+        )
+        warnings.warn(message, DeviceFallbackWarning, stacklevel=4)
+    return CpuBackend(n_jobs)

@@ -1,0 +1,1 @@
+"""Parameters and the scikit-learn contract. A family is a pool and its defaults."""

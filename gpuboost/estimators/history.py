@@ -1,0 +1,49 @@
+"""The `history_` attribute: what happened in each round."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.boosting import Round
+from gpuboost.data.target import Target
+
+History: TypeAlias = dict[str, list[Any]]
+Metric: TypeAlias = Callable[[HostArray, HostArray], float]
+
+PARTS = ("training", "validation")
+
+
+def empty_history() -> History:
+    measures = [f"{part}_{measure}" for measure in ("loss", "metric") for part in PARTS]
+    return {key: [] for key in [*measures, "learner_index", "learner_weight"]}
+
+
+def summarise(played: Round) -> dict[str, Any]:
+    return {
+        "training_loss": played.training_loss,
+        "validation_loss": played.validation_loss,
+        "learner_index": played.learner_index,
+        "learner_weight": played.step,
+    }
+
+
+def record_round(history: History, played: Round) -> None:
+    for key, value in summarise(played).items():
+        if value is not None:
+            history[key].append(value)
+
+
+def record_metric(
+    history: History, metric: Metric, targets: list[Target], scores: list[HostArray]
+) -> None:
+    for part, target, raw in zip(PARTS, targets, scores, strict=False):
+        value = float(metric(target.as_given(), raw))
+        if not np.isfinite(value):
+            raise FloatingPointError(f"eval_metric returned {value} on the {part} rows.")
+        history[f"{part}_metric"].append(value)
+
+
+def keep_rounds(history: History, rounds: Sequence[int]) -> History:
+    return {key: [values[i] for i in rounds] if values else [] for key, values in history.items()}

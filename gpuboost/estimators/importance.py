@@ -1,0 +1,32 @@
+"""scikit-learn's permutation importance, for any table that gpuboost reads."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from sklearn import inspection
+from sklearn.metrics import check_scoring
+from sklearn.utils import Bunch
+
+from gpuboost.arrays import HostArray
+from gpuboost.data.table import read_table
+
+
+def permutation_importance(estimator: Any, X: Any, y: Any, scoring: Any, **options: Any) -> Bunch:
+    source = read_table(X).source
+    if not isinstance(source, nw.DataFrame):
+        return inspection.permutation_importance(estimator, source, y, scoring=scoring, **options)
+
+    # scikit-learn would turn some frames into arrays, so it shuffles row numbers in their place.
+    scorer = check_scoring(estimator, scoring)
+
+    def score(estimator: Any, rows: HostArray, y: Any, **weights: Any) -> Any:
+        columns = {name: source.get_column(name)[rows[:, j]] for j, name in enumerate(source.columns)}
+        shuffled = nw.from_dict(
+            {name: nw.maybe_reset_index(column) for name, column in columns.items()},
+            backend=source.implementation,
+        )
+        return scorer(estimator, shuffled.to_native(), y, **weights)
+
+    rows = np.indices(source.shape)[0]
+    return inspection.permutation_importance(estimator, rows, y, scoring=score, **options)

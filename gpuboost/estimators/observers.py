@@ -1,0 +1,54 @@
+"""Those who watch a fit: the user's metric and callbacks, and the progress bar."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from gpuboost.boosting import Round
+from gpuboost.estimators import parameters
+from gpuboost.estimators.history import Metric, summarise
+
+Callback: TypeAlias = Callable[[dict[str, Any]], object]
+
+
+@dataclass(frozen=True)
+class Observers:
+    metric: Metric | None
+    callbacks: list[Callback]
+    verbose: bool
+
+    def want_to_stop(self, estimator: object, number: int, played: Round) -> bool:
+        """Call every callback, even if an earlier one has asked to stop."""
+        state = {"estimator": estimator, "iteration": number, **summarise(played)}
+        answers = [callback(dict(state)) for callback in self.callbacks]
+        return any(answers)
+
+    @contextmanager
+    def progress(self, n_rounds: int, title: str) -> Iterator[Callable[[Round], None]]:
+        """Yields the function that shows a round."""
+        if not self.verbose:
+            yield lambda _: None
+            return
+        from tqdm import tqdm
+
+        def show(played: Round) -> None:
+            text = f"loss {played.training_loss:.4g}"
+            if played.validation_loss is not None:
+                text += f", validation {played.validation_loss:.4g}"
+            bar.set_postfix_str(text, refresh=False)
+            bar.update()
+
+        with tqdm(total=n_rounds, desc=title, unit="round") as bar:
+            yield show
+
+
+def read_observers(metric: Any, callbacks: Any, verbose: Any) -> Observers:
+    if metric is not None and not callable(metric):
+        parameters.refuse("eval_metric", "a function of (y, raw_scores)", metric)
+    callbacks = [] if callbacks is None else callbacks
+    if not parameters.is_sequence(callbacks) or not all(map(callable, callbacks)):
+        parameters.refuse("callbacks", "a list of functions", callbacks)
+    if parameters.is_integer(verbose):
+        verbose = bool(verbose > 0)
+    return Observers(metric, list(callbacks), parameters.flag("verbose", verbose))

@@ -1,0 +1,90 @@
+"""Checks of parameter values. Each returns a plain Python value, or names what is wrong."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.data.table import Table
+
+
+def refuse(name: str, wanted: str, value: object) -> NoReturn:
+    raise ValueError(f"{name} must be {wanted}, but is {value!r}.")
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def is_sequence(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 1
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
+
+
+def integer(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    if not is_integer(value) or not least <= value <= most:
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        refuse(name, f"an integer {span}", value)
+    return int(value)
+
+
+def number(name: str, value: Any, interval: str) -> float:
+    """`interval` is written as in mathematics: "(0, 1]"."""
+    low, high = map(float, interval[1:-1].split(","))
+    ends = [end for end, bracket in ((low, interval[0]), (high, interval[-1])) if bracket in "[]"]
+    if not is_number(value) or not (low < value < high or value in ends):
+        refuse(name, f"a number in {interval}", value)
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    return number(name, value, "(0, inf)")
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        refuse(name, "True or False", value)
+    return bool(value)
+
+
+def choice(name: str, value: Any, options: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        refuse(name, f"one of {', '.join(map(repr, options))}", value)
+    return str(value)
+
+
+def items(name: str, value: Any) -> list[Any]:
+    if not is_sequence(value) or not len(value):
+        refuse(name, "a list or tuple that is not empty", value)
+    return list(value)
+
+
+def jobs(name: str, value: Any) -> int:
+    if not is_integer(value) or value == 0:
+        refuse(name, "a number of threads, or -1 for all cores", value)
+    return int(value)
+
+
+def constraints(value: Any, table: Table) -> HostArray:
+    """`monotonic_cst` as a sign for each column of the table."""
+    if value is None:
+        return np.zeros(table.n_columns, np.int8)
+    signs = value
+    if isinstance(value, Mapping):
+        names = table.names or range(table.n_columns)
+        if unknown := [name for name in value if name not in names]:
+            raise ValueError(f"monotonic_cst names {unknown[0]!r}, which is not a column of X.")
+        signs = [value.get(name, 0) for name in names]
+    if not is_sequence(signs) or len(signs) != table.n_columns:
+        refuse("monotonic_cst", f"a dict, or a sign for each of {table.n_columns} columns", value)
+    if not all(is_number(sign) and sign in (-1, 0, 1) for sign in signs):
+        refuse("monotonic_cst", "made of -1, 0 and 1", value)
+    return np.array(signs, np.int8)

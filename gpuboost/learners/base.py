@@ -1,0 +1,31 @@
+"""What the loop asks of a learner."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from gpuboost.arrays import Array
+from gpuboost.data.dataset import Dataset
+from gpuboost.model.terms import Term
+from gpuboost.newton import NewtonStep
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A fit that is still on the device.
+
+    The loop fetches `arrays` together with the losses, so that a round waits once, and passes the
+    host copies to `read`.
+    """
+
+    scores: Array  # (K, training and validation rows)
+    arrays: Sequence[Array]
+    read: Callable[..., Term]
+
+
+class Learner(Protocol):
+    """An entry of the pool. It holds settings only, so that threads and fits can share it."""
+
+    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal: ...

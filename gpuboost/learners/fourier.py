@@ -1,0 +1,57 @@
+"""Ridge regression on random Fourier features."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray
+from gpuboost.data.dataset import Dataset
+from gpuboost.data.scaling import ScaledColumns
+from gpuboost.learners.base import Proposal
+from gpuboost.model.terms import HiddenLayer
+from gpuboost.newton import NewtonStep
+from gpuboost.ridge import Design, fit_ridge, ridge_scores
+
+
+@dataclass(frozen=True)
+class FourierLearner:
+    """Approximates kernel ridge for exp(-γ‖z - z'‖²) ("rbf") or exp(-γ‖z - z'‖₁) ("laplacian").
+
+    Each round draws new features. Its outputs share them, and each has its own weights.
+    """
+
+    kernel: str
+    gamma: float | str
+    n_components: int
+    alpha: float
+    scale_features: bool
+
+    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+        backend, xp = data.backend, data.backend.xp
+        inputs = data.scaled_columns(for_distances=True, rescale=self.scale_features)
+        projection = self._draw_projection(inputs, rng)
+        on_device = xp.asarray(projection)
+
+        def features(rows: slice) -> Array:
+            z = backend.standardise(data.matrix[rows], inputs.on_device)
+            phases = on_device @ z.astype(np.float32)
+            return xp.cos(phases, out=phases)
+
+        design = Design(len(projection), np.float32, features)
+        # The features' usual factor of √(2/D) is cheaper to put into the penalty.
+        coefficients = fit_ridge(backend, design, step, self.alpha * self.n_components / 2)
+        scores = ridge_scores(backend, design, coefficients, len(data.matrix))
+        return Proposal(scores, [coefficients], partial(HiddenLayer, inputs.scaling, projection))
+
+    def _draw_projection(self, inputs: ScaledColumns, rng: np.random.Generator) -> HostArray:
+        """Frequencies beside their phases, above a row of zeros for the intercept."""
+        gamma = 1 / (inputs.total_variance or 1) if isinstance(self.gamma, str) else self.gamma
+        shape = self.n_components, len(inputs.scaling.columns)
+        projection = np.zeros((shape[0] + 1, shape[1] + 1), np.float32)
+        if self.kernel == "rbf":
+            projection[:-1, :-1] = np.sqrt(2 * gamma) * rng.standard_normal(shape)
+        else:
+            projection[:-1, :-1] = gamma * rng.standard_cauchy(shape)
+        projection[:-1, -1] = rng.uniform(0, 2 * np.pi, self.n_components)
+        return projection

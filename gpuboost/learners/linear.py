@@ -1,0 +1,33 @@
+"""Ridge regression on the columns themselves."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gpuboost.arrays import Array
+from gpuboost.data.dataset import Dataset
+from gpuboost.learners.base import Proposal
+from gpuboost.model.terms import Linear
+from gpuboost.newton import NewtonStep
+from gpuboost.ridge import Design, fit_ridge, ridge_scores
+
+
+@dataclass(frozen=True)
+class LinearLearner:
+    alpha: float
+    scale_features: bool
+
+    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+        backend = data.backend
+        inputs = data.scaled_columns(for_distances=False, rescale=self.scale_features)
+
+        def features(rows: slice) -> Array:
+            return backend.standardise(data.matrix[rows], inputs.on_device)
+
+        signs = np.append(data.directions[inputs.scaling.columns], 0)
+        # Unclipped columns can hold outliers that would swamp a float32 sum.
+        design = Design(len(signs), np.float64, features)
+        coefficients = fit_ridge(backend, design, step, self.alpha, signs)
+        scores = ridge_scores(backend, design, coefficients, len(data.matrix))
+        return Proposal(scores, [coefficients], partial(Linear, inputs.scaling))

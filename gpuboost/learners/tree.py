@@ -1,0 +1,43 @@
+"""Trees from the histogram grower."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gpuboost.backend import SplitRule
+from gpuboost.data.dataset import Dataset
+from gpuboost.grower import grow, read_trees
+from gpuboost.learners.base import Proposal
+from gpuboost.newton import NewtonStep
+
+
+@dataclass(frozen=True)
+class TreeLearner:
+    """A weighted least-squares tree for each output."""
+
+    max_depth: int
+    min_samples_leaf: int
+    max_features: int | float | str | None
+
+    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+        g, h, seed = step.g[:, None], step.h[:, None], int(rng.integers(2**62))
+        grown = grow(data.backend, data.bins, self.split_rule(data), g, h, step.rows, seed)
+        return Proposal(grown.scores[:, 0], grown.arrays, partial(read_trees, data.binning))
+
+    def split_rule(self, data: Dataset) -> SplitRule:
+        n_columns = len(data.binning.columns)
+        match self.max_features:
+            case "sqrt":
+                wanted = math.sqrt(n_columns)
+            case "log2":
+                wanted = math.log2(n_columns)
+            case float(share):
+                wanted = share * n_columns
+            case int(count):
+                wanted = min(count, n_columns)
+            case _:
+                wanted = n_columns
+        min_rows = min(self.min_samples_leaf, len(data.matrix))  # more would not fit the kernels
+        return SplitRule(self.max_depth, min_rows, max(1, int(wanted)), data.binned_directions)

@@ -1,0 +1,105 @@
+"""Losses for each row, and their first two derivatives in the raw score `f`.
+
+They run on NumPy arrays, or on CuPy arrays with `xp=cupy`.
+"""
+
+import numpy as np
+
+from gpuboost.arrays import Array, Namespace
+
+__all__ = ["Logistic", "MeanSquaredError", "PseudoHuber", "Quantile", "Softmax"]
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+# exp of this, and of its negative, is a normal float64.
+_LARGEST_EXPONENT = 700.0
+
+
+class MeanSquaredError:
+    """(f - y)²."""
+
+    @staticmethod
+    def compute_loss(y: Array, f: Array, *, xp: Namespace = np) -> Array:
+        error = xp.subtract(f, y)
+        return error * error
+
+    @staticmethod
+    def compute_derivatives(y: Array, f: Array, *, xp: Namespace = np) -> tuple[Array, Array]:
+        g = 2.0 * xp.subtract(f, y)
+        return g, xp.full_like(g, 2.0)
+
+
+class PseudoHuber:
+    """δ²(√(1 + (e/δ)²) - 1) with e = f - y: squared near zero, and linear beyond δ."""
+
+    @staticmethod
+    def compute_loss(y: Array, f: Array, delta: float = 1.0, *, xp: Namespace = np) -> Array:
+        squared = xp.subtract(f, y) ** 2
+        return squared / (1 + xp.sqrt(1 + squared / delta / delta))  # the same, without cancelling
+
+    @staticmethod
+    def compute_derivatives(
+        y: Array, f: Array, delta: float = 1.0, *, xp: Namespace = np
+    ) -> tuple[Array, Array]:
+        error = xp.subtract(f, y)
+        damping = 1 / xp.sqrt(1 + (error / delta) ** 2)
+        return error * damping, xp.maximum(damping * damping * damping, EPSILON)
+
+
+class Quantile:
+    """The pinball loss. It has no curvature, so 1 stands in for the Hessian."""
+
+    @staticmethod
+    def compute_loss(y: Array, f: Array, quantile: float = 0.5, *, xp: Namespace = np) -> Array:
+        error = xp.subtract(f, y)
+        return xp.maximum(-quantile * error, (1 - quantile) * error)
+
+    @staticmethod
+    def compute_derivatives(
+        y: Array, f: Array, quantile: float = 0.5, *, xp: Namespace = np
+    ) -> tuple[Array, Array]:
+        g = (xp.subtract(f, y) >= 0) - quantile
+        return g, xp.ones_like(g)
+
+
+class Logistic:
+    """log(1 + exp(-yf)), for y = ±1."""
+
+    @staticmethod
+    def probabilities(f: Array, *, xp: Namespace = np) -> Array:
+        """σ(f), to full relative precision however small it is."""
+        return 1 / (1 + xp.exp(xp.minimum(xp.negative(f), _LARGEST_EXPONENT)))
+
+    @staticmethod
+    def compute_loss(y: Array, f: Array, *, xp: Namespace = np) -> Array:
+        margin = xp.multiply(y, f)
+        return xp.log1p(xp.exp(-xp.abs(margin))) - xp.minimum(margin, 0)
+
+    @staticmethod
+    def compute_derivatives(y: Array, f: Array, *, xp: Namespace = np) -> tuple[Array, Array]:
+        odds = xp.exp(xp.minimum(xp.multiply(y, f), _LARGEST_EXPONENT))
+        wrong = 1 / (1 + odds)
+        return -wrong * y, xp.maximum(wrong * (odds * wrong), EPSILON)
+
+
+class Softmax:
+    """-log p[y], for y = 0 … K - 1 and f of shape (rows, K). The Hessian is its diagonal."""
+
+    @staticmethod
+    def probabilities(f: Array, *, xp: Namespace = np) -> Array:
+        f = xp.asarray(f)
+        shares = xp.exp(f - f.max(axis=-1, keepdims=True))
+        return shares / shares.sum(axis=-1, keepdims=True)
+
+    @staticmethod
+    def compute_loss(y: Array, f: Array, *, xp: Namespace = np) -> Array:
+        f = xp.asarray(f)
+        shifted = f - f.max(axis=1, keepdims=True)
+        own = shifted[xp.arange(len(f)), xp.asarray(y, np.int64)]
+        return xp.log(xp.exp(shifted).sum(axis=1)) - own
+
+    @staticmethod
+    def compute_derivatives(y: Array, f: Array, *, xp: Namespace = np) -> tuple[Array, Array]:
+        p = Softmax.probabilities(f, xp=xp)
+        is_own = xp.arange(p.shape[1])[:, None] == xp.asarray(y)
+        return p - is_own.T, xp.maximum(p * (1 - p), EPSILON)

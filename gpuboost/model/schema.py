@@ -1,0 +1,60 @@
+"""The input columns that a model expects, and the numeric columns that it derives from each."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import ClassVar, TypeAlias
+
+from gpuboost.arrays import HostArray
+
+
+@dataclass(frozen=True)
+class NumberEncoding:
+    """Numbers, booleans or durations, less an `origin` that keeps huge integers apart."""
+
+    origin: int = 0
+    from_text: bool = False
+    width: ClassVar[int] = 1
+
+
+@dataclass(frozen=True)
+class DateEncoding:
+    """Elapsed time, then calendar parts as a clock in `zone` shows them."""
+
+    zone: tzinfo | None
+    parts: tuple[str, ...]
+
+    @property
+    def width(self) -> int:
+        return 1 + len(self.parts)
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryEncoding:
+    """A lookup table with a row for each level, and a last row for levels never seen."""
+
+    levels: dict[str | None, int]  # None stands for a missing value
+    table: HostArray  # (levels + 1, width)
+    from_text: bool
+
+    @property
+    def width(self) -> int:
+        return int(self.table.shape[1])
+
+
+@dataclass(frozen=True)
+class EmptyEncoding:
+    """A column that held no value in training, so that nothing is known of its kind."""
+
+    width: ClassVar[int] = 1
+
+
+Encoding: TypeAlias = NumberEncoding | DateEncoding | CategoryEncoding | EmptyEncoding
+
+
+@dataclass(frozen=True)
+class Schema:
+    """An encoding for each input column. Their derived columns stand side by side, in order."""
+
+    names: tuple[Hashable, ...] | None
+    encodings: tuple[Encoding, ...]

@@ -1,0 +1,45 @@
+"""What a round hands to its learners: weighted derivatives, and the rows drawn for each output."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuboost.arrays import Array, Namespace
+
+
+@dataclass(frozen=True)
+class NewtonStep:
+    """A learner fits the response -g/h with weights h."""
+
+    g: Array  # (K, training rows)
+    h: Array
+    rows: Array | None  # (K, drawn) row numbers; None means all
+
+    @property
+    def n_drawn(self) -> int:
+        return int((self.g if self.rows is None else self.rows).shape[1])
+
+    def masked(self, xp: Namespace) -> tuple[Array, Array]:
+        """`g` and `h`, with zeros in the rows that were not drawn."""
+        if self.rows is None:
+            return self.g, self.h
+        is_drawn = xp.zeros(self.g.shape, bool)
+        is_drawn[xp.arange(len(self.g))[:, None], self.rows] = True
+        return self.g * is_drawn, self.h * is_drawn
+
+
+def draw_rows(
+    xp: Namespace, n_rows: int, n_drawn: int, n_outputs: int, rng: np.random.Generator
+) -> Array:
+    """For each output, `n_drawn` distinct rows, of which every row is as likely as any other.
+
+    The rows are cut into `n_drawn` stretches from a random start, and a hash picks one row of each.
+    That needs no sort and no upload, gives the same rows on any device, and keeps memory order.
+    """
+    starts, salts = xp.asarray(rng.integers(n_rows * n_drawn, size=(2, n_outputs, 1)))
+    bounds = (xp.arange(n_drawn + 1) * n_rows + starts) // n_drawn
+    hashes = (bounds[:, 1:] + salts).astype(np.uint32)
+    for multiplier in (0x9E3779B1, 0x85EBCA6B):
+        hashes = (hashes ^ (hashes >> 16)) * np.uint32(multiplier)
+    rows = bounds[:, :-1] + ((hashes * (bounds[:, 1:] - bounds[:, :-1])) >> 32)
+    return (rows - n_rows * (rows >= n_rows)).astype(np.uint32)

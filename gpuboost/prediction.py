@@ -1,0 +1,63 @@
+"""Raw scores of a fitted model, on any backend."""
+
+
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray
+from gpuboost.backend import Backend, for_blocks
+from gpuboost.data.scaling import scaling_on_device
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.terms import HiddenLayer, Linear, Term, Trees
+
+# Hidden units evaluated at a time, so that a long ensemble needs no more memory than a short one.
+UNITS_PER_PASS = 256
+
+
+def raw_scores(backend: Backend, model: Ensemble, matrix: Array) -> Array:
+    """Scores of shape (K, rows) for the derived columns in `matrix`, both on the device."""
+    scores = constant_scores(backend, model.base_score, len(matrix))
+    for term in model.merged_terms:
+        add_term(backend, term, matrix, scores)
+    return scores
+
+
+def constant_scores(backend: Backend, constants: HostArray, n_rows: int) -> Array:
+    scores = backend.xp.empty((len(constants), n_rows))
+    scores[...] = backend.xp.asarray(constants[:, None])
+    return scores
+
+
+def add_term(backend: Backend, term: Term, matrix: Array, scores: Array) -> None:
+    match term:
+        case Trees():
+            backend.add_trees(matrix, term, scores)
+        case Linear():
+            _add_linear(backend, term, matrix, scores)
+        case HiddenLayer():
+            _add_hidden_layer(backend, term, matrix, scores)
+
+
+def _add_linear(backend: Backend, term: Linear, matrix: Array, scores: Array) -> None:
+    scaling = scaling_on_device(backend, term.scaling)
+    coefficients = backend.xp.asarray(term.coefficients)
+
+    def add(rows: slice) -> None:
+        block = scores[:, rows]
+        block += coefficients @ backend.standardise(matrix[rows], scaling)
+
+    for_blocks(backend, len(matrix), coefficients.shape[1], add)
+
+
+def _add_hidden_layer(backend: Backend, term: HiddenLayer, matrix: Array, scores: Array) -> None:
+    xp = backend.xp
+    scaling = scaling_on_device(backend, term.scaling)
+    projection, coefficients = xp.asarray(term.projection, np.float64), xp.asarray(term.coefficients)
+
+    def add(rows: slice) -> None:
+        z, block = backend.standardise(matrix[rows], scaling), scores[:, rows]
+        for first in range(0, len(projection), UNITS_PER_PASS):
+            units = slice(first, first + UNITS_PER_PASS)
+            # The products are float64: in float32, a row's score would depend on its neighbours.
+            block += coefficients[:, units] @ xp.cos((projection[units] @ z).astype(np.float32))
+
+    for_blocks(backend, len(matrix), max(UNITS_PER_PASS, projection.shape[1]), add)

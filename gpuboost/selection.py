@@ -1,0 +1,30 @@
+"""Which learners of the pool get to try in a round. The best of those that try is kept."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+
+
+class Selection(Protocol):
+    def nominate(self, rng: np.random.Generator) -> list[int]:
+        """Indices into the pool, in the order that breaks ties."""
+
+
+@dataclass(frozen=True)
+class RandomSelection:
+    probabilities: HostArray
+
+    def nominate(self, rng: np.random.Generator) -> list[int]:
+        cumulative = self.probabilities.cumsum()
+        return [int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))]
+
+
+@dataclass(frozen=True)
+class GreedySelection:
+    probabilities: HostArray
+
+    def nominate(self, rng: np.random.Generator) -> list[int]:
+        return [index for index, chance in enumerate(self.probabilities) if chance > 0]
