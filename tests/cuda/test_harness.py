@@ -88,9 +88,9 @@ def kernel(name):
     return load_kernel(SOURCE, name)
 
 
-def count_threads(flaw, threads=96):
+def count_threads(flaw):
     total = np.zeros(1, np.int32)
-    kernel("count_threads")((5,), (threads,), (total, np.int32(FLAWS.index(flaw))), shared_mem=4)
+    kernel("count_threads")((5,), (1024,), (total, np.int32(FLAWS.index(flaw))), shared_mem=4)
     return total[0]
 
 
@@ -138,13 +138,13 @@ class TestEmulator:
 
     def test_reverse_order_exposes_a_missing_barrier(self):
         with thread_order(reverse=True):
-            assert count_threads("NONE", 1024) == 5 * 1024
-            assert count_threads("BARRIER", 1024) != 5 * 1024
+            assert count_threads("NONE") == 5 * 1024
+            assert count_threads("BARRIER") != 5 * 1024
 
     def test_a_divergent_shuffle_is_an_error_that_spares_the_next_launch(self):
         with pytest.raises(LaunchError, match="part of a warp"):
             kernel("diverge")((2,), (64,), (np.int32(40),))
-        assert count_threads("NONE") == 5 * 96
+        assert count_threads("NONE") == 5 * 1024
 
     @pytest.mark.parametrize(
         ("args", "message"),
@@ -195,7 +195,7 @@ class TestSanitizers:
     )
     def test_a_flaw_is_reported_with_its_line(self, sanitizer, flaw, report):
         emulation.require_compiler()
-        code = f"from {__name__} import count_threads; count_threads({flaw!r})"
+        code = f"from {__name__} import count_threads as run; run('NONE'); run({flaw!r})"
         result = emulation.run_python(sanitizer, "-c", code)
         assert result.returncode != 0
         assert re.search(report, result.stdout), result.stdout
@@ -301,7 +301,6 @@ class TestStandIn:
         view = cp.zeros(100_000)[:1]
         with pytest.raises(cp.cuda.memory.OutOfMemoryError):
             cp.zeros(100_000)
-        assert cp.cuda.Device().mem_info == (2**20 - 800_000, 2**20)
         del view
         assert (machine.live_bytes, machine.peak_bytes) == (0, 800_000)
 

@@ -18,7 +18,8 @@ _FLAGS += [f"-D{SANITIZER.upper()}_SANITIZER"] if SANITIZER else []
 _KERNEL_FLAGS = {
     "": ["-O2"],
     "address": ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
-    "thread": ["-O1", "-g", "-fsanitize=thread"],
+    # Fibers that share an identity would mix up their call stacks, so none are kept.
+    "thread": ["-O1", "-g", "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"],
 }[SANITIZER]
 _KERNEL = re.compile(r'extern "C" __global__ void\s+(?:__launch_bounds__\((.+?)\)\s+)?(\w+)\(')
 

@@ -1,7 +1,6 @@
 // Describes a kernel to Python, so that the compiler is the one to read its signature.
 #pragma once
 
-#include <string>
 #include <type_traits>
 #include <utility>
 
@@ -12,32 +11,34 @@ extern "C" [[gnu::weak]] char __start_static_shared[], __stop_static_shared[];
 
 namespace emulation {
 
-// NumPy's code for a type, after a star for a pointer. Structs travel as bytes.
-template <class T>
-std::string type_code() {
-  if constexpr (std::is_pointer_v<T>) {
-    using Element = std::remove_cv_t<std::remove_pointer_t<T>>;
-    return "*" + type_code<std::conditional_t<std::is_class_v<Element>, uint8_t, Element>>();
-  } else {
-    static_assert(std::is_arithmetic_v<T>, "a kernel parameter must be a number or a pointer");
-    const char kind = std::is_same_v<T, bool>       ? 'b'
-                      : std::is_floating_point_v<T> ? 'f'
-                      : std::is_signed_v<T>         ? 'i'
-                                                    : 'u';
-    return {kind, char('0' + sizeof(T))};
-  }
+// A parameter as text, in NumPy's codes: "*f8 " is a pointer to double and " i4 " is an int.
+struct TypeCode {
+  char star, kind, bytes, space;
+};
+
+template <class Parameter>
+constexpr TypeCode type_code() {
+  constexpr bool is_pointer = std::is_pointer_v<Parameter>;
+  using Declared = std::remove_cv_t<std::remove_pointer_t<Parameter>>;
+  using T = std::conditional_t<is_pointer && std::is_class_v<Declared>, uint8_t, Declared>;
+  static_assert(std::is_arithmetic_v<T>, "a parameter must be a number or a pointer to data");
+  const char kind = std::is_same_v<T, bool>       ? 'b'
+                    : std::is_floating_point_v<T> ? 'f'
+                    : std::is_signed_v<T>         ? 'i'
+                                                  : 'u';
+  return {is_pointer ? '*' : ' ', kind, '0' + sizeof(T), ' '};
 }
 
 template <auto function, unsigned max_threads, class... Parameters>
 const Kernel* describe(void (*)(Parameters...)) {
-  static const std::string signature = (std::string() + ... + (type_code<Parameters>() + " "));
+  static constexpr TypeCode signature[] = {type_code<Parameters>()..., {}};
   const auto call = [](void** arguments) {
     [&]<size_t... i>(std::index_sequence<i...>) {
       function(*static_cast<Parameters*>(arguments[i])...);
     }(std::index_sequence_for<Parameters...>());
   };
   static const Kernel kernel = {
-      signature.c_str(), max_threads, call, {__start_static_shared, __stop_static_shared}};
+      (const char*)signature, max_threads, call, {__start_static_shared, __stop_static_shared}};
   return &kernel;
 }
 

@@ -32,13 +32,16 @@ namespace {
 
 constexpr unsigned MAX_THREADS = 1024;
 constexpr size_t STACK_BYTES = 256 << 10, GUARD_BYTES = 64 << 10;
+// The thread sanitizer goes blind beyond 255 threads, so fibers this far apart pass for one.
+// It is a prime, which the distance between two threads that race is unlikely to be.
+constexpr unsigned IDENTITIES = 113;
 constexpr char GARBAGE = 0x7b;
 
 enum class Stop { barrier, exchange, exit };
 
 struct Fiber {
   void* registers[5];
-  void* sanitizer_state;
+  void* identity;  // For the thread sanitizer.
   Stop stop;
 };
 
@@ -65,7 +68,7 @@ PER_MULTIPROCESSOR Multiprocessor* here;
 [[gnu::noipa]] void jump(Fiber& to) { __builtin_longjmp(to.registers, 1); }
 
 [[gnu::noipa]] void hand_over(Fiber& from, Fiber& to) {
-  __tsan_switch_to_fiber(to.sanitizer_state, __tsan_switch_to_fiber_no_sync);
+  __tsan_switch_to_fiber(to.identity, __tsan_switch_to_fiber_no_sync);
   if (!__builtin_setjmp(from.registers)) jump(to);
 }
 
@@ -112,8 +115,9 @@ void serve() {
   // Stacks that all began at one offset in a page would evict each other from the cache.
   context.uc_stack.ss_size = STACK_BYTES - sm.started % 64 * 320;
   makecontext(&context, serve, 0);
-  sm.fibers[sm.started].sanitizer_state = __tsan_create_fiber(0);
-  __tsan_switch_to_fiber(sm.fibers[sm.started].sanitizer_state, 0);
+  void* identity = sm.fibers[sm.started % IDENTITIES].identity;
+  sm.fibers[sm.started].identity = identity ? identity : __tsan_create_fiber(0);
+  __tsan_switch_to_fiber(sm.fibers[sm.started].identity, 0);
   if (!__builtin_setjmp(sm.scheduler.registers)) setcontext(&context);
 }
 
@@ -142,7 +146,7 @@ void run_block(Multiprocessor& sm) {
 
 void run_blocks(Multiprocessor* sm, size_t first, size_t step) {
   here = sm;
-  sm->scheduler.sanitizer_state = __tsan_get_current_fiber();
+  sm->scheduler.identity = __tsan_get_current_fiber();
   for (; sm->started < blockDim.x; ++sm->started) start_fiber(*sm);
 
   std::vector<char> shared(job.shared_bytes);

@@ -18,11 +18,9 @@ NAMES = {
     "get_default_memory_pool": cuda.get_default_memory_pool,
     "cuda.Device": cuda.Device,
     "cuda.MemoryPool": cuda.MemoryPool,
-    "cuda.using_allocator": cuda.using_allocator,
     "cuda.memory.OutOfMemoryError": machine.OutOfMemoryError,
     "cuda.runtime.CUDARuntimeError": cuda.CUDARuntimeError,
     "cuda.runtime.getDeviceCount": cuda.getDeviceCount,
-    "cuda.runtime.getDeviceProperties": cuda.getDeviceProperties,
 }
 
 

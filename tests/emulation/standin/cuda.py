@@ -1,6 +1,5 @@
 """Devices, memory pools and hand-written kernels."""
 
-import contextlib
 from collections import defaultdict
 
 import numpy as np
@@ -25,11 +24,6 @@ def getDeviceCount():
     if not machine.current().cards:
         raise CUDARuntimeError(100)
     return machine.current().cards
-
-
-def getDeviceProperties(device):
-    _check_exists(device)
-    return {"name": b"Emulated GPU", "major": 7, "minor": 5}
 
 
 def _check_exists(card):
@@ -60,40 +54,19 @@ class Device:
             "MaxSharedMemoryPerBlockOptin": _OPT_IN_SHARED_BYTES,
         }
 
-    @property
-    def mem_info(self):
-        _check_exists(self.id)
-        total = machine.current().memory
-        return total - machine.current().used[self.id], total
-
     def synchronize(self):
         machine.current().waits += 1
 
 
 class MemoryPool:
-    """A pool that caches nothing and has no limit of its own."""
-
-    def malloc(self, size):
-        raise NotImplementedError("only pass malloc to using_allocator")
+    """A pool that caches nothing."""
 
     def free_all_blocks(self):
         pass
 
-    def free_bytes(self):
-        return 0
-
-    def get_limit(self):
-        return 0
-
 
 def get_default_memory_pool():
     return MemoryPool()
-
-
-def using_allocator(allocator):
-    if not callable(allocator):
-        raise TypeError("an allocator is a function, such as a pool's malloc")
-    return contextlib.nullcontext()
 
 
 class RawModule:
