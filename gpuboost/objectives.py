@@ -4,6 +4,7 @@ Scores have shape (K, rows) here. A learner fits -g/h, which explodes where a lo
 `newton_terms` raises h until a row's own step, times the learning rate, is within a safe reach.
 """
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, Self
 
@@ -169,9 +170,11 @@ class QuantileLoss(_Robust):
         self, xp: Namespace, y: Array, f: Array, scale: Array, rate: float
     ) -> tuple[Array, Array]:
         g, _ = self.loss.compute_derivatives(y, f[0], self.parameter, xp=xp)
-        reach = xp.maximum(xp.abs(f[0] - y), scale)
-        gentler_slope = min(self.parameter, 1 - self.parameter)
-        return g, xp.maximum(xp.abs(g) * rate, gentler_slope) / reach
+        # A row's reach is its residual, or a part of the usual one if that is more. The mean of the
+        # two slopes keeps an extreme quantile from leaping at each row above it.
+        reach = xp.maximum(xp.abs(f[0] - y), scale / 4)
+        mean_slope = math.sqrt(self.parameter * (1 - self.parameter))
+        return g, xp.maximum(xp.abs(g) * rate, mean_slope) / reach
 
 
 def _log_shares(y: HostArray, weights: HostArray | None) -> HostArray:

@@ -8,9 +8,12 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, Bins
 from gpuboost.data.bins import Binning, fit_binning
-from gpuboost.data.sample import sample_columns
+from gpuboost.data.sample import sample_columns, sample_rows
 from gpuboost.data.scaling import ScaledColumns, scale_columns
 from gpuboost.data.target import Target
+
+# Enough to place a jump of the target to within a thirtieth of a bin.
+JUMP_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,9 @@ class Dataset:
 
     @cached_property
     def binning(self) -> Binning:
-        return fit_binning(self._samples, self._max_bins)
+        training = [self.matrix[self.training.rows], self.training.y]
+        matrix, y = sample_rows(self.backend, training, JUMP_ROWS)
+        return fit_binning(self._samples, matrix, y, self._max_bins)
 
     @cached_property
     def bins(self) -> Bins:

@@ -24,27 +24,32 @@ class ColumnSample:
         return self.has_spread or (self.has_missing and len(self.values) > 0)
 
 
-def sample_columns(backend: Backend, matrix: Array) -> list[ColumnSample]:
-    n_rows = len(matrix)
-    sampled = matrix
-    if n_rows > SAMPLE_ROWS:
+def sample_rows(backend: Backend, arrays: list[Array], most: int) -> list[HostArray]:
+    """The same rows of each array, on the host."""
+    n_rows = len(arrays[0])
+    if n_rows > most:
         # At random, since a stride could fall in step with the table's order. The seed is fixed,
         # so that bins depend on the table alone.
-        rows = np.random.default_rng(0).choice(n_rows, SAMPLE_ROWS, replace=False, shuffle=False)
-        sampled = matrix[backend.xp.asarray(np.sort(rows))]
-    samples = _sort_columns(backend, sampled)
+        rows = np.random.default_rng(0).choice(n_rows, most, replace=False, shuffle=False)
+        on_device = backend.xp.asarray(np.sort(rows))
+        arrays = [array[on_device] for array in arrays]
+    return backend.to_host(arrays)
+
+
+def sample_columns(backend: Backend, matrix: Array) -> list[ColumnSample]:
+    samples = _sort_columns(backend, matrix, SAMPLE_ROWS)
 
     # What is rare enough to be missed is still too much to lose with the whole column.
-    if n_rows > SAMPLE_ROWS:
+    if len(matrix) > SAMPLE_ROWS:
         for index in [index for index, sample in enumerate(samples) if not sample.has_spread]:
-            (whole,) = _sort_columns(backend, matrix[:, index : index + 1])
+            (whole,) = _sort_columns(backend, matrix[:, index : index + 1], len(matrix))
             if whole.varies:
                 samples[index] = whole
     return samples
 
 
-def _sort_columns(backend: Backend, matrix: Array) -> list[ColumnSample]:
-    (host,) = backend.to_host([matrix])
+def _sort_columns(backend: Backend, matrix: Array, most_rows: int) -> list[ColumnSample]:
+    (host,) = sample_rows(backend, [matrix], most_rows)
 
     def sort(column: HostArray) -> ColumnSample:
         ordered = np.sort(column)

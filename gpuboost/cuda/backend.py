@@ -1,0 +1,185 @@
+"""`gpuboost.backend.Backend` on an NVIDIA GPU. The protocol documents each method."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self
+
+import cupy
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.backend import Growth, Item, Level, LibraryTree, Result, SplitRule
+from gpuboost.cuda.card import BLOCK_THREADS, open_card
+from gpuboost.cuda.cuml_tree import fit_cuml_tree
+from gpuboost.model.terms import Scaling, Trees
+
+# As in the kernels.
+WARP = 32
+LANE_ROWS = 8
+BIN_BYTES = 20
+CANDIDATE_BYTES = 16
+HISTOGRAM_THREADS = 1024
+
+# A block clears and writes out a whole histogram, which takes this many rows to be worth it...
+FEWEST_PIECE_ROWS = 2048
+# ...and counts the cells of a piece in 32 bits.
+MOST_PIECE_ROWS = 2**16
+# Blocks that a level may launch for each multiprocessor, many of which will find no rows.
+SPECULATIVE_BLOCKS = 32
+
+
+def _ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
+def _table(matrix: Array) -> tuple[Array, int, int, int]:
+    """The arguments by which kernels take a float32 or float64 matrix."""
+    return matrix.view(np.uint8), matrix.dtype.itemsize, *matrix.shape
+
+
+class CudaBackend:
+    xp: Namespace = cupy
+    block_cells = 2**25
+    histogram_bytes = 2**29
+    dense_depth = 10
+
+    def __init__(self, index: int | None = None) -> None:
+        self.name = "cuda" if index is None else f"cuda:{index}"
+        self._card = open_card(index)
+
+    def __enter__(self) -> Self:
+        self._device = cupy.cuda.Device(self._card.index)
+        self._device.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        cupy.get_default_memory_pool().free_all_blocks()
+        self._device.__exit__(*exception)
+
+    def to_host(self, arrays: Sequence[Array]) -> list[HostArray]:
+        if len(arrays) == 1:
+            return [arrays[0].get()]
+        joined = cupy.concatenate([array.ravel().view(np.uint8) for array in arrays]).get()
+        pieces = np.split(joined, np.cumsum([array.nbytes for array in arrays[:-1]]))
+        return [
+            piece.copy().view(array.dtype).reshape(array.shape)
+            for piece, array in zip(pieces, arrays, strict=True)
+        ]
+
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item], n_threads: int | None = None
+    ) -> Iterable[Result]:
+        return map(function, items)  # one stream keeps the card busy
+
+    def bin(self, matrix: Array, columns: HostArray, edges: HostArray) -> tuple[Array, Array]:
+        by_row = cupy.empty((len(matrix), len(columns)), np.uint8)
+        by_column = cupy.empty(by_row.shape[::-1], np.uint8)
+        inputs = *_table(matrix), cupy.asarray(columns), len(columns), cupy.asarray(edges)
+        grid = (self._card.blocks_for(by_row.size),)
+        self._card.launch("bin_values", grid, *inputs, by_row, by_column)
+        return by_row, by_column
+
+    def standardise(self, matrix: Array, scaling: Scaling) -> Array:
+        n_columns = len(scaling.columns)
+        z = cupy.empty((n_columns + 1, len(matrix)))
+        vectors = scaling.low, scaling.high, scaling.centre, scaling.scale
+        inputs = *_table(matrix), scaling.columns, n_columns, *vectors
+        self._card.launch("standardise", (self._card.blocks_for(len(matrix)),), *inputs, z)
+        return z
+
+    def add_trees(self, matrix: Array, trees: Trees, scores: Array) -> None:
+        self._card.launch(
+            "add_trees",
+            (self._card.blocks_for(len(matrix)),),
+            *_table(matrix),
+            cupy.asarray(trees.nodes.view(np.uint8)),
+            cupy.asarray(trees.values),
+            trees.values.shape[1],
+            cupy.asarray(trees.roots),
+            cupy.asarray(trees.outputs),
+            len(trees.roots),
+            scores,
+        )
+
+    def largest_magnitudes(self, g: Array, h: Array) -> Array:
+        largest, length = cupy.zeros((len(g), 2)), g.size // len(g)
+        grid = self._card.blocks_for(length, shared_by=len(g)), len(g)
+        self._card.launch("largest_magnitudes", grid, g, h, length, largest)
+        return largest
+
+    def to_fixed_point(self, g: Array, h: Array, scales: Array) -> Array:
+        n_trees, width, n_rows = g.shape
+        fixed = cupy.empty((n_trees, n_rows, 2 * width), np.int64)
+        grid = self._card.blocks_for(n_rows, shared_by=n_trees), n_trees
+        self._card.launch("to_fixed_point", grid, g, h, scales, n_rows, width, fixed)
+        return fixed
+
+    def build_histograms(self, growth: Growth, level: Level) -> Array:
+        bins, rows, built = growth.bins, growth.rows[level.depth % 2], level.ids[0]
+        _, n_rows, n_derivatives = growth.derivatives.shape
+        histograms = cupy.empty((level.ids.size, int(bins.sizes.sum()), n_derivatives + 1), np.int64)
+        histograms[: len(built)].fill(0)
+
+        n_columns, column_bytes = len(bins.sizes), BIN_BYTES * int(bins.sizes.max())
+        n_tiles = _ceil_div(n_columns, self._card.shared_bytes // column_bytes)
+        tile_columns = _ceil_div(n_columns, n_tiles)
+        even_share = len(rows) * n_tiles // (4 * self._card.n_multiprocessors)
+        piece_rows = min(max(even_share, FEWEST_PIECE_ROWS), MOST_PIECE_ROWS)
+        n_parts = self._parts(growth, piece_rows, len(built) * n_tiles)
+        self._card.launch(
+            "build_histograms",
+            (len(built) * n_parts, _ceil_div(n_columns, tile_columns), n_derivatives // 2),
+            *(bins.by_row, bins.offsets, n_columns, tile_columns),
+            *(growth.derivatives, n_rows, rows, growth.nodes, built),
+            *(n_parts, piece_rows, histograms),
+            threads=HISTOGRAM_THREADS,
+            shared_bytes=tile_columns * column_bytes,
+        )
+        return histograms
+
+    def split(self, growth: Growth, level: Level, histograms: Array, first_child: int) -> Array:
+        rule, ids, n_columns = growth.rule, level.ids, len(growth.bins.sizes)
+        layout = growth.bins.offsets, n_columns, histograms.shape[2]
+        parents = histograms if level.parent_histograms is None else level.parent_histograms
+        candidates = cupy.empty((ids.size, n_columns, CANDIDATE_BYTES), np.uint8)
+        children = cupy.empty((2, ids.size), np.uint32)
+        self._card.launch(
+            "search_columns",
+            (self._card.blocks_for(WARP * ids.size * n_columns),),
+            *(histograms, parents, *layout, growth.nodes, ids, ids.size, ids.shape[1]),
+            *(rule.directions, rule.min_samples_leaf, candidates),
+        )
+        self._card.launch(
+            "choose_splits",
+            (self._card.blocks_for(WARP * ids.size),),
+            *(histograms, *layout, candidates, growth.nodes, growth.values, ids, ids.size),
+            *(level.depth == 0, rule.directions, rule.columns_per_split, first_child, children),
+        )
+        return children
+
+    def partition(self, growth: Growth, level: Level) -> None:
+        source, target = growth.rows[level.depth % 2], growth.rows[1 - level.depth % 2]
+        codes, n_slots = growth.bins.by_column, level.ids.size
+        n_parts = self._parts(growth, BLOCK_THREADS * LANE_ROWS, n_slots)
+        arguments = codes, codes.shape[1], source, target, growth.nodes, level.ids, n_parts
+        self._card.launch("partition_rows", (n_slots * n_parts,), *arguments)
+
+    def _parts(self, growth: Growth, piece_rows: int, n_tasks: int) -> int:
+        """Blocks for each of `n_tasks`, any of which might have all the rows of a tree."""
+        tree_rows = growth.rows.shape[1] // len(growth.derivatives)
+        affordable = SPECULATIVE_BLOCKS * self._card.n_multiprocessors // n_tasks
+        return max(1, min(_ceil_div(tree_rows, piece_rows), affordable))
+
+    def leaf_values(self, growth: Growth, units: Array, depth: int) -> Array:
+        by_row, n_trees, width = growth.bins.by_row, len(units), growth.values.shape[1]
+        out = cupy.empty((n_trees, width, len(by_row)))
+        grid = self._card.blocks_for(len(by_row), shared_by=n_trees), n_trees
+        inputs = by_row, *by_row.shape, growth.nodes, growth.values, width, units
+        self._card.launch("leaf_values", grid, *inputs, out)
+        return out
+
+    def fit_library_tree(
+        self, codes: Array, response: Array, weights: Array, rule: SplitRule, seed: int
+    ) -> LibraryTree:
+        # cuML fits in the type of X, and by columns.
+        floats = (array.astype(np.float32, order="F") for array in (codes, response, weights))
+        return fit_cuml_tree(*floats, rule=rule, seed=seed)
