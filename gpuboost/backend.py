@@ -47,7 +47,7 @@ NODE = np.dtype(
 class Bins:
     """A table of one-byte bin codes, in the two layouts that growing reads."""
 
-    by_row: Array  # (rows, columns), for histograms
+    by_row: Array  # (rows, columns and any padding that the backend likes), for histograms
     by_column: Array  # (columns, rows), for partitioning
     offsets: Array  # (columns + 1,) uint32: where each column starts in a histogram
     sizes: HostArray  # (columns,) bins in each column, the missing bin included

@@ -20,7 +20,7 @@ from gpuboost.selection import Selection
 LINE_SEARCH_FACTORS = (0.25, 0.5, 1.0, 1.5, 2.0)
 
 # Arrays that a loss holds at once for each score, for sizing blocks.
-TEMPORARIES = 4
+TEMPORARIES = 2
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class Booster:
             with np.errstate(over="ignore", invalid="ignore"):  # `play` checks the result
                 moved = scores[:, rows] + step * update[:, rows]
                 losses = self._objective.losses(self._xp, part.y[rows], moved)
-                return part.weighted(losses, rows).sum()
+                return part.weighted(losses, rows).sum(dtype=np.float64)
 
         return sum_blocks(self._backend, len(part.y), self._block_width, total) / len(part.y)
 

@@ -73,7 +73,7 @@ class SquaredError(_Smooth):
 
 
 class BinaryLogLoss(_Smooth):
-    """For y = 0 or 1."""
+    """For y = 0 or 1. Each row is worked out in float32, whose exp and log are far quicker."""
 
     name = "log_loss"
     loss = Logistic
@@ -83,12 +83,12 @@ class BinaryLogLoss(_Smooth):
         return cls(np.diff(_log_shares(y, weights)))
 
     def losses(self, xp: Namespace, y: Array, f: Array) -> Array:
-        return self.loss.compute_loss(2 * y - 1, f[0], xp=xp)
+        return self.loss.compute_loss(2 * y - 1, _single(f[0]), xp=xp)
 
     def newton_terms(
         self, xp: Namespace, y: Array, f: Array, scale: None, rate: float
     ) -> tuple[Array, Array]:
-        g, h = self.loss.compute_derivatives(2 * y - 1, f[0], xp=xp)
+        g, h = self.loss.compute_derivatives(2 * y - 1, _single(f[0]), xp=xp)
         return g, xp.maximum(h, xp.abs(g) * (rate / LOG_ODDS_REACH))
 
 
@@ -106,7 +106,7 @@ class MulticlassLogLoss(_Smooth):
     def newton_terms(
         self, xp: Namespace, y: Array, f: Array, scale: None, rate: float
     ) -> tuple[Array, Array]:
-        g, h = self.loss.compute_derivatives(y, f.T, xp=xp)
+        g, h = self.loss.compute_derivatives(y, _single(f).T, xp=xp)
         return g.T, xp.maximum(h, xp.abs(g) * (rate / LOG_ODDS_REACH)).T
 
 
@@ -175,6 +175,10 @@ class QuantileLoss(_Robust):
         reach = xp.maximum(xp.abs(f[0] - y), scale / 4)
         mean_slope = math.sqrt(self.parameter * (1 - self.parameter))
         return g, xp.maximum(xp.abs(g) * rate, mean_slope) / reach
+
+
+def _single(array: Array) -> Array:
+    return array.astype(np.float32)
 
 
 def _log_shares(y: HostArray, weights: HostArray | None) -> HostArray:

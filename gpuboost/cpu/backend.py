@@ -10,7 +10,7 @@ from gpuboost.arrays import HostArray, Namespace
 from gpuboost.backend import NODE, Growth, Item, Level, LibraryTree, Result, SplitRule
 from gpuboost.cpu import fixed_point, routing
 from gpuboost.cpu.columns import bin_values, standardise
-from gpuboost.cpu.histograms import build_histograms
+from gpuboost.cpu.histograms import WORD_COLUMNS, build_histograms
 from gpuboost.cpu.splits import split_nodes
 from gpuboost.cpu.threads import Threads, thread_count
 from gpuboost.model.terms import Scaling, Trees
@@ -61,8 +61,8 @@ class CpuBackend:
     def bin(
         self, matrix: HostArray, columns: HostArray, edges: HostArray
     ) -> tuple[HostArray, HostArray]:
-        by_row = np.empty((len(matrix), len(columns)), np.uint8)
-        by_column = np.empty(by_row.shape[::-1], np.uint8)
+        by_row = np.zeros((len(matrix), len(columns) + -len(columns) % WORD_COLUMNS), np.uint8)
+        by_column = np.empty((len(columns), len(matrix)), np.uint8)
         arguments = _read_only(matrix), columns, edges, by_row, by_column
         self._threads.run(bin_values, 8 * by_row.size, *arguments)
         return by_row, by_column
@@ -96,7 +96,8 @@ class CpuBackend:
         work = len(rows) * len(bins.sizes) // (3 if level.depth else 1)
         histograms = np.empty((level.ids.size, *shape), np.int64)
         remainders = np.empty((self._threads.workers_for(work), *shape), np.int64)
-        inputs = bins.by_row, bins.offsets, growth.derivatives, rows, _records(growth), level.ids[0]
+        codes = bins.by_row, bins.by_row.view("<u4")
+        inputs = *codes, bins.offsets, growth.derivatives, rows, _records(growth), level.ids[0]
         continued = self._threads.run(build_histograms, work, *inputs, histograms, remainders)
         for worker, slot in enumerate(continued):
             if slot >= 0:
@@ -133,7 +134,7 @@ class CpuBackend:
     def leaf_values(self, growth: Growth, units: HostArray, depth: int) -> HostArray:
         by_row = growth.bins.by_row
         out = np.empty((len(units), growth.values.shape[1], len(by_row)))
-        arguments = by_row, _records(growth), growth.values, units, depth, out
+        arguments = by_row, growth.bins.by_column, _records(growth), growth.values, units, depth, out
         self._threads.run(routing.leaf_values, out.size * depth, *arguments)
         return out
 

@@ -10,6 +10,8 @@ from gpuboost.cpu.shares import share, share_of_nodes
 # Rows that descend a tree together, a level at a time, so that their loads overlap.
 TILE_ROWS = 128
 PARTITION_ROWS = 4096
+SWEEP_ROWS = 4096
+SWEEP_DEPTH = 6
 
 # Where `start` and `stop` lie when the node table is seen as int64 words.
 NODE_WORDS = NODE.itemsize // 8
@@ -45,8 +47,10 @@ def partition(
             rows = piece[first : first + PARTITION_ROWS]
             n_right = 0
             for i in range(len(rows)):
-                lefts[np.uint64(i - n_right)] = rights[np.uint64(n_right)] = row = rows[i]
-                n_right += goes_right(codes[row], low, cut)
+                row = rows[i]
+                right = goes_right(codes[row], low, cut)
+                lefts[np.uint64(i - n_right)] = rights[np.uint64(n_right)] = row
+                n_right += right
             n_left = len(rows) - n_right
 
             out = target[fetch_add(node_words, child * NODE_WORDS + STOP_WORD, n_left) :]
@@ -58,9 +62,35 @@ def partition(
                 out[i] = rights[i]
 
 
+@helper
+def sweep(
+    by_column: HostArray, first: int, nodes: HostArray, root: int, depth: int, at: HostArray
+) -> None:
+    """Take the rows from `first` on down `depth` levels, by trying each split on all of them.
+
+    That vectorises, and so beats following each row while a level has few nodes.
+    """
+    # Place p of a full tree has the children 2p and 2p + 1. A leaf stands in for its own.
+    node_at = np.empty(2 << depth, np.uint32)
+    node_at[1] = root
+    places = np.ones(len(at), np.uint8)
+    for place in range(1, 1 << depth):
+        node = nodes[node_at[place]]
+        node_at[2 * place] = node["child"]
+        node_at[2 * place + 1] = node["child"] + (node["gain"] > 0)
+        codes, low, cut = by_column[node["column"], first:], node["low"], node["cut"]
+        here, left = np.uint8(place), np.uint8(2 * place)
+        for i in range(len(places)):
+            below = np.uint8(left + goes_right(codes[i], low, cut))
+            places[i] = below if places[i] == here else places[i]
+    for i in range(len(at)):
+        at[i] = node_at[places[i]]
+
+
 @kernel
 def leaf_values(
     by_row: HostArray,
+    by_column: HostArray,
     nodes: HostArray,
     values: HostArray,
     units: HostArray,
@@ -70,12 +100,12 @@ def leaf_values(
     n_workers: int,
 ) -> None:
     begin, end = share(len(by_row), worker, n_workers)
-    at = np.empty(TILE_ROWS, np.uint32)
-    for first in range(begin, end, TILE_ROWS):
-        tile = by_row[first : min(first + TILE_ROWS, end)]
+    for first in range(begin, end, SWEEP_ROWS):
+        tile = by_row[first : min(first + SWEEP_ROWS, end)]
+        at = np.empty(len(tile), np.uint32)
         for tree in range(len(units)):
-            at[:] = tree
-            for _ in range(depth):
+            sweep(by_column, first, nodes, tree, min(depth, SWEEP_DEPTH), at)
+            for _ in range(SWEEP_DEPTH, depth):
                 for i in range(len(tile)):
                     node = nodes[at[i]]
                     right = goes_right(tile[i, node["column"]], node["low"], node["cut"])

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -15,6 +15,9 @@ from gpuboost.backend import Item, Result
 
 # Waking a thread takes tens of microseconds, so it needs this many cheap operations to pay.
 WORK_PER_THREAD = 250_000
+
+# Items that a thread maps before it reports back. This bounds the results held at once.
+ITEMS_PER_TURN = 8
 
 
 @cache
@@ -62,11 +65,14 @@ _serial_blas = _SerialBlas()
 
 
 class Threads:
-    """A pool that leaves no thread behind when it is closed, so that `fork` stays safe."""
+    """The calling thread and its helpers. Closing it leaves none behind, so `fork` stays safe.
+
+    Work is dealt out in even, contiguous shares, so that rows tend to stay in one core's cache.
+    """
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._pool = ThreadPoolExecutor(count, thread_name_prefix="gpuboost")
+        self._pool = ThreadPoolExecutor(max(1, count - 1), thread_name_prefix="gpuboost")
         self._cleanup = ExitStack()
         self._cleanup.enter_context(_serial_blas.hold())
         self._cleanup.callback(self._pool.shutdown, cancel_futures=True)
@@ -74,11 +80,17 @@ class Threads:
     def close(self) -> None:
         self._cleanup.close()
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
-        # Two items are usually one block and its ragged end.
-        if self.count == 1 or len(items) <= 2:
-            return map(function, items)
-        return self._pool.map(function, items)
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        def map_share(turn: Sequence[Item], worker: int, n_workers: int) -> list[Result]:
+            start, stop = (len(turn) * i // n_workers for i in (worker, worker + 1))
+            return [function(item) for item in turn[start:stop]]
+
+        turn_size = ITEMS_PER_TURN * self.count
+        for first in range(0, len(items), turn_size):
+            turn = items[first : first + turn_size]
+            # Two items are usually one small block and its ragged end.
+            for results in self.run(map_share, (len(turn) - 1) * WORK_PER_THREAD, turn):
+                yield from results
 
     def workers_for(self, work: int) -> int:
         return max(1, min(self.count, work // WORK_PER_THREAD))

@@ -30,7 +30,7 @@ class TargetMeans:
 
     @cached_property
     def _values(self) -> HostArray:
-        y = self.target.values
+        y = self.target.values.astype(np.float64)
         if self.target.classes is None:  # one wild value would otherwise decide every mean
             y = y.clip(*fences(np.sort(y)))
         return y if self.is_multiclass else y - np.average(y, weights=self.target.weights)

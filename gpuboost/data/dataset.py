@@ -67,7 +67,7 @@ class Dataset:
     def binning(self) -> Binning:
         training = [self.matrix[self.training.rows], self.training.y]
         matrix, y = sample_rows(self.backend, training, JUMP_ROWS)
-        return fit_binning(self._samples, matrix, y, self._max_bins)
+        return fit_binning(self._samples, matrix, y.astype(np.float64), self._max_bins)
 
     @cached_property
     def bins(self) -> Bins:

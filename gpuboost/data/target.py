@@ -15,7 +15,7 @@ MAX_CLASSES = 2000
 
 @dataclass(frozen=True)
 class Target:
-    values: HostArray  # float64: numbers, or positions in `classes`
+    values: HostArray  # float64 numbers, or float32 positions in `classes`
     weights: HostArray | None  # positive, with a mean of one; None where all are equal
     classes: HostArray | None
 
@@ -102,7 +102,7 @@ def read_classes(y: HostArray) -> tuple[HostArray, HostArray]:
             f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Use a regressor "
             "if it is a quantity."
         )
-    return classes, classes.searchsorted(labels)[codes].astype(np.float64)
+    return classes, classes.searchsorted(labels)[codes].astype(np.float32)
 
 
 def _typed_labels(labels: list[Any]) -> HostArray:
@@ -120,8 +120,8 @@ def find_classes(y: HostArray, classes: HostArray, name: str) -> HostArray:
     positions = {label: position for position, label in enumerate(classes.tolist())}
     if unknown := [label for label in column.levels if label not in positions]:
         raise ValueError(f"{name} has labels that training did not, such as {unknown[0]!r}.")
-    found: HostArray = np.array([positions[label] for label in column.levels], float)[column.codes]
-    return found
+    found: HostArray = np.array([positions[label] for label in column.levels], np.float32)
+    return found[column.codes]
 
 
 def _refuse_gaps(values: HostArray, name: str) -> None:
