@@ -45,10 +45,13 @@ NODE = np.dtype(
 
 @dataclass(frozen=True)
 class Bins:
-    """A table of one-byte bin codes, in the two layouts that growing reads."""
+    """A table of one-byte bin codes, in the two layouts that growing reads.
 
-    by_row: Array  # (rows, columns and any padding that the backend likes), for histograms
-    by_column: Array  # (columns, rows), for partitioning
+    A backend may pad both with columns of zeros.
+    """
+
+    by_row: Array  # (rows, columns)
+    by_column: Array  # (columns, rows)
     offsets: Array  # (columns + 1,) uint32: where each column starts in a histogram
     sizes: HostArray  # (columns,) bins in each column, the missing bin included
 

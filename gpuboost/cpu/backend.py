@@ -62,7 +62,7 @@ class CpuBackend:
         self, matrix: HostArray, columns: HostArray, edges: HostArray
     ) -> tuple[HostArray, HostArray]:
         by_row = np.zeros((len(matrix), len(columns) + -len(columns) % WORD_COLUMNS), np.uint8)
-        by_column = np.empty((len(columns), len(matrix)), np.uint8)
+        by_column = np.zeros(by_row.shape[::-1], np.uint8)
         arguments = _read_only(matrix), columns, edges, by_row, by_column
         self._threads.run(bin_values, 8 * by_row.size, *arguments)
         return by_row, by_column
@@ -96,7 +96,7 @@ class CpuBackend:
         work = len(rows) * len(bins.sizes) // (3 if level.depth else 1)
         histograms = np.empty((level.ids.size, *shape), np.int64)
         remainders = np.empty((self._threads.workers_for(work), *shape), np.int64)
-        codes = bins.by_row, bins.by_row.view("<u4")
+        codes = bins.by_row, bins.by_row.view(np.uint32), bins.by_column
         inputs = *codes, bins.offsets, growth.derivatives, rows, _records(growth), level.ids[0]
         continued = self._threads.run(build_histograms, work, *inputs, histograms, remainders)
         for worker, slot in enumerate(continued):

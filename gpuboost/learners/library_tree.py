@@ -28,7 +28,7 @@ class LibraryTreeLearner(TreeLearner):
             unit = float(backend.xp.abs(response).mean()) or 1.0
             weight = float(h.mean())
             fitted = backend.fit_library_tree(
-                data.bins.by_column[:, rows].T, response / unit, h / weight, rule, seed
+                data.bins.by_row[rows, : len(data.bins.sizes)], response / unit, h / weight, rule, seed
             )
             trees.append(_read_tree(fitted, data.binning, output, unit, weight))
 
