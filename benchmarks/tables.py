@@ -40,7 +40,7 @@ def upstream(train: pd.DataFrame, y: pd.Series, test: pd.DataFrame, regression: 
     table = pd.concat([train, test])
     for name in table.select_dtypes("datetime"):
         dates = table[name]
-        table[f"{name} weekday"], table[f"{name} month"] = dates.dt.dayofweek, dates.dt.month
+        table[f"{name} weekday"], table[f"{name} month"] = dates.dt.day_of_week, dates.dt.month
         table[name] = (dates - dates.min()) / pd.Timedelta(days=1)
     text = text_columns(table)
     table[text] = table[text].fillna("missing")

@@ -4,9 +4,11 @@ Array arithmetic is written once, against `Backend.xp`. The other members are th
 that deserve a hand-written kernel. Only `to_host` and `fit_library_tree` wait for the device.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeVar
+from functools import reduce
+from operator import add
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -19,8 +21,8 @@ Result = TypeVar("Result")
 # A fixed-point Hessian is at most 2**32, which leaves a backend room to pack a count beside it.
 HESSIAN_BITS = 32
 
-# Row blocks are whole multiples of this, but for a last one that is shorter.
-BLOCK_UNIT = 1024
+# Shorter blocks of rows would spend their time on calls.
+FEWEST_BLOCK_ROWS = 1024
 
 # A node of a growing tree. Mirrored by `Node` in cuda/kernels/common.cuh.
 NODE = np.dtype(
@@ -116,11 +118,23 @@ class Backend(Protocol):
 
     def __exit__(self, *exception: object) -> None: ...
 
+    def require_memory(self, n_bytes: int) -> None:
+        """Raise MemoryError if the work ahead, by this estimate, cannot fit."""
+
+    def adopt(self, array: Any) -> Array:
+        """An array of `xp` from a DLPack array on a GPU, with no copy if possible."""
+
+    def to_device(self, array: Array) -> Array:
+        """`xp.asarray`, for an array that may be as large as the table."""
+
     def to_host(self, arrays: Sequence[Array]) -> list[HostArray]:
         """Fetch several arrays with one wait. The results may share memory with them."""
 
     def map(
-        self, function: Callable[[Item], Result], items: Sequence[Item], n_threads: int | None = None
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        n_threads: int | None = None,
     ) -> Iterable[Result]:
         """Results in order, computed side by side where that pays.
 
@@ -173,20 +187,20 @@ class Backend(Protocol):
         """Fit one weighted least-squares tree with the device's usual library."""
 
 
-def row_blocks(backend: Backend, n_rows: int, width: int) -> Iterator[slice]:
-    """Cut rows of `width` elements into blocks. The cuts do not depend on the thread count."""
-    size = max(1, backend.block_cells // (width * BLOCK_UNIT)) * BLOCK_UNIT
-    whole = n_rows - n_rows % BLOCK_UNIT
-    for start in range(0, whole, size):
-        yield slice(start, min(start + size, whole))
-    if whole < n_rows:
-        yield slice(whole, n_rows)
+def block_rows(backend: Backend, width: int) -> int:
+    return max(FEWEST_BLOCK_ROWS, backend.block_cells // width)
+
+
+def row_blocks(backend: Backend, n_rows: int, width: int) -> list[slice]:
+    """Cut rows of `width` elements into even blocks, which do not depend on the thread count."""
+    n_blocks = -(-n_rows // block_rows(backend, width))
+    return [slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks)]
 
 
 def for_blocks(backend: Backend, n_rows: int, width: int, work: Callable[[slice], None]) -> None:
-    for _ in backend.map(work, list(row_blocks(backend, n_rows, width))):
+    for _ in backend.map(work, row_blocks(backend, n_rows, width)):
         pass
 
 
 def sum_blocks(backend: Backend, n_rows: int, width: int, part: Callable[[slice], Array]) -> Array:
-    return sum(backend.map(part, list(row_blocks(backend, n_rows, width))))
+    return reduce(add, backend.map(part, row_blocks(backend, n_rows, width)))

@@ -8,8 +8,9 @@ from itertools import islice
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import for_blocks, sum_blocks
-from gpuboost.data.dataset import Dataset, Part
+from gpuboost.backend import Backend, block_rows, for_blocks, sum_blocks
+from gpuboost.data.dataset import Dataset, Examples, FitSize, Part
+from gpuboost.data.survey import SURVEY_ROWS
 from gpuboost.learners.base import Learner, Proposal
 from gpuboost.model.terms import Term
 from gpuboost.newton import NewtonStep, draw_rows
@@ -19,8 +20,8 @@ from gpuboost.selection import Selection
 
 LINE_SEARCH_FACTORS = (0.25, 0.5, 1.0, 1.5, 2.0)
 
-# Arrays that a loss holds at once for each score, for sizing blocks.
-TEMPORARIES = 2
+# The float64 cells that a score takes up in a block of the loss.
+LOSS_CELLS = 2
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Plan:
     learning_rate: float
     line_search: bool
     subsample: float
+    max_bins: int
     seed: int
     candidate_threads: int = 1
 
@@ -50,11 +52,20 @@ class Round:
 class Booster:
     """Holds the raw scores of a dataset on its device, and improves them a round at a time."""
 
-    def __init__(self, data: Dataset, objective: Objective, plan: Plan) -> None:
-        self._data, self._objective, self._plan = data, objective, plan
-        self._backend, self._xp = data.backend, data.backend.xp
-        self._scores = constant_scores(data.backend, objective.base_score, len(data.matrix))
-        self._block_width = TEMPORARIES * len(self._scores)
+    def __init__(
+        self,
+        backend: Backend,
+        examples: list[Examples],
+        directions: HostArray,
+        objective: Objective,
+        plan: Plan,
+    ) -> None:
+        backend.require_memory(estimate_bytes(backend, examples, plan))
+        self._data = data = Dataset(backend, examples, directions, plan.max_bins)
+        self._objective, self._plan = objective, plan
+        self._backend, self._xp = backend, backend.xp
+        self._scores = constant_scores(backend, objective.base_score, len(data.matrix))
+        self._block_width = LOSS_CELLS * len(self._scores)
 
     def scores(self) -> list[HostArray]:
         """Copies of the training scores and of any validation scores, each (K, rows)."""
@@ -109,7 +120,7 @@ class Booster:
     def _judge(
         self, proposals: list[Proposal], steps: list[float]
     ) -> tuple[HostArray, list[list[HostArray]]]:
-        """The losses by proposal, step and part, and each proposal's arrays: the round's one wait."""
+        """The round's one wait: for losses by proposal, step and part, and for the terms."""
         losses = [
             self._loss_after(proposal.scores, step, part)
             for proposal in proposals
@@ -138,6 +149,30 @@ class Booster:
             block += step * update[:, rows]
 
         for_blocks(self._backend, update.shape[1], self._block_width, add)
+
+
+def estimate_bytes(backend: Backend, examples: list[Examples], plan: Plan) -> int:
+    """About the most device memory that a fit will take, beyond what is there already."""
+    matrices, n_outputs = [part.matrix for part in examples], examples[0].target.n_outputs
+    n_rows, n_columns = sum(map(len, matrices)), matrices[0].shape[1]
+    size = FitSize(n_rows, n_columns, n_outputs, n_columns * (plan.max_bins + 1))
+    n_scores = n_rows * n_outputs
+
+    uploads = sum(
+        matrix.nbytes for matrix in matrices if not isinstance(matrix, backend.xp.ndarray)
+    )
+    table = n_rows * n_columns * max(matrix.dtype.itemsize for matrix in matrices)
+    joined = len(matrices) > 1
+    survey = min(n_rows, SURVEY_ROWS) * (8 * n_columns + 64)
+    setup = uploads + joined * table + survey
+
+    codes, targets, scores_g_and_h = 2 * n_rows * n_columns, 16 * n_rows, 24 * n_scores
+    resident = (table if joined else uploads) + codes + targets + scores_g_and_h
+    proposals = 8 * n_scores * plan.selection.most_nominees
+    losses = 64 * n_outputs * min(n_rows, block_rows(backend, LOSS_CELLS * n_outputs))
+    draw = 44 * n_scores if plan.subsample < 1 else 0
+    learners = max(learner.working_bytes(backend, size) for learner in plan.pool)
+    return int(max(setup, resident + proposals + max(losses, draw, learners)))
 
 
 @dataclass

@@ -8,6 +8,7 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import HESSIAN_BITS, NODE, Backend, Bins, Growth, Level, SplitRule
 from gpuboost.data.bins import Binning
+from gpuboost.data.dataset import FitSize
 from gpuboost.model.terms import TREE_NODE, Trees
 
 # Keeps the scale of vanishing derivatives, and ratios of two scales, within float64.
@@ -33,7 +34,9 @@ def grow(
     growth, scales = _plant(backend, bins, rule, g, h, rows, seed)
     n_nodes, depth = len(g), 0
     # A stack: when a level is cut into batches, each is finished before the next takes memory.
-    pending = [Level(0, backend.xp.arange(n_nodes, dtype=np.uint32)[None], None)]
+    pending = list(
+        _batches(backend, growth, 0, backend.xp.arange(n_nodes, dtype=np.uint32)[None], None)
+    )
     while pending:
         level = pending.pop()
         first_child, n_nodes = n_nodes, n_nodes + 2 * level.ids.size
@@ -45,7 +48,7 @@ def grow(
             backend.partition(growth, level)
             if level.depth + 1 >= backend.dense_depth:
                 children = _splittable(backend, growth, children)
-            pending += _batches(backend, level.depth + 1, children, histograms)
+            pending += _batches(backend, growth, level.depth + 1, children, histograms)
 
     scores = backend.leaf_values(growth, scales[:, 1] / scales[:, 0], depth)
     return GrownTrees(scores, (growth.nodes[:n_nodes], growth.values[:n_nodes], scales))
@@ -107,11 +110,28 @@ def _splittable(backend: Backend, growth: Growth, children: Array) -> Array:
     return backend.xp.asarray(ids[:, counts >= 2 * growth.rule.min_samples_leaf])
 
 
-def _batches(backend: Backend, depth: int, children: Array, histograms: Array) -> Iterator[Level]:
-    n_pairs = max(1, backend.histogram_bytes * len(histograms) // (2 * histograms.nbytes))
-    for first in range(0, children.shape[1], n_pairs):
-        ids = backend.xp.ascontiguousarray(children[:, first : first + n_pairs])
-        yield Level(depth, ids, histograms)
+def _batches(
+    backend: Backend, growth: Growth, depth: int, ids: Array, parent_histograms: Array | None
+) -> Iterator[Level]:
+    """Cut the nodes of a depth into levels whose histograms fit the backend's budget."""
+    slot_bytes = 8 * int(growth.bins.sizes.sum()) * (growth.derivatives.shape[2] + 1)
+    size = max(1, backend.histogram_bytes // (len(ids) * slot_bytes))
+    for first in range(0, ids.shape[1], size):
+        batch = backend.xp.ascontiguousarray(ids[:, first : first + size])
+        yield Level(depth, batch, parent_histograms)
+
+
+def grower_bytes(backend: Backend, size: FitSize, max_depth: int, min_samples_leaf: int) -> int:
+    """About the most that `grow` holds at once, for a tree with scalar leaves for each output."""
+    most_nodes = max(2**backend.dense_depth, size.rows // min_samples_leaf)
+    widths = [size.outputs * min(2**depth, most_nodes) for depth in range(min(max_depth, 32))]
+    slot_bytes = 24 * size.bins + 16 * size.columns
+    budget = max(backend.histogram_bytes, 2 * slot_bytes)
+    levels = [min(width * slot_bytes, budget) for width in widths]
+    # A level needs its parents' histograms, and keeps those above if it is cut into batches.
+    histograms = sum(levels[-2 - levels.count(budget) :])
+    nodes = 6 * sum(widths) * (NODE.itemsize + 8)
+    return histograms + nodes + 32 * size.outputs * size.rows
 
 
 def read_trees(binning: Binning, records: HostArray, values: HostArray, scales: HostArray) -> Trees:

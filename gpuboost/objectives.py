@@ -6,7 +6,7 @@ Scores have shape (K, rows) here. A learner fits -g/h, which explodes where a lo
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Objective(Protocol):
     def name(self) -> str: ...
 
     @property
-    def loss(self) -> type: ...
+    def loss(self) -> Any: ...
 
     @property
     def base_score(self) -> HostArray:

@@ -1,10 +1,9 @@
 """Raw scores of a fitted model, on any backend."""
 
-
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend, for_blocks
+from gpuboost.backend import Backend, block_rows, for_blocks
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import HiddenLayer, Linear, Term, Trees
@@ -19,6 +18,16 @@ def raw_scores(backend: Backend, model: Ensemble, matrix: Array) -> Array:
     for term in model.merged_terms:
         add_term(backend, term, matrix, scores)
     return scores
+
+
+def prediction_bytes(backend: Backend, model: Ensemble, matrix: Array) -> int:
+    """About the most device memory that scoring takes, probabilities included."""
+    n_rows, n_columns = matrix.shape
+    upload = 0 if isinstance(matrix, backend.xp.ndarray) else matrix.nbytes
+    width = max(UNITS_PER_PASS, n_columns + 1)
+    block = 24 * width * min(n_rows, block_rows(backend, width))
+    has_blocks = not all(isinstance(term, Trees) for term in model.merged_terms)
+    return int(upload + 8 * n_rows * (6 + 4 * len(model.base_score)) + has_blocks * block)
 
 
 def constant_scores(backend: Backend, constants: HostArray, n_rows: int) -> Array:
@@ -51,7 +60,10 @@ def _add_linear(backend: Backend, term: Linear, matrix: Array, scores: Array) ->
 def _add_hidden_layer(backend: Backend, term: HiddenLayer, matrix: Array, scores: Array) -> None:
     xp = backend.xp
     scaling = scaling_on_device(backend, term.scaling)
-    projection, coefficients = xp.asarray(term.projection, np.float64), xp.asarray(term.coefficients)
+    projection, coefficients = (
+        xp.asarray(term.projection, np.float64),
+        xp.asarray(term.coefficients),
+    )
 
     def add(rows: slice) -> None:
         z, block = backend.standardise(matrix[rows], scaling), scores[:, rows]

@@ -4,15 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import lsq_linear
 
-from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import BLOCK_UNIT, Backend, for_blocks, sum_blocks
+from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.backend import Backend, block_rows, for_blocks, sum_blocks
+from gpuboost.data.dataset import FitSize
 from gpuboost.newton import NewtonStep
 
 # A penalty below this many rounding errors of the Gram matrix would not keep it positive definite.
 ROUNDING_MARGIN = 100
+
+# One matrix product sums this many rows at most. Longer sums are left to float64.
+RUN_ROWS = 1024
+
+ACTIVE_SET_PASSES = 8
+TINY = float(np.finfo(np.float64).tiny)
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,7 @@ class Design:
     """Features of the table's rows. The last one is constant at 1, and is not penalised."""
 
     width: int
+    row_cells: int  # the widest array that making a row of them needs
     dtype: type[np.floating]
     block: Callable[[slice], Array]  # (width, rows of the slice)
 
@@ -34,7 +40,7 @@ def fit_ridge(
     xp = backend.xp
     g, h = step.masked(xp)
     # Unit magnitudes keep float32 in range, whatever the target's units.
-    largest = xp.maximum(backend.largest_magnitudes(g, h), np.finfo(np.float64).tiny)
+    largest = xp.maximum(backend.largest_magnitudes(g, h), TINY)
     gram, moments = _normal_equations(backend, design, g, h, largest)
 
     identity = xp.eye(design.width)
@@ -46,8 +52,7 @@ def fit_ridge(
     if signs is None or not signs.any():
         coefficients = xp.linalg.solve(gram, moments[:, :, None])[:, :, 0]
     else:
-        host_gram, host_moments = backend.to_host([gram[0], moments[0]])
-        coefficients = xp.asarray(_solve_with_signs(host_gram, host_moments, signs)[None])
+        coefficients = _solve_with_signs(xp, gram[0], moments[0], xp.asarray(signs))[None]
     return coefficients * (largest[:, :1] / largest[:, 1:])
 
 
@@ -63,38 +68,59 @@ def _normal_equations(
         roots = xp.sqrt((h[:, rows] / largest[:, 1:]).astype(design.dtype))
         sums = xp.empty((n_outputs, width + 1, width))
         sums[:, width] = (g[:, rows] / -largest[:, :1]).astype(design.dtype) @ features.T
-        # A product sums BLOCK_UNIT rows at most. Longer sums are left to float64.
-        length = min(BLOCK_UNIT, features.shape[1])
         together = max(1, backend.block_cells // features.size)
         for first in range(0, n_outputs, together):
             outputs = slice(first, first + together)
-            weighted = features * roots[outputs, None, :]
-            runs = weighted.reshape(len(weighted), width, -1, length).swapaxes(1, 2)
-            sums[outputs, :width] = (runs @ runs.swapaxes(2, 3)).sum(axis=1, dtype=np.float64)
+            sums[outputs, :width] = _gram_matrices(xp, features, roots[outputs])
         return sums
 
-    sums = sum_blocks(backend, n_rows, width, block_sums)
+    sums = sum_blocks(backend, n_rows, design.row_cells, block_sums)
     return sums[:, :width], sums[:, width]
 
 
-def _solve_with_signs(gram: HostArray, moments: HostArray, signs: HostArray) -> HostArray:
-    norms = np.sqrt(np.diagonal(gram))
-    root = cholesky(gram / norms / norms[:, None])
-    target = solve_triangular(root, moments / norms, trans="T")
-    bounds = np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)
-    solution: HostArray = lsq_linear(root, target, bounds, method="bvls").x
-    return np.clip(solution, *bounds) / norms
+def _gram_matrices(xp: Namespace, features: Array, roots: Array) -> Array:
+    """For each row of `roots`, the float64 Gram matrix of the features times it."""
+    (width, n_rows), n_outputs = features.shape, len(roots)
+    n_runs = -(-n_rows // RUN_ROWS)
+    weighted = xp.empty((n_outputs, width, n_rows + -n_rows % n_runs), features.dtype)
+    xp.multiply(features, roots[:, None, :], out=weighted[:, :, :n_rows])
+    weighted[:, :, n_rows:] = 0
+    runs = weighted.reshape(n_outputs, width, n_runs, -1).swapaxes(1, 2)
+    return (runs @ runs.swapaxes(2, 3)).sum(axis=1, dtype=np.float64)
+
+
+def _solve_with_signs(xp: Namespace, gram: Array, moments: Array, signs: Array) -> Array:
+    """An active-set method with a fixed number of passes, so that the device is never asked."""
+    identity, is_free = xp.eye(len(signs)), xp.ones(len(signs), bool)
+    for _ in range(ACTIVE_SET_PASSES):
+        system = xp.where(is_free & is_free[:, None], gram, identity)
+        solution = xp.linalg.solve(system, moments * is_free)
+        # Pin what has the wrong sign, and release what is pulled the right way.
+        is_free = signs * xp.where(is_free, solution, moments - gram @ solution) >= 0
+    # These two steps change nothing once the passes have settled, and otherwise ensure descent.
+    solution = solution * (signs * solution >= 0)
+    curvature = xp.maximum(solution @ gram @ solution, TINY)
+    return solution * xp.clip(solution @ moments / curvature, 0, 1)
+
+
+def ridge_bytes(backend: Backend, size: FitSize, width: int) -> int:
+    """About the most that `fit_ridge` and `ridge_scores` hold at once."""
+    rows = min(size.rows, block_rows(backend, max(width, size.columns)))
+    weighted = min(size.outputs * width * rows, max(backend.block_cells, width * rows))
+    products = weighted * width // min(rows, RUN_ROWS // 2)
+    block = 12 * rows * size.columns + 8 * width * rows + 24 * weighted + 8 * products
+    return block + size.outputs * (24 * size.rows + 48 * width**2)
 
 
 def ridge_scores(backend: Backend, design: Design, coefficients: Array, n_rows: int) -> Array:
     """The fitted function on the first `n_rows` rows, as (K, n_rows)."""
     xp = backend.xp
-    size = xp.maximum(xp.abs(coefficients).max(axis=1, keepdims=True), np.finfo(np.float64).tiny)
+    size = xp.maximum(xp.abs(coefficients).max(axis=1, keepdims=True), TINY)
     unit_coefficients = (coefficients / size).astype(design.dtype)
     scores = xp.empty((len(coefficients), n_rows))
 
     def fill(rows: slice) -> None:
         scores[:, rows] = size * (unit_coefficients @ design.block(rows))
 
-    for_blocks(backend, n_rows, design.width, fill)
+    for_blocks(backend, n_rows, design.row_cells, fill)
     return scores

@@ -9,6 +9,9 @@ from gpuboost.arrays import HostArray
 
 
 class Selection(Protocol):
+    @property
+    def most_nominees(self) -> int: ...
+
     def nominate(self, rng: np.random.Generator) -> list[int]:
         """Indices into the pool, in the order that breaks ties."""
 
@@ -16,6 +19,7 @@ class Selection(Protocol):
 @dataclass(frozen=True)
 class RandomSelection:
     probabilities: HostArray
+    most_nominees = 1
 
     def nominate(self, rng: np.random.Generator) -> list[int]:
         cumulative = self.probabilities.cumsum()
@@ -25,6 +29,10 @@ class RandomSelection:
 @dataclass(frozen=True)
 class GreedySelection:
     probabilities: HostArray
+
+    @property
+    def most_nominees(self) -> int:
+        return int(np.count_nonzero(self.probabilities))
 
     def nominate(self, rng: np.random.Generator) -> list[int]:
         return [index for index, chance in enumerate(self.probabilities) if chance > 0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,11 +45,23 @@ class CpuBackend:
     def __exit__(self, *exception: object) -> None:
         self._threads.close()
 
+    def require_memory(self, n_bytes: int) -> None:
+        """The operating system is the judge: it can page, and knows of limits that we do not."""
+
+    def adopt(self, array: Any) -> HostArray:
+        return np.from_dlpack(array, device="cpu")
+
+    def to_device(self, array: HostArray) -> HostArray:
+        return array
+
     def to_host(self, arrays: Sequence[HostArray]) -> list[HostArray]:
         return list(arrays)
 
     def map(
-        self, function: Callable[[Item], Result], items: Sequence[Item], n_threads: int | None = None
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        n_threads: int | None = None,
     ) -> Iterable[Result]:
         if n_threads is None:
             return self._threads.map(function, items)
@@ -134,7 +146,15 @@ class CpuBackend:
     def leaf_values(self, growth: Growth, units: HostArray, depth: int) -> HostArray:
         by_row = growth.bins.by_row
         out = np.empty((len(units), growth.values.shape[1], len(by_row)))
-        arguments = by_row, growth.bins.by_column, _records(growth), growth.values, units, depth, out
+        arguments = (
+            by_row,
+            growth.bins.by_column,
+            _records(growth),
+            growth.values,
+            units,
+            depth,
+            out,
+        )
         self._threads.run(routing.leaf_values, out.size * depth, *arguments)
         return out
 

@@ -35,7 +35,7 @@ def partition(
     worker: int,
     n_workers: int,
 ) -> None:
-    """A left child's rows grow up from its parent's start, and a right child's down from the stop."""
+    """Left children fill up from their parent's start, and right ones down from its stop."""
     lefts, rights = np.empty(PARTITION_ROWS, np.uint32), np.empty(PARTITION_ROWS, np.uint32)
     pieces = share_of_nodes(nodes, ids, worker, n_workers)
     for p in range(len(pieces)):

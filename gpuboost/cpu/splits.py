@@ -48,8 +48,7 @@ def bounded_gain(
 
 
 @helper
-def sum_bins(histogram: HostArray, first: int, stop: int, sums: HostArray) -> None:
-    bins = histogram[first:stop]
+def sum_bins(bins: HostArray, sums: HostArray) -> None:
     for channel in range(len(sums)):
         total = 0
         for b in range(len(bins)):
@@ -176,7 +175,7 @@ def split_nodes(
             sibling = histograms[slot - n_built].reshape(-1)
             for i in range(len(own)):
                 own[i] = parent[i] - sibling[i]
-        sum_bins(histogram, np.int64(offsets[0]), np.int64(offsets[1]), totals)
+        sum_bins(histogram[: offsets[1]], totals)
         if n_sides == 1:  # any other node got its value from its parent
             for v in range(values.shape[1]):
                 values[node_id, v] = -float(totals[2 * v]) / float(totals[2 * v + 1])
@@ -184,12 +183,12 @@ def split_nodes(
         search(histogram, offsets, totals, node, directions, min_rows, columns_per_split, gains)
         if node["gain"] == 0:
             continue
-        missing_bin = np.int64(offsets[node["column"]])
-        sum_bins(histogram, missing_bin + node["low"], missing_bin + node["cut"] + 1, left)
+        bins = histogram[offsets[node["column"]] :]
+        sum_bins(bins[node["low"] : node["cut"] + 1], left)
         node["child"] = child
         make_children(nodes, values, node, slot, left, totals, directions[node["column"]])
         right_is_larger = 2 * left[-1] < totals[-1]
         if not right_is_larger:
             children[0, slot], children[1, slot] = child + 1, child
-        if not histogram[missing_bin, -1]:  # a gap first seen later goes with the larger side
+        if not bins[0, -1]:  # a gap first seen later goes with the larger side
             node["low"] = right_is_larger

@@ -88,8 +88,7 @@ class Threads:
         turn_size = ITEMS_PER_TURN * self.count
         for first in range(0, len(items), turn_size):
             turn = items[first : first + turn_size]
-            # Two items are usually one small block and its ragged end.
-            for results in self.run(map_share, (len(turn) - 1) * WORK_PER_THREAD, turn):
+            for results in self.run(map_share, len(turn) * WORK_PER_THREAD, turn):
                 yield from results
 
     def workers_for(self, work: int) -> int:

@@ -1,7 +1,7 @@
 """`gpuboost.backend.Backend` on an NVIDIA GPU. The protocol documents each method."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import cupy
 import numpy as np
@@ -39,12 +39,12 @@ def _table(matrix: Array) -> tuple[Array, int, int, int]:
 class CudaBackend:
     xp: Namespace = cupy
     block_cells = 2**25
-    histogram_bytes = 2**29
     dense_depth = 10
 
     def __init__(self, index: int | None = None) -> None:
         self.name = "cuda" if index is None else f"cuda:{index}"
         self._card = open_card(index)
+        self.histogram_bytes = self._card.memory_bytes // 32
 
     def __enter__(self) -> Self:
         self._device = cupy.cuda.Device(self._card.index)
@@ -54,6 +54,30 @@ class CudaBackend:
     def __exit__(self, *exception: object) -> None:
         cupy.get_default_memory_pool().free_all_blocks()
         self._device.__exit__(*exception)
+
+    def require_memory(self, n_bytes: int) -> None:
+        pool = cupy.get_default_memory_pool()
+        available = self._device.mem_info[0] + pool.free_bytes()
+        if limit := pool.get_limit():
+            available = min(available, limit - pool.used_bytes())
+        if n_bytes > available:
+            raise MemoryError(
+                f"This needs about {n_bytes / 2**20:,.0f} MiB on GPU {self._card.index}, where "
+                f"{available / 2**20:,.0f} MiB are available. Pass fewer rows or float32 "
+                "columns, or use device='cpu'."
+            )
+
+    def adopt(self, array: Any) -> Array:
+        adopted = cupy.from_dlpack(array)
+        return adopted if adopted.device.id == self._card.index else adopted.copy()
+
+    def to_device(self, array: Array) -> Array:
+        if isinstance(array, cupy.ndarray):
+            return array
+        # cupy.asarray would first pin a second copy of it on the host.
+        uploaded = cupy.empty(array.shape, array.dtype)
+        uploaded.set(array)
+        return uploaded
 
     def to_host(self, arrays: Sequence[Array]) -> list[HostArray]:
         if len(arrays) == 1:
@@ -66,7 +90,10 @@ class CudaBackend:
         ]
 
     def map(
-        self, function: Callable[[Item], Result], items: Sequence[Item], n_threads: int | None = None
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        n_threads: int | None = None,
     ) -> Iterable[Result]:
         return map(function, items)  # one stream keeps the card busy
 
@@ -116,7 +143,9 @@ class CudaBackend:
     def build_histograms(self, growth: Growth, level: Level) -> Array:
         bins, rows, built = growth.bins, growth.rows[level.depth % 2], level.ids[0]
         _, n_rows, n_derivatives = growth.derivatives.shape
-        histograms = cupy.empty((level.ids.size, int(bins.sizes.sum()), n_derivatives + 1), np.int64)
+        histograms = cupy.empty(
+            (level.ids.size, int(bins.sizes.sum()), n_derivatives + 1), np.int64
+        )
         histograms[: len(built)].fill(0)
 
         n_columns, column_bytes = len(bins.sizes), BIN_BYTES * int(bins.sizes.max())
@@ -181,5 +210,5 @@ class CudaBackend:
         self, codes: Array, response: Array, weights: Array, rule: SplitRule, seed: int
     ) -> LibraryTree:
         # cuML fits in the type of X, and by columns.
-        floats = (array.astype(np.float32, order="F") for array in (codes, response, weights))
-        return fit_cuml_tree(*floats, rule=rule, seed=seed)
+        X, y, w = (array.astype(np.float32, order="F") for array in (codes, response, weights))
+        return fit_cuml_tree(X, y, w, rule, seed)

@@ -24,6 +24,7 @@ class Card:
         with cupy.cuda.Device(index) as device:
             self.n_multiprocessors = int(device.attributes["MultiProcessorCount"])
             self.shared_bytes = int(device.attributes["MaxSharedMemoryPerBlockOptin"])
+            self.memory_bytes = int(device.mem_info[1])
             module = cupy.RawModule(code=source, options=OPTIONS)
             self._kernels = {name: module.get_function(name) for name in self._signatures}
             self._kernels["build_histograms"].max_dynamic_shared_size_bytes = self.shared_bytes
@@ -43,7 +44,9 @@ class Card:
     ) -> None:
         """CuPy passes any argument as it is, so they are held to the C++ signature here."""
         checked = []
-        for value, (name, dtype, is_pointer) in zip(arguments, self._signatures[kernel], strict=True):
+        for value, (name, dtype, is_pointer) in zip(
+            arguments, self._signatures[kernel], strict=True
+        ):
             if is_pointer and not (value.dtype == dtype and value.flags.c_contiguous):
                 raise TypeError(f"{kernel} needs {name} as a C-contiguous {dtype.__name__} array.")
             checked.append(value if is_pointer else dtype(value))

@@ -21,14 +21,13 @@ def fit_cuml_tree(
     if rule.directions.any():
         raise ValueError("cuML trees cannot keep monotonic_cst. Use tree_engine='builtin'.")
 
-    n_rows, n_columns = codes.shape
     forest = RandomForestRegressor(
         n_estimators=1,
         bootstrap=False,
         max_depth=rule.max_depth,
         min_samples_leaf=rule.min_samples_leaf,
         max_features=rule.columns_per_split,
-        n_bins=min(256, n_rows),
+        n_bins=min(256, len(codes)),
         n_streams=1,
         random_state=seed,
     )
@@ -37,7 +36,15 @@ def fit_cuml_tree(
     tree = model.get_tree_accessor(0)
     left, right, column, threshold, value, count, comparison = (
         tree.get_field(name).copy()
-        for name in ("cleft", "cright", "split_index", "threshold", "leaf_value", "data_count", "cmp")
+        for name in (
+            "cleft",
+            "cright",
+            "split_index",
+            "threshold",
+            "leaf_value",
+            "data_count",
+            "cmp",
+        )
     )
     if (comparison[left >= 0] != LESS_OR_EQUAL).any():
         raise RuntimeError("This cuML's trees do not split by <=. Use tree_engine='builtin'.")

@@ -35,8 +35,7 @@ def signatures(source: str) -> dict[str, list[tuple[str, type[np.generic], bool]
     """For each kernel, each parameter's name, its dtype, and whether it is a pointer."""
     return {
         kernel: [
-            (name, _DTYPES[kind], bool(star))
-            for kind, star, name in _PARAMETER.findall(parameters)
+            (name, _DTYPES[kind], bool(star)) for kind, star, name in _PARAMETER.findall(parameters)
         ]
         for kernel, parameters in _KERNEL.findall(source)
     }

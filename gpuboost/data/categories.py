@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.arrays import HostArray
-from gpuboost.data.columns import NUMBER_TYPES, Levels
+from gpuboost.data.columns import Levels
 from gpuboost.data.scaling import fences
 from gpuboost.data.target import Target
 from gpuboost.model.schema import CategoryEncoding
@@ -113,6 +113,6 @@ def _is_text(column: Levels) -> bool:
 
 def _key(level: Any) -> str | None:
     """What levels are matched by, so that a column's container and padding do not matter."""
-    if isinstance(level, NUMBER_TYPES) and not isinstance(level, bool) and level % 1 == 0:
-        return str(int(level))  # type: ignore[call-overload]
+    if isinstance(level, float | np.floating) and level.is_integer():
+        level = int(level)
     return None if level is None else str(level).strip()

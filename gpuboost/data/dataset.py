@@ -8,12 +8,12 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, Bins
 from gpuboost.data.bins import Binning, fit_binning
-from gpuboost.data.sample import sample_columns, sample_rows
 from gpuboost.data.scaling import ScaledColumns, scale_columns
+from gpuboost.data.survey import sample_rows, survey_columns
 from gpuboost.data.target import Target
 
-# Enough to place a jump of the target to within a thirtieth of a bin.
-JUMP_ROWS = 8192
+# Enough for a column's scale, and to place a jump of the target within a thirtieth of a bin.
+SAMPLE_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,16 @@ class Examples:
 
     matrix: Array
     target: Target
+
+
+@dataclass(frozen=True)
+class FitSize:
+    """What the memory of a fit depends on."""
+
+    rows: int
+    columns: int
+    outputs: int
+    bins: int  # of all columns together, at most
 
 
 @dataclass(frozen=True)
@@ -48,26 +58,27 @@ class Dataset:
         xp = backend.xp
         self.backend = backend
         self.directions = directions  # the monotone constraint on each derived column
-        matrices = [xp.asarray(part.matrix) for part in examples]
+        matrices = [backend.to_device(part.matrix) for part in examples]
         self.matrix = matrices[0] if len(matrices) == 1 else xp.concatenate(matrices)
 
         self.parts: list[Part] = []
         start = 0
         for target in (part.target for part in examples):
             rows = slice(start, start := start + len(target.values))
-            weights = None if target.weights is None else xp.asarray(target.weights)
-            self.parts.append(Part(rows, xp.asarray(target.values), weights))
+            weights = None if target.weights is None else backend.to_device(target.weights)
+            self.parts.append(Part(rows, backend.to_device(target.values), weights))
         self.training = self.parts[0]
 
-        self._max_bins = max_bins
-        self._samples = sample_columns(backend, self.matrix[self.training.rows])
+        training = self.matrix[self.training.rows]
+        self._surveys = survey_columns(backend, training, max_bins)
+        self._sample, self._sample_y = backend.to_host(
+            [sample_rows(xp, array, SAMPLE_ROWS) for array in (training, self.training.y)]
+        )
         self._scaled: dict[tuple[bool, bool], ScaledColumns] = {}
 
     @cached_property
     def binning(self) -> Binning:
-        training = [self.matrix[self.training.rows], self.training.y]
-        matrix, y = sample_rows(self.backend, training, JUMP_ROWS)
-        return fit_binning(self._samples, matrix, y.astype(np.float64), self._max_bins)
+        return fit_binning(self._surveys, self._sample, self._sample_y)
 
     @cached_property
     def bins(self) -> Bins:
@@ -84,12 +95,14 @@ class Dataset:
         """The columns that vary. A distance clips them, and leaves out any that is constrained."""
         key = for_distances, rescale
         if key not in self._scaled:
-            samples = {
-                index: sample
-                for index, sample in enumerate(self._samples)
-                if sample.has_spread and not (for_distances and self.directions[index])
+            surveys = {
+                index: survey
+                for index, survey in enumerate(self._surveys)
+                if survey.has_spread and not (for_distances and self.directions[index])
             }
-            scaled = scale_columns(self.backend, samples, clip=for_distances, rescale=rescale)
+            scaled = scale_columns(
+                self.backend, self._sample, surveys, clip=for_distances, rescale=rescale
+            )
             # Terms merge only if they share the object, so of two racing threads the first wins.
             self._scaled.setdefault(key, scaled)
         return self._scaled[key]

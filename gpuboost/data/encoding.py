@@ -6,7 +6,7 @@ from gpuboost.arrays import Array, HostArray
 from gpuboost.data.categories import TargetMeans, encode_categories, fit_categories
 from gpuboost.data.columns import Column, Dates, Levels, Numbers, factorise
 from gpuboost.data.dates import CALENDAR_PARTS, encode_dates
-from gpuboost.data.table import Table
+from gpuboost.data.table import Table, as_array
 from gpuboost.data.target import Target
 from gpuboost.data.text import interpret, parse_dates, parse_numbers
 from gpuboost.model.schema import (
@@ -42,7 +42,8 @@ def encode(table: Table, schema: Schema, model_name: str) -> Array:
     """The derived columns of new rows: C-contiguous, float32 or float64, with NaN for gaps."""
     positions = _match_columns(table, schema, model_name)
     if _needs_no_encoding(table) and all(
-        isinstance(encoding, NumberEncoding) and not encoding.origin for encoding in schema.encodings
+        isinstance(encoding, NumberEncoding) and not encoding.origin
+        for encoding in schema.encodings
     ):
         return _as_matrix(table)
     return _side_by_side(
@@ -177,7 +178,7 @@ def _encode_numbers(column: Numbers, origin: int, label: str) -> HostArray:
     return values[:, None]
 
 
-def _refuse_infinity(values: Array, label: str) -> None:
+def _refuse_infinity(values: HostArray, label: str) -> None:
     if count := int(np.isinf(values).sum()):
         raise ValueError(
             f"{label} holds infinity in {count} of its rows. Replace it with a finite number, or "
@@ -197,9 +198,9 @@ def _float_type(*dtypes: np.dtype[np.generic]) -> type[np.floating]:
 def _as_matrix(table: Table) -> Array:
     """A numeric array, with no copy if it is already in shape."""
     matrix = table.source.astype(_float_type(table.source.dtype), order="C", copy=False)
-    if np.isinf(matrix).any():
-        index = int(np.isinf(matrix).any(axis=0).argmax())
-        _refuse_infinity(matrix[:, index], table.label(index))
+    if table.xp.isinf(matrix).any():
+        index = int(table.xp.isinf(matrix).any(axis=0).argmax())
+        _refuse_infinity(as_array(matrix[:, index]), table.label(index))
     return matrix
 
 

@@ -1,4 +1,4 @@
-"""Robust scaling for the smooth learners, so that neither units nor an outlier decide a distance."""
+"""Robust scaling for smooth learners, so that neither units nor an outlier decide a distance."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuboost.arrays import HostArray
 from gpuboost.backend import Backend
-from gpuboost.data.sample import ColumnSample
+from gpuboost.data.survey import ColumnSurvey
 from gpuboost.model.terms import Scaling
 
 # The fences stand this many upper quartiles of |x - median| from the median: 3.5σ for a normal.
@@ -38,16 +38,21 @@ def fences(ordered: HostArray) -> tuple[float, float]:
 
 
 def scale_columns(
-    backend: Backend, samples: dict[int, ColumnSample], *, clip: bool, rescale: bool
+    backend: Backend,
+    sample: HostArray,
+    surveys: dict[int, ColumnSurvey],
+    *,
+    clip: bool,
+    rescale: bool,
 ) -> ScaledColumns:
-    """Centre and scale by the mean and deviation of the values, once clipped to their fences."""
-    summaries = np.array([_summarise(sample.values) for sample in samples.values()])
+    """Scale the surveyed columns by their mean and deviation in `sample`, within their fences."""
+    summaries = np.array([_summarise(sample[:, j], survey) for j, survey in surveys.items()])
     low, high, centre, deviation = summaries.reshape(-1, 4).T.copy()
     if not (clip and rescale):
         with np.errstate(over="ignore"):
             low, high = centre - FAR_FENCE * deviation, centre + FAR_FENCE * deviation
     scale = deviation if rescale else np.ones_like(deviation)
-    scaling = Scaling(np.array(list(samples), np.uint32), low, high, centre, scale)
+    scaling = Scaling(np.array(list(surveys), np.uint32), low, high, centre, scale)
     variance = float(np.square(deviation / scale).sum())
     return ScaledColumns(scaling, scaling_on_device(backend, scaling), variance)
 
@@ -56,7 +61,10 @@ def scaling_on_device(backend: Backend, scaling: Scaling) -> Scaling:
     return Scaling(*map(backend.xp.asarray, vars(scaling).values()))
 
 
-def _summarise(ordered: HostArray) -> tuple[float, float, float, float]:
+def _summarise(values: HostArray, survey: ColumnSurvey) -> tuple[float, float, float, float]:
+    ordered = np.sort(values[values == values])
+    if not len(ordered) or ordered[0] == ordered[-1]:  # the other values are too rare to be sampled
+        ordered = np.sort(np.append(ordered, survey.extremes))
     low, high = fences(ordered)
     # Within the fences' own range, where neither an offset nor the units can spoil a square.
     middle, reach = low / 2 + high / 2, high / 2 - low / 2

@@ -8,17 +8,22 @@ import narwhals as nw
 import numpy as np
 import scipy.sparse
 
-from gpuboost.arrays import HostArray
+from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.backend import Backend
 from gpuboost.data.columns import Column, Numbers, read_column
 
 MAX_ROWS = 2**31 - 1
 MAX_DENSIFIED_CELLS = 2**31
+
+# DLPack's codes for CUDA memory and CUDA managed memory.
+CUDA_MEMORY = (2, 13)
 
 
 @dataclass(frozen=True)
 class Table:
     source: Any  # a Narwhals frame, or a two-dimensional array
     names: tuple[Hashable, ...] | None
+    xp: Namespace = np  # the array's own
 
     @property
     def n_rows(self) -> int:
@@ -37,13 +42,13 @@ class Table:
         return f"Column {index if self.names is None else self.names[index]!r}"
 
     def take(self, rows: HostArray) -> Self:
-        return replace(self, source=self.source[rows])
+        return replace(self, source=self.source[self.xp.asarray(rows)])
 
     def column(self, index: int) -> Column:
         try:
             if isinstance(self.source, nw.DataFrame):
                 return _read_series(self.source.get_column(self.source.columns[index]))
-            return read_column(self.source[:, index])
+            return read_column(as_array(self.source[:, index]))
         except TypeError as error:
             raise TypeError(
                 f"{self.label(index)} cannot be read ({error}). Each value of the X argument must "
@@ -51,14 +56,17 @@ class Table:
             ) from error
 
 
-def read_table(X: Any) -> Table:
+def read_table(X: Any, backend: Backend) -> Table:
+    """An array on a GPU moves to the backend's device. Any other table is read on the host."""
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect or compute it first.")
     if isinstance(frame, nw.DataFrame):
         table = Table(frame, tuple(frame.columns))
+    elif is_on_gpu(X):
+        table = Table(_checked(backend.adopt(X)), None, backend.xp)
     else:
-        table = Table(_read_array(X), None)
+        table = Table(_checked(as_array(_densified(X))), None)
 
     shape = table.source.shape
     for size, what in zip(shape, ("sample", "feature"), strict=True):
@@ -69,8 +77,14 @@ def read_table(X: Any) -> Table:
     return table
 
 
+def is_on_gpu(X: Any) -> bool:
+    return hasattr(X, "__dlpack_device__") and X.__dlpack_device__()[0] in CUDA_MEMORY
+
+
 def as_array(values: Any) -> HostArray:
-    """`np.asarray`, without its habits of ignoring masks and of turning numbers into text."""
+    """`np.asarray` from any device, without ignoring masks or turning numbers into text."""
+    if is_on_gpu(values) or (hasattr(values, "__dlpack__") and not hasattr(values, "__array__")):
+        return np.from_dlpack(values, device="cpu")
     array = np.asarray(values)
     if isinstance(values, Sequence) and array.dtype.kind in "SU":
         return np.array(values, dtype=object)
@@ -80,15 +94,18 @@ def as_array(values: Any) -> HostArray:
     return array
 
 
-def _read_array(X: Any) -> HostArray:
-    if scipy.sparse.issparse(X):
-        if np.prod(X.shape, dtype=float) > MAX_DENSIFIED_CELLS:
-            raise ValueError(
-                f"X is a sparse matrix of shape {X.shape}. It has to be made dense, and the limit "
-                f"for that is {MAX_DENSIFIED_CELLS:,} cells. Select or combine columns first."
-            )
-        X = X.toarray()
-    array = as_array(X)
+def _densified(X: Any) -> Any:
+    if not scipy.sparse.issparse(X):
+        return X
+    if np.prod(X.shape, dtype=float) > MAX_DENSIFIED_CELLS:
+        raise ValueError(
+            f"X is a sparse matrix of shape {X.shape}. It has to be made dense, and the limit for "
+            f"that is {MAX_DENSIFIED_CELLS:,} cells. Select or combine columns first."
+        )
+    return X.toarray()
+
+
+def _checked(array: Array) -> Array:
     if array.ndim != 2:
         raise ValueError(
             f"X must have rows and columns, but its shape is {array.shape}. Reshape your data with "

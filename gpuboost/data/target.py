@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from gpuboost.arrays import HostArray
+from gpuboost.backend import Backend
 from gpuboost.data.columns import NUMBER_TYPES, factorise, is_missing
 from gpuboost.data.table import Table, as_array, read_table
 
@@ -32,18 +33,20 @@ class Target:
 
 
 def read_rows(
-    X: Any, y: Any, weights: Any, *, y_name: str = "y", weights_name: str = "sample_weight"
+    X: Any,
+    y: Any,
+    weights: Any,
+    backend: Backend,
+    *,
+    y_name: str = "y",
+    weights_name: str = "sample_weight",
 ) -> tuple[Table, HostArray, HostArray | None]:
     """Line up a table with its targets and weights.
 
     Rows of weight zero are dropped before anything else looks at them.
     """
-    table = read_table(X)
-    if y is None:
-        raise ValueError(f"This requires y to be passed, but the target {y_name} is None.")
-    y = column_or_1d(as_array(y), warn=True)
-    if len(y) != table.n_rows:
-        raise ValueError(f"{y_name} has {len(y)} rows, but its table has {table.n_rows}.")
+    table = read_table(X, backend)
+    y = read_vector(y, table.n_rows, y_name)
     if weights is None:
         return table, y, None
 
@@ -52,6 +55,15 @@ def read_rows(
         kept = np.flatnonzero(weights)
         table, y, weights = table.take(kept), y[kept], weights[kept]
     return table, y, None if (weights == 1).all() else weights / weights.mean()
+
+
+def read_vector(y: Any, n_rows: int, name: str = "y") -> HostArray:
+    if y is None:
+        raise ValueError(f"This requires y to be passed, but the target {name} is None.")
+    vector: HostArray = column_or_1d(as_array(y), warn=True)
+    if len(vector) != n_rows:
+        raise ValueError(f"{name} has {len(vector)} rows, but its table has {n_rows}.")
+    return vector
 
 
 def _read_weights(given: Any, n_rows: int, name: str) -> HostArray:
@@ -90,7 +102,10 @@ def read_classes(y: HostArray) -> tuple[HostArray, HostArray]:
         labels, codes = y, np.arange(len(y))
     classes = np.unique(labels)
 
-    if classes.dtype.kind == "f" and not (np.isfinite(classes) & (classes == classes.round())).all():
+    if (
+        classes.dtype.kind == "f"
+        and not (np.isfinite(classes) & (classes == classes.round())).all()
+    ):
         raise ValueError(
             "Unknown label type: y is continuous. Use a regressor for a numeric target, or pass "
             "whole numbers or text as class labels."
@@ -128,7 +143,7 @@ def _refuse_gaps(values: HostArray, name: str) -> None:
     if values.dtype.kind in "OU":
         count = sum(map(is_missing, values.tolist()))
     else:
-        count = np.count_nonzero(values != values)
+        count = int(np.count_nonzero(values != values))
     if count:
         raise ValueError(
             f"{name} is missing (NaN, null or blank) in {count} of {len(values)} rows. Drop those "

@@ -1,7 +1,7 @@
 """`fit`, and the parameters that every booster with a pool shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,7 +13,7 @@ from gpuboost.arrays import HostArray
 from gpuboost.backend import Backend
 from gpuboost.boosting import BestRound, Booster, Plan
 from gpuboost.data.bins import MAX_BINS
-from gpuboost.data.dataset import Dataset, Examples
+from gpuboost.data.dataset import Examples
 from gpuboost.data.encoding import encode, fit_schema
 from gpuboost.data.table import Table
 from gpuboost.data.target import Target, read_rows
@@ -31,9 +31,12 @@ from gpuboost.learners.base import Learner
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.schema import Schema
 from gpuboost.objectives import Objective
-from gpuboost.selection import GreedySelection, RandomSelection
+from gpuboost.selection import GreedySelection, RandomSelection, Selection
 
-SELECTIONS = {"random": RandomSelection, "greedy": GreedySelection}
+SELECTIONS: dict[str, Callable[[HostArray], Selection]] = {
+    "random": RandomSelection,
+    "greedy": GreedySelection,
+}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -110,23 +113,17 @@ class PoolBooster(FittedBooster, ABC):
             plan = self._plan(candidate_n_jobs)
             best = self._best_round(has_validation=eval_set is not None)
             observers = read_observers(eval_metric, callbacks, self.verbose)
-            max_bins = parameters.integer("max_bins", self.max_bins, 2, MAX_BINS)
-            backend = self._backend(warn=True)
-
-            schema, training, directions = self._read_training(X, y, sample_weight, plan.seed)
-            examples = [training, *self._read_validation(eval_set, eval_sample_weight, schema)]
-            objective = self._start_objective(training.target)
-            start = Ensemble(schema, objective.base_score, (), ())
-            self._describe(start, objective, backend)
-            with backend:
-                # Unnamed, so that its arrays are free by the time the backend returns memory.
-                self._train(
-                    Booster(Dataset(backend, examples, directions, max_bins), objective, plan),
-                    start,
-                    best,
-                    observers,
-                    [part.target for part in examples],
-                )
+            with self._backend(warn=True) as backend:
+                rows = read_rows(X, y, sample_weight, backend)
+                schema, training, directions = self._read_training(*rows, plan.seed)
+                validation = self._read_validation(eval_set, eval_sample_weight, schema, backend)
+                examples = [training, *validation]
+                objective = self._start_objective(training.target)
+                start = Ensemble(schema, objective.base_score, (), ())
+                self._describe(start, objective, backend)
+                booster = Booster(backend, examples, directions, objective, plan)
+                self._train(booster, start, best, observers, [part.target for part in examples])
+                del booster  # so that the backend can give its memory back
         return self
 
     def _plan(self, candidate_n_jobs: int) -> Plan:
@@ -145,6 +142,7 @@ class PoolBooster(FittedBooster, ABC):
             learning_rate=self.learning_rate_,
             line_search=parameters.flag("line_search", self.line_search),
             subsample=parameters.number("subsample", self.subsample, "(0, 1]"),
+            max_bins=parameters.integer("max_bins", self.max_bins, 2, MAX_BINS),
             seed=seed,
             candidate_threads=parameters.jobs("candidate_n_jobs", candidate_n_jobs),
         )
@@ -160,10 +158,9 @@ class PoolBooster(FittedBooster, ABC):
         return BestRound(parameters.number("min_delta", self.min_delta, "[0, inf)"), patience)
 
     def _read_training(
-        self, X: Any, y: Any, weights: Any, seed: int
+        self, table: Table, y: HostArray, weights: HostArray | None, seed: int
     ) -> tuple[Schema, Examples, HostArray]:
         """Also returns the monotone direction of each derived column."""
-        table, y, weights = read_rows(X, y, weights)
         target, constraints = self._learn_target(y, weights), self._constraints(table)
         if constraints.any() and target.n_outputs > 1:
             raise ValueError(
@@ -173,7 +170,9 @@ class PoolBooster(FittedBooster, ABC):
         directions = constraints.repeat([encoding.width for encoding in schema.encodings])
         return schema, Examples(matrix, target), directions
 
-    def _read_validation(self, eval_set: Any, weights: Any, schema: Schema) -> list[Examples]:
+    def _read_validation(
+        self, eval_set: Any, weights: Any, schema: Schema, backend: Backend
+    ) -> list[Examples]:
         if eval_set is None:
             if weights is not None:
                 raise ValueError("eval_sample_weight needs an eval_set to weigh.")
@@ -182,7 +181,12 @@ class PoolBooster(FittedBooster, ABC):
             raise ValueError("eval_set must be one pair: eval_set=(X_valid, y_valid).")
         name = "eval_set's y"
         table, y, weights = read_rows(
-            eval_set[0], eval_set[1], weights, y_name=name, weights_name="eval_sample_weight"
+            eval_set[0],
+            eval_set[1],
+            weights,
+            backend,
+            y_name=name,
+            weights_name="eval_sample_weight",
         )
         matrix = encode(table, schema, type(self).__name__)
         return [Examples(matrix, self._read_target(y, weights, name))]
@@ -194,9 +198,10 @@ class PoolBooster(FittedBooster, ABC):
         base_score, names = start.base_score, start.schema.names
         self.base_score_ = float(base_score[0]) if len(base_score) == 1 else base_score.copy()
         self.n_features_in_ = len(start.schema.encodings)
-        vars(self).pop("feature_names_in_", None)
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _train(
         self,

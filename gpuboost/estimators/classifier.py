@@ -5,55 +5,62 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.metrics import accuracy_score
 
-from gpuboost.arrays import HostArray
-from gpuboost.data.target import Target, find_classes, read_classes, read_rows
+from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.data.table import as_array
+from gpuboost.data.target import Target, find_classes, read_classes, read_vector
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import PoolBooster
+from gpuboost.estimators.fitted import unchanged
 from gpuboost.losses import Logistic, Softmax
 from gpuboost.objectives import BinaryLogLoss, MulticlassLogLoss, Objective
 
 
 class Classifier(ClassifierMixin, PoolBooster):  # type: ignore[misc]
-    def decision_function(self, X: Any) -> HostArray:
+    def decision_function(self, X: Any) -> Array:
         """Raw scores: (rows,) log-odds of `classes_[1]` for two classes, otherwise (rows, K)."""
-        return self._raw_scores(X)
+        return self._predict(X, unchanged)
 
-    def predict_proba(self, X: Any) -> HostArray:
+    def predict_proba(self, X: Any) -> Array:
         """Probabilities of shape (rows, K), in the order of `classes_`."""
-        return _probabilities(self._raw_scores(X))
+        return self._predict(X, _probabilities)
 
-    def predict(self, X: Any) -> HostArray:
+    def predict(self, X: Any) -> Array:
         """The most probable label of each row."""
-        return self._labels(self._raw_scores(X))
+        return self._predict(X, self._labels)
 
-    def staged_decision_function(self, X: Any) -> Iterator[HostArray]:
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """`decision_function` after each round."""
-        yield from self._staged_raw_scores(X)
+        return self._staged_predict(X, unchanged)
 
-    def staged_predict_proba(self, X: Any) -> Iterator[HostArray]:
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """`predict_proba` after each round."""
-        yield from map(_probabilities, self._staged_raw_scores(X))
+        return self._staged_predict(X, _probabilities)
 
-    def staged_predict(self, X: Any) -> Iterator[HostArray]:
+    def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round."""
-        yield from map(self._labels, self._staged_raw_scores(X))
+        return self._staged_predict(X, self._labels)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose label is predicted correctly."""
+        weights = None if sample_weight is None else as_array(sample_weight)
+        return float(accuracy_score(as_array(y), as_array(self.predict(X)), sample_weight=weights))
 
     def evaluate(self, X: Any, y: Any) -> float:
         """Print and return the log loss."""
-        check_is_fitted(self)
-        _, y, _ = read_rows(X, y, None)
-        positions, scores = find_classes(y, self.classes_, "y"), self._raw_scores(X)
+        scores = as_array(self.decision_function(X))
+        positions = find_classes(read_vector(y, len(scores)), self.classes_, "y")
         targets = 2 * positions - 1 if scores.ndim == 1 else positions
-        loss = float((Logistic if scores.ndim == 1 else Softmax).compute_loss(targets, scores).mean())
+        loss = float(self.loss_.compute_loss(targets, scores).mean())
         print(f"Log Loss: {loss:.4f}")
         return loss
 
-    def _labels(self, scores: HostArray) -> HostArray:
+    def _labels(self, xp: Namespace, scores: Array) -> Array:
         positions = (scores >= 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
-        labels: HostArray = self.classes_[positions]
-        return labels
+        if self.classes_.dtype.kind in "biuf":
+            return xp.asarray(self.classes_)[positions]
+        return self.classes_[as_array(positions)]  # a GPU array cannot hold text
 
     def _learn_target(self, y: HostArray, weights: HostArray | None) -> Target:
         self.classes_, positions = read_classes(y)
@@ -69,9 +76,7 @@ class Classifier(ClassifierMixin, PoolBooster):  # type: ignore[misc]
         return kind.start(target.values, target.weights)
 
 
-def _probabilities(scores: HostArray) -> HostArray:
+def _probabilities(xp: Namespace, scores: Array) -> Array:
     if scores.ndim == 1:  # σ(-f), since 1 - σ(f) would round a small probability to zero
-        scores, link = np.stack([-scores, scores], axis=1), Logistic.probabilities
-    else:
-        link = Softmax.probabilities
-    return np.ascontiguousarray(link(scores))
+        return Logistic.probabilities(xp.stack([-scores, scores], axis=1), xp=xp)
+    return xp.ascontiguousarray(Softmax.probabilities(scores, xp=xp))

@@ -1,25 +1,32 @@
 """What a fitted booster can do, whichever family fitted it."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpuboost.arrays import Array, HostArray
+from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend
 from gpuboost.data.encoding import encode
-from gpuboost.data.table import read_table
+from gpuboost.data.table import is_on_gpu, read_table
 from gpuboost.device import DEVICE_PATTERN, choose_backend
 from gpuboost.estimators import parameters
 from gpuboost.estimators.history import History, keep_rounds
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Term
-from gpuboost.prediction import add_term, constant_scores, raw_scores
+from gpuboost.prediction import add_term, constant_scores, prediction_bytes, raw_scores
+
+# Turns raw scores into what a method returns, on their device.
+Finish: TypeAlias = Callable[[Namespace, Array], Array]
+
+
+def unchanged(xp: Namespace, scores: Array) -> Array:
+    return scores
 
 
 def by_row(scores: Array) -> Array:
@@ -43,8 +50,8 @@ class RoundLearner:
     def predict(self, X: Any) -> HostArray:
         zero = np.zeros_like(self._model.base_score)
         alone = replace(self._model, base_score=zero, terms=(self.term,), steps=(1.0,))
-        matrix = encode(read_table(X), alone.schema, "the learner")
         with choose_backend("cpu", None, warn=False) as backend:
+            matrix = _upload(X, alone, "the learner", backend)
             scores: HostArray = raw_scores(backend, alone, matrix)[self._output]
         return scores
 
@@ -132,38 +139,39 @@ class FittedBooster(BaseEstimator):  # type: ignore[misc]
         n_jobs = None if self.n_jobs is None else parameters.jobs("n_jobs", self.n_jobs)
         return choose_backend(self.device, n_jobs, warn=warn)
 
-    def _encode(self, X: Any) -> Array:
+    def _predict(self, X: Any, finish: Finish) -> Array:
         check_is_fitted(self)
-        return encode(read_table(X), self._model.schema, type(self).__name__)
-
-    def _raw_scores(self, X: Any) -> HostArray:
-        return self._scores_of(self._encode(X))
-
-    def _scores_of(self, matrix: Array) -> HostArray:
         with self._backend() as backend:
-            scores = raw_scores(backend, self._model, backend.xp.asarray(matrix))
-            return _deliver(backend, scores)
+            matrix = _upload(X, self._model, type(self).__name__, backend)
+            result = _deliver(backend, raw_scores(backend, self._model, matrix), finish, X)
+            del matrix  # so that the backend can give its memory back
+        return result
 
-    def _staged_raw_scores(self, X: Any) -> Iterator[HostArray]:
-        """Checks X at once, not when the first stage is asked for."""
-        return _stages(self._encode(X), self._model, self._backend())
+    def _staged_predict(self, X: Any, finish: Finish) -> Iterator[Array]:
+        check_is_fitted(self)
+        model, backend = self._model, self._backend()
+        with backend:
+            matrix = _upload(X, model, type(self).__name__, backend)
+            scores = constant_scores(backend, model.base_score, len(matrix))
+        for i in range(len(model.terms)):
+            with backend:  # left at each stage, since the caller may never ask for the next
+                (term,) = model.keep([i]).merged_terms
+                add_term(backend, term, matrix, scores)
+                stage = _deliver(backend, scores.copy(), finish, X)
+            yield stage
 
 
-def _stages(matrix: Array, model: Ensemble, backend: Backend) -> Iterator[HostArray]:
-    with backend:
-        matrix = backend.xp.asarray(matrix)
-        scores = constant_scores(backend, model.base_score, len(matrix))
-    for i in range(len(model.terms)):
-        with backend:  # left at each stage, since the caller may never ask for the next
-            (term,) = model.keep([i]).merged_terms
-            add_term(backend, term, matrix, scores)
-            stage = _deliver(backend, scores).copy()
-        yield stage
+def _upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
+    matrix = encode(read_table(X, backend), model.schema, model_name)
+    backend.require_memory(prediction_bytes(backend, model, matrix))
+    return backend.to_device(matrix)
 
 
-def _deliver(backend: Backend, scores: Array) -> HostArray:
-    (host,) = backend.to_host([scores])
-    if not np.isfinite(host).all():
+def _deliver(backend: Backend, scores: Array, finish: Finish, X: Any) -> Array:
+    """The finished result, which stays on the GPU if that is where X was."""
+    if not backend.xp.isfinite(scores).all():
         raise FloatingPointError("Some scores overflowed. X holds values far outside those of fit.")
-    delivered: HostArray = by_row(host)
-    return delivered
+    result = finish(backend.xp, by_row(scores))
+    if isinstance(result, np.ndarray) or is_on_gpu(X):
+        return result
+    return backend.to_host([result])[0]

@@ -9,11 +9,13 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import Bunch
 
 from gpuboost.arrays import HostArray
-from gpuboost.data.table import read_table
+from gpuboost.data.table import as_array, read_table
+from gpuboost.device import choose_backend
 
 
 def permutation_importance(estimator: Any, X: Any, y: Any, scoring: Any, **options: Any) -> Bunch:
-    source = read_table(X).source
+    source = read_table(X, choose_backend("cpu", None, warn=False)).source
+    y = as_array(y)
     if not isinstance(source, nw.DataFrame):
         return inspection.permutation_importance(estimator, source, y, scoring=scoring, **options)
 
@@ -21,7 +23,9 @@ def permutation_importance(estimator: Any, X: Any, y: Any, scoring: Any, **optio
     scorer = check_scoring(estimator, scoring)
 
     def score(estimator: Any, rows: HostArray, y: Any, **weights: Any) -> Any:
-        columns = {name: source.get_column(name)[rows[:, j]] for j, name in enumerate(source.columns)}
+        columns = {
+            name: source.get_column(name)[rows[:, j]] for j, name in enumerate(source.columns)
+        }
         shuffled = nw.from_dict(
             {name: nw.maybe_reset_index(column) for name, column in columns.items()},
             backend=source.implementation,

@@ -5,29 +5,38 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
-from gpuboost.arrays import HostArray
-from gpuboost.data.target import Target, read_numbers, read_rows
+from gpuboost.arrays import Array, HostArray
+from gpuboost.data.table import as_array
+from gpuboost.data.target import Target, read_numbers, read_vector
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import PoolBooster
+from gpuboost.estimators.fitted import unchanged
 from gpuboost.objectives import Objective, PseudoHuberLoss, QuantileLoss, SquaredError
 
 OBJECTIVES = ("auto", "squared_error", "pseudo_huber", "quantile")
 
 
 class Regressor(RegressorMixin, PoolBooster):  # type: ignore[misc]
-    def predict(self, X: Any) -> HostArray:
+    def predict(self, X: Any) -> Array:
         """The predicted value of each row."""
-        return self._raw_scores(X)
+        return self._predict(X, unchanged)
 
-    def staged_predict(self, X: Any) -> Iterator[HostArray]:
+    def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round."""
-        yield from self._staged_raw_scores(X)
+        return self._staged_predict(X, unchanged)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the target's variance that is explained."""
+        weights = None if sample_weight is None else as_array(sample_weight)
+        return float(r2_score(as_array(y), as_array(self.predict(X)), sample_weight=weights))
 
     def evaluate(self, X: Any, y: Any) -> float:
         """Print and return the root mean squared error."""
-        _, y, _ = read_rows(X, y, None)
-        rmse = float(np.sqrt(np.mean((self._raw_scores(X) - read_numbers(y, "y")) ** 2)))
+        predicted = as_array(self.predict(X))
+        errors = predicted - read_numbers(read_vector(y, len(predicted)), "y")
+        rmse = float(np.sqrt(np.mean(errors**2)))
         print(f"RMSE: {rmse:.4f}")
         return rmse
 

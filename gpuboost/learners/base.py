@@ -7,7 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from gpuboost.arrays import Array
-from gpuboost.data.dataset import Dataset
+from gpuboost.backend import Backend
+from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.model.terms import Term
 from gpuboost.newton import NewtonStep
 
@@ -29,3 +30,6 @@ class Learner(Protocol):
     """An entry of the pool. It holds settings only, so that threads and fits can share it."""
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal: ...
+
+    def working_bytes(self, backend: Backend, size: FitSize) -> int:
+        """About the most device memory that `fit` holds at once, its result included."""

@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.data.dataset import Dataset
+from gpuboost.backend import Backend
+from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.scaling import ScaledColumns
 from gpuboost.learners.base import Proposal
 from gpuboost.model.terms import HiddenLayer
 from gpuboost.newton import NewtonStep
-from gpuboost.ridge import Design, fit_ridge, ridge_scores
+from gpuboost.ridge import Design, fit_ridge, ridge_bytes, ridge_scores
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,14 @@ class FourierLearner:
             phases = on_device @ z.astype(np.float32)
             return xp.cos(phases, out=phases)
 
-        design = Design(len(projection), np.float32, features)
+        design = Design(len(projection), max(projection.shape), np.float32, features)
         # The features' usual factor of √(2/D) is cheaper to put into the penalty.
         coefficients = fit_ridge(backend, design, step, self.alpha * self.n_components / 2)
         scores = ridge_scores(backend, design, coefficients, len(data.matrix))
         return Proposal(scores, [coefficients], partial(HiddenLayer, inputs.scaling, projection))
+
+    def working_bytes(self, backend: Backend, size: FitSize) -> int:
+        return ridge_bytes(backend, size, self.n_components + 1)
 
     def _draw_projection(self, inputs: ScaledColumns, rng: np.random.Generator) -> HostArray:
         """Frequencies beside their phases, above a row of zeros for the intercept."""

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuboost.backend import LibraryTree
+from gpuboost.backend import Backend, LibraryTree
 from gpuboost.data.bins import Binning
-from gpuboost.data.dataset import Dataset
+from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.tree import TreeLearner
 from gpuboost.model.terms import TREE_NODE, Trees
@@ -28,7 +28,11 @@ class LibraryTreeLearner(TreeLearner):
             unit = float(backend.xp.abs(response).mean()) or 1.0
             weight = float(h.mean())
             fitted = backend.fit_library_tree(
-                data.bins.by_row[rows, : len(data.bins.sizes)], response / unit, h / weight, rule, seed
+                data.bins.by_row[rows, : len(data.bins.sizes)],
+                response / unit,
+                h / weight,
+                rule,
+                seed,
             )
             trees.append(_read_tree(fitted, data.binning, output, unit, weight))
 
@@ -36,6 +40,10 @@ class LibraryTreeLearner(TreeLearner):
         scores = backend.xp.zeros((len(trees), len(data.matrix)))
         backend.add_trees(data.matrix, term, scores)
         return Proposal(scores, (), lambda: term)
+
+    def working_bytes(self, backend: Backend, size: FitSize) -> int:
+        """The codes as bytes and as floats. The library's own needs are not known."""
+        return size.rows * (5 * size.columns + 64 + 8 * size.outputs)
 
 
 def _read_tree(

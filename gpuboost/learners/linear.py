@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from gpuboost.arrays import Array
-from gpuboost.data.dataset import Dataset
+from gpuboost.backend import Backend
+from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.learners.base import Proposal
 from gpuboost.model.terms import Linear
 from gpuboost.newton import NewtonStep
-from gpuboost.ridge import Design, fit_ridge, ridge_scores
+from gpuboost.ridge import Design, fit_ridge, ridge_bytes, ridge_scores
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,10 @@ class LinearLearner:
 
         signs = np.append(data.directions[inputs.scaling.columns], 0)
         # Unclipped columns can hold outliers that would swamp a float32 sum.
-        design = Design(len(signs), np.float64, features)
+        design = Design(len(signs), len(signs), np.float64, features)
         coefficients = fit_ridge(backend, design, step, self.alpha, signs)
         scores = ridge_scores(backend, design, coefficients, len(data.matrix))
         return Proposal(scores, [coefficients], partial(Linear, inputs.scaling))
+
+    def working_bytes(self, backend: Backend, size: FitSize) -> int:
+        return ridge_bytes(backend, size, size.columns + 1)

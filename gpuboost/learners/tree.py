@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import SplitRule
-from gpuboost.data.dataset import Dataset
-from gpuboost.grower import grow, read_trees
+from gpuboost.backend import Backend, SplitRule
+from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.grower import grow, grower_bytes, read_trees
 from gpuboost.learners.base import Proposal
 from gpuboost.newton import NewtonStep
 
@@ -25,6 +25,9 @@ class TreeLearner:
         g, h, seed = step.g[:, None], step.h[:, None], int(rng.integers(2**62))
         grown = grow(data.backend, data.bins, self.split_rule(data), g, h, step.rows, seed)
         return Proposal(grown.scores[:, 0], grown.arrays, partial(read_trees, data.binning))
+
+    def working_bytes(self, backend: Backend, size: FitSize) -> int:
+        return grower_bytes(backend, size, self.max_depth, self.min_samples_leaf)
 
     def split_rule(self, data: Dataset) -> SplitRule:
         n_columns = len(data.binning.columns)

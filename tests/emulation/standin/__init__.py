@@ -13,6 +13,7 @@ NAMES = {
     **array.FUNCTIONS,
     "ndarray": array.ndarray,
     "asarray": array.asarray,
+    "from_dlpack": array.from_dlpack,
     "asnumpy": array.asnumpy,
     "RawModule": cuda.RawModule,
     "get_default_memory_pool": cuda.get_default_memory_pool,

@@ -9,6 +9,7 @@ import numpy as np
 from tests.emulation.standin import machine, whitelist
 
 _SCALARS = (bool, int, float, np.number, np.bool)
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
 
 class ndarray:
@@ -40,6 +41,24 @@ class ndarray:
         machine.current().waits += 1
         machine.current().bytes_downloaded += self.nbytes
         return self._values.copy()
+
+    def set(self, arr):
+        values = device_memory(self)
+        if not isinstance(arr, np.ndarray) or (arr.dtype, arr.shape) != (self.dtype, self.shape):
+            raise TypeError("set takes a NumPy array of the same dtype and shape")
+        if not values.flags.c_contiguous:
+            raise RuntimeError("Cannot set to non-contiguous array")
+        values[...] = arr
+        machine.current().bytes_uploaded += self.nbytes
+
+    def __dlpack_device__(self):
+        return _DLPACK_CUDA, self._card
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        """Only `from_dlpack` below can read what this gives, unless it is asked for the host."""
+        if dl_device is not None and dl_device[0] == _DLPACK_CPU:
+            return self.get().__dlpack__(max_version=max_version)
+        return self
 
     def item(self):
         return self.get().item()
@@ -107,6 +126,10 @@ def asarray(a, dtype=None, order=None):
     if a._card != machine.current().selection.card:
         a = ndarray(a._values.copy("K"))
     return a.astype(a.dtype if dtype is None else dtype, order or "K", copy=False)
+
+
+def from_dlpack(array):
+    return array.__dlpack__()
 
 
 def asnumpy(a):

@@ -54,12 +54,29 @@ class Device:
             "MaxSharedMemoryPerBlockOptin": _OPT_IN_SHARED_BYTES,
         }
 
+    @property
+    def mem_info(self):
+        total = machine.current().memory
+        return total - machine.current().used[self.id], total
+
     def synchronize(self):
         machine.current().waits += 1
 
 
 class MemoryPool:
     """A pool that caches nothing."""
+
+    def used_bytes(self):
+        return machine.current().used[Device().id]
+
+    def free_bytes(self):
+        return 0
+
+    def get_limit(self):
+        return machine.current().pool_limit
+
+    def set_limit(self, size=None):
+        machine.current().pool_limit = size or 0
 
     def free_all_blocks(self):
         pass

@@ -20,6 +20,7 @@ class Machine:
     def __init__(self, cards, memory):
         self.cards = cards
         self.memory = memory
+        self.pool_limit = 0
         self.selection = _Selection()
         self.used = Counter()  # Bytes, by card.
         self._buffers = set()
@@ -42,7 +43,7 @@ class Machine:
         owner, card = buffer_of(array), self.selection.card
         if id(owner) in self._buffers:
             return
-        if self.used[card] + owner.nbytes > self.memory:
+        if self.used[card] + owner.nbytes > min(self.memory, self.pool_limit or self.memory):
             raise OutOfMemoryError(f"Out of memory allocating {owner.nbytes:,} bytes")
         self._buffers.add(id(owner))
         self.used[card] += owner.nbytes

@@ -42,7 +42,7 @@ BINARY_OPERATORS = {
 }
 UFUNCS = [
     *(UNARY_OPERATORS | COMPARISONS | BINARY_OPERATORS).values(),
-    *("abs", "sign", "maximum", "minimum", "isnan", "isinf", "frexp", "ldexp"),
+    *("abs", "sign", "maximum", "minimum", "isnan", "isinf", "isfinite", "frexp", "ldexp"),
     *("exp", "log", "log1p", "sqrt", "cos", "hypot"),
 ]
 
@@ -95,6 +95,7 @@ FUNCTIONS = {
     # CuPy looks for a slice that is all NaN, to warn of it.
     "nanmin": lambda a, axis=None: _waiting(np.nanmin(a, axis)),
     "nanmax": lambda a, axis=None: _waiting(np.nanmax(a, axis)),
+    "flatnonzero": lambda a: _waiting(np.flatnonzero(a)),
     "sort": lambda a, axis=-1, kind=None: _stably(np.sort, a, axis, kind),
     "argsort": lambda a, axis=-1, kind=None: _stably(np.argsort, a, axis, kind),
     "cumsum": lambda a, axis=None, dtype=None: np.cumsum(a, axis, dtype),

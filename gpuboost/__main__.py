@@ -1,0 +1,74 @@
+"""`python -m gpuboost`: train on the best device at hand, and report the score and time.
+
+On a GPU it also fits on the CPU, and exits with status 1 if the two disagree.
+"""
+
+import argparse
+import sys
+import time
+from dataclasses import dataclass
+
+from sklearn.datasets import make_classification
+from sklearn.metrics import log_loss
+from sklearn.model_selection import train_test_split
+
+import gpuboost
+
+# Rounding can flip a split, so whole fits agree only this closely in loss.
+TOLERANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Result:
+    device: str
+    loss: float
+
+
+def train(device: str, n_rows: int, n_rounds: int) -> Result:
+    X, y = make_classification(n_rows, 20, n_informative=10, random_state=0)
+    X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
+    model = gpuboost.SnapBoostClassifier(device=device, random_state=0)
+    # A small fit with every learner compiles the kernels, which is not what is being timed.
+    model.set_params(num_iterations=2, selection_strategy="greedy").fit(X[:1000], y[:1000])
+    device = model.device_
+    model.set_params(num_iterations=n_rounds, selection_strategy="random", device=device)
+
+    started = time.perf_counter()
+    model.fit(X_train, y_train)
+    seconds = time.perf_counter() - started
+    loss = log_loss(y_test, model.predict_proba(X_test))
+    print(
+        f"device {device}: accuracy {model.score(X_test, y_test):.4f}, log loss {loss:.4f}, "
+        f"fitted in {seconds:.2f} s"
+    )
+    return Result(device, loss)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m gpuboost", description=__doc__)
+    parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
+    parser.add_argument("--rows", type=int, default=100_000, help="default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=100, help="default: %(default)s")
+    options = parser.parse_args(arguments)
+
+    print(
+        f"gpuboost {gpuboost.__version__}: {options.rounds} rounds, {options.rows:,} made-up rows"
+    )
+    print("The first run compiles kernels, which takes some seconds.", flush=True)
+    try:
+        result = train(options.device, options.rows, options.rounds)
+    except ValueError as error:
+        parser.error(str(error))
+    if result.device == "cpu":
+        if options.device == "auto":
+            print("No usable GPU was found. To see why, add --device cuda.")
+        return 0
+
+    reference = train("cpu", options.rows, options.rounds)
+    agree = abs(result.loss - reference.loss) <= TOLERANCE * reference.loss
+    print(f"GPU and CPU {'agree' if agree else 'DO NOT agree'} within {TOLERANCE:.0%} in loss.")
+    return 0 if agree else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
