@@ -103,12 +103,14 @@ def _solve_with_signs(xp: Namespace, gram: Array, moments: Array, signs: Array) 
     return solution * xp.clip(solution @ moments / curvature, 0, 1)
 
 
-def ridge_bytes(backend: Backend, size: FitSize, width: int) -> int:
+def ridge_bytes(backend: Backend, size: FitSize, width: int, dtype: type[np.floating]) -> int:
     """About the most that `fit_ridge` and `ridge_scores` hold at once."""
     rows = min(size.rows, block_rows(backend, max(width, size.columns)))
     weighted = min(size.outputs * width * rows, max(backend.block_cells, width * rows))
     products = weighted * width // min(rows, RUN_ROWS // 2)
-    block = 12 * rows * size.columns + 8 * width * rows + 24 * weighted + 8 * products
+    # CuPy copies both sides of a batched product, so the weighted features count three times.
+    cells = width * rows + 3 * weighted + products
+    block = 12 * rows * size.columns + np.dtype(dtype).itemsize * cells
     return block + size.outputs * (24 * size.rows + 48 * width**2)
 
 

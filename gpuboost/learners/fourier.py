@@ -46,7 +46,7 @@ class FourierLearner:
         return Proposal(scores, [coefficients], partial(HiddenLayer, inputs.scaling, projection))
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        return ridge_bytes(backend, size, self.n_components + 1)
+        return ridge_bytes(backend, size, self.n_components + 1, np.float32)
 
     def _draw_projection(self, inputs: ScaledColumns, rng: np.random.Generator) -> HostArray:
         """Frequencies beside their phases, above a row of zeros for the intercept."""

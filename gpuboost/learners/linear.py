@@ -34,4 +34,4 @@ class LinearLearner:
         return Proposal(scores, [coefficients], partial(Linear, inputs.scaling))
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        return ridge_bytes(backend, size, size.columns + 1)
+        return ridge_bytes(backend, size, size.columns + 1, np.float64)

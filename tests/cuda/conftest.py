@@ -1,0 +1,58 @@
+"""`gpu` is a real GPU where there is one, and otherwise the emulated one.
+
+Warnings are errors in this suite, so a fit that fell back to the CPU would fail its test.
+"""
+
+import importlib
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cache
+
+import pytest
+
+from tests.emulation import fake_cupy, require_compiler
+from tests.emulation.build import SANITIZER
+
+
+@dataclass
+class Gpu:
+    cupy: object
+    machine: object | None  # the stand-in's counters
+    launches: Counter = field(default_factory=Counter)
+
+    def backend(self):
+        return importlib.import_module("gpuboost.cuda.backend").CudaBackend()
+
+
+@cache
+def has_real_gpu():
+    try:
+        return not SANITIZER and importlib.import_module("cupy").cuda.runtime.getDeviceCount() > 0
+    except (ImportError, RuntimeError):
+        return False
+
+
+def counting_launches(gpu, monkeypatch):
+    card = importlib.import_module("gpuboost.cuda.card").Card
+    launch = card.launch
+
+    def counted(self, kernel, *arguments, **options):
+        gpu.launches[kernel] += 1
+        launch(self, kernel, *arguments, **options)
+
+    monkeypatch.setattr(card, "launch", counted)
+    return gpu
+
+
+@pytest.fixture
+def emulated(monkeypatch):
+    require_compiler()
+    with fake_cupy() as machine:
+        yield counting_launches(Gpu(importlib.import_module("cupy"), machine), monkeypatch)
+
+
+@pytest.fixture
+def gpu(request, monkeypatch):
+    if has_real_gpu():
+        return counting_launches(Gpu(importlib.import_module("cupy"), None), monkeypatch)
+    return request.getfixturevalue("emulated")

@@ -1,0 +1,20 @@
+"""Small made-up tables for whole fits."""
+
+import numpy as np
+
+
+def table(n_rows=600, n_columns=4, n_classes=0):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_columns))
+    y = X[:, 0] + np.sin(2 * X[:, 1]) + 0.2 * rng.normal(size=n_rows)
+    X[rng.random(X.shape) < 0.03] = np.nan
+    return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y
+
+
+MIXED = {
+    "num_iterations": 12,
+    "p_tree": 0.5,
+    "p_linear": 0.2,
+    "n_components": 30,
+    "random_state": 0,
+}

@@ -1,0 +1,142 @@
+"""What makes a GPU fit fast and safe, as counts of waits, launches and bytes."""
+
+import gc
+
+import numpy as np
+import pytest
+
+from gpuboost import SnapBoostClassifier, SnapBoostRegressor
+from tests.cuda.tables import MIXED, table
+
+LEARNERS = {
+    "tree": {"p_tree": 1},
+    "fourier": {"p_tree": 0},
+    "linear": {"p_tree": 0, "p_linear": 1},
+}
+
+
+def estimator(n_classes=0, depth=3, **options):
+    kind = SnapBoostClassifier if n_classes else SnapBoostRegressor
+    settings = {"min_max_depth": depth, "max_max_depth": depth, "num_iterations": 2}
+    return kind(device="cuda", random_state=0, **settings | options)
+
+
+def one_round(machine, n_classes=0, n_rows=600, **options):
+    """The counters after just the second round, which sets nothing up."""
+    X, y = table(n_rows, n_classes=n_classes)
+
+    def reset_after_first(state):
+        if state["iteration"] == 0:
+            machine.reset_counters()
+
+    model = estimator(n_classes, **options)
+    model.fit(X, y, np.arange(n_rows) % 5 + 1, eval_set=(X, y), callbacks=[reset_after_first])
+    return machine
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *LEARNERS.values(),
+        {"p_tree": 1, "depth": 10},
+        {"p_tree": 1, "n_classes": 4, "subsample": 0.5, "max_features": 2},
+        {"p_tree": 0, "n_classes": 4, "subsample": 0.5},
+        {"p_tree": 1, "objective": "quantile"},
+        {"p_tree": 0, "p_linear": 1, "monotonic_cst": [1, -1, 0, 0]},
+        {"p_tree": 0.4, "p_linear": 0.3, "selection_strategy": "greedy", "line_search": True},
+    ],
+    ids=str,
+)
+def test_a_round_waits_once(emulated, options):
+    assert one_round(emulated.machine, **options).waits == 1
+
+
+def test_a_deeper_tree_waits_at_most_once_more_for_each_level(emulated):
+    assert one_round(emulated.machine, p_tree=1, depth=13, min_samples_leaf=1).waits <= 1 + 3
+
+
+def test_launches_grow_with_depth_alone(emulated):
+    for depth in (2, 6):
+        launches = one_round(emulated.machine, p_tree=1, depth=depth).launches
+        assert launches.total() == 2 + 4 * depth
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_more_classes_take_no_more_calls(emulated, learner):
+    def calls(n_classes):
+        machine = one_round(emulated.machine, n_classes, subsample=0.9, **LEARNERS[learner])
+        return machine.launches + machine.operations
+
+    assert calls(3) == calls(9)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_a_round_moves_no_more_bytes_for_more_rows(emulated, learner):
+    def moved(n_rows):
+        machine = one_round(emulated.machine, 3, n_rows, subsample=0.9, **LEARNERS[learner])
+        return machine.bytes_uploaded, machine.bytes_downloaded
+
+    assert moved(500) == moved(5000)
+
+
+def test_the_table_is_uploaded_once_and_never_comes_back(emulated):
+    X, y = table(100_000, 8)
+    machine, model = emulated.machine, estimator(depth=1, selection_strategy="greedy")
+    model.fit(X, y)
+    assert X.nbytes < machine.bytes_uploaded < 1.05 * (X.nbytes + y.nbytes)
+    assert machine.bytes_downloaded < X.nbytes / 8
+
+    on_gpu = emulated.cupy.asarray(X)
+    machine.reset_counters()
+    model.fit(on_gpu, y).predict(on_gpu)
+    assert machine.bytes_uploaded < y.nbytes + X.nbytes / 20
+    assert machine.bytes_downloaded < X.nbytes / 8
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *LEARNERS.values(),
+        {"p_tree": 1, "depth": 9, "n_rows": 3000},
+        {"p_tree": 1, "n_classes": 5, "subsample": 0.9},
+        {"p_tree": 0, "n_classes": 5},
+        {"p_tree": 0.5, "n_classes": 2, "selection_strategy": "greedy"},
+        {"p_tree": 1, "objective": "quantile"},
+    ],
+    ids=str,
+)
+def test_the_memory_estimate_is_a_little_above_the_peak(emulated, monkeypatch, options):
+    estimates = []
+    backend = type(emulated.backend())
+    monkeypatch.setattr(backend, "require_memory", lambda _, n_bytes: estimates.append(n_bytes))
+    options = dict(options)
+    X, y = table(options.pop("n_rows", 20_000), n_classes=options.get("n_classes", 0))
+    model = estimator(**options).fit(X, y, 1 + np.arange(len(X)) % 2, eval_set=(X[:999], y[:999]))
+    assert emulated.machine.peak_bytes <= estimates[0] <= 3 * emulated.machine.peak_bytes
+
+    emulated.machine.reset_counters()
+    getattr(model, "predict_proba", model.predict)(X)
+    assert emulated.machine.peak_bytes <= estimates[1]
+
+
+def test_kept_models_hold_no_device_memory(gpu):
+    pool = gpu.cupy.get_default_memory_pool()
+    gc.collect()
+    before = pool.used_bytes()
+    X, y = table()
+    models = [SnapBoostRegressor(**MIXED, device="cuda").fit(X, y) for _ in range(3)]
+    models[0].predict(X)
+    assert (pool.used_bytes(), pool.free_bytes()) == (before, 0)
+
+
+def test_a_fit_that_cannot_fit_says_how_much_it_needs(gpu):
+    X, y = table(150_000, 12)
+    model, pool = estimator(p_tree=1, depth=1), gpu.cupy.get_default_memory_pool()
+    pool.set_limit(size=16 * 2**20)
+    try:
+        with pytest.raises(MemoryError, match=r"needs about \d\d MiB .* 16 MiB are available"):
+            model.fit(X, y)
+    finally:
+        pool.set_limit(size=0)
+    assert not gpu.launches
+    assert model.fit(X, y).device_ == "cuda"

@@ -1,0 +1,72 @@
+"""The CUDA kernels give exactly what the CPU's give."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gpuboost.backend import NODE
+from gpuboost.cpu.backend import CpuBackend
+from gpuboost.data.scaling import scaling_on_device
+from gpuboost.model.terms import Scaling
+from tests.emulation import thread_order
+from tests.engine.growing import PROBLEMS, assert_identical, grow_problem
+
+
+@pytest.fixture(params=["forwards", "backwards"])
+def either_order(request):
+    with thread_order(reverse=request.param == "backwards"):
+        yield
+
+
+def record_histograms(backend):
+    """Collects the histograms of the nodes that can be split, subtracted ones included."""
+    recorded, split = [], backend.split
+
+    def recording(growth, level, histograms, first_child):
+        children = split(growth, level, histograms, first_child)
+        ids, nodes, sums = backend.to_host([level.ids, growth.nodes, histograms])
+        counts = nodes.ravel().view(NODE)["count"][ids.ravel()]
+        recorded.extend(sums[counts >= 2 * growth.rule.min_samples_leaf])
+        return children
+
+    backend.split = recording
+    return recorded
+
+
+def check_growth(cuda, problem):
+    cpu = CpuBackend()
+    cpu.dense_depth = cuda.dense_depth = 5  # so that both take the nodes in the same order
+    cpu.histogram_bytes = cuda.histogram_bytes = 300_000
+    expected, actual = record_histograms(cpu), record_histograms(cuda)
+    assert_identical(grow_problem(cpu, problem), grow_problem(cuda, problem))
+    np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_the_same_gradients_give_the_same_integers_and_trees(gpu, either_order, name):
+    check_growth(gpu.backend(), PROBLEMS[name])
+    assert gpu.launches["build_histograms"] == gpu.launches["choose_splits"] > 0
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["one row", "ragged blocks", "vector leaves"])
+def test_prediction_and_scaling(gpu, either_order, name, dtype):
+    problem = PROBLEMS[name]
+    term, X = grow_problem(CpuBackend(), problem).term, problem.arrays()[0].astype(dtype)
+    scaling = Scaling(np.uint32([2, 0]), *np.array([[-1, -9], [1, 0.5], [0.1, -0.2], [3, 0.7]]))
+    results = []
+    for backend in CpuBackend(), gpu.backend():
+        with backend:
+            matrix = backend.to_device(X)
+            scores = backend.xp.zeros((problem.trees * problem.width, len(X)))
+            backend.add_trees(matrix, term, scores)
+            z = backend.standardise(matrix, scaling_on_device(backend, scaling))
+            results.append(np.vstack(backend.to_host([scores, z])))
+    np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("depth", [7, 12])
+def test_each_backend_with_its_own_batching_grows_the_same_trees(gpu, depth):
+    problem = replace(PROBLEMS["drawn columns"], rows=400, columns=3, depth=depth, min_rows=1)
+    assert_identical(grow_problem(CpuBackend(), problem), grow_problem(gpu.backend(), problem))

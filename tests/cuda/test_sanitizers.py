@@ -1,0 +1,44 @@
+"""The kernels are clean under the sanitizers, and the checks do notice a kernel that is broken."""
+
+import pytest
+
+from tests.cuda.test_kernels import check_growth
+from tests.emulation import require_compiler, run_pytest, run_python
+from tests.engine.growing import PROBLEMS
+
+WITHOUT_AN_ATOMIC = """
+from gpuboost.cuda.source import read_source
+from tests.emulation import fake_cupy
+from tests.engine.growing import PROBLEMS, grow_problem
+
+broken = read_source().replace("atomicAdd(bin + 4, 1u)", "bin[4] += 1")
+with fake_cupy():
+    from gpuboost.cuda import backend, card
+    card.read_source = lambda: broken
+    grow_problem(backend.CudaBackend(), PROBLEMS["plain"])
+"""
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_kernels_are_clean(sanitizer):
+    require_compiler()
+    result = run_pytest(sanitizer, "-q", "tests/cuda/test_kernels.py", "-k", "forwards")
+    assert result.returncode == 0, result.stdout
+
+
+def test_a_missing_atomic_is_caught():
+    require_compiler()
+    result = run_python("thread", "-c", WITHOUT_AN_ATOMIC)
+    assert "data race" in result.stdout
+    assert "histograms.cu" in result.stdout
+
+
+@pytest.mark.parametrize("barrier", [0, 1])
+def test_a_missing_barrier_is_caught(emulated, monkeypatch, barrier):
+    from gpuboost.cuda import card
+
+    parts = card.read_source().split("__syncthreads();")
+    parts[barrier : barrier + 2] = [parts[barrier] + parts[barrier + 1]]
+    monkeypatch.setattr(card, "read_source", lambda: "__syncthreads();".join(parts))
+    with pytest.raises(AssertionError):
+        check_growth(emulated.backend(), PROBLEMS["empty nodes"])

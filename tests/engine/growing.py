@@ -1,0 +1,106 @@
+"""Generated problems for the grower, shared by the tests of both backends."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuboost.backend import SplitRule
+from gpuboost.data.dataset import Dataset, Examples
+from gpuboost.data.target import Target
+from gpuboost.grower import grow, read_trees
+
+
+@dataclass(frozen=True)
+class Problem:
+    rows: int = 700
+    columns: int = 5
+    trees: int = 1
+    width: int = 1
+    depth: int = 4
+    min_rows: int = 5
+    max_bins: int = 255
+    missing: float = 0.1
+    drawn: int | None = None  # with repeats
+    columns_per_split: int | None = None
+    constrained: bool = False
+    outlier: float = 0.0
+    seed: int = 0
+
+    def arrays(self):
+        rng = np.random.default_rng(self.seed)
+        X = rng.normal(size=(self.rows, self.columns))
+        X[:, 1::3] = X[:, 1::3].round()
+        shape = self.trees, self.width, self.rows
+        signal = rng.normal(size=(*shape[:2], self.columns)) @ np.sin(2 * X).T
+        g, h = signal + rng.normal(size=shape), rng.uniform(0.1, 1, shape)
+        g[..., 0] += self.outlier
+        X[:, ::2][rng.random(X[:, ::2].shape) < self.missing] = np.nan
+        if self.columns > 3:
+            X[:, 3] = X[:, 0]  # ties
+        rows = self.drawn and rng.integers(self.rows, size=(self.trees, self.drawn), dtype="u4")
+        return X, g, h, rows
+
+    @property
+    def directions(self):
+        return np.resize(np.int8([1, -1, 0, 1, 0]), self.columns) * np.int8(self.constrained)
+
+
+@dataclass(frozen=True)
+class Grown:
+    term: object
+    scores: np.ndarray
+    codes: np.ndarray
+    binning: object
+
+
+def grow_problem(backend, problem):
+    X, g, h, rows = problem.arrays()
+    with backend:
+        xp = backend.xp
+        examples = Examples(X, Target(np.zeros(len(X)), None, None))
+        data = Dataset(backend, [examples], problem.directions, problem.max_bins)
+        n_binned = len(data.binning.columns)
+        per_split = problem.columns_per_split or n_binned
+        rule = SplitRule(problem.depth, problem.min_rows, per_split, data.binned_directions)
+        rows = None if rows is None else xp.asarray(rows)
+        grown = grow(backend, data.bins, rule, xp.asarray(g), xp.asarray(h), rows, problem.seed)
+        scores, codes, *arrays = backend.to_host([grown.scores, data.bins.by_row, *grown.arrays])
+    return Grown(read_trees(data.binning, *arrays), scores, codes[:, :n_binned], data.binning)
+
+
+def nested(term, index):
+    """A tree as nested tuples, which do not depend on how its nodes are numbered."""
+    node = term.nodes[index]
+    fields = ("threshold", "gain", "cover", "column", "missing_right")
+    own = *(node[field].item() for field in fields), term.values[index].tolist()
+    if node["child"] == index:
+        return own
+    return *own, nested(term, node["child"]), nested(term, node["child"] + 1)
+
+
+def assert_identical(first, second):
+    np.testing.assert_array_equal(first.codes, second.codes)
+    np.testing.assert_array_equal(first.scores, second.scores)
+    for root in first.term.roots:
+        assert nested(first.term, root) == nested(second.term, root)
+
+
+PROBLEMS = {
+    "plain": Problem(missing=0),
+    "gaps": Problem(),
+    "one row": Problem(rows=1, min_rows=1, missing=0),
+    "two rows": Problem(rows=2, min_rows=1, missing=0),
+    "all missing": Problem(columns=1, missing=1),
+    "mostly missing": Problem(missing=0.9),
+    "ragged blocks": Problem(rows=4099, columns=3, depth=3),
+    "empty nodes": Problem(rows=40, depth=6),
+    "two bins": Problem(max_bins=2),
+    "wider than shared memory": Problem(rows=300, columns=29, depth=2),
+    "several trees": Problem(trees=3, depth=3),
+    "vector leaves": Problem(trees=2, width=3, depth=3),
+    "repeated rows": Problem(trees=2, drawn=900, depth=3),
+    "constraints": Problem(constrained=True, depth=5),
+    "huge outlier": Problem(outlier=1e9),
+    "unlimited depth": Problem(rows=150, columns=2, depth=100, min_rows=1),
+    "drawn columns": Problem(columns=8, columns_per_split=2),
+}
