@@ -1,6 +1,7 @@
 """Categories as numeric columns: indicators for few levels, and target means."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -78,7 +79,7 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
     # An unseen level gets the overall mean, and is missing from the indicators.
     mean_table = np.pad(means.of_all_rows(codes, n_levels), ((0, 1), (0, 0)))
     if n_levels > MOST_INDICATORS:
-        encoding = CategoryEncoding(levels, mean_table, _is_text(column))
+        encoding = CategoryEncoding(levels, mean_table, column.has_text)
         return encoding, means.of_other_folds(codes, n_levels)
 
     table = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
@@ -88,13 +89,13 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
         # This only puts the levels in order, so that one split can take several. It stands first
         # to win ties with the indicators, since it also knows where an unseen level belongs.
         table = np.hstack([mean_table, table])
-    return CategoryEncoding(levels, table, _is_text(column)), table[codes]
+    return CategoryEncoding(levels, table, column.has_text), table[codes]
 
 
 def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) -> HostArray:
     unseen = len(encoding.levels)
     rows = [encoding.levels.get(_key(level), unseen) for level in column.levels]
-    if _is_text(column) != encoding.from_text:
+    if column.has_text != encoding.from_text:
         # 7 and "7" are one level. But here a level that fails to match may be "007" read as 7.
         for level, row in zip(column.levels, rows, strict=True):
             if row == unseen and level is not None:
@@ -107,12 +108,8 @@ def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) ->
     return derived
 
 
-def _is_text(column: Levels) -> bool:
-    return any(isinstance(level, str) for level in column.levels)
-
-
 def _key(level: Any) -> str | None:
     """What levels are matched by, so that a column's container and padding do not matter."""
-    if isinstance(level, float | np.floating) and level.is_integer():
-        level = int(level)
+    if isinstance(level, float | np.floating | Decimal):
+        level = int(level) if float(level).is_integer() else float(level)
     return None if level is None else str(level).strip()

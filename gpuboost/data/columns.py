@@ -50,6 +50,10 @@ class Levels:
     def present(self) -> list[Any]:
         return [level for level in self.levels if level is not None]
 
+    @property
+    def has_text(self) -> bool:
+        return any(isinstance(level, str) for level in self.levels)
+
 
 Column: TypeAlias = Numbers | Dates | Levels
 
@@ -69,7 +73,10 @@ def factorise(values: HostArray, *, declared: bool = False) -> Levels:
 
 
 def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool = False) -> Column:
-    """Classify by dtype, or for Python objects by what they are. Raises TypeError."""
+    """Classify by dtype, or for Python objects by what they are. Raises TypeError.
+
+    A categorical type makes categories of numbers, but dates and times keep their order.
+    """
     kind = values.dtype.kind
     if kind == "M":
         return Dates(values.astype("datetime64[us]"), zone)
@@ -80,9 +87,9 @@ def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool
 
     column = factorise(values, declared=declared)
     types = set(map(type, column.present))
-    if declared or not types:
+    if not types:
         return column
-    if all(issubclass(found, NUMBER_TYPES) for found in types):
+    if not declared and all(issubclass(found, NUMBER_TYPES) for found in types):
         return numbers_from(column.levels, column.codes)
     if all(issubclass(found, date | np.datetime64) for found in types):
         return dates_from(column.levels, column.codes)
@@ -95,9 +102,9 @@ def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool
 
 
 def numbers_from(levels: Sequence[Any], codes: HostArray) -> Numbers:
-    if all(level is None or (isinstance(level, int) and abs(level) < 2**63) for level in levels):
-        gaps = np.array([level is None for level in levels])
-        return Numbers(np.array([level or 0 for level in levels], np.int64)[codes], gaps[codes])
+    whole = np.array([False if level is None else level for level in levels])
+    if whole.dtype.kind in "biu":
+        return Numbers(whole[codes], np.array([level is None for level in levels])[codes])
     return Numbers(np.array(levels, np.float64)[codes])
 
 
@@ -107,9 +114,11 @@ def dates_from(levels: Sequence[Any], codes: HostArray) -> Dates:
         raise TypeError("some of its times have a time zone, and some have none")
     if not any(zones):
         return Dates(np.array(levels, "datetime64[us]")[codes], None)
-    in_utc = [level and level.astimezone(UTC).replace(tzinfo=None) for level in levels]
+    # In NumPy, since an open end such as 9999-12-31 can lie beyond Python's last year in UTC.
+    clocks = np.array([level and level.replace(tzinfo=None) for level in levels], "datetime64[us]")
+    offsets = np.array([level and level.utcoffset() for level in levels], "timedelta64[us]")
     zone = zones[0] if zones.count(zones[0]) == len(zones) else UTC
-    return Dates(np.array(in_utc, "datetime64[us]")[codes], zone)
+    return Dates((clocks - offsets)[codes], zone)
 
 
 def _seconds(value: time | timedelta | None) -> float | None:

@@ -17,6 +17,9 @@ _A_MONDAY = np.datetime64("1970-01-05")
 # Clocks are changed only on a whole quarter of an hour.
 _QUARTER_SECONDS = 900
 
+# Python can tell the offset of any zone between these.
+_FIRST, _LAST = np.datetime64("0001-01-03"), np.datetime64("9999-12-29")
+
 CALENDAR_PARTS: dict[str, Callable[[HostArray], HostArray]] = {
     "month": lambda t: (t.astype("M8[M]") - t.astype("M8[Y]")) / np.timedelta64(1, "M"),
     "day": lambda t: (t.astype("M8[D]") - t.astype("M8[M]")) / _DAY,
@@ -33,7 +36,8 @@ def encode_dates(column: Dates, encoding: DateEncoding) -> HostArray:
 
 
 def _clock(instants: HostArray, zone: tzinfo) -> HostArray:
-    seconds = np.where(np.isnat(instants), _EPOCH, instants).astype("M8[s]").astype(np.int64)
+    known = np.where(np.isnat(instants), _EPOCH, instants).clip(_FIRST, _LAST)
+    seconds = known.astype("M8[s]").astype(np.int64)
     quarters, codes = np.unique(seconds - seconds % _QUARTER_SECONDS, return_inverse=True)
     offsets = [datetime.fromtimestamp(quarter, zone).utcoffset() for quarter in quarters.tolist()]
     clock: HostArray = instants + np.array(offsets, "m8[s]")[codes]

@@ -97,7 +97,7 @@ def _encode_column(column: Column, encoding: Encoding, label: str) -> HostArray:
     match encoding, column:
         case NumberEncoding(), Numbers():
             return _encode_numbers(column, encoding.origin, label)
-        case NumberEncoding(), Levels() if encoding.from_text or not _has_text(column):
+        case NumberEncoding(), Levels() if encoding.from_text or not column.has_text:
             return _encode_numbers(parse_numbers(column, label), encoding.origin, label)
         case DateEncoding(), Levels():
             return _encode_column(parse_dates(column, label), encoding, label)
@@ -121,10 +121,6 @@ def _encode_column(column: Column, encoding: Encoding, label: str) -> HostArray:
         f"{label} held {_describe(encoding)} in fit, but now holds {_example(column)}. Give it the "
         "type that it had in fit."
     )
-
-
-def _has_text(column: Levels) -> bool:
-    return any(isinstance(level, str) for level in column.levels)
 
 
 def _describe(encoding: Encoding) -> str:

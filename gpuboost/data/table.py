@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Any, Self
 
 import narwhals as nw
@@ -17,6 +18,8 @@ MAX_DENSIFIED_CELLS = 2**31
 
 # DLPack's codes for CUDA memory and CUDA managed memory.
 CUDA_MEMORY = (2, 13)
+
+CATEGORICAL = (nw.Categorical, nw.Enum)
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Table:
             if isinstance(self.source, nw.DataFrame):
                 return _read_series(self.source.get_column(self.source.columns[index]))
             return read_column(as_array(self.source[:, index]))
-        except TypeError as error:
+        except (TypeError, OverflowError) as error:
             raise TypeError(
                 f"{self.label(index)} cannot be read ({error}). Each value of the X argument must "
                 "be a string, a number or a date."
@@ -85,11 +88,14 @@ def as_array(values: Any) -> HostArray:
     """`np.asarray` from any device, without ignoring masks or turning numbers into text."""
     if is_on_gpu(values) or (hasattr(values, "__dlpack__") and not hasattr(values, "__array__")):
         return np.from_dlpack(values, device="cpu")
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        values = _series_values(series)
     array = np.asarray(values)
     if isinstance(values, Sequence) and array.dtype.kind in "SU":
         return np.array(values, dtype=object)
-    if np.ma.is_masked(values):
-        gap: Any = np.nan if array.dtype.kind == "f" else None
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        gap = np.array(None, array.dtype if array.dtype.kind in "fmM" else object)
         return np.where(values.mask, gap, array)
     return array
 
@@ -123,6 +129,19 @@ def _read_series(series: nw.Series[Any]) -> Column:
     if dtype in (nw.Int64, nw.UInt64) and series.null_count():  # as floats they would lose digits
         return Numbers(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
     zone = None
-    if isinstance(dtype, nw.Datetime) and dtype.time_zone and len(present := series.drop_nulls()):
-        zone = present.item(0).tzinfo
-    return read_column(series.to_numpy(), zone=zone, declared=dtype in (nw.Categorical, nw.Enum))
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        # From a time of our own, since the column's may lie beyond Python's last year.
+        zone = series.head(1).scatter([0], [datetime.fromtimestamp(0, UTC)]).item().tzinfo
+    return read_column(as_array(series), zone=zone, declared=dtype in CATEGORICAL)
+
+
+def _series_values(series: nw.Series[Any]) -> HostArray:
+    if series.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
+        return np.array(series.to_list())
+    if series.dtype not in CATEGORICAL or not series.null_count():
+        return series.to_numpy()
+    # Left to convert the gaps, Arrow fills them with a level, and pandas rounds large integers.
+    present = series.drop_nulls().to_numpy()
+    values: HostArray = np.ma.array(np.zeros(len(series), present.dtype), mask=True)
+    values[~series.is_null().to_numpy()] = present
+    return values

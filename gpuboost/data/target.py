@@ -1,6 +1,7 @@
 """Reading and checking targets and sample weights."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,7 @@ def _read_weights(given: Any, n_rows: int, name: str) -> HostArray:
 def read_numbers(values: HostArray, name: str) -> HostArray:
     _refuse_gaps(values, name)
     try:
-        if values.dtype.kind in "mM":
+        if values.dtype.kind in "cmM":
             raise TypeError(f"its type is {values.dtype}")
         numbers = values.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -95,12 +96,14 @@ def read_numbers(values: HostArray, name: str) -> HostArray:
 def read_classes(y: HostArray) -> tuple[HostArray, HostArray]:
     """The sorted labels, and each row's position among them."""
     _refuse_gaps(y, "y")
-    if y.dtype == object:  # far quicker to sort once the repeats are gone
-        column = factorise(y)
-        labels, codes = _typed_labels(column.present), column.codes
-    else:
-        labels, codes = y, np.arange(len(y))
-    classes = np.unique(labels)
+    labels, codes = y, np.arange(len(y))
+    try:
+        if y.dtype == object:  # far quicker to sort once the repeats are gone
+            column = factorise(y)
+            labels, codes = _typed_labels(column.present), column.codes
+        classes = np.unique(labels)
+    except TypeError as error:
+        raise ValueError(f"y must hold labels such as text or whole numbers ({error}).") from error
 
     if (
         classes.dtype.kind == "f"
@@ -122,7 +125,7 @@ def read_classes(y: HostArray) -> tuple[HostArray, HostArray]:
 
 def _typed_labels(labels: list[Any]) -> HostArray:
     if all(isinstance(label, NUMBER_TYPES) for label in labels):
-        return np.array(labels)
+        return np.array([float(label) if isinstance(label, Decimal) else label for label in labels])
     if len(kinds := {"str" if isinstance(x, str) else type(x).__name__ for x in labels}) > 1:
         raise ValueError(f"y mixes labels of the types {sorted(kinds)}. Convert them to one type.")
     return np.array(labels, dtype=object)
@@ -140,7 +143,7 @@ def find_classes(y: HostArray, classes: HostArray, name: str) -> HostArray:
 
 
 def _refuse_gaps(values: HostArray, name: str) -> None:
-    if values.dtype.kind in "OU":
+    if values.dtype.kind in "OUT":
         count = sum(map(is_missing, values.tolist()))
     else:
         count = int(np.count_nonzero(values != values))

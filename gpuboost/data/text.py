@@ -5,7 +5,15 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from gpuboost.data.columns import Column, Dates, Levels, Numbers, dates_from, numbers_from
+from gpuboost.data.columns import (
+    NUMBER_TYPES,
+    Column,
+    Dates,
+    Levels,
+    Numbers,
+    dates_from,
+    numbers_from,
+)
 
 # With this many distinct values or fewer, treating numbers or dates as categories loses little.
 FEW_VALUES = 12
@@ -19,15 +27,17 @@ _LOCAL_NUMBER = re.compile(r"[+-]?[$€£¥]? ?[+-]?\d+([.,' ]\d{3})*([.,]\d+)? 
 _LOCAL_DATE = re.compile(r"(\d\d?[./-]\d\d?[./-](\d\d){1,2}|\d{4}[./]\d\d?[./]\d\d?)([T ].+)?")
 
 
-def _number(level: Any) -> int | float | None:
+def _number(level: Any) -> Any:
+    if isinstance(level, NUMBER_TYPES):
+        return level
     text = str(level).strip()
     if not _NUMBER.fullmatch(text):
         return None
-    return int(text) if text.lstrip("+-").isdigit() else float(text)
+    return int(text) if text.lstrip("+-").isdigit() and len(text) <= 20 else float(text)
 
 
 def _date(level: Any) -> datetime | None:
-    text = str(level).strip()
+    text = str(level).strip().replace(" UTC", "Z")
     try:
         return datetime.fromisoformat(text) if _ISO_DATE.fullmatch(text) else None
     except ValueError:
