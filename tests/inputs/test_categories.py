@@ -1,0 +1,115 @@
+"""Categories are matched by value, however many there are."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+
+from gpuboost import SnapBoostRegressor
+from tests.estimators.helpers import classifier, regressor
+from tests.inputs.helpers import (
+    about,
+    cases,
+    every_categorical,
+    every_container,
+    fit,
+    in_pandas,
+    in_polars,
+)
+
+ABC, ABC_TARGET = ["a", "b", "c"] * 200, [0, 10, 20] * 200
+
+
+@pytest.fixture(scope="module")
+def abc_model():
+    return SnapBoostRegressor(random_state=0).fit(in_pandas(ABC, "category"), ABC_TARGET)
+
+
+@cases(
+    "X",
+    other_levels=in_pandas(["c", "b"], pd.CategoricalDtype(["c", "b"])),
+    unused_levels=in_pandas(["c", "b"], pd.CategoricalDtype(["z", "b", "c"], ordered=True)),
+    polars_categorical=in_polars(["c", "b"], pl.Categorical),
+    polars_enum=in_polars(["c", "b"], pl.Enum(["c", "z", "b"])),
+    text=in_pandas(["c", "b"]),
+    padded_text=in_pandas([" c", "b "]),
+    array=np.array([["c"], ["b"]]),
+)
+def test_levels_are_matched_by_value_and_not_by_code(abc_model, X):
+    assert abc_model.predict(X) == about([20, 10])
+
+
+@pytest.mark.parametrize("new", ["zzz", None])
+def test_a_new_level_gets_a_middling_value(abc_model, new):
+    known, unknown = abc_model.predict(in_pandas(["a", new]))
+    assert known == about(0)
+    assert 5 < unknown < 15
+
+
+def test_a_new_level_among_many_gets_a_middling_value():
+    k = np.arange(3000) % 50
+    model = fit(in_pandas([f"level {i}" for i in k]), k)
+    assert model.predict(in_pandas(["new"])) == pytest.approx([24.5], abs=5)
+
+
+@every_categorical
+def test_a_gap_is_a_level_of_its_own(categorical):
+    model = fit(categorical(["a", "b", None] * 200), ABC_TARGET)
+    assert model.predict(categorical([None, "b", "a"])) == about([20, 10, 0])
+    assert model.predict(in_pandas(["", np.nan, pd.NA], object)) == about([20] * 3)
+
+
+@cases("level_of", text="level {}".format, declared_numbers=int)
+def test_three_hundred_levels_are_learned(level_of):
+    k = np.arange(6000)
+    X = in_pandas([level_of(i) for i in k % 300], "category")
+    assert SnapBoostRegressor(random_state=0).fit(X, k % 2).score(X, k % 2) > 0.95
+
+
+@pytest.mark.parametrize("levels", [6, 60])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_levels_predict_classes(levels, classes):
+    k = np.arange(1200) % levels
+    X = in_pandas([f"level {i}" for i in k])
+    assert classifier().fit(X, k % classes).score(X, k % classes) == 1
+
+
+@pytest.mark.parametrize("rows_a_level", [1, 2])
+def test_an_identifier_does_not_leak_the_target(rows_a_level):
+    X = in_pandas([f"id {i // rows_a_level}" for i in range(2000)])
+    noise = np.random.default_rng(0).standard_normal(2000)
+    assert fit(X, noise).history_["training_loss"][-1] > 0.9
+
+
+def test_validation_targets_never_reach_the_encoding():
+    k = np.arange(600) % 30
+    X = in_pandas([f"level {i}" for i in k])
+    watched = regressor(p_tree=1).fit(X, k, eval_set=(X, -100 * k))
+    assert_array_equal(watched.predict(X), regressor(p_tree=1).fit(X, k).predict(X))
+
+
+def test_one_wild_target_does_not_blur_the_other_levels():
+    k = np.arange(1200) % 40
+    X, y = in_pandas([f"level {i}" for i in k]), np.r_[1e9, k[1:]]
+    model = regressor(objective="pseudo_huber").fit(X, y)
+    assert model.score(X, k) > 0.95
+
+
+@every_container
+def test_numbered_levels_match_as_integers_floats_or_text(table):
+    model = fit(in_pandas([7, 30, 2] * 200, "category"), ABC_TARGET)
+    for values in ([2, 7], [2.0, 7.0], ["2", "7"]):
+        assert model.predict(table(values)) == about([20, 0])
+
+
+def test_codes_that_lost_their_leading_zeros_are_an_error_and_not_new_levels():
+    model = fit(in_pandas(["007", "030", "002"] * 200), ABC_TARGET)
+    assert model.predict(in_pandas(["002"])) == about([20])
+    with pytest.raises(ValueError, match="'value' held text in fit, but now holds 2"):
+        model.predict(in_pandas([2]))
+
+
+def test_the_intervals_of_a_cut_are_categories():
+    X = in_pandas(pd.cut([1, 5, 9] * 200, 3))
+    assert fit(X, ABC_TARGET).predict(X[:3]) == about([0, 10, 20])

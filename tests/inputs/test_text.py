@@ -1,0 +1,134 @@
+"""Text that spells numbers or dates, as in a file that was read without types."""
+
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests.estimators.helpers import MIXED
+from tests.inputs.helpers import (
+    JUMP,
+    K,
+    about,
+    cases,
+    column,
+    every_frame,
+    fit,
+    in_pandas,
+    with_gaps,
+)
+
+every_reader = cases(
+    "read",
+    pandas=pd.read_csv,
+    pandas_with_arrow=lambda file: pd.read_csv(file, engine="pyarrow", dtype_backend="pyarrow"),
+    pandas_as_text=lambda file: pd.read_csv(file, dtype=str),
+    polars=pl.read_csv,
+    polars_with_dates=lambda file: pl.read_csv(file, try_parse_dates=True),
+    polars_as_text=lambda file: pl.read_csv(file, infer_schema=False),
+)
+
+
+def as_file(frame):
+    return io.BytesIO(frame.to_csv(index=False).encode())
+
+
+@cases("spell", plain=str, padded=" {} ".format, signed="{:+.2f}".format, scientific="{:e}".format)
+def test_text_that_spells_numbers_is_numbers(spell):
+    text, numbers = in_pandas(with_gaps(column(spell), "")), in_pandas(with_gaps(K))
+    model, expected = fit(text, **MIXED), fit(numbers, **MIXED).predict(numbers)
+    assert_array_equal(model.predict(text), expected)
+    assert_array_equal(model.predict(numbers), expected)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d",
+        "%Y-%m-%d %H:%M",
+        "%Y-%m-%dT%H:%M:%S.%f",
+        "%Y-%m-%dT%H:%M:%SZ",
+        "%Y-%m-%d %H:%M:%S+02:00",
+        "%Y-%m-%d %H:%M:%S UTC",
+    ],
+)
+def test_text_that_spells_iso_dates_is_dates(form):
+    past, future = (pd.date_range(start, periods=140) for start in ("2024", "2030"))
+    model = fit(in_pandas(past.strftime(form)), past.day_of_week)
+    assert model.predict(in_pandas(future.strftime(form))) == about(future.day_of_week.to_numpy())
+
+
+@every_reader
+def test_a_table_gives_the_same_model_after_a_round_trip_through_csv(read):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "amount": with_gaps(rng.integers(-999, 999, 240) / 8),
+            "count": pd.array(with_gaps(K), "Int64"),
+            "town": with_gaps(rng.choice(["Ayr", "Ely, Cambs", "Łódź"], 240)),
+            "day": pd.date_range("2024", periods=240).where(K != 5),
+            "seen": pd.date_range("2024", periods=240, freq="5h", tz="UTC"),
+        }
+    )
+    y = JUMP + frame["seen"].dt.day_of_week + (frame["town"] == "Ayr")
+    reread = read(as_file(frame))
+    expected = fit(frame, y, **MIXED).predict(frame)
+    assert_allclose(fit(reread, y, **MIXED).predict(reread), expected)
+
+
+@every_reader
+@pytest.mark.parametrize("stray", ["?", "-", "12 kg"])
+def test_a_stray_value_among_numbers_is_named_with_its_column(read, stray):
+    frame = pd.DataFrame({"town": "Ayr", "weight": with_gaps(K / 2, stray)})
+    with pytest.raises(ValueError, match=f"'weight' holds numbers, but also '{re.escape(stray)}'"):
+        fit(read(as_file(frame)))
+
+
+@pytest.mark.parametrize("stray", ["unknown", "0000-00-00", "2023-02-29"])
+def test_a_stray_value_among_dates_is_named_with_its_column(stray):
+    days = column(lambda k: f"2024-01-{k + 1:02}")
+    message = f"'value' holds ISO dates, but also '{stray}'"
+    with pytest.raises(ValueError, match=message):
+        fit(in_pandas(with_gaps(days, stray)))
+    with pytest.raises(ValueError, match=message):
+        fit(in_pandas(days)).predict(in_pandas([stray]))
+
+
+@pytest.mark.parametrize(
+    ("form", "kind"),
+    [
+        ("1,{:03}", "numbers"),
+        ("{},5", "numbers"),
+        ("${}.99", "numbers"),
+        ("{}%", "numbers"),
+        ("{:02}/02/2024", "dates"),
+        ("{}.2.24 10:30", "dates"),
+    ],
+)
+def test_a_local_format_is_refused_and_not_guessed(form, kind):
+    values = column(lambda k: form.format(k + 1))
+    with pytest.raises(ValueError, match=f"'value' holds {kind} .* '{re.escape(values[0])}'"):
+        fit(in_pandas(values))
+
+
+@every_frame
+@cases(
+    "values",
+    postcodes=column(lambda k: str(90210 + k)),
+    leading_zeros=column("{:03}".format),
+    seats=column(lambda k: f"{k}A" if k % 3 else str(k)),
+    doors=column(lambda k: ["2", "3", "4", "5more"][k % 4]),
+)
+def test_codes_with_digits_are_categories(table, values):
+    model = fit(table(values), K % 2)
+    assert model.predict(table(values)) == about(K % 2)
+    assert np.isfinite(model.predict(table(["other"]))).all()
+
+
+def test_a_categorical_type_overrules_what_the_text_spells():
+    X = in_pandas(with_gaps(column(str), "?"), "category")
+    assert fit(X).predict(X) == about(JUMP)
