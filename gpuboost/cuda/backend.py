@@ -31,6 +31,11 @@ def _ceil_div(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
 
 
+def _bytes(array: Array) -> Array:
+    """Unlike NumPy's, CuPy's `ravel` may keep a stride, which `view` refuses."""
+    return cupy.ascontiguousarray(array).ravel().view(np.uint8)
+
+
 def _table(matrix: Array) -> tuple[Array, int, int, int]:
     """The arguments by which kernels take a float32 or float64 matrix."""
     return matrix.view(np.uint8), matrix.dtype.itemsize, *matrix.shape
@@ -69,7 +74,15 @@ class CudaBackend:
 
     def adopt(self, array: Any) -> Array:
         adopted = cupy.from_dlpack(array)
-        return adopted if adopted.device.id == self._card.index else adopted.copy()
+        if adopted.device.id == self._card.index:
+            return adopted
+        # CuPy orders a copy between cards against no work on the source, before it or after it.
+        with cupy.cuda.Device(adopted.device.id) as source:
+            adopted = cupy.ascontiguousarray(adopted)
+            source.synchronize()
+        copied = adopted.copy()
+        cupy.cuda.Device().synchronize()
+        return copied
 
     def to_device(self, array: Array) -> Array:
         if isinstance(array, cupy.ndarray):
@@ -82,7 +95,7 @@ class CudaBackend:
     def to_host(self, arrays: Sequence[Array]) -> list[HostArray]:
         if len(arrays) == 1:
             return [arrays[0].get()]
-        joined = cupy.concatenate([array.ravel().view(np.uint8) for array in arrays]).get()
+        joined = cupy.concatenate([_bytes(array) for array in arrays]).get()
         pieces = np.split(joined, np.cumsum([array.nbytes for array in arrays[:-1]]))
         return [
             piece.copy().view(array.dtype).reshape(array.shape)
@@ -209,6 +222,4 @@ class CudaBackend:
     def fit_library_tree(
         self, codes: Array, response: Array, weights: Array, rule: SplitRule, seed: int
     ) -> LibraryTree:
-        # cuML fits in the type of X, and by columns.
-        X, y, w = (array.astype(np.float32, order="F") for array in (codes, response, weights))
-        return fit_cuml_tree(X, y, w, rule, seed)
+        return fit_cuml_tree(codes, response, weights, rule, seed)

@@ -255,6 +255,7 @@ class TestStandIn:
             lambda cp, a: a.max(initial=0),
             lambda cp, a: cp.zeros(2, "i4,f8"),
             lambda cp, a: cp.asarray([None]),
+            lambda cp, a: cp.from_dlpack(np.ones(2)),
         ],
     )
     def test_misuse_is_refused(self, cp, misuse):
@@ -264,6 +265,13 @@ class TestStandIn:
     def test_conflicting_writes_are_refused(self, cp):
         with pytest.raises(ValueError, match="repeated index"):
             cp.zeros(2)[cp.asarray([0, 0])] = cp.arange(2.0)
+
+    def test_a_negative_nan_sorts_first(self, cp):
+        ordered = cp.sort(cp.asarray([2, np.nan, -np.nan, 1]))
+        assert_array_equal(ordered.get(), [np.nan, 1, 2, np.nan])
+
+    def test_ravel_may_keep_a_stride(self, cp):
+        assert not cp.ones((3, 2))[:, 0].ravel().flags.c_contiguous
 
     def test_bad_numbers_come_without_a_word(self, cp):
         assert np.isnan(cp.empty(3).get()).all()
@@ -312,6 +320,14 @@ class TestStandIn:
             a.sum()
         with pytest.raises(cp.cuda.runtime.CUDARuntimeError), cp.cuda.Device(2):
             pass
+
+    def test_a_copy_between_cards_must_wait_for_the_source(self, cp):
+        a = cp.ones(2)
+        with cp.cuda.Device(1):
+            with pytest.raises(RuntimeError, match="race"):
+                a.copy()
+            cp.cuda.Device(0).synchronize()
+            assert a.copy().device.id == 1
 
     def test_a_launch_is_counted_and_checked(self, cp, machine):
         emulation.require_compiler()

@@ -19,6 +19,8 @@ NAMES = {
     "get_default_memory_pool": cuda.get_default_memory_pool,
     "cuda.Device": cuda.Device,
     "cuda.MemoryPool": cuda.MemoryPool,
+    "cuda.get_allocator": cuda.get_allocator,
+    "cuda.set_allocator": cuda.set_allocator,
     "cuda.memory.OutOfMemoryError": machine.OutOfMemoryError,
     "cuda.runtime.CUDARuntimeError": cuda.CUDARuntimeError,
     "cuda.runtime.getDeviceCount": cuda.getDeviceCount,

@@ -22,6 +22,7 @@ class ndarray:
             raise TypeError(f"Unsupported dtype {values.dtype}")
         machine.current().hold(values)
         self._values, self._card = values, machine.current().selection.card
+        machine.current().busy.add(self._card)
 
     shape = property(lambda self: self._values.shape)
     dtype = property(lambda self: self._values.dtype)
@@ -41,6 +42,12 @@ class ndarray:
         machine.current().waits += 1
         machine.current().bytes_downloaded += self.nbytes
         return self._values.copy()
+
+    def copy(self):
+        is_local = self._card == machine.current().selection.card
+        if not is_local and (self._card in machine.current().busy or not self.flags.c_contiguous):
+            raise RuntimeError(f"This copy would race with unfinished work on card {self._card}")
+        return _result("copy", self._values.copy())
 
     def set(self, arr):
         values = device_memory(self)
@@ -124,12 +131,17 @@ def asarray(a, dtype=None, order=None):
         machine.current().bytes_uploaded += uploaded.nbytes
         return uploaded
     if a._card != machine.current().selection.card:
-        a = ndarray(a._values.copy("K"))
+        a = a.copy()
     return a.astype(a.dtype if dtype is None else dtype, order or "K", copy=False)
 
 
 def from_dlpack(array):
-    return array.__dlpack__()
+    if array.__dlpack_device__()[0] == _DLPACK_CPU:
+        raise TypeError("CPU arrays cannot be directly imported to CuPy")
+    exported = array.__dlpack__(stream=1, max_version=(1, 0), copy=None)
+    # As far as the consumer knows, the producer is still writing it.
+    machine.current().busy.add(exported._card)
+    return exported
 
 
 def asnumpy(a):

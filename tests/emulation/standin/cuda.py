@@ -61,6 +61,7 @@ class Device:
 
     def synchronize(self):
         machine.current().waits += 1
+        machine.current().busy.discard(self.id)
 
 
 class MemoryPool:
@@ -84,6 +85,14 @@ class MemoryPool:
 
 def get_default_memory_pool():
     return MemoryPool()
+
+
+def get_allocator():
+    return machine.current().allocator
+
+
+def set_allocator(allocator=None):
+    machine.current().allocator = allocator
 
 
 class RawModule:

@@ -23,6 +23,8 @@ class Machine:
         self.pool_limit = 0
         self.selection = _Selection()
         self.used = Counter()  # Bytes, by card.
+        self.busy = set()  # Cards that have been given work since they were last synchronised.
+        self.allocator = object()
         self._buffers = set()
         self.reset_counters()
 

@@ -64,6 +64,14 @@ def _stably(sort, a, axis, kind):
     return sort(a, axis, kind="stable")
 
 
+def _sort(a, axis=-1, kind=None):
+    """A vector is sorted by its bits, so a NaN with the sign bit, such as x86's 0/0, goes first."""
+    ordered = _stably(np.sort, a, axis, kind)
+    if ordered.ndim > 1 or ordered.dtype.kind != "f":
+        return ordered
+    return np.roll(ordered, np.count_nonzero(np.isnan(a) & np.signbit(a)))
+
+
 def _solve(a, b):
     if b.shape[: a.ndim - 1] != a.shape[:-1] or b.ndim not in (1, a.ndim):
         raise ValueError(f"CuPy does not broadcast {a.shape} against {b.shape} in solve")
@@ -96,7 +104,7 @@ FUNCTIONS = {
     "nanmin": lambda a, axis=None: _waiting(np.nanmin(a, axis)),
     "nanmax": lambda a, axis=None: _waiting(np.nanmax(a, axis)),
     "flatnonzero": lambda a: _waiting(np.flatnonzero(a)),
-    "sort": lambda a, axis=-1, kind=None: _stably(np.sort, a, axis, kind),
+    "sort": _sort,
     "argsort": lambda a, axis=-1, kind=None: _stably(np.argsort, a, axis, kind),
     "cumsum": lambda a, axis=None, dtype=None: np.cumsum(a, axis, dtype),
     "searchsorted": lambda a, v, side="left": np.searchsorted(a, v, side),
@@ -108,11 +116,10 @@ FUNCTIONS = {
 METHODS = {
     "astype": lambda self, dtype, order="K", *, copy=True: self.astype(dtype, order, copy=copy),
     "reshape": lambda self, *shape: self.reshape(*shape),
-    "ravel": lambda self: self.ravel(),
+    "ravel": lambda self: self.reshape(-1),  # A view where it can be, even with a stride.
     "transpose": lambda self, *axes: self.transpose(*axes),
     "swapaxes": lambda self, axis1, axis2: self.swapaxes(axis1, axis2),
     "view": lambda self, dtype: self.view(dtype),
-    "copy": lambda self: self.copy(),
     "sum": lambda self, axis=None, dtype=None, *, keepdims=False: self.sum(
         axis, dtype, keepdims=keepdims
     ),
