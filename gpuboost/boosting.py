@@ -1,41 +1,28 @@
 """The training loop."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend, block_rows, for_blocks, sum_blocks
-from gpuboost.data.dataset import Dataset, Examples, FitSize, Part
-from gpuboost.data.survey import SURVEY_ROWS
-from gpuboost.learners.base import Learner, Proposal
+from gpuboost.backend import Backend, for_blocks, sum_blocks
+from gpuboost.data.dataset import Dataset, Examples, Part
+from gpuboost.learners.base import Proposal
 from gpuboost.model.terms import Term
 from gpuboost.newton import NewtonStep, draw_rows
 from gpuboost.objectives import Objective
+from gpuboost.plan import LOSS_CELLS, Plan, estimate_bytes
 from gpuboost.prediction import constant_scores
-from gpuboost.selection import Selection
 
 LINE_SEARCH_FACTORS = (0.25, 0.5, 1.0, 1.5, 2.0)
 
-# The float64 cells that a score takes up in a block of the loss.
-LOSS_CELLS = 2
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How each round is played."""
-
-    pool: Sequence[Learner]
-    selection: Selection
-    learning_rate: float
-    line_search: bool
-    subsample: float
-    max_bins: int
-    seed: int
-    candidate_threads: int = 1
+# Bounds on each row's own step do not bind a learner that extrapolates, to an outlier or to rows
+# that were not drawn. So a step is not taken if it leaves the training loss above its lowest by
+# more than this share of the starting loss.
+LARGEST_SETBACK = 0.05
 
 
 @dataclass(frozen=True)
@@ -46,7 +33,7 @@ class Round:
     learner_index: int
     step: float
     training_loss: float
-    validation_loss: float | None
+    validation_loss: float | None = None
 
 
 class Booster:
@@ -66,6 +53,11 @@ class Booster:
         self._backend, self._xp = backend, backend.xp
         self._scores = constant_scores(backend, objective.base_score, len(data.matrix))
         self._block_width = LOSS_CELLS * len(self._scores)
+
+        at_start = [self._loss_after(self._scores, 0.0, part) for part in data.parts]
+        self._losses = np.array(backend.to_host(at_start))
+        self._setback = LARGEST_SETBACK * self._losses[0]
+        self._ceiling = self._losses[0] + self._setback
 
     def scores(self) -> list[HostArray]:
         """Copies of the training scores and of any validation scores, each (K, rows)."""
@@ -89,16 +81,21 @@ class Booster:
         losses, terms = self._judge(proposals, steps)
 
         best, best_step = divmod(int(losses[:, :, 0].argmin()), len(steps))
-        training_loss, *validation_loss = losses[best, best_step].tolist()
-        if not np.isfinite(losses[best, best_step]).all():
+        step = steps[best_step]
+        if plan.learning_rate > 1 or losses[best, best_step, 0] <= self._ceiling:
+            self._advance(proposals[best].scores, step)
+            self._losses = losses[best, best_step]
+        else:
+            step = 0.0
+        if not np.isfinite(self._losses).all():
             raise FloatingPointError(
                 f"The loss is not finite after round {number + 1}. Lower learning_rate if it is "
                 "above 1, and look for values near the limits of float64 in y and X."
             )
-        self._advance(proposals[best].scores, steps[best_step])
-        term = proposals[best].read(*terms[best])
-        validation = validation_loss[0] if validation_loss else None
-        return Round(term, nominees[best], steps[best_step], training_loss, validation)
+        self._ceiling = min(self._ceiling, self._losses[0] + self._setback)
+        return Round(
+            proposals[best].read(*terms[best]), nominees[best], step, *self._losses.tolist()
+        )
 
     def _newton_step(self, rng: np.random.Generator) -> NewtonStep:
         xp, objective, training = self._xp, self._objective, self._data.training
@@ -149,30 +146,6 @@ class Booster:
             block += step * update[:, rows]
 
         for_blocks(self._backend, update.shape[1], self._block_width, add)
-
-
-def estimate_bytes(backend: Backend, examples: list[Examples], plan: Plan) -> int:
-    """About the most device memory that a fit will take, beyond what is there already."""
-    matrices, n_outputs = [part.matrix for part in examples], examples[0].target.n_outputs
-    n_rows, n_columns = sum(map(len, matrices)), matrices[0].shape[1]
-    size = FitSize(n_rows, n_columns, n_outputs, n_columns * (plan.max_bins + 1))
-    n_scores = n_rows * n_outputs
-
-    uploads = sum(
-        matrix.nbytes for matrix in matrices if not isinstance(matrix, backend.xp.ndarray)
-    )
-    table = n_rows * n_columns * max(matrix.dtype.itemsize for matrix in matrices)
-    joined = len(matrices) > 1
-    survey = min(n_rows, SURVEY_ROWS) * (8 * n_columns + 64)
-    setup = uploads + joined * table + survey
-
-    codes, targets, scores_g_and_h = 2 * n_rows * n_columns, 16 * n_rows, 24 * n_scores
-    resident = (table if joined else uploads) + codes + targets + scores_g_and_h
-    proposals = 8 * n_scores * plan.selection.most_nominees
-    losses = 64 * n_outputs * min(n_rows, block_rows(backend, LOSS_CELLS * n_outputs))
-    draw = 44 * n_scores if plan.subsample < 1 else 0
-    learners = max(learner.working_bytes(backend, size) for learner in plan.pool)
-    return int(max(setup, resident + proposals + max(losses, draw, learners)))
 
 
 @dataclass

@@ -24,7 +24,7 @@ def choose_backend(device: str, n_jobs: int | None, *, warn: bool) -> Backend:
     try:
         from gpuboost.cuda.backend import CudaBackend
         from gpuboost.cuda.card import UnusableCardError
-    except ImportError as error:
+    except (ImportError, OSError) as error:  # CuPy makes a cache folder when it is imported
         problem = f"CuPy cannot be imported ({error}). {_INSTALL_CUPY}"
     else:
         try:

@@ -11,8 +11,8 @@ from gpuboost.data.bins import Binning
 from gpuboost.data.dataset import FitSize
 from gpuboost.model.terms import TREE_NODE, Trees
 
-# Keeps the scale of vanishing derivatives, and ratios of two scales, within float64.
-LARGEST_SHIFT = 500
+# Keeps the scale of vanishing derivatives within float64.
+LARGEST_SHIFT = 1000
 
 
 @dataclass(frozen=True)

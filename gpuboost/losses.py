@@ -92,19 +92,23 @@ class Softmax:
 
     @staticmethod
     def probabilities(f: Array, *, xp: Namespace = np) -> Array:
-        f = xp.asarray(f)
-        shares = xp.exp(f - f.max(axis=-1, keepdims=True))
-        return shares / shares.sum(axis=-1, keepdims=True)
+        shares = xp.exp(_below_largest(f, xp))
+        return (shares / shares.sum(axis=0)).T
 
     @staticmethod
     def compute_loss(y: Array, f: Array, *, xp: Namespace = np) -> Array:
-        f = xp.asarray(f)
-        shifted = f - f.max(axis=1, keepdims=True)
-        own = shifted[xp.arange(len(f)), xp.asarray(y, np.int64)]
-        return xp.log(xp.exp(shifted).sum(axis=1)) - own
+        shifted = _below_largest(f, xp)
+        own = shifted[xp.asarray(y, np.int64), xp.arange(len(f))]
+        return xp.log(xp.exp(shifted).sum(axis=0)) - own
 
     @staticmethod
     def compute_derivatives(y: Array, f: Array, *, xp: Namespace = np) -> tuple[Array, Array]:
-        p = Softmax.probabilities(f, xp=xp)
-        is_own = xp.arange(p.shape[1])[:, None] == xp.asarray(y)
-        return p - is_own.T, xp.maximum(p * (1 - p), EPSILON)
+        p = Softmax.probabilities(f, xp=xp).T
+        is_own = xp.arange(len(p))[:, None] == xp.asarray(y)
+        return (p - is_own).T, xp.maximum(p * (1 - p), EPSILON).T
+
+
+def _below_largest(f: Array, xp: Namespace) -> Array:
+    """Scores less their row's largest, with classes first: that way round, sums vectorise."""
+    by_class = xp.asarray(f).T
+    return by_class - by_class.max(axis=0)

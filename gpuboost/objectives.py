@@ -107,7 +107,7 @@ class MulticlassLogLoss(_Smooth):
         self, xp: Namespace, y: Array, f: Array, scale: None, rate: float
     ) -> tuple[Array, Array]:
         g, h = self.loss.compute_derivatives(y, _single(f).T, xp=xp)
-        return g.T, xp.maximum(h, xp.abs(g) * (rate / LOG_ODDS_REACH)).T
+        return g.T, xp.maximum(h.T, xp.abs(g.T) * (rate / LOG_ODDS_REACH))
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +150,7 @@ class PseudoHuberLoss(_Robust):
         # Iteratively reweighted least squares: a row asks to move by about its own residual.
         g, _ = self.loss.compute_derivatives(y, f[0], self.parameter, xp=xp)
         width = xp.maximum(scale, self.parameter)
-        return g, self.parameter / xp.sqrt(width * width + (f[0] - y) ** 2)
+        return g, self.parameter / width / xp.sqrt(1 + ((f[0] - y) / width) ** 2)
 
 
 class QuantileLoss(_Robust):

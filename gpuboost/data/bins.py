@@ -37,6 +37,7 @@ def fit_binning(surveys: list[ColumnSurvey], matrix: HostArray, y: HostArray) ->
     edges = np.full((len(columns), MAX_BINS + 1), np.inf)
     edges[:, 0] = -np.inf
     deviations = y - y.mean(dtype=np.float64)
+    deviations /= np.abs(deviations).max() or 1  # so that squares stay in range
     for row, index in zip(edges, columns, strict=True):
         cuts = move_to_jumps(surveys[index].cuts, matrix[:, index], deviations)
         row[1 : 1 + len(cuts)] = cuts

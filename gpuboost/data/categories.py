@@ -79,8 +79,9 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
     # An unseen level gets the overall mean, and is missing from the indicators.
     mean_table = np.pad(means.of_all_rows(codes, n_levels), ((0, 1), (0, 0)))
     if n_levels > MOST_INDICATORS:
-        encoding = CategoryEncoding(levels, mean_table, column.has_text)
-        return encoding, means.of_other_folds(codes, n_levels)
+        amounts = _amounts([*levels, None]) if column.has_text else mean_table[:, :0]
+        encoding = CategoryEncoding(levels, np.hstack([mean_table, amounts]), column.has_text)
+        return encoding, np.hstack([means.of_other_folds(codes, n_levels), amounts[codes]])
 
     table = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
     if n_levels <= 2:
@@ -106,6 +107,13 @@ def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) ->
                 )
     derived: HostArray = encoding.table[rows][column.codes]
     return derived
+
+
+def _amounts(keys: list[str | None]) -> HostArray:
+    """Levels that are all digits may be amounts after all, so they get a column of their values."""
+    if not all(key is None or (key.isdecimal() and len(key) < 20) for key in keys):
+        return np.empty((len(keys), 0))
+    return np.array([np.nan if key is None else float(key) for key in keys])[:, None]
 
 
 def _key(level: Any) -> str | None:

@@ -8,6 +8,7 @@ from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend
 
 SURVEY_ROWS = 200_000
+ROW_PARTS = 2**16
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,7 @@ def survey_columns(backend: Backend, matrix: Array, max_bins: int) -> list[Colum
 
 def _survey(backend: Backend, column: Array, max_bins: int) -> ColumnSurvey:
     xp = backend.xp
-    ordered = xp.sort(column)  # with NaN last
-    ordered = ordered[: len(ordered) - int(xp.isnan(ordered).sum())]
+    ordered = xp.sort(column[column == column])  # CuPy would sort a negative NaN first
     ends = xp.flatnonzero(ordered[1:] != ordered[:-1])  # of each run of equal values but the last
     if len(ends) >= max_bins:
         ends = ends[_even_cuts(xp, ends, len(ordered), max_bins)]
@@ -69,9 +69,11 @@ def _even_cuts(xp: Namespace, ends: Array, n_rows: int, n_bins: int) -> Array:
     counts = xp.concatenate([ends[:1] + 1, ends[1:] - ends[:-1], n_rows - 1 - ends[-1:]])
     commonest = xp.sort(counts)[::-1][:n_bins]
     rest = n_rows - (commonest.cumsum() - commonest)
-    per_bin = (rest / xp.arange(n_bins, 0, -1)).min()
-    filled = xp.minimum(counts[:-1], per_bin).cumsum()
-    return xp.minimum(xp.searchsorted(filled, per_bin * xp.arange(1, n_bins) - 0.5), len(ends) - 1)
+    # In fractions of a row, as integers, whose sums are the same on every device.
+    per_bin = (rest * ROW_PARTS // xp.arange(n_bins, 0, -1)).min()
+    filled = xp.minimum(counts[:-1] * ROW_PARTS, per_bin).cumsum()
+    marks = per_bin * xp.arange(1, n_bins) - ROW_PARTS // 2
+    return xp.minimum(xp.searchsorted(filled, marks), len(ends) - 1)
 
 
 def midpoints(below: HostArray, above: HostArray) -> HostArray:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.columns import (
     NUMBER_TYPES,
     Column,
@@ -19,6 +20,9 @@ from gpuboost.data.columns import (
 FEW_VALUES = 12
 # More distinct exceptions than this, and the column is taken for codes that mix digits and letters.
 MOST_STRAYS = 5
+# Whole numbers as text can be codes only if each occurs this often, on average.
+ROWS_PER_CODE = 10
+POSTCODE_DIGITS = 5
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?")
@@ -83,7 +87,7 @@ def interpret(column: Levels, label: str) -> Column:
     if nearly_all(_ISO_DATE.fullmatch):
         return parse_dates(column, label)
     if nearly_all(_NUMBER.fullmatch):
-        return column if _are_codes(texts) else parse_numbers(column, label)
+        return column if _are_codes(texts, len(column.codes)) else parse_numbers(column, label)
     for pattern, kind in ((_LOCAL_DATE, "dates"), (_LOCAL_NUMBER, "numbers")):
         if len(texts) > FEW_VALUES and nearly_all(pattern.fullmatch):
             example = next(t for t in texts if pattern.fullmatch(t) and _number(t) is None)
@@ -94,9 +98,12 @@ def interpret(column: Levels, label: str) -> Column:
     return column
 
 
-def _are_codes(texts: list[str]) -> bool:
-    """Postcodes and the like, which were kept as text because they are not amounts."""
-    padded = [text for text in texts if len(text) > 1 and text[0] == "0" and text.isdigit()]
+def _are_codes(texts: list[str], n_rows: int) -> bool:
+    """Postcodes and the like, which were made text because they are not amounts."""
+    if any(len(text) > 1 and text[0] == "0" and text.isdigit() for text in texts):
+        return True
+    if not all(map(str.isdigit, texts)) or n_rows < ROWS_PER_CODE * len(texts):
+        return False
     lengths = set(map(len, texts))
-    same_length = len(lengths) == 1 and min(lengths) > 4 and all(map(str.isdigit, texts))
-    return bool(padded) or same_length
+    # With a bin for each value, a tree can tell codes apart even as numbers.
+    return len(texts) > MAX_BINS or (len(lengths) == 1 and min(lengths) >= POSTCODE_DIGITS)

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from gpuboost.arrays import HostArray
 from gpuboost.backend import Backend
-from gpuboost.boosting import BestRound, Booster, Plan
+from gpuboost.boosting import BestRound, Booster
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Examples
 from gpuboost.data.encoding import encode, fit_schema
@@ -31,6 +31,7 @@ from gpuboost.learners.base import Learner
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.schema import Schema
 from gpuboost.objectives import Objective
+from gpuboost.plan import Plan
 from gpuboost.selection import GreedySelection, RandomSelection, Selection
 
 SELECTIONS: dict[str, Callable[[HostArray], Selection]] = {
@@ -177,7 +178,7 @@ class PoolBooster(FittedBooster, ABC):
             if weights is not None:
                 raise ValueError("eval_sample_weight needs an eval_set to weigh.")
             return []
-        if not isinstance(eval_set, tuple | list) or len(eval_set) != 2:
+        if not _is_pair(eval_set) or (isinstance(eval_set, list) and all(map(_is_pair, eval_set))):
             raise ValueError("eval_set must be one pair: eval_set=(X_valid, y_valid).")
         name = "eval_set's y"
         table, y, weights = read_rows(
@@ -230,6 +231,10 @@ class PoolBooster(FittedBooster, ABC):
                     break
         kept = range(len(model.terms) if best.patience is None else best.number + 1)
         self._adopt(model.keep(kept), keep_rounds(history, kept), best.number)
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, tuple | list) and len(value) == 2
 
 
 @contextmanager

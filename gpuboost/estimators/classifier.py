@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 
 from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.data.table import as_array
@@ -44,8 +43,10 @@ class Classifier(ClassifierMixin, PoolBooster):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose label is predicted correctly."""
+        predicted = as_array(self.predict(X))
+        is_right = predicted == read_vector(y, len(predicted))
         weights = None if sample_weight is None else as_array(sample_weight)
-        return float(accuracy_score(as_array(y), as_array(self.predict(X)), sample_weight=weights))
+        return float(np.average(is_right, weights=weights))
 
     def evaluate(self, X: Any, y: Any) -> float:
         """Print and return the log loss."""

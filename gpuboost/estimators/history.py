@@ -39,7 +39,10 @@ def record_metric(
     history: History, metric: Metric, targets: list[Target], scores: list[HostArray]
 ) -> None:
     for part, target, raw in zip(PARTS, targets, scores, strict=False):
-        value = float(metric(target.as_given(), raw))
+        value = metric(target.as_given(), raw)
+        if not hasattr(value, "__float__"):
+            raise TypeError(f"eval_metric must return one number, but returned {value!r}.")
+        value = float(value)
         if not np.isfinite(value):
             raise FloatingPointError(f"eval_metric returned {value} on the {part} rows.")
         history[f"{part}_metric"].append(value)

@@ -23,13 +23,8 @@ def permutation_importance(estimator: Any, X: Any, y: Any, scoring: Any, **optio
     scorer = check_scoring(estimator, scoring)
 
     def score(estimator: Any, rows: HostArray, y: Any, **weights: Any) -> Any:
-        columns = {
-            name: source.get_column(name)[rows[:, j]] for j, name in enumerate(source.columns)
-        }
-        shuffled = nw.from_dict(
-            {name: nw.maybe_reset_index(column) for name, column in columns.items()},
-            backend=source.implementation,
-        )
+        columns = [source[rows[:, j], [j]] for j in range(rows.shape[1])]
+        shuffled = nw.concat(map(nw.maybe_reset_index, columns), how="horizontal")
         return scorer(estimator, shuffled.to_native(), y, **weights)
 
     rows = np.indices(source.shape)[0]

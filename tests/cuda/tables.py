@@ -7,7 +7,7 @@ def table(n_rows=600, n_columns=4, n_classes=0):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, n_columns))
     y = X[:, 0] + np.sin(2 * X[:, 1]) + 0.2 * rng.normal(size=n_rows)
-    X[rng.random(X.shape) < 0.03] = np.nan
+    X[rng.random(X.shape) < 0.03] = -np.nan  # the sign that 0/0 gives, which a radix sort sees
     return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y
 
 

@@ -34,7 +34,7 @@ class Problem:
         signal = rng.normal(size=(*shape[:2], self.columns)) @ np.sin(2 * X).T
         g, h = signal + rng.normal(size=shape), rng.uniform(0.1, 1, shape)
         g[..., 0] += self.outlier
-        X[:, ::2][rng.random(X[:, ::2].shape) < self.missing] = np.nan
+        X[:, ::2][rng.random(X[:, ::2].shape) < self.missing] = -np.nan
         if self.columns > 3:
             X[:, 3] = X[:, 0]  # ties
         rows = self.drawn and rng.integers(self.rows, size=(self.trees, self.drawn), dtype="u4")

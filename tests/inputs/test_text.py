@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from gpuboost import SnapBoostRegressor
 from tests.estimators.helpers import MIXED
 from tests.inputs.helpers import (
     JUMP,
@@ -132,3 +133,17 @@ def test_codes_with_digits_are_categories(table, values):
 def test_a_categorical_type_overrules_what_the_text_spells():
     X = in_pandas(with_gaps(column(str), "?"), "category")
     assert fit(X).predict(X) == about(JUMP)
+
+
+def test_many_repeated_digit_strings_are_categories():
+    k = np.arange(6000)
+    X = pd.DataFrame({"code": (k % 300).astype(str)})
+    assert SnapBoostRegressor(random_state=0).fit(X, k % 2).score(X, k % 2) > 0.95
+
+
+@pytest.mark.parametrize("distinct", [100, 2000])
+def test_amounts_that_look_like_postcodes_keep_their_order(distinct):
+    rng = np.random.default_rng(0)
+    salary = rng.choice(rng.integers(20_000, 90_000, distinct), 2000)
+    X, y = pd.DataFrame({"salary": salary.astype(str)}), salary + rng.normal(0, 20_000, 2000)
+    assert SnapBoostRegressor(random_state=0).fit(X, y).score(X, salary) > 0.93

@@ -1,0 +1,51 @@
+"""The settings of a fit, and the device memory that they call for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpuboost.backend import Backend, block_rows
+from gpuboost.data.dataset import Examples, FitSize
+from gpuboost.data.survey import SURVEY_ROWS
+from gpuboost.learners.base import Learner
+from gpuboost.selection import Selection
+
+# The float64 cells that a score takes up in a block of the loss.
+LOSS_CELLS = 2
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How each round is played."""
+
+    pool: Sequence[Learner]
+    selection: Selection
+    learning_rate: float
+    line_search: bool
+    subsample: float
+    max_bins: int
+    seed: int
+    candidate_threads: int = 1
+
+
+def estimate_bytes(backend: Backend, examples: list[Examples], plan: Plan) -> int:
+    """About the most device memory that a fit will take, beyond what is there already."""
+    matrices, n_outputs = [part.matrix for part in examples], examples[0].target.n_outputs
+    n_rows, n_columns = sum(map(len, matrices)), matrices[0].shape[1]
+    size = FitSize(n_rows, n_columns, n_outputs, n_columns * (plan.max_bins + 1))
+    n_scores = n_rows * n_outputs
+
+    uploads = sum(
+        matrix.nbytes for matrix in matrices if not isinstance(matrix, backend.xp.ndarray)
+    )
+    table = n_rows * n_columns * max(matrix.dtype.itemsize for matrix in matrices)
+    joined = len(matrices) > 1
+    survey = min(n_rows, SURVEY_ROWS) * (8 * n_columns + 64)
+    setup = uploads + joined * table + survey
+
+    codes, targets, scores_g_and_h = 2 * n_rows * n_columns, 16 * n_rows, 24 * n_scores
+    resident = (table if joined else uploads) + codes + targets + scores_g_and_h
+    proposals = 8 * n_scores * plan.selection.most_nominees
+    losses = 64 * n_outputs * min(n_rows, block_rows(backend, LOSS_CELLS * n_outputs))
+    draw = 44 * n_scores if plan.subsample < 1 else 0
+    learners = max(learner.working_bytes(backend, size) for learner in plan.pool)
+    return int(max(setup, resident + proposals + max(losses, draw, learners)))
