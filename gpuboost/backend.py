@@ -153,6 +153,12 @@ class Backend(Protocol):
     def add_trees(self, matrix: Array, trees: Trees, scores: Array) -> None:
         """Add the trees' predictions to `scores`, of shape (K, rows)."""
 
+    def logistic_losses(self, y: Array, f: Array, update: Array, step: float) -> Array:
+        """Each row's log loss at `f + step * update`, for float32 y of 0 or 1."""
+
+    def logistic_terms(self, y: Array, f: Array, floor: float, g: Array, h: Array) -> None:
+        """Write that loss's derivatives at `f`, with h raised to at least `floor * abs(g)`."""
+
     def largest_magnitudes(self, g: Array, h: Array) -> Array:
         """For each i, the largest of `abs(g[i])` and of `h[i]`, as shape (len(g), 2)."""
 

@@ -105,8 +105,12 @@ class Booster:
         g, h = xp.empty(scores.shape), xp.empty(scores.shape)
 
         def fill(rows: slice) -> None:
-            terms = objective.newton_terms(xp, training.y[rows], scores[:, rows], scale, rate)
-            g[:, rows], h[:, rows] = (training.weighted(term, rows) for term in terms)
+            terms = g[:, rows], h[:, rows]
+            objective.fill_terms(
+                self._backend, training.y[rows], scores[:, rows], scale, rate, *terms
+            )
+            for term in terms:
+                training.weigh(term, rows)
 
         n_outputs, n_rows = scores.shape
         for_blocks(self._backend, n_rows, self._block_width, fill)
@@ -134,9 +138,11 @@ class Booster:
 
         def total(rows: slice) -> Array:
             with np.errstate(over="ignore", invalid="ignore"):  # `play` checks the result
-                moved = scores[:, rows] + step * update[:, rows]
-                losses = self._objective.losses(self._xp, part.y[rows], moved)
-                return part.weighted(losses, rows).sum(dtype=np.float64)
+                losses = self._objective.losses(
+                    self._backend, part.y[rows], scores[:, rows], update[:, rows], step
+                )
+                part.weigh(losses, rows)
+                return losses.sum()
 
         return sum_blocks(self._backend, len(part.y), self._block_width, total) / len(part.y)
 

@@ -11,10 +11,8 @@ __all__ = ["Logistic", "MeanSquaredError", "PseudoHuber", "Quantile", "Softmax"]
 
 EPSILON = float(np.finfo(np.float64).eps)
 
-
-def _finite_exp(x: Array, xp: Namespace) -> Array:
-    """exp(x), held low enough for its reciprocal to be a normal number too."""
-    return xp.exp(xp.minimum(x, 80.0 if x.dtype == np.float32 else 700.0))
+# exp of this, and of its negative, is a normal float64.
+_LARGEST_EXPONENT = 700.0
 
 
 class MeanSquaredError:
@@ -70,19 +68,16 @@ class Logistic:
     @staticmethod
     def probabilities(f: Array, *, xp: Namespace = np) -> Array:
         """σ(f), to full relative precision however small it is."""
-        return 1 / (1 + _finite_exp(xp.negative(f), xp))
+        return 1 / (1 + xp.exp(xp.minimum(xp.negative(f), _LARGEST_EXPONENT)))
 
     @staticmethod
     def compute_loss(y: Array, f: Array, *, xp: Namespace = np) -> Array:
         margin = xp.multiply(y, f)
-        small = xp.exp(-xp.abs(margin))
-        # log1p(small), from the vectorised log: the second term makes up for rounding 1 + small.
-        rounded = 1 + small
-        return xp.log(rounded) + (small - (rounded - 1)) / rounded - xp.minimum(margin, 0)
+        return xp.log1p(xp.exp(-xp.abs(margin))) - xp.minimum(margin, 0)
 
     @staticmethod
     def compute_derivatives(y: Array, f: Array, *, xp: Namespace = np) -> tuple[Array, Array]:
-        odds = _finite_exp(xp.multiply(y, f), xp)
+        odds = xp.exp(xp.minimum(xp.multiply(y, f), _LARGEST_EXPONENT))
         wrong = 1 / (1 + odds)
         return -wrong * y, xp.maximum(wrong * (odds * wrong), EPSILON)
 

@@ -1,16 +1,18 @@
 """A loss as the loop uses it: with its parameter, a starting score, and steps that are bounded.
 
 Scores have shape (K, rows) here. A learner fits -g/h, which explodes where a loss is flat, so
-`newton_terms` raises h until a row's own step, times the learning rate, is within a safe reach.
+h is raised until a row's own step, times the learning rate, is within a safe reach.
 """
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.backend import Backend
 from gpuboost.losses import EPSILON, Logistic, MeanSquaredError, PseudoHuber, Quantile, Softmax
 
 # The most that a row may ask a round to move its log-odds.
@@ -21,41 +23,33 @@ HUBER_DEVIATIONS = 2.0
 
 RESIDUAL_SAMPLE = 4096
 
-
-class Objective(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def loss(self) -> Any: ...
-
-    @property
-    def base_score(self) -> HostArray:
-        """The best constant, of shape (K,)."""
-
-    def losses(self, xp: Namespace, y: Array, f: Array) -> Array:
-        """The loss of each row."""
-
-    def residual_scale(self, xp: Namespace, y: Array, f: Array) -> Array:
-        """What `newton_terms` needs to know about all training rows, since it sees only a block."""
-
-    def newton_terms(
-        self, xp: Namespace, y: Array, f: Array, scale: Array, rate: float
-    ) -> tuple[Array, Array]:
-        """Gradients and curvatures that broadcast to the shape of `f`."""
+# Ties can make most residuals vanish while others are still large, and steps must not follow. So
+# their scale stays above this share of what it was at the start.
+SMALLEST_SCALE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class _Smooth:
-    """A loss whose own curvature is of use."""
+class Objective(ABC):
+    name: ClassVar[str]
+    loss: ClassVar[Any]
+    base_score: HostArray  # (K,): the best constant
 
-    base_score: HostArray
+    @abstractmethod
+    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
+        """Each row's loss at `f + step * update`."""
 
-    def residual_scale(self, xp: Namespace, y: Array, f: Array) -> None:
+    def residual_scale(self, xp: Namespace, y: Array, f: Array) -> Array:
+        """What `fill_terms` needs to know about all training rows, since it sees only a block."""
         return None
 
+    @abstractmethod
+    def fill_terms(
+        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+    ) -> None:
+        """Write the gradients and curvatures at `f` into `g` and `h`."""
 
-class SquaredError(_Smooth):
+
+class SquaredError(Objective):
     name = "squared_error"
     loss = MeanSquaredError
 
@@ -63,17 +57,17 @@ class SquaredError(_Smooth):
     def start(cls, y: HostArray, weights: HostArray | None) -> Self:
         return cls(np.array([np.average(y, weights=weights)]))
 
-    def losses(self, xp: Namespace, y: Array, f: Array) -> Array:
-        return self.loss.compute_loss(y, f[0], xp=xp)
+    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
+        return self.loss.compute_loss(y, f[0] + step * update[0], xp=backend.xp)
 
-    def newton_terms(
-        self, xp: Namespace, y: Array, f: Array, scale: None, rate: float
-    ) -> tuple[Array, Array]:
-        return self.loss.compute_derivatives(y, f[0], xp=xp)
+    def fill_terms(
+        self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
+    ) -> None:
+        g[0], h[0] = self.loss.compute_derivatives(y, f[0], xp=backend.xp)
 
 
-class BinaryLogLoss(_Smooth):
-    """For y = 0 or 1. Each row is worked out in float32, whose exp and log are far quicker."""
+class BinaryLogLoss(Objective):
+    """For y = 0 or 1. As array code this took a fifth of a large fit, so it has kernels."""
 
     name = "log_loss"
     loss = Logistic
@@ -82,17 +76,16 @@ class BinaryLogLoss(_Smooth):
     def start(cls, y: HostArray, weights: HostArray | None) -> Self:
         return cls(np.diff(_log_shares(y, weights)))
 
-    def losses(self, xp: Namespace, y: Array, f: Array) -> Array:
-        return self.loss.compute_loss(2 * y - 1, _single(f[0]), xp=xp)
+    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
+        return backend.logistic_losses(y, f[0], update[0], step)
 
-    def newton_terms(
-        self, xp: Namespace, y: Array, f: Array, scale: None, rate: float
-    ) -> tuple[Array, Array]:
-        g, h = self.loss.compute_derivatives(2 * y - 1, _single(f[0]), xp=xp)
-        return g, xp.maximum(h, xp.abs(g) * (rate / LOG_ODDS_REACH))
+    def fill_terms(
+        self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
+    ) -> None:
+        backend.logistic_terms(y, f[0], rate / LOG_ODDS_REACH, g[0], h[0])
 
 
-class MulticlassLogLoss(_Smooth):
+class MulticlassLogLoss(Objective):
     name = "log_loss"
     loss = Softmax
 
@@ -100,38 +93,38 @@ class MulticlassLogLoss(_Smooth):
     def start(cls, y: HostArray, weights: HostArray | None) -> Self:
         return cls(_log_shares(y, weights))
 
-    def losses(self, xp: Namespace, y: Array, f: Array) -> Array:
-        return self.loss.compute_loss(y, f.T, xp=xp)
+    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
+        return self.loss.compute_loss(y, (f + step * update).T, xp=backend.xp)
 
-    def newton_terms(
-        self, xp: Namespace, y: Array, f: Array, scale: None, rate: float
-    ) -> tuple[Array, Array]:
-        g, h = self.loss.compute_derivatives(y, _single(f).T, xp=xp)
-        return g.T, xp.maximum(h.T, xp.abs(g.T) * (rate / LOG_ODDS_REACH))
+    def fill_terms(
+        self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
+    ) -> None:
+        xp = backend.xp
+        # float32 is precise enough for a step, and its exp is four times as quick.
+        first, second = self.loss.compute_derivatives(y, f.astype(np.float32).T, xp=xp)
+        g[...] = first.T
+        h[...] = xp.maximum(second.T, xp.abs(first.T) * (rate / LOG_ODDS_REACH))
 
 
 @dataclass(frozen=True, eq=False)
-class _Robust:
+class RobustObjective(Objective):
     """A loss that is linear in large residuals. Their size takes the place of its curvature."""
 
-    base_score: HostArray
     parameter: float
     spread: float  # of the residuals at the start
 
-    # Ties can make most residuals vanish while others are still large. Steps must not follow.
-    SMALLEST_SCALE: ClassVar[float] = 1e-3
+    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
+        return self.loss.compute_loss(y, f[0] + step * update[0], self.parameter, xp=backend.xp)
 
     def residual_scale(self, xp: Namespace, y: Array, f: Array) -> Array:
         """The mean size of the residuals, without the largest tenth."""
         n_sampled = min(len(y), RESIDUAL_SAMPLE)
         rows = xp.arange(n_sampled) * len(y) // n_sampled
         sizes = xp.sort(xp.abs(f[0][rows] - y[rows]))
-        return xp.maximum(
-            sizes[: n_sampled - n_sampled // 10].mean(), self.SMALLEST_SCALE * self.spread
-        )
+        return xp.maximum(sizes[: n_sampled - n_sampled // 10].mean(), SMALLEST_SCALE * self.spread)
 
 
-class PseudoHuberLoss(_Robust):
+class PseudoHuberLoss(RobustObjective):
     name = "pseudo_huber"
     loss = PseudoHuber
 
@@ -141,19 +134,17 @@ class PseudoHuberLoss(_Robust):
         spread = _spread(y - median, weights)
         return cls(np.array([median]), delta or HUBER_DEVIATIONS * spread, spread)
 
-    def losses(self, xp: Namespace, y: Array, f: Array) -> Array:
-        return self.loss.compute_loss(y, f[0], self.parameter, xp=xp)
-
-    def newton_terms(
-        self, xp: Namespace, y: Array, f: Array, scale: Array, rate: float
-    ) -> tuple[Array, Array]:
+    def fill_terms(
+        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+    ) -> None:
+        xp, delta = backend.xp, self.parameter
+        g[0], _ = self.loss.compute_derivatives(y, f[0], delta, xp=xp)
         # Iteratively reweighted least squares: a row asks to move by about its own residual.
-        g, _ = self.loss.compute_derivatives(y, f[0], self.parameter, xp=xp)
-        width = xp.maximum(scale, self.parameter)
-        return g, self.parameter / width / xp.sqrt(1 + ((f[0] - y) / width) ** 2)
+        width = xp.maximum(scale, delta)
+        h[0] = delta / width / xp.sqrt(1 + ((f[0] - y) / width) ** 2)
 
 
-class QuantileLoss(_Robust):
+class QuantileLoss(RobustObjective):
     name = "quantile"
     loss = Quantile
 
@@ -163,22 +154,15 @@ class QuantileLoss(_Robust):
         base = _quantile(y, weights, level)
         return cls(np.array([base]), level, _spread(y - base, weights))
 
-    def losses(self, xp: Namespace, y: Array, f: Array) -> Array:
-        return self.loss.compute_loss(y, f[0], self.parameter, xp=xp)
-
-    def newton_terms(
-        self, xp: Namespace, y: Array, f: Array, scale: Array, rate: float
-    ) -> tuple[Array, Array]:
-        g, _ = self.loss.compute_derivatives(y, f[0], self.parameter, xp=xp)
+    def fill_terms(
+        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+    ) -> None:
+        xp, level = backend.xp, self.parameter
+        g[0], _ = self.loss.compute_derivatives(y, f[0], level, xp=xp)
         # A row's reach is its residual, or a part of the usual one if that is more. The mean of the
-        # two slopes keeps an extreme quantile from leaping at each row above it.
+        # two slopes keeps an extreme quantile from leaping at each row beyond it.
         reach = xp.maximum(xp.abs(f[0] - y), scale / 4)
-        mean_slope = math.sqrt(self.parameter * (1 - self.parameter))
-        return g, xp.maximum(xp.abs(g) * rate, mean_slope) / reach
-
-
-def _single(array: Array) -> Array:
-    return array.astype(np.float32)
+        h[0] = xp.maximum(xp.abs(g[0]) * rate, math.sqrt(level * (1 - level))) / reach
 
 
 def _log_shares(y: HostArray, weights: HostArray | None) -> HostArray:

@@ -10,7 +10,7 @@ from gpuboost.learners.base import Learner
 from gpuboost.selection import Selection
 
 # The float64 cells that a score takes up in a block of the loss.
-LOSS_CELLS = 2
+LOSS_CELLS = 4
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuboost.arrays import HostArray, Namespace
 from gpuboost.backend import NODE, Growth, Item, Level, LibraryTree, Result, SplitRule
-from gpuboost.cpu import fixed_point, routing
+from gpuboost.cpu import fixed_point, logistic, routing
 from gpuboost.cpu.columns import bin_values, standardise
 from gpuboost.cpu.histograms import WORD_COLUMNS, build_histograms
 from gpuboost.cpu.splits import split_nodes
@@ -89,6 +89,18 @@ class CpuBackend:
         arrays = matrix, trees.nodes, trees.values, trees.roots, trees.outputs
         work = 8 * len(matrix) * len(trees.roots)
         self._threads.run(routing.add_trees, work, *map(_read_only, arrays), scores)
+
+    def logistic_losses(
+        self, y: HostArray, f: HostArray, update: HostArray, step: float
+    ) -> HostArray:
+        losses = np.empty(len(y))
+        logistic.logistic_losses(y, f, update, step, losses)
+        return losses
+
+    def logistic_terms(
+        self, y: HostArray, f: HostArray, floor: float, g: HostArray, h: HostArray
+    ) -> None:
+        logistic.logistic_terms(y, f, floor, g, h)
 
     def largest_magnitudes(self, g: HostArray, h: HostArray) -> HostArray:
         bits = (array.reshape(len(g), -1).view(np.int64) for array in (g, h))

@@ -26,6 +26,11 @@ def helper(function: Function) -> Function:
     return cast(Function, _njit(**options)(function))
 
 
+def inlined(function: Function) -> Function:
+    """A helper that becomes part of its caller, whose loop could not otherwise vectorise."""
+    return cast(Function, _njit(inline="always", error_model="numpy")(function))
+
+
 def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """The address of `array.flat[index]`, for a call that starts with (array, index)."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])

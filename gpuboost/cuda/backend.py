@@ -140,6 +140,15 @@ class CudaBackend:
             scores,
         )
 
+    def logistic_losses(self, y: Array, f: Array, update: Array, step: float) -> Array:
+        losses, grid = cupy.empty(len(y)), (self._card.blocks_for(len(y)),)
+        self._card.launch("logistic_losses", grid, y, f, update, step, len(y), losses)
+        return losses
+
+    def logistic_terms(self, y: Array, f: Array, floor: float, g: Array, h: Array) -> None:
+        grid = (self._card.blocks_for(len(y)),)
+        self._card.launch("logistic_terms", grid, y, f, floor, len(y), g, h)
+
     def largest_magnitudes(self, g: Array, h: Array) -> Array:
         largest, length = cupy.zeros((len(g), 2)), g.size // len(g)
         grid = self._card.blocks_for(length, shared_by=len(g)), len(g)

@@ -8,11 +8,20 @@ import numpy as np
 # Fused multiply-adds would round gains differently from the CPU, and so flip near-ties.
 OPTIONS = ("--std=c++17", "--fmad=false")
 
-_FILES = ("common.cuh", "columns.cu", "fixed_point.cu", "histograms.cu", "splits.cu", "routing.cu")
+_FILES = (
+    "common.cuh",
+    "columns.cu",
+    "logistic.cu",
+    "fixed_point.cu",
+    "histograms.cu",
+    "splits.cu",
+    "routing.cu",
+)
 _KERNEL = re.compile(r'extern "C" __global__ void (?:__launch_bounds__\(\d+\) )?(\w+)\(([^)]*)\)')
 _PARAMETER = re.compile(r"(?:const )?(\w+)(\*?) (?:__restrict__ )?(\w+)")
 _DTYPES = {
     "double": np.float64,
+    "float": np.float32,
     "i64": np.int64,
     "int": np.int32,
     "i8": np.int8,

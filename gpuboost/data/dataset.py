@@ -42,8 +42,10 @@ class Part:
     y: Array
     weights: Array | None
 
-    def weighted(self, values: Array, block: slice) -> Array:
-        return values if self.weights is None else values * self.weights[block]
+    def weigh(self, values: Array, block: slice) -> None:
+        """Multiply by the weights of a block of these rows, in place."""
+        if self.weights is not None:
+            values *= self.weights[block]
 
 
 class Dataset:

@@ -11,6 +11,7 @@ from gpuboost.data.scaling import scaling_on_device
 from gpuboost.model.terms import Scaling
 from tests.emulation import thread_order
 from tests.engine.growing import PROBLEMS, assert_identical, grow_problem
+from tests.engine.test_losses import check_logistic_kernels
 
 
 @pytest.fixture(params=["forwards", "backwards"])
@@ -64,6 +65,10 @@ def test_prediction_and_scaling(gpu, either_order, name, dtype):
             z = backend.standardise(matrix, scaling_on_device(backend, scaling))
             results.append(np.vstack(backend.to_host([scores, z])))
     np.testing.assert_array_equal(*results)
+
+
+def test_the_logistic_kernels_match_the_plain_form(gpu, either_order):
+    check_logistic_kernels(gpu.backend())
 
 
 @pytest.mark.parametrize("depth", [7, 12])

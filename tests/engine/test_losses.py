@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, log_softmax
 
+from gpuboost.cpu.backend import CpuBackend
 from gpuboost.losses import Logistic, MeanSquaredError, PseudoHuber, Quantile, Softmax
 
 RNG = np.random.default_rng(0)
@@ -41,11 +42,30 @@ def test_softmax():
         np.testing.assert_allclose([g[:, k], h[:, k]], [first, second], atol=1e-7)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float64, 1e-14)])
-def test_logistic_keeps_its_precision_in_the_tails(dtype, tolerance):
-    f = np.array([-1e30, -70, -20, 20, 70], dtype)
-    exact = f.astype(np.float64)
+def test_logistic_keeps_its_precision_in_the_tails():
+    f = np.array([-1e30, -70, -20, 20, 70])
     loss, (g, h) = Logistic.compute_loss(1, f), Logistic.compute_derivatives(1, f)
-    np.testing.assert_allclose(loss, np.logaddexp(0, -exact), rtol=tolerance)
-    np.testing.assert_allclose(g, -expit(-exact), rtol=tolerance)
+    np.testing.assert_allclose(loss, np.logaddexp(0, -f), rtol=1e-14)
+    np.testing.assert_allclose(g, -expit(-f), rtol=1e-14)
     assert (h > 0).all()
+
+
+def check_logistic_kernels(backend):
+    f = np.concatenate([np.linspace(-40, 40, 3001), np.linspace(-690, 690, 101), [1e300, -1e300]])
+    f, y = f.repeat(2), np.resize(np.float32([0, 1]), 2 * len(f))
+    update = np.resize(F, len(f))
+    with backend:
+        xp = backend.xp
+        g, h = xp.empty((2, len(f)))
+        backend.logistic_terms(xp.asarray(y), xp.asarray(f), 0.1, g, h)
+        losses = backend.logistic_losses(*map(xp.asarray, (y, f, update)), 0.5)
+        spoilt = backend.logistic_losses(*map(xp.asarray, (y, f, update)), np.nan)
+        *actual, spoilt = backend.to_host([losses, g, h, spoilt])
+    g, h = Logistic.compute_derivatives(2 * y - 1, f)
+    expected = Logistic.compute_loss(2 * y - 1, f + 0.5 * update), g, np.maximum(h, 0.1 * abs(g))
+    np.testing.assert_allclose(actual, expected, rtol=1e-12, atol=1e-300)
+    assert np.isnan(spoilt).all()
+
+
+def test_the_logistic_kernels_match_the_plain_form():
+    check_logistic_kernels(CpuBackend())
