@@ -1,29 +1,32 @@
 """The histogram kernel, where a large fit spends most of its time.
 
-`add_rows` is the plain way. The others are for one output and many rows: they update a bin with one
-128-bit addition, and take four columns at a time, whose bins stay in the first-level cache.
+`add_rows` is the plain way. The others are for one output and many rows. They add a run of rows
+and a stripe of columns to a small packed table, where one 128-bit addition updates a bin.
 """
 
 import numpy as np
 
 from gpuboost.arrays import HostArray
 from gpuboost.backend import HESSIAN_BITS
-from gpuboost.cpu.jit import add_two, helper, kernel, prefetch
+from gpuboost.cpu.jit import add_two, helper, inlined, kernel, prefetch
 from gpuboost.cpu.shares import share_of_nodes
 
-# Within a run of rows, the count rides in the low bits of the Hessian sum. Runs are short enough
+# In the packed table, the count rides in the low bits of the Hessian sum. Runs are short enough
 # for both to fit, however long the table is.
 RUN_ROWS = 2**15 - 1
 COUNT_BITS = RUN_ROWS.bit_length()
 assert HESSIAN_BITS + 2 * COUNT_BITS < 63
 
-# With fewer rows than this, unpacking the sums costs more than packing them saves.
-FEWEST_PACKED_ROWS = 512
-TILE_ROWS = 4096
-PREFETCH_ROWS = 64
-
 # The codes of four columns are read as one uint32, so both layouts are padded with zero columns.
 WORD_COLUMNS = 4
+# A stripe's bins fit in the second-level cache. At 256 bins apart, its columns would share sets.
+STRIPE_COLUMNS = 32
+COLUMN_BINS = 260
+
+# With fewer rows than this, unpacking the sums costs more than packing them saves.
+FEWEST_PACKED_ROWS = 256
+TILE_ROWS = 4096
+PREFETCH_ROWS = 16
 
 
 @helper
@@ -40,63 +43,62 @@ def add_rows(
             histogram[offsets[j] + by_row[row, j], n_channels - 1] += 1
 
 
-@helper
-def copy_neighbours(
-    by_column: HostArray, fixed: HostArray, rows: HostArray, tile: HostArray, pairs: HostArray
-) -> None:
-    """`copy_scattered` for consecutive rows, where reading along the columns vectorises."""
-    first = rows[0]
-    own = fixed[first:]
-    for i in range(len(rows)):
-        pairs[i, 0], pairs[i, 1] = own[i, 0], (own[i, 1] << COUNT_BITS) + 1
-    for word in range(len(tile)):
-        j = WORD_COLUMNS * word
-        a, b = by_column[j, first:], by_column[j + 1, first:]
-        c, d = by_column[j + 2, first:], by_column[j + 3, first:]
-        for i in range(len(rows)):
-            tile[word, i] = a[i] | b[i] << 8 | c[i] << 16 | d[i] << 24
+@inlined
+def add_word(packed: HostArray, word: int, codes: int, g: int, h_and_count: int) -> None:
+    for lane in range(WORD_COLUMNS):
+        b = (WORD_COLUMNS * word + lane) * COLUMN_BINS + (codes >> 8 * lane & 255)
+        add_two(packed, 2 * b, g, h_and_count)
 
 
 @helper
-def copy_scattered(
-    words: HostArray, fixed: HostArray, rows: HostArray, tile: HostArray, pairs: HostArray
+def add_scattered(
+    words: HostArray, first: int, stop: int, fixed: HostArray, rows: HostArray, packed: HostArray
 ) -> None:
-    """Put rows side by side: their codes in `tile`, and what they add to a bin in `pairs`."""
-    n_words = words.shape[1]
+    """Add words `first` to `stop` a row at a time, while later rows are on their way."""
     for i in range(len(rows)):
         upcoming = rows[np.uint64(min(i + PREFETCH_ROWS, len(rows) - 1))]
-        prefetch(words, upcoming * n_words)
-        prefetch(words, upcoming * n_words + n_words - 1)
+        prefetch(words, upcoming * words.shape[1] + first)
+        prefetch(words, upcoming * words.shape[1] + stop - 1)
         prefetch(fixed, upcoming * 2)
         row = rows[i]
-        pairs[i, 0], pairs[i, 1] = fixed[row, 0], (fixed[row, 1] << COUNT_BITS) + 1
-        for word in range(n_words):
-            tile[word, i] = words[row, word]
+        g, h_and_count = fixed[row, 0], (fixed[row, 1] << COUNT_BITS) + 1
+        for word in range(stop - first):
+            add_word(packed, word, words[row, np.uint64(first + word)], g, h_and_count)
 
 
 @helper
-def add_tile(tile: HostArray, pairs: HostArray, offsets: HostArray, packed: HostArray) -> None:
-    padding = len(offsets) - 1  # its offset is that of a spare bin, past the last
-    for word in range(len(tile)):
-        j = WORD_COLUMNS * word
-        a, b = packed[offsets[j] :], packed[offsets[j + 1] :]
-        c, d = packed[offsets[min(j + 2, padding)] :], packed[offsets[min(j + 3, padding)] :]
-        for i in range(len(pairs)):
-            four, g, h = tile[word, i], pairs[i, 0], pairs[i, 1]
-            add_two(a, 2 * (four & 255), g, h)
-            add_two(b, 2 * (four >> 8 & 255), g, h)
-            add_two(c, 2 * (four >> 16 & 255), g, h)
-            add_two(d, 2 * (four >> 24), g, h)
+def add_neighbours(
+    stripe: HostArray, fixed: HostArray, start: int, stop: int, packed: HostArray
+) -> None:
+    """Add consecutive rows four columns at a time, whose bins stay in the first-level cache."""
+    pairs, codes = np.empty((TILE_ROWS, 2), np.int64), np.empty(TILE_ROWS, np.uint32)
+    for first in range(start, stop, TILE_ROWS):
+        own = fixed[first : min(first + TILE_ROWS, stop)]
+        for i in range(len(own)):
+            pairs[i, 0], pairs[i, 1] = own[i, 0], (own[i, 1] << COUNT_BITS) + 1
+        for j in range(0, len(stripe), WORD_COLUMNS):
+            a, b = stripe[j, first:], stripe[j + 1, first:]
+            c, d = stripe[j + 2, first:], stripe[j + 3, first:]
+            for i in range(len(own)):
+                codes[i] = a[i] | b[i] << 8 | c[i] << 16 | d[i] << 24
+            bins = packed[j:]
+            for i in range(len(own)):
+                add_word(bins, 0, codes[i], pairs[i, 0], pairs[i, 1])
 
 
 @helper
-def unpack(packed: HostArray, histogram: HostArray) -> None:
-    """Move the sums of a run to the histogram, and leave `packed` empty."""
-    for b in range(len(histogram)):
-        histogram[b, 0] += packed[b, 0]
-        histogram[b, 1] += packed[b, 1] >> COUNT_BITS
-        histogram[b, 2] += packed[b, 1] & RUN_ROWS
-        packed[b, 0] = packed[b, 1] = 0
+def unpack(packed: HostArray, offsets: HostArray, histogram: HostArray) -> None:
+    """Move a stripe's sums to the histogram, and leave `packed` empty."""
+    for j in range(STRIPE_COLUMNS):
+        sums = packed[j]
+        if j + 1 < len(offsets):
+            bins = histogram[offsets[j] : offsets[j + 1]]
+            for b in range(len(bins)):
+                bins[b, 0] += sums[b, 0]
+                bins[b, 1] += sums[b, 1] >> COUNT_BITS
+                bins[b, 2] += sums[b, 1] & RUN_ROWS
+                sums[b, 0] = sums[b, 1] = 0
+        sums[0, 0] = sums[0, 1] = 0  # where padding lands
 
 
 @helper
@@ -125,10 +127,7 @@ def build_histograms(
     n_workers: int,
 ) -> int:
     """Returns the slot to which `remainders[worker]` is still to be added, or -1."""
-    packed = np.zeros((histograms.shape[1] + 1, 2), np.int64)
-    pairs = np.empty((TILE_ROWS, 2), np.int64)
-    # The odd length keeps the tile's rows from falling on the same cache sets.
-    tile = np.empty((words.shape[1], TILE_ROWS + 16), np.uint32)
+    packed = np.zeros((STRIPE_COLUMNS, COLUMN_BINS, 2), np.int64)
     continued_slot = -1
     pieces = share_of_nodes(nodes, ids, worker, n_workers)
     for p in range(len(pieces)):
@@ -141,14 +140,15 @@ def build_histograms(
         if fixed.shape[1] > 2 or len(piece) < FEWEST_PACKED_ROWS:
             add_rows(by_row, offsets, fixed, piece, histogram)
             continue
-        for run_start in range(0, len(piece), RUN_ROWS):
-            run = piece[run_start : run_start + RUN_ROWS]
-            for start in range(0, len(run), TILE_ROWS):
-                some = run[start : start + TILE_ROWS]
-                if are_consecutive(some):
-                    copy_neighbours(by_column, fixed, some, tile, pairs)
+        for start in range(0, len(piece), RUN_ROWS):
+            run = piece[start : start + RUN_ROWS]
+            consecutive = are_consecutive(run)
+            for j in range(0, len(by_column), STRIPE_COLUMNS):
+                stripe = by_column[j : j + STRIPE_COLUMNS]
+                if consecutive:
+                    add_neighbours(stripe, fixed, run[0], run[0] + len(run), packed)
                 else:
-                    copy_scattered(words, fixed, some, tile, pairs)
-                add_tile(tile, pairs[: len(some)], offsets, packed)
-            unpack(packed, histogram)
+                    first, stop = j // WORD_COLUMNS, (j + len(stripe)) // WORD_COLUMNS
+                    add_scattered(words, first, stop, fixed, run, packed)
+                unpack(packed, offsets[j:], histogram)
     return continued_slot

@@ -95,7 +95,7 @@ PROBLEMS = {
     "ragged blocks": Problem(rows=4099, columns=3, depth=3),
     "empty nodes": Problem(rows=40, depth=6),
     "two bins": Problem(max_bins=2),
-    "wider than shared memory": Problem(rows=300, columns=29, depth=2),
+    "wider than shared memory": Problem(rows=600, columns=37, depth=2),
     "several trees": Problem(trees=3, depth=3),
     "vector leaves": Problem(trees=2, width=3, depth=3),
     "repeated rows": Problem(trees=2, drawn=900, depth=3),
