@@ -44,10 +44,10 @@ def add_rows(
 
 
 @inlined
-def add_word(packed: HostArray, word: int, codes: int, g: int, h_and_count: int) -> None:
+def add_word(bins: HostArray, codes: int, g: int, h_and_count: int) -> None:
+    """Add a row to the column that starts at `bins`, and to the next three."""
     for lane in range(WORD_COLUMNS):
-        b = (WORD_COLUMNS * word + lane) * COLUMN_BINS + (codes >> 8 * lane & 255)
-        add_two(packed, 2 * b, g, h_and_count)
+        add_two(bins, 2 * (lane * COLUMN_BINS + (codes >> 8 * lane & 255)), g, h_and_count)
 
 
 @helper
@@ -63,7 +63,9 @@ def add_scattered(
         row = rows[i]
         g, h_and_count = fixed[row, 0], (fixed[row, 1] << COUNT_BITS) + 1
         for word in range(stop - first):
-            add_word(packed, word, words[row, np.uint64(first + word)], g, h_and_count)
+            add_word(
+                packed[WORD_COLUMNS * word], words[row, np.uint64(first + word)], g, h_and_count
+            )
 
 
 @helper
@@ -81,9 +83,8 @@ def add_neighbours(
             c, d = stripe[j + 2, first:], stripe[j + 3, first:]
             for i in range(len(own)):
                 codes[i] = a[i] | b[i] << 8 | c[i] << 16 | d[i] << 24
-            bins = packed[j:]
             for i in range(len(own)):
-                add_word(bins, 0, codes[i], pairs[i, 0], pairs[i, 1])
+                add_word(packed[j], codes[i], pairs[i, 0], pairs[i, 1])
 
 
 @helper
