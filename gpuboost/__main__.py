@@ -13,6 +13,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 
 import gpuboost
+from gpuboost.device import DEVICE_PATTERN
 
 # Rounding can flip a split, so whole fits agree only this closely in loss.
 TOLERANCE = 0.01
@@ -50,15 +51,16 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--rows", type=int, default=100_000, help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=100, help="default: %(default)s")
     options = parser.parse_args(arguments)
+    if not DEVICE_PATTERN.fullmatch(options.device):
+        parser.error("--device must be auto, cpu, cuda or cuda:N")
+    if options.rows < 100 or options.rounds < 1:
+        parser.error("it takes at least 100 rows and one round")
 
     print(
         f"gpuboost {gpuboost.__version__}: {options.rounds} rounds, {options.rows:,} made-up rows"
     )
     print("The first run compiles kernels, which takes some seconds.", flush=True)
-    try:
-        result = train(options.device, options.rows, options.rounds)
-    except ValueError as error:
-        parser.error(str(error))
+    result = train(options.device, options.rows, options.rounds)
     if result.device == "cpu":
         if options.device == "auto":
             print("No usable GPU was found. To see why, add --device cuda.")

@@ -1,7 +1,7 @@
 """The seam between the algorithms and a device. `gpuboost.cpu` and `gpuboost.cuda` implement it.
 
 Array arithmetic is written once, against `Backend.xp`. The other members are the few operations
-that deserve a hand-written kernel. Only `to_host` and `fit_library_tree` wait for the device.
+that deserve a hand-written kernel. None of the kernels waits for the device.
 """
 
 from collections.abc import Callable, Iterable, Sequence

@@ -80,18 +80,19 @@ class Booster:
         steps = [plan.learning_rate * factor for factor in factors]
         losses, terms = self._judge(proposals, steps)
 
-        best, best_step = divmod(int(losses[:, :, 0].argmin()), len(steps))
+        training_losses = np.nan_to_num(losses[:, :, 0], nan=np.inf, posinf=np.inf)
+        best, best_step = divmod(int(training_losses.argmin()), len(steps))
+        if not np.isfinite(losses[best, best_step]).all():
+            raise FloatingPointError(
+                f"The loss is not finite after round {number + 1}. Lower learning_rate if it is "
+                "above 1, and look for values near the limits of floating point in y and X."
+            )
         step = steps[best_step]
-        if plan.learning_rate > 1 or losses[best, best_step, 0] <= self._ceiling:
+        if plan.learning_rate > 1 or training_losses[best, best_step] <= self._ceiling:
             self._advance(proposals[best].scores, step)
             self._losses = losses[best, best_step]
         else:
             step = 0.0
-        if not np.isfinite(self._losses).all():
-            raise FloatingPointError(
-                f"The loss is not finite after round {number + 1}. Lower learning_rate if it is "
-                "above 1, and look for values near the limits of float64 in y and X."
-            )
         self._ceiling = min(self._ceiling, self._losses[0] + self._setback)
         return Round(
             proposals[best].read(*terms[best]), nominees[best], step, *self._losses.tolist()

@@ -129,7 +129,8 @@ def grower_bytes(backend: Backend, size: FitSize, max_depth: int, min_samples_le
     budget = max(backend.histogram_bytes, 2 * slot_bytes)
     levels = [min(width * slot_bytes, budget) for width in widths]
     # A level needs its parents' histograms, and keeps those above if it is cut into batches.
-    histograms = sum(levels[-2 - levels.count(budget) :])
+    n_held = 2 + levels.count(budget)
+    histograms = sum(levels[-n_held:])
     nodes = 6 * sum(widths) * (NODE.itemsize + 8)
     return histograms + nodes + 32 * size.outputs * size.rows
 

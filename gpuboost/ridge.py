@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from gpuboost.newton import NewtonStep
 # A penalty below this many rounding errors of the Gram matrix would not keep it positive definite.
 ROUNDING_MARGIN = 100
 
-# One matrix product sums this many rows at most. Longer sums are left to float64.
-RUN_ROWS = 1024
+# A Gram product sums this many rows at most. Longer sums are left to float64.
+PRODUCT_ROWS = 1024
 
 ACTIVE_SET_PASSES = 8
 TINY = float(np.finfo(np.float64).tiny)
@@ -81,7 +82,7 @@ def _normal_equations(
 def _gram_matrices(xp: Namespace, features: Array, roots: Array) -> Array:
     """For each row of `roots`, the float64 Gram matrix of the features times it."""
     (width, n_rows), n_outputs = features.shape, len(roots)
-    n_runs = -(-n_rows // RUN_ROWS)
+    n_runs = -(-n_rows // PRODUCT_ROWS)
     weighted = xp.empty((n_outputs, width, n_rows + -n_rows % n_runs), features.dtype)
     xp.multiply(features, roots[:, None, :], out=weighted[:, :, :n_rows])
     weighted[:, :, n_rows:] = 0
@@ -107,22 +108,27 @@ def ridge_bytes(backend: Backend, size: FitSize, width: int, dtype: type[np.floa
     """About the most that `fit_ridge` and `ridge_scores` hold at once."""
     rows = min(size.rows, block_rows(backend, max(width, size.columns)))
     weighted = min(size.outputs * width * rows, max(backend.block_cells, width * rows))
-    products = weighted * width // min(rows, RUN_ROWS // 2)
+    products = weighted * width // min(rows, PRODUCT_ROWS // 2)
     # CuPy copies both sides of a batched product, so the weighted features count three times.
     cells = width * rows + 3 * weighted + products
     block = 12 * rows * size.columns + np.dtype(dtype).itemsize * cells
     return block + size.outputs * (24 * size.rows + 48 * width**2)
 
 
-def ridge_scores(backend: Backend, design: Design, coefficients: Array, n_rows: int) -> Array:
-    """The fitted function on the first `n_rows` rows, as (K, n_rows)."""
+def ridge_scores(
+    backend: Backend, design: Design, coefficients: Array, parts: list[slice]
+) -> Array:
+    """The fitted function on all rows, as (K, rows)."""
     xp = backend.xp
     size = xp.maximum(xp.abs(coefficients).max(axis=1, keepdims=True), TINY)
     unit_coefficients = (coefficients / size).astype(design.dtype)
-    scores = xp.empty((len(coefficients), n_rows))
+    scores = xp.empty((len(coefficients), parts[-1].stop))
 
-    def fill(rows: slice) -> None:
+    def fill(start: int, block: slice) -> None:
+        rows = slice(start + block.start, start + block.stop)
         scores[:, rows] = size * (unit_coefficients @ design.block(rows))
 
-    for_blocks(backend, n_rows, design.row_cells, fill)
+    # Part by part: rounding depends on the blocks, and validation rows must not change the fit.
+    for part in parts:
+        for_blocks(backend, part.stop - part.start, design.row_cells, partial(fill, part.start))
     return scores

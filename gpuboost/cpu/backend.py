@@ -68,7 +68,11 @@ class CpuBackend:
         if n_threads == 1 or len(items) == 1:
             return map(function, items)
         with ThreadPoolExecutor(thread_count(n_threads)) as pool:
-            return list(pool.map(function, items))
+            try:
+                return list(pool.map(function, items))
+            except BaseException:  # Ctrl-C, say. The others stop at their next kernel.
+                self._threads.cancelled = True
+                raise
 
     def bin(
         self, matrix: HostArray, columns: HostArray, edges: HostArray

@@ -1,6 +1,7 @@
 """How kernels are compiled, and three machine instructions that Numba does not offer."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -17,7 +18,10 @@ _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 def kernel(function: Function) -> Function:
     """Compile on first use. There is no fastmath, so that floats round as they do on the GPU."""
-    return cast(Function, _njit(nogil=True, cache=True, error_model="numpy")(function))
+    compiled = _njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:

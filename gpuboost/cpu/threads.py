@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
@@ -72,6 +72,7 @@ class Threads:
 
     def __init__(self, count: int) -> None:
         self.count = count
+        self.cancelled = False
         self._pool = ThreadPoolExecutor(max(1, count - 1), thread_name_prefix="gpuboost")
         self._cleanup = ExitStack()
         self._cleanup.enter_context(_serial_blas.hold())
@@ -96,6 +97,8 @@ class Threads:
 
     def run(self, kernel: Callable[..., Result], work: int, *arguments: Any) -> list[Result]:
         """Call `kernel(*arguments, worker, n_workers)` on as many threads as `work` deserves."""
+        if self.cancelled:
+            raise CancelledError
         n_workers = self.workers_for(work)
         others = [self._pool.submit(kernel, *arguments, i, n_workers) for i in range(1, n_workers)]
         return [kernel(*arguments, 0, n_workers), *(other.result() for other in others)]

@@ -47,12 +47,13 @@ class TargetMeans:
     def of_other_folds(self, codes: HostArray, n_levels: int) -> HostArray:
         """Shape (rows, outputs). No row sees its own target, which a learner would exploit."""
         cells = self._folds * n_levels + codes
-        sums, weights = (
-            (by_fold.sum(axis=0) - by_fold).reshape(N_FOLDS * n_levels, -1)
-            for total in self._sums(cells, N_FOLDS * n_levels)
-            for by_fold in [total.reshape(N_FOLDS, -1)]
-        )
-        means: HostArray = self._shrink(sums, weights)[cells]
+
+        def of_others(by_cell: HostArray) -> HostArray:
+            by_fold = by_cell.reshape(N_FOLDS, -1)
+            return np.reshape(by_fold.sum(axis=0) - by_fold, by_cell.shape)
+
+        sums, weights = self._sums(cells, N_FOLDS * n_levels)
+        means: HostArray = self._shrink(of_others(sums), of_others(weights))[cells]
         return means
 
     def _sums(self, groups: HostArray, n_groups: int) -> tuple[HostArray, HostArray]:

@@ -95,9 +95,8 @@ def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool
         return dates_from(column.levels, column.codes)
     if all(issubclass(found, time | timedelta) for found in types):
         return numbers_from([_seconds(level) for level in column.levels], column.codes)
-    for found in types:
-        if issubclass(found, complex | np.complexfloating):
-            raise TypeError("complex numbers have no order")
+    if any(issubclass(found, complex | np.complexfloating) for found in types):
+        raise TypeError("complex numbers have no order")
     return column
 
 

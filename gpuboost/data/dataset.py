@@ -70,6 +70,7 @@ class Dataset:
             weights = None if target.weights is None else backend.to_device(target.weights)
             self.parts.append(Part(rows, backend.to_device(target.values), weights))
         self.training = self.parts[0]
+        self.part_rows = [part.rows for part in self.parts]
 
         training = self.matrix[self.training.rows]
         self._surveys = survey_columns(backend, training, max_bins)

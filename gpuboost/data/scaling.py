@@ -15,6 +15,9 @@ FENCE_QUARTILES = 3
 # Linear terms are clipped only this many deviations out, where a square would soon overflow.
 FAR_FENCE = 1e100
 
+# The range in which differences and reciprocals stay finite.
+SMALLEST, LARGEST = 1e-300, 8e307
+
 
 @dataclass(frozen=True)
 class ScaledColumns:
@@ -28,13 +31,14 @@ def fences(ordered: HostArray) -> tuple[float, float]:
 
     Values equal to the median are left out, so that a mostly constant column keeps a range.
     """
-    median = float(ordered[len(ordered) // 2])
-    distances = np.abs(ordered[ordered != median].astype(np.float64) - median)
+    median = min(max(float(ordered[len(ordered) // 2]), -LARGEST), LARGEST)
+    # Halved, so that they cannot overflow. Some programs write the lowest float for a gap.
+    distances = np.abs(ordered[ordered != median].astype(np.float64) / 2 - median / 2)
     if not len(distances):
         return median, median
     quartile = (len(distances) - 1) * 3 // 4
-    reach = FENCE_QUARTILES * float(np.partition(distances, quartile)[quartile])
-    return median - reach, median + reach
+    reach = 2 * FENCE_QUARTILES * float(np.partition(distances, quartile)[quartile])
+    return max(median - reach, -LARGEST), min(median + reach, LARGEST)
 
 
 def scale_columns(
@@ -51,6 +55,7 @@ def scale_columns(
     if not (clip and rescale):
         with np.errstate(over="ignore"):
             low, high = centre - FAR_FENCE * deviation, centre + FAR_FENCE * deviation
+        low, high = low.clip(-LARGEST), high.clip(None, LARGEST)
     scale = deviation if rescale else np.ones_like(deviation)
     scaling = Scaling(np.array(list(surveys), np.uint32), low, high, centre, scale)
     variance = float(np.square(deviation / scale).sum())
@@ -67,6 +72,6 @@ def _summarise(values: HostArray, survey: ColumnSurvey) -> tuple[float, float, f
         ordered = np.sort(np.append(ordered, survey.extremes))
     low, high = fences(ordered)
     # Within the fences' own range, where neither an offset nor the units can spoil a square.
-    middle, reach = low / 2 + high / 2, high / 2 - low / 2
+    middle, reach = low / 2 + high / 2, max(high / 2 - low / 2, SMALLEST)
     relative = (ordered.astype(np.float64).clip(low, high) - middle) / reach
-    return low, high, middle + reach * relative.mean(), reach * relative.std()
+    return low, high, middle + reach * relative.mean(), max(reach * relative.std(), SMALLEST)

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import Any, Self
 
 import narwhals as nw
@@ -49,8 +48,8 @@ class Table:
 
     def column(self, index: int) -> Column:
         try:
-            if isinstance(self.source, nw.DataFrame):
-                return _read_series(self.source.get_column(self.source.columns[index]))
+            if self.names is not None:
+                return _read_series(self.source.get_column(self.names[index]))
             return read_column(as_array(self.source[:, index]))
         except (TypeError, OverflowError) as error:
             raise TypeError(
@@ -81,6 +80,8 @@ def read_table(X: Any, backend: Backend) -> Table:
 
 
 def is_on_gpu(X: Any) -> bool:
+    if hasattr(X, "__arrow_c_array__"):  # asked for its device, it raises if it holds text or gaps
+        return False
     return hasattr(X, "__dlpack_device__") and X.__dlpack_device__()[0] in CUDA_MEMORY
 
 
@@ -131,7 +132,8 @@ def _read_series(series: nw.Series[Any]) -> Column:
     zone = None
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         # From a time of our own, since the column's may lie beyond Python's last year.
-        zone = series.head(1).scatter([0], [datetime.fromtimestamp(0, UTC)]).item().tzinfo
+        epoch = series.head(1).is_null().cast(nw.Int64).cast(dtype)
+        zone = epoch.item().tzinfo
     return read_column(as_array(series), zone=zone, declared=dtype in CATEGORICAL)
 
 

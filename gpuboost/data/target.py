@@ -51,7 +51,7 @@ def read_rows(
     if weights is None:
         return table, y, None
 
-    weights = _read_weights(weights, table.n_rows, weights_name)
+    weights = read_weights(weights, table.n_rows, weights_name)
     if not weights.all():
         kept = np.flatnonzero(weights)
         table, y, weights = table.take(kept), y[kept], weights[kept]
@@ -67,7 +67,7 @@ def read_vector(y: Any, n_rows: int, name: str = "y") -> HostArray:
     return vector
 
 
-def _read_weights(given: Any, n_rows: int, name: str) -> HostArray:
+def read_weights(given: Any, n_rows: int, name: str = "sample_weight") -> HostArray:
     weights = as_array(given)
     if weights.shape not in ((), (n_rows,)):
         raise ValueError(f"{name} has shape {weights.shape}, but must have shape ({n_rows},).")
@@ -81,7 +81,7 @@ def _read_weights(given: Any, n_rows: int, name: str) -> HostArray:
 
 
 def read_numbers(values: HostArray, name: str) -> HostArray:
-    _refuse_gaps(values, name)
+    refuse_gaps(values, name)
     try:
         if values.dtype.kind in "cmM":
             raise TypeError(f"its type is {values.dtype}")
@@ -95,7 +95,7 @@ def read_numbers(values: HostArray, name: str) -> HostArray:
 
 def read_classes(y: HostArray) -> tuple[HostArray, HostArray]:
     """The sorted labels, and each row's position among them."""
-    _refuse_gaps(y, "y")
+    refuse_gaps(y, "y")
     labels, codes = y, np.arange(len(y))
     try:
         if y.dtype == object:  # far quicker to sort once the repeats are gone
@@ -133,7 +133,7 @@ def _typed_labels(labels: list[Any]) -> HostArray:
 
 def find_classes(y: HostArray, classes: HostArray, name: str) -> HostArray:
     """Each row's position among the training `classes`."""
-    _refuse_gaps(y, name)
+    refuse_gaps(y, name)
     column = factorise(y)
     positions = {label: position for position, label in enumerate(classes.tolist())}
     if unknown := [label for label in column.levels if label not in positions]:
@@ -142,7 +142,7 @@ def find_classes(y: HostArray, classes: HostArray, name: str) -> HostArray:
     return found[column.codes]
 
 
-def _refuse_gaps(values: HostArray, name: str) -> None:
+def refuse_gaps(values: HostArray, name: str) -> None:
     if values.dtype.kind in "OUT":
         count = sum(map(is_missing, values.tolist()))
     else:

@@ -27,8 +27,16 @@ POSTCODE_DIGITS = 5
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?")
 # How these are to be read depends on the country: 1,234 and 01/02/2024 have two meanings each.
-_LOCAL_NUMBER = re.compile(r"[+-]?[$€£¥]? ?[+-]?\d+([.,' ]\d{3})*([.,]\d+)? ?[%$€£¥]?")
-_LOCAL_DATE = re.compile(r"(\d\d?[./-]\d\d?[./-](\d\d){1,2}|\d{4}[./]\d\d?[./]\d\d?)([T ].+)?")
+_LOCAL_NUMBER = re.compile(
+    r"""[+-]?[$€£¥]?[ ]?[+-]?\d+
+    ( ([,'\ ]\d{3})*(\.\d+)? | ([.'\ ]\d{3})*(,\d+)? )
+    [ ]?[%$€£¥]?""",
+    re.VERBOSE,
+)
+_DAY_OR_MONTH = r"(0?[1-9]|[12]\d|3[01])"
+_LOCAL_DATE = re.compile(
+    rf"(({_DAY_OR_MONTH}[./-]){{2}}(\d\d){{1,2}}|\d{{4}}([./]{_DAY_OR_MONTH}){{2}})([T ].+)?"
+)
 
 
 def _number(level: Any) -> Any:

@@ -8,7 +8,14 @@ from sklearn.base import ClassifierMixin
 
 from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.data.table import as_array
-from gpuboost.data.target import Target, find_classes, read_classes, read_vector
+from gpuboost.data.target import (
+    Target,
+    find_classes,
+    read_classes,
+    read_vector,
+    read_weights,
+    refuse_gaps,
+)
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import PoolBooster
 from gpuboost.estimators.fitted import unchanged
@@ -44,9 +51,12 @@ class Classifier(ClassifierMixin, PoolBooster):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose label is predicted correctly."""
         predicted = as_array(self.predict(X))
-        is_right = predicted == read_vector(y, len(predicted))
-        weights = None if sample_weight is None else as_array(sample_weight)
-        return float(np.average(is_right, weights=weights))
+        y = read_vector(y, len(predicted))
+        refuse_gaps(y, "y")
+        if isinstance(y[0], str) != isinstance(self.classes_[0], str):
+            raise ValueError(f"y holds labels such as {y[0]!r}, but classes_ is {self.classes_}.")
+        weights = None if sample_weight is None else read_weights(sample_weight, len(y))
+        return float(np.average(predicted == y, weights=weights))
 
     def evaluate(self, X: Any, y: Any) -> float:
         """Print and return the log loss."""

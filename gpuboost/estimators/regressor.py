@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 
 from gpuboost.arrays import Array, HostArray
 from gpuboost.data.table import as_array
-from gpuboost.data.target import Target, read_numbers, read_vector
+from gpuboost.data.target import Target, read_numbers, read_vector, read_weights
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import PoolBooster
 from gpuboost.estimators.fitted import unchanged
@@ -29,8 +29,10 @@ class Regressor(RegressorMixin, PoolBooster):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of the target's variance that is explained."""
-        weights = None if sample_weight is None else as_array(sample_weight)
-        return float(r2_score(as_array(y), as_array(self.predict(X)), sample_weight=weights))
+        predicted = as_array(self.predict(X))
+        y = read_numbers(read_vector(y, len(predicted)), "y")
+        weights = None if sample_weight is None else read_weights(sample_weight, len(y))
+        return float(r2_score(y, predicted, sample_weight=weights))
 
     def evaluate(self, X: Any, y: Any) -> float:
         """Print and return the root mean squared error."""

@@ -42,7 +42,7 @@ class FourierLearner:
         design = Design(len(projection), max(projection.shape), np.float32, features)
         # The features' usual factor of √(2/D) is cheaper to put into the penalty.
         coefficients = fit_ridge(backend, design, step, self.alpha * self.n_components / 2)
-        scores = ridge_scores(backend, design, coefficients, len(data.matrix))
+        scores = ridge_scores(backend, design, coefficients, data.part_rows)
         return Proposal(scores, [coefficients], partial(HiddenLayer, inputs.scaling, projection))
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:

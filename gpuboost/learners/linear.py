@@ -13,6 +13,9 @@ from gpuboost.model.terms import Linear
 from gpuboost.newton import NewtonStep
 from gpuboost.ridge import Design, fit_ridge, ridge_bytes, ridge_scores
 
+# The normal equations grow with the square of this: here, to some gigabytes.
+MAX_COLUMNS = 10_000
+
 
 @dataclass(frozen=True)
 class LinearLearner:
@@ -22,6 +25,11 @@ class LinearLearner:
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend = data.backend
         inputs = data.scaled_columns(for_distances=False, rescale=self.scale_features)
+        if (n_columns := len(inputs.scaling.columns)) > MAX_COLUMNS:
+            raise ValueError(
+                f"Linear rounds take at most {MAX_COLUMNS:,} columns, but X has {n_columns:,}. "
+                "Set p_linear=0, or select columns first."
+            )
 
         def features(rows: slice) -> Array:
             return backend.standardise(data.matrix[rows], inputs.on_device)
@@ -30,7 +38,7 @@ class LinearLearner:
         # Unclipped columns can hold outliers that would swamp a float32 sum.
         design = Design(len(signs), len(signs), np.float64, features)
         coefficients = fit_ridge(backend, design, step, self.alpha, signs)
-        scores = ridge_scores(backend, design, coefficients, len(data.matrix))
+        scores = ridge_scores(backend, design, coefficients, data.part_rows)
         return Proposal(scores, [coefficients], partial(Linear, inputs.scaling))
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:

@@ -25,7 +25,9 @@ def solve(X, step, dtype=np.float64, signs=None):
     design = Design(len(features), 128, dtype, lambda rows: features[:, rows])
     with CpuBackend() as backend:
         coefficients = fit_ridge(backend, design, step, 5.0, signs)
-        return coefficients, ridge_scores(backend, design, coefficients, len(X))
+        return coefficients, ridge_scores(
+            backend, design, coefficients, [slice(0, 7), slice(7, len(X))]
+        )
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 1e-3)])
