@@ -79,7 +79,7 @@ def main() -> None:
     threadpool_limits(1)
     for dtype in (np.float32, np.float64):  # compiles the kernels
         noise = np.random.default_rng(0).random((1000, 3)).astype(dtype)
-        fit_predict(gpuboost, noise, noise[:, 0], noise, regression=True)
+        fit_predict(gpuboost, noise, noise[:, 0] > 0.5, noise, regression=False)
 
     print(f"{'':16} {'loss':>10} {'seconds':>8}   over snapboost's: loss, time")
     ratios = []

@@ -138,7 +138,7 @@ class CpuBackend:
         children = np.empty((2, level.ids.size), np.uint32)
         self._threads.run(
             split_nodes,
-            2 * histograms.size,
+            6 * histograms.size,
             histograms,
             histograms if level.parent_histograms is None else level.parent_histograms,
             growth.bins.offsets,
@@ -156,7 +156,8 @@ class CpuBackend:
     def partition(self, growth: Growth, level: Level) -> None:
         source, target = growth.rows[level.depth % 2], growth.rows[1 - level.depth % 2]
         nodes = _records(growth), growth.nodes.view(np.int64)
-        arguments = growth.bins.by_column, source, target, *nodes, level.ids.ravel()
+        # Siblings in turn: smaller nodes cost more for each row, and must not all go to one thread.
+        arguments = growth.bins.by_column, source, target, *nodes, level.ids.T.ravel()
         self._threads.run(routing.partition, 2 * len(source), *arguments)
 
     def leaf_values(self, growth: Growth, units: HostArray, depth: int) -> HostArray:
