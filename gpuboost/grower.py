@@ -24,12 +24,12 @@ class GrownTrees:
 
 
 def grow(
-    backend: Backend, bins: Bins, rule: SplitRule, g: Array, h: Array, rows: Array | None, seed: int
+    backend: Backend, bins: Bins, rule: SplitRule, g: Array, h: Array, rows: Array, seed: int
 ) -> GrownTrees:
     """Fit trees to gradients and Hessians of shape (trees, V, training rows).
 
-    `rows`, of shape (trees, drawn), lists the rows of each tree, with repeats if wanted. None means
-    all training rows, which are the first rows of the bins.
+    `rows`, of shape (trees or 1, drawn), lists the rows of each tree, with repeats if wanted. The
+    training rows are the first rows of the bins.
     """
     growth, scales = _plant(backend, bins, rule, g, h, rows, seed)
     n_nodes, depth = len(g), 0
@@ -64,15 +64,14 @@ def fixed_point_scales(backend: Backend, g: Array, h: Array, n_rows: int) -> Arr
 
 
 def _plant(
-    backend: Backend, bins: Bins, rule: SplitRule, g: Array, h: Array, rows: Array | None, seed: int
+    backend: Backend, bins: Bins, rule: SplitRule, g: Array, h: Array, rows: Array, seed: int
 ) -> tuple[Growth, Array]:
     xp = backend.xp
-    n_trees, width, n_rows = g.shape
-    n_drawn = n_rows if rows is None else rows.shape[1]
+    (n_trees, width, _), n_drawn = g.shape, rows.shape[1]
     scales = fixed_point_scales(backend, g, h, n_drawn)
 
     row_lists = xp.empty((2, n_trees, n_drawn), np.uint32)
-    row_lists[0] = xp.arange(n_rows, dtype=np.uint32) if rows is None else rows
+    row_lists[0] = rows
     roots = np.zeros(n_trees, NODE)
     roots["tree"] = roots["child"] = trees = np.arange(n_trees)
     roots["start"], roots["stop"] = trees * n_drawn, (trees + 1) * n_drawn

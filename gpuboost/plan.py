@@ -42,8 +42,8 @@ def estimate_bytes(backend: Backend, examples: list[Examples], plan: Plan) -> in
     survey = min(n_rows, SURVEY_ROWS) * (8 * n_columns + 64)
     setup = uploads + joined * table + survey
 
-    codes, targets, scores_g_and_h = 2 * n_rows * n_columns, 16 * n_rows, 24 * n_scores
-    resident = (table if joined else uploads) + codes + targets + scores_g_and_h
+    codes, row_data, scores_g_and_h = 2 * n_rows * n_columns, 20 * n_rows, 24 * n_scores
+    resident = (table if joined else uploads) + codes + row_data + scores_g_and_h
     proposals = 8 * n_scores * plan.selection.most_nominees
     losses = 64 * n_outputs * min(n_rows, block_rows(backend, LOSS_CELLS * n_outputs))
     draw = 44 * n_scores if plan.subsample < 1 else 0

@@ -10,7 +10,7 @@ from gpuboost.arrays import HostArray, Namespace
 from gpuboost.backend import NODE, Growth, Item, Level, LibraryTree, Result, SplitRule
 from gpuboost.cpu import fixed_point, logistic, routing
 from gpuboost.cpu.columns import bin_values, standardise
-from gpuboost.cpu.histograms import WORD_COLUMNS, build_histograms
+from gpuboost.cpu.histograms import build_histograms, empty_codes
 from gpuboost.cpu.splits import split_nodes
 from gpuboost.cpu.threads import Threads, thread_count
 from gpuboost.model.terms import Scaling, Trees
@@ -77,10 +77,9 @@ class CpuBackend:
     def bin(
         self, matrix: HostArray, columns: HostArray, edges: HostArray
     ) -> tuple[HostArray, HostArray]:
-        by_row = np.zeros((len(matrix), len(columns) + -len(columns) % WORD_COLUMNS), np.uint8)
-        by_column = np.zeros(by_row.shape[::-1], np.uint8)
+        by_row, by_column = empty_codes(len(matrix), len(columns))
         arguments = _read_only(matrix), columns, edges, by_row, by_column
-        self._threads.run(bin_values, 8 * by_row.size, *arguments)
+        self._threads.run(bin_values, 8 * by_column.size, *arguments)
         return by_row, by_column
 
     def standardise(self, matrix: HostArray, scaling: Scaling) -> HostArray:

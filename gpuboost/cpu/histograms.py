@@ -17,7 +17,7 @@ RUN_ROWS = 2**15 - 1
 COUNT_BITS = RUN_ROWS.bit_length()
 assert HESSIAN_BITS + 2 * COUNT_BITS < 63
 
-# The codes of four columns are read as one uint32, so both layouts are padded with zero columns.
+# The codes of four columns are read as one uint32.
 WORD_COLUMNS = 4
 # A stripe's bins fit in the second-level cache. At 256 bins apart, its columns would share sets.
 STRIPE_COLUMNS = 32
@@ -27,6 +27,15 @@ COLUMN_BINS = 260
 FEWEST_PACKED_ROWS = 256
 TILE_ROWS = 4096
 PREFETCH_ROWS = 16
+
+
+def empty_codes(n_rows: int, n_columns: int) -> tuple[HostArray, HostArray]:
+    """Zeros by row and by column, padded so that no row's stripe lies across two cache lines."""
+    n_columns += -n_columns % WORD_COLUMNS
+    width = n_columns + -n_columns % min(STRIPE_COLUMNS, 1 << (n_columns - 1).bit_length())
+    space = np.zeros(n_rows * width + STRIPE_COLUMNS, np.uint8)
+    by_row = space[-space.ctypes.data % STRIPE_COLUMNS :][: n_rows * width]
+    return by_row.reshape(n_rows, width), np.zeros((n_columns, n_rows), np.uint8)
 
 
 @helper
@@ -58,7 +67,6 @@ def add_scattered(
     for i in range(len(rows)):
         upcoming = rows[np.uint64(min(i + PREFETCH_ROWS, len(rows) - 1))]
         prefetch(words, upcoming * words.shape[1] + first)
-        prefetch(words, upcoming * words.shape[1] + stop - 1)
         prefetch(fixed, upcoming * 2)
         row = rows[i]
         g, h_and_count = fixed[row, 0], (fixed[row, 1] << COUNT_BITS) + 1

@@ -16,12 +16,17 @@ _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use. There is no fastmath, so that floats round as they do on the GPU."""
-    compiled = _njit(nogil=True, error_model="numpy")(function)
+    compiled = _njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def fused_kernel(function: Function) -> Function:
+    """A kernel that need not round as the GPU does, and so may fuse multiplies with additions."""
+    return kernel(function, fastmath={"contract"})
 
 
 def helper(function: Function) -> Function:

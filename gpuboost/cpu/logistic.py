@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from gpuboost.arrays import HostArray
-from gpuboost.cpu.jit import inlined, kernel
+from gpuboost.cpu.jit import fused_kernel, inlined
 
 EPSILON = float(np.finfo(np.float64).eps)
 LN_2 = math.log(2)
@@ -45,7 +45,7 @@ def log1p(x: float) -> float:
     return 2 * s * polynomial(ATANH_SERIES, s * s + 1e-30)
 
 
-@kernel
+@fused_kernel
 def logistic_losses(
     y: HostArray, f: HostArray, update: HostArray, step: float, losses: HostArray
 ) -> None:
@@ -57,7 +57,7 @@ def logistic_losses(
         losses[i] = log1p(losses[i]) - (0.0 if margin > 0 else margin)
 
 
-@kernel
+@fused_kernel
 def logistic_terms(y: HostArray, f: HostArray, floor: float, g: HostArray, h: HostArray) -> None:
     for i in range(len(y)):
         sign, odds = 2 * y[i] - 1, exp_of_negative(abs(f[i]))

@@ -91,6 +91,11 @@ class Dataset:
         return Bins(by_row, by_column, self.backend.xp.asarray(offsets), binning.sizes)
 
     @cached_property
+    def all_rows(self) -> Array:
+        """The training rows, as a draw of shape (1, rows)."""
+        return self.backend.xp.arange(len(self.training.y), dtype=np.uint32)[None]
+
+    @cached_property
     def binned_directions(self) -> Array:
         return self.backend.xp.asarray(self.directions[self.binning.columns])
 

@@ -62,7 +62,7 @@ def grow_problem(backend, problem):
         n_binned = len(data.binning.columns)
         per_split = problem.columns_per_split or n_binned
         rule = SplitRule(problem.depth, problem.min_rows, per_split, data.binned_directions)
-        rows = None if rows is None else xp.asarray(rows)
+        rows = data.all_rows if rows is None else xp.asarray(rows)
         grown = grow(backend, data.bins, rule, xp.asarray(g), xp.asarray(h), rows, problem.seed)
         scores, codes, *arrays = backend.to_host([grown.scores, data.bins.by_row, *grown.arrays])
     return Grown(read_trees(data.binning, *arrays), scores, codes[:, :n_binned], data.binning)

@@ -124,9 +124,10 @@ def test_sums_do_not_overflow_on_twenty_million_rows():
     h = np.full((1, 1, n_rows), almost_two)
     g = h.copy()
     g[..., -n_right:] *= -1
+    rows = np.arange(n_rows, dtype=np.uint32)[None]
     bins = Bins(by_row, by_row.T.copy(), np.uint32([0, 3]), np.array([3]))
     with CpuBackend() as backend:
-        grown = grow(backend, bins, SplitRule(1, 1, 1, np.zeros(1, np.int8)), g, h, None, 0)
+        grown = grow(backend, bins, SplitRule(1, 1, 1, np.zeros(1, np.int8)), g, h, rows, 0)
     binning = Binning(np.zeros(1, np.uint32), np.zeros((1, 256)), np.zeros(1, bool))
     term = read_trees(binning, *grown.arrays)
     assert term.nodes["cover"].tolist() == [n_rows, n_rows - n_right, n_right]
