@@ -115,17 +115,27 @@ class PoolBooster(FittedBooster, ABC):
             best = self._best_round(has_validation=eval_set is not None)
             observers = read_observers(eval_metric, callbacks, self.verbose)
             with self._backend(warn=True) as backend:
-                rows = read_rows(X, y, sample_weight, backend)
-                schema, training, directions = self._read_training(*rows, plan.seed)
-                validation = self._read_validation(eval_set, eval_sample_weight, schema, backend)
-                examples = [training, *validation]
-                objective = self._start_objective(training.target)
-                start = Ensemble(schema, objective.base_score, (), ())
-                self._describe(start, objective, backend)
-                booster = Booster(backend, examples, directions, objective, plan)
-                self._train(booster, start, best, observers, [part.target for part in examples])
-                del booster  # so that the backend can give its memory back
+                training, validation = (X, y, sample_weight), (eval_set, eval_sample_weight)
+                self._fit_on(backend, training, validation, plan, best, observers)
         return self
+
+    def _fit_on(
+        self,
+        backend: Backend,
+        given: tuple[Any, Any, Any],
+        given_validation: tuple[Any, Any],
+        plan: Plan,
+        best: BestRound,
+        observers: Observers,
+    ) -> None:
+        """Every device array is a local here, so all are free when the backend returns memory."""
+        schema, training, directions = self._read_training(*read_rows(*given, backend), plan.seed)
+        examples = [training, *self._read_validation(*given_validation, schema, backend)]
+        objective = self._start_objective(training.target)
+        start = Ensemble(schema, objective.base_score, (), ())
+        self._describe(start, objective, backend)
+        booster = Booster(backend, examples, directions, objective, plan)
+        self._train(booster, start, best, observers, [part.target for part in examples])
 
     def _plan(self, candidate_n_jobs: int) -> Plan:
         learners, probabilities = zip(*self._pool(), strict=True)

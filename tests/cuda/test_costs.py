@@ -129,6 +129,15 @@ def test_kept_models_hold_no_device_memory(gpu):
     assert (pool.used_bytes(), pool.free_bytes()) == (before, 0)
 
 
+def test_a_converted_copy_of_gpu_input_is_free_when_memory_is_given_back(emulated, monkeypatch):
+    X, y = table()
+    on_gpu, held = emulated.cupy.asarray(X, order="F"), []
+    pool = type(emulated.cupy.get_default_memory_pool())
+    monkeypatch.setattr(pool, "free_all_blocks", lambda self: held.append(self.used_bytes()))
+    estimator().fit(on_gpu, y)
+    assert held == [X.nbytes]
+
+
 def test_a_fit_that_cannot_fit_says_how_much_it_needs(gpu):
     X, y = table(150_000, 12)
     model, pool = estimator(p_tree=1, depth=1), gpu.cupy.get_default_memory_pool()
