@@ -45,6 +45,11 @@ NODE = np.dtype(
 )
 
 
+def as_nodes(node_bytes: HostArray) -> HostArray:
+    """Rows of `Growth.nodes` on the host, seen as records."""
+    return node_bytes.reshape(-1).view(NODE)
+
+
 @dataclass(frozen=True)
 class Bins:
     """A table of one-byte bin codes, in the two layouts that growing reads.
@@ -75,9 +80,13 @@ class Growth:
     bins: Bins
     rule: SplitRule
     derivatives: Array  # (trees, rows, 2V) int64: gradient and Hessian of each output in turn
-    rows: Array  # (2, drawn rows of all trees) uint32; even depths read rows[0], odd ones rows[1]
+    rows: Array  # (2, drawn rows of all trees) uint32; see `rows_at`
     nodes: Array  # (capacity, NODE.itemsize) uint8, since CuPy has no record arrays
     values: Array  # (capacity, V) float64, as ratios of the fixed-point sums
+
+    def rows_at(self, depth: int) -> Array:
+        """The rows of the nodes at a depth. Partitioning writes them into the other buffer."""
+        return self.rows[depth % 2]
 
 
 @dataclass(frozen=True)
@@ -193,13 +202,17 @@ class Backend(Protocol):
         """Fit one weighted least-squares tree with the device's usual library."""
 
 
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
 def block_rows(backend: Backend, width: int) -> int:
     return max(FEWEST_BLOCK_ROWS, backend.block_cells // width)
 
 
 def row_blocks(backend: Backend, n_rows: int, width: int) -> list[slice]:
     """Cut rows of `width` elements into even blocks, which do not depend on the thread count."""
-    n_blocks = -(-n_rows // block_rows(backend, width))
+    n_blocks = ceil_div(n_rows, block_rows(backend, width))
     return [slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks)]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import HESSIAN_BITS, NODE, Backend, Bins, Growth, Level, SplitRule
+from gpuboost.backend import HESSIAN_BITS, NODE, Backend, Bins, Growth, Level, SplitRule, as_nodes
 from gpuboost.data.bins import Binning
 from gpuboost.data.dataset import FitSize
 from gpuboost.model.terms import TREE_NODE, Trees
@@ -105,7 +105,7 @@ def _reserve(backend: Backend, growth: Growth, n_nodes: int) -> None:
 def _splittable(backend: Backend, growth: Growth, children: Array) -> Array:
     """The pairs of siblings whose larger one has rows enough to be split. This waits."""
     ids, larger = backend.to_host([children, growth.nodes[children[1]]])
-    counts = larger.view(NODE)["count"].ravel()
+    counts = as_nodes(larger)["count"]
     return backend.xp.asarray(ids[:, counts >= 2 * growth.rule.min_samples_leaf])
 
 
@@ -136,7 +136,7 @@ def grower_bytes(backend: Backend, size: FitSize, max_depth: int, min_samples_le
 
 def read_trees(binning: Binning, records: HostArray, values: HostArray, scales: HostArray) -> Trees:
     """Drop the unused records, and go from bins and fixed point to the data's own units."""
-    grown = records.reshape(-1).view(NODE)
+    grown = as_nodes(records)
     is_used = grown["count"] > 0
     grown = grown[is_used]
     g_scale, h_scale = scales[grown["tree"]].T

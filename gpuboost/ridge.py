@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
-from gpuboost.backend import Backend, block_rows, for_blocks, sum_blocks
+from gpuboost.backend import Backend, block_rows, ceil_div, for_blocks, sum_blocks
 from gpuboost.data.dataset import FitSize
 from gpuboost.newton import NewtonStep
 
@@ -82,7 +82,7 @@ def _normal_equations(
 def _gram_matrices(xp: Namespace, features: Array, roots: Array) -> Array:
     """For each row of `roots`, the float64 Gram matrix of the features times it."""
     (width, n_rows), n_outputs = features.shape, len(roots)
-    n_runs = -(-n_rows // PRODUCT_ROWS)
+    n_runs = ceil_div(n_rows, PRODUCT_ROWS)
     weighted = xp.empty((n_outputs, width, n_rows + -n_rows % n_runs), features.dtype)
     xp.multiply(features, roots[:, None, :], out=weighted[:, :, :n_rows])
     weighted[:, :, n_rows:] = 0

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuboost.arrays import HostArray, Namespace
-from gpuboost.backend import NODE, Growth, Item, Level, LibraryTree, Result, SplitRule
+from gpuboost.backend import Growth, Item, Level, LibraryTree, Result, SplitRule, as_nodes
 from gpuboost.cpu import fixed_point, logistic, routing
 from gpuboost.cpu.columns import bin_values, standardise
 from gpuboost.cpu.histograms import build_histograms, empty_codes
@@ -21,11 +21,6 @@ def _read_only(matrix: HostArray) -> HostArray:
     view = matrix.view()
     view.flags.writeable = False
     return view
-
-
-def _records(growth: Growth) -> HostArray:
-    records: HostArray = growth.nodes.reshape(-1).view(NODE)
-    return records
 
 
 class CpuBackend:
@@ -118,13 +113,20 @@ class CpuBackend:
         return fixed
 
     def build_histograms(self, growth: Growth, level: Level) -> HostArray:
-        bins, rows = growth.bins, growth.rows[level.depth % 2]
+        bins, rows = growth.bins, growth.rows_at(level.depth)
         shape = bins.offsets[-1], growth.derivatives.shape[2] + 1
         work = len(rows) * len(bins.sizes) // (3 if level.depth else 1)
         histograms = np.empty((level.ids.size, *shape), np.int64)
         remainders = np.empty((self._threads.workers_for(work), *shape), np.int64)
         codes = bins.by_row, bins.by_row.view(np.uint32), bins.by_column
-        inputs = *codes, bins.offsets, growth.derivatives, rows, _records(growth), level.ids[0]
+        inputs = (
+            *codes,
+            bins.offsets,
+            growth.derivatives,
+            rows,
+            as_nodes(growth.nodes),
+            level.ids[0],
+        )
         continued = self._threads.run(build_histograms, work, *inputs, histograms, remainders)
         for worker, slot in enumerate(continued):
             if slot >= 0:
@@ -141,7 +143,7 @@ class CpuBackend:
             histograms,
             histograms if level.parent_histograms is None else level.parent_histograms,
             growth.bins.offsets,
-            _records(growth),
+            as_nodes(growth.nodes),
             growth.values,
             level.ids,
             growth.rule.directions,
@@ -153,8 +155,8 @@ class CpuBackend:
         return children
 
     def partition(self, growth: Growth, level: Level) -> None:
-        source, target = growth.rows[level.depth % 2], growth.rows[1 - level.depth % 2]
-        nodes = _records(growth), growth.nodes.view(np.int64)
+        source, target = growth.rows_at(level.depth), growth.rows_at(level.depth + 1)
+        nodes = as_nodes(growth.nodes), growth.nodes.view(np.int64)
         # Siblings in turn: smaller nodes cost more for each row, and must not all go to one thread.
         arguments = growth.bins.by_column, source, target, *nodes, level.ids.T.ravel()
         self._threads.run(routing.partition, 2 * len(source), *arguments)
@@ -165,7 +167,7 @@ class CpuBackend:
         arguments = (
             by_row,
             growth.bins.by_column,
-            _records(growth),
+            as_nodes(growth.nodes),
             growth.values,
             units,
             depth,

@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
-from gpuboost.backend import Growth, Item, Level, LibraryTree, Result, SplitRule
+from gpuboost.backend import Growth, Item, Level, LibraryTree, Result, SplitRule, ceil_div
 from gpuboost.cuda.card import BLOCK_THREADS, open_card
 from gpuboost.cuda.cuml_tree import fit_cuml_tree
 from gpuboost.model.terms import Scaling, Trees
@@ -25,10 +25,6 @@ FEWEST_PIECE_ROWS = 2048
 MOST_PIECE_ROWS = 2**16
 # Blocks that a level may launch for each multiprocessor, many of which will find no rows.
 SPECULATIVE_BLOCKS = 32
-
-
-def _ceil_div(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
 
 
 def _bytes(array: Array) -> Array:
@@ -163,7 +159,7 @@ class CudaBackend:
         return fixed
 
     def build_histograms(self, growth: Growth, level: Level) -> Array:
-        bins, rows, built = growth.bins, growth.rows[level.depth % 2], level.ids[0]
+        bins, rows, built = growth.bins, growth.rows_at(level.depth), level.ids[0]
         _, n_rows, n_derivatives = growth.derivatives.shape
         histograms = cupy.empty(
             (level.ids.size, int(bins.sizes.sum()), n_derivatives + 1), np.int64
@@ -171,14 +167,14 @@ class CudaBackend:
         histograms[: len(built)].fill(0)
 
         n_columns, column_bytes = len(bins.sizes), BIN_BYTES * int(bins.sizes.max())
-        n_tiles = _ceil_div(n_columns, self._card.shared_bytes // column_bytes)
-        tile_columns = _ceil_div(n_columns, n_tiles)
+        n_tiles = ceil_div(n_columns, self._card.shared_bytes // column_bytes)
+        tile_columns = ceil_div(n_columns, n_tiles)
         even_share = len(rows) * n_tiles // (4 * self._card.n_multiprocessors)
         piece_rows = min(max(even_share, FEWEST_PIECE_ROWS), MOST_PIECE_ROWS)
         n_parts = self._parts(growth, piece_rows, len(built) * n_tiles)
         self._card.launch(
             "build_histograms",
-            (len(built) * n_parts, _ceil_div(n_columns, tile_columns), n_derivatives // 2),
+            (len(built) * n_parts, ceil_div(n_columns, tile_columns), n_derivatives // 2),
             *(bins.by_row, bins.offsets, n_columns, tile_columns),
             *(growth.derivatives, n_rows, rows, growth.nodes, built),
             *(n_parts, piece_rows, histograms),
@@ -208,7 +204,7 @@ class CudaBackend:
         return children
 
     def partition(self, growth: Growth, level: Level) -> None:
-        source, target = growth.rows[level.depth % 2], growth.rows[1 - level.depth % 2]
+        source, target = growth.rows_at(level.depth), growth.rows_at(level.depth + 1)
         codes, n_slots = growth.bins.by_column, level.ids.size
         n_parts = self._parts(growth, BLOCK_THREADS * LANE_ROWS, n_slots)
         arguments = codes, codes.shape[1], source, target, growth.nodes, level.ids, n_parts
@@ -218,7 +214,7 @@ class CudaBackend:
         """Blocks for each of `n_tasks`, any of which might have all the rows of a tree."""
         tree_rows = growth.rows.shape[1] // len(growth.derivatives)
         affordable = SPECULATIVE_BLOCKS * self._card.n_multiprocessors // n_tasks
-        return max(1, min(_ceil_div(tree_rows, piece_rows), affordable))
+        return max(1, min(ceil_div(tree_rows, piece_rows), affordable))
 
     def leaf_values(self, growth: Growth, units: Array, depth: int) -> Array:
         by_row, n_trees, width = growth.bins.by_row, len(units), growth.values.shape[1]

@@ -5,6 +5,7 @@ from typing import Any
 
 import cupy
 
+from gpuboost.backend import ceil_div
 from gpuboost.cuda.source import OPTIONS, read_source, signatures
 
 BLOCK_THREADS = 256
@@ -32,7 +33,7 @@ class Card:
     def blocks_for(self, n_threads: int, *, shared_by: int = 1) -> int:
         """A grid's x for a grid-stride loop, where its other dimensions multiply to `shared_by`."""
         most = BLOCKS_PER_MULTIPROCESSOR * self.n_multiprocessors // shared_by
-        return max(1, min(-(-n_threads // BLOCK_THREADS), most))
+        return max(1, min(ceil_div(n_threads, BLOCK_THREADS), most))
 
     def launch(
         self,

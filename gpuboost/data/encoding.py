@@ -76,8 +76,10 @@ def _fit_column(
     if not len(column.present):
         return EmptyEncoding(), _all_missing(column)
     from_text = isinstance(column, Levels)
+    if isinstance(column, Levels):
+        column = interpret(column, label)
     encoding: Encoding
-    match column := interpret(column, label) if isinstance(column, Levels) else column:
+    match column:
         case Levels() if is_constrained:
             raise ValueError(
                 f"{label} holds categories, which have no order, so monotonic_cst must be 0 for "
@@ -113,10 +115,12 @@ def _encode_column(column: Column, encoding: Encoding, label: str) -> HostArray:
 
     # A column of nothing but gaps has whatever type its reader guessed.
     if not len(column.present):
-        gap = Levels(np.zeros(len(_all_missing(column)), np.intp), [None])
+        missing = _all_missing(column)
         if isinstance(encoding, CategoryEncoding):
-            return encode_categories(gap, encoding, label)
-        return _all_missing(column).repeat(encoding.width, axis=1)
+            return encode_categories(
+                Levels(np.zeros(len(missing), np.intp), [None]), encoding, label
+            )
+        return missing.repeat(encoding.width, axis=1)
     raise ValueError(
         f"{label} held {_describe(encoding)} in fit, but now holds {_example(column)}. Give it the "
         "type that it had in fit."

@@ -48,10 +48,9 @@ def read_rows(
     """
     table = read_table(X, backend)
     y = read_vector(y, table.n_rows, y_name)
+    weights = read_weights(weights, table.n_rows, weights_name)
     if weights is None:
         return table, y, None
-
-    weights = read_weights(weights, table.n_rows, weights_name)
     if not weights.all():
         kept = np.flatnonzero(weights)
         table, y, weights = table.take(kept), y[kept], weights[kept]
@@ -67,7 +66,9 @@ def read_vector(y: Any, n_rows: int, name: str = "y") -> HostArray:
     return vector
 
 
-def read_weights(given: Any, n_rows: int, name: str = "sample_weight") -> HostArray:
+def read_weights(given: Any, n_rows: int, name: str = "sample_weight") -> HostArray | None:
+    if given is None:
+        return None
     weights = as_array(given)
     if weights.shape not in ((), (n_rows,)):
         raise ValueError(f"{name} has shape {weights.shape}, but must have shape ({n_rows},).")

@@ -55,7 +55,7 @@ class Classifier(ClassifierMixin, PoolBooster):  # type: ignore[misc]
         refuse_gaps(y, "y")
         if isinstance(y[0], str) != isinstance(self.classes_[0], str):
             raise ValueError(f"y holds labels such as {y[0]!r}, but classes_ is {self.classes_}.")
-        weights = None if sample_weight is None else read_weights(sample_weight, len(y))
+        weights = read_weights(sample_weight, len(y))
         return float(np.average(predicted == y, weights=weights))
 
     def evaluate(self, X: Any, y: Any) -> float:

@@ -31,7 +31,7 @@ class Regressor(RegressorMixin, PoolBooster):  # type: ignore[misc]
         """R², the share of the target's variance that is explained."""
         predicted = as_array(self.predict(X))
         y = read_numbers(read_vector(y, len(predicted)), "y")
-        weights = None if sample_weight is None else read_weights(sample_weight, len(y))
+        weights = read_weights(sample_weight, len(y))
         return float(r2_score(y, predicted, sample_weight=weights))
 
     def evaluate(self, X: Any, y: Any) -> float:

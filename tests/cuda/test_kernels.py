@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpuboost.backend import NODE
+from gpuboost.backend import as_nodes
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.model.terms import Scaling
@@ -27,7 +27,7 @@ def record_histograms(backend):
     def recording(growth, level, histograms, first_child):
         children = split(growth, level, histograms, first_child)
         ids, nodes, sums = backend.to_host([level.ids, growth.nodes, histograms])
-        counts = nodes.ravel().view(NODE)["count"][ids.ravel()]
+        counts = as_nodes(nodes)["count"][ids.ravel()]
         recorded.extend(sums[counts >= 2 * growth.rule.min_samples_leaf])
         return children
 
