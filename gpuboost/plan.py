@@ -20,10 +20,11 @@ class Plan:
     pool: Sequence[Learner]
     selection: Selection
     learning_rate: float
-    line_search: bool
-    subsample: float
     max_bins: int
     seed: int
+    line_search: bool = False
+    subsample: float = 1.0
+    min_delta: float = 0.0
     candidate_threads: int = 1
 
 

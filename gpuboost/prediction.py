@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from gpuboost.activations import ACTIVATIONS
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, block_rows, for_blocks
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.terms import HiddenLayer, Linear, Term, Trees
+from gpuboost.model.terms import HiddenLayer, Linear, Opaque, Term, Trees
 
 # Hidden units evaluated at a time, so that a long ensemble needs no more memory than a short one.
 UNITS_PER_PASS = 256
@@ -44,6 +45,26 @@ def add_term(backend: Backend, term: Term, matrix: Array, scores: Array) -> None
             _add_linear(backend, term, matrix, scores)
         case HiddenLayer():
             _add_hidden_layer(backend, term, matrix, scores)
+        case Opaque():
+            (on_host,) = backend.to_host([matrix])
+            scores += backend.to_device(opaque_scores(term, on_host, len(scores)))
+
+
+def opaque_scores(term: Opaque, matrix: HostArray, n_outputs: int) -> HostArray:
+    matrix, scores = opaque_input(matrix, term.fillers), np.zeros((n_outputs, len(matrix)))
+    for regressor, coefficient, k in zip(
+        term.regressors, term.coefficients, term.outputs, strict=True
+    ):
+        scores[k] += coefficient * np.reshape(regressor.predict(matrix), len(matrix))
+    return scores
+
+
+def opaque_input(matrix: HostArray, fillers: HostArray | None) -> HostArray:
+    """A float64 copy, so that a user's regressor cannot write to the table."""
+    copied = matrix.astype(np.float64)
+    if fillers is not None:
+        np.copyto(copied, fillers, where=np.isnan(copied))
+    return copied
 
 
 def _add_linear(backend: Backend, term: Linear, matrix: Array, scores: Array) -> None:
@@ -58,7 +79,7 @@ def _add_linear(backend: Backend, term: Linear, matrix: Array, scores: Array) ->
 
 
 def _add_hidden_layer(backend: Backend, term: HiddenLayer, matrix: Array, scores: Array) -> None:
-    xp = backend.xp
+    xp, activate = backend.xp, ACTIVATIONS[term.activation]
     scaling = scaling_on_device(backend, term.scaling)
     projection, coefficients = (
         xp.asarray(term.projection, np.float64),
@@ -70,6 +91,8 @@ def _add_hidden_layer(backend: Backend, term: HiddenLayer, matrix: Array, scores
         for first in range(0, len(projection), UNITS_PER_PASS):
             units = slice(first, first + UNITS_PER_PASS)
             # The products are float64: in float32, a row's score would depend on its neighbours.
-            block += coefficients[:, units] @ xp.cos((projection[units] @ z).astype(np.float32))
+            block += coefficients[:, units] @ activate(
+                xp, (projection[units] @ z).astype(np.float32)
+            )
 
     for_blocks(backend, len(matrix), max(UNITS_PER_PASS, projection.shape[1]), add)

@@ -1,12 +1,14 @@
 """The rows of one fit, on its device."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend, Bins
+from gpuboost.backend import Backend, Bins, Result
 from gpuboost.data.bins import Binning, fit_binning
 from gpuboost.data.scaling import ScaledColumns, scale_columns
 from gpuboost.data.survey import sample_rows, survey_columns
@@ -77,7 +79,7 @@ class Dataset:
         self._sample, self._sample_y = backend.to_host(
             [sample_rows(xp, array, SAMPLE_ROWS) for array in (training, self.training.y)]
         )
-        self._scaled: dict[tuple[bool, bool], ScaledColumns] = {}
+        self._kept: dict[Hashable, Any] = {}
 
     @cached_property
     def binning(self) -> Binning:
@@ -99,18 +101,25 @@ class Dataset:
     def binned_directions(self) -> Array:
         return self.backend.xp.asarray(self.directions[self.binning.columns])
 
+    def keep(self, key: Hashable, make: Callable[[], Result]) -> Result:
+        """What a learner makes once in a fit, and finds again in later rounds."""
+        if key not in self._kept:
+            # Terms merge only if they share an object, so of two racing threads the first wins.
+            self._kept.setdefault(key, make())
+        kept: Result = self._kept[key]
+        return kept
+
     def scaled_columns(self, *, for_distances: bool, rescale: bool) -> ScaledColumns:
         """The columns that vary. A distance clips them, and leaves out any that is constrained."""
-        key = for_distances, rescale
-        if key not in self._scaled:
+
+        def scale() -> ScaledColumns:
             surveys = {
                 index: survey
                 for index, survey in enumerate(self._surveys)
                 if survey.has_spread and not (for_distances and self.directions[index])
             }
-            scaled = scale_columns(
+            return scale_columns(
                 self.backend, self._sample, surveys, clip=for_distances, rescale=rescale
             )
-            # Terms merge only if they share the object, so of two racing threads the first wins.
-            self._scaled.setdefault(key, scaled)
-        return self._scaled[key]
+
+        return self.keep((ScaledColumns, for_distances, rescale), scale)

@@ -1,13 +1,10 @@
-"""`fit`, and the parameters that every booster with a pool shares."""
+"""`fit`, and the parameters that every booster shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from gpuboost.arrays import HostArray
 from gpuboost.backend import Backend
@@ -18,7 +15,8 @@ from gpuboost.data.encoding import encode, fit_schema
 from gpuboost.data.table import Table
 from gpuboost.data.target import Target, read_rows
 from gpuboost.estimators import parameters
-from gpuboost.estimators.fitted import FittedBooster, by_row
+from gpuboost.estimators.entries import as_learner
+from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.estimators.history import (
     Metric,
     empty_history,
@@ -27,45 +25,55 @@ from gpuboost.estimators.history import (
     record_round,
 )
 from gpuboost.estimators.observers import Callback, Observers, read_observers
-from gpuboost.learners.base import Learner
+from gpuboost.estimators.predictor import by_row, estimator
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.schema import Schema
 from gpuboost.objectives import Objective
 from gpuboost.plan import Plan
-from gpuboost.selection import GreedySelection, RandomSelection, Selection
+from gpuboost.selection import RandomSelection
 
-SELECTIONS: dict[str, Callable[[HostArray], Selection]] = {
-    "random": RandomSelection,
-    "greedy": GreedySelection,
-}
+COMMON_PARAMETERS = """\
+    early_stopping_rounds : int, optional
+        Stop after this many rounds with no gain on `eval_set`, and keep the best round.
+    max_bins : int, default=255
+        Bins for each column that trees read, from 2 to 255. Missing values have one more.
+    device : str, default="cpu"
+        "cpu", "cuda", "cuda:N" or "auto". `device_` says what ran.
+    n_jobs : int, optional
+        CPU threads. None and -1 use all cores. The result does not depend on it.
+    random_state : int, optional
+        Fixes the model.
+    verbose : bool
+        Show a progress bar.
+"""
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class PoolBooster(FittedBooster, ABC):
+def document(summary: str, *parameter_lists: str) -> str:
+    """A booster's docstring."""
+    heading = "\n\n    Parameters\n    ----------\n"
+    return "".join([summary, heading, *parameter_lists, COMMON_PARAMETERS])
+
+
+@estimator
+class BaseBooster(FittedBooster, ABC):
     """A family supplies the pool. `Classifier` or `Regressor` supplies the target and objective."""
 
-    num_iterations: int = 100
     learning_rate: float = 0.1
-    selection_strategy: str = "random"
-    line_search: bool = False
     early_stopping_rounds: int | None = None
-    min_delta: float = 0.0
-    subsample: float = 1.0
-    objective: str = "auto"
-    objective_parameter: float | None = None
     max_bins: int = MAX_BINS
-    device: str = "cpu"
-    n_jobs: int | None = None
     random_state: int | None = None
     verbose: bool | int = False
 
     @abstractmethod
-    def _pool(self) -> list[tuple[Learner, float]]:
-        """The learners, each with its probability."""
+    def _pool(self) -> list[tuple[Any, float]]:
+        """What `as_learner` takes, each with its probability."""
 
     @abstractmethod
+    def _n_rounds(self) -> int: ...
+
     def _constraints(self, table: Table) -> HostArray:
         """A monotone direction for each column."""
+        return parameters.constraints(None, table)
 
     @abstractmethod
     def _learn_target(self, y: HostArray, weights: HostArray | None) -> Target: ...
@@ -82,7 +90,7 @@ class PoolBooster(FittedBooster, ABC):
         X: Any,
         y: Any,
         sample_weight: Any = None,
-        eval_set: tuple[Any, Any] | None = None,
+        eval_set: tuple[Any, Any] | list[tuple[Any, Any]] | None = None,
         eval_metric: Metric | None = None,
         callbacks: Sequence[Callback] | None = None,
         candidate_n_jobs: int = 1,
@@ -98,7 +106,7 @@ class PoolBooster(FittedBooster, ABC):
         y : array of shape (rows,)
         sample_weight : array of shape (rows,), optional
             Relative weights. A row of weight zero is left out.
-        eval_set : (X, y), optional
+        eval_set : (X, y) or [(X, y)], optional
             Validation rows, whose loss is recorded and drives early stopping.
         eval_metric : callable, optional
             `eval_metric(y, raw_scores) -> float`, recorded after each round.
@@ -110,9 +118,9 @@ class PoolBooster(FittedBooster, ABC):
         eval_sample_weight : array, optional
             Weights for the rows of `eval_set`.
         """
-        with _all_or_nothing(self):
+        with self._all_or_nothing():
             plan = self._plan(candidate_n_jobs)
-            best = self._best_round(has_validation=eval_set is not None)
+            best = self._best_round(plan, has_validation=eval_set is not None)
             observers = read_observers(eval_metric, callbacks, self.verbose)
             with self._backend(warn=True) as backend:
                 training, validation = (X, y, sample_weight), (eval_set, eval_sample_weight)
@@ -138,27 +146,20 @@ class PoolBooster(FittedBooster, ABC):
         self._train(booster, start, best, observers, [part.target for part in examples])
 
     def _plan(self, candidate_n_jobs: int) -> Plan:
-        learners, probabilities = zip(*self._pool(), strict=True)
-        self.base_learners_, self.probabilities_ = list(learners), list(probabilities)
-        self.num_iterations_ = parameters.integer("num_iterations", self.num_iterations, 1)
+        entries, probabilities = zip(*self._pool(), strict=True)
+        self.base_learners_, self.probabilities_ = list(entries), list(probabilities)
+        self.num_iterations_ = self._n_rounds()
         self.learning_rate_ = parameters.positive("learning_rate", self.learning_rate)
-        strategy = parameters.choice("selection_strategy", self.selection_strategy, [*SELECTIONS])
-        if self.random_state is None:
-            seed = int(check_random_state(None).randint(2**31 - 1))
-        else:
-            seed = parameters.integer("random_state", self.random_state, 0)
         return Plan(
-            pool=learners,
-            selection=SELECTIONS[strategy](np.array(probabilities)),
+            pool=[as_learner(entry) for entry in entries],
+            selection=RandomSelection(np.array(probabilities)),
             learning_rate=self.learning_rate_,
-            line_search=parameters.flag("line_search", self.line_search),
-            subsample=parameters.number("subsample", self.subsample, "(0, 1]"),
             max_bins=parameters.integer("max_bins", self.max_bins, 2, MAX_BINS),
-            seed=seed,
+            seed=parameters.seed(self.random_state),
             candidate_threads=parameters.jobs("candidate_n_jobs", candidate_n_jobs),
         )
 
-    def _best_round(self, *, has_validation: bool) -> BestRound:
+    def _best_round(self, plan: Plan, *, has_validation: bool) -> BestRound:
         patience = self.early_stopping_rounds
         if patience is not None:
             patience = parameters.integer("early_stopping_rounds", patience, 1)
@@ -166,7 +167,7 @@ class PoolBooster(FittedBooster, ABC):
                 raise ValueError(
                     "early_stopping_rounds needs validation rows. Pass eval_set=(X_valid, y_valid)."
                 )
-        return BestRound(parameters.number("min_delta", self.min_delta, "[0, inf)"), patience)
+        return BestRound(plan.min_delta, patience)
 
     def _read_training(
         self, table: Table, y: HostArray, weights: HostArray | None, seed: int
@@ -188,6 +189,8 @@ class PoolBooster(FittedBooster, ABC):
             if weights is not None:
                 raise ValueError("eval_sample_weight needs an eval_set to weigh.")
             return []
+        if isinstance(eval_set, list) and len(eval_set) == 1:
+            (eval_set,) = eval_set
         if not _is_pair(eval_set) or (isinstance(eval_set, list) and all(map(_is_pair, eval_set))):
             raise ValueError("eval_set must be one pair: eval_set=(X_valid, y_valid).")
         name = "eval_set's y"
@@ -204,15 +207,10 @@ class PoolBooster(FittedBooster, ABC):
 
     def _describe(self, start: Ensemble, objective: Objective, backend: Backend) -> None:
         """Set the attributes that are known before the first round."""
-        self.device_ = backend.name
+        self._describe_input(start.schema, backend)
         self.loss_, self.objective_ = objective.loss, objective.name
-        base_score, names = start.base_score, start.schema.names
+        base_score = start.base_score
         self.base_score_ = float(base_score[0]) if len(base_score) == 1 else base_score.copy()
-        self.n_features_in_ = len(start.schema.encodings)
-        if names and all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.array(names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
 
     def _train(
         self,
@@ -245,14 +243,3 @@ class PoolBooster(FittedBooster, ABC):
 
 def _is_pair(value: Any) -> bool:
     return isinstance(value, tuple | list) and len(value) == 2
-
-
-@contextmanager
-def _all_or_nothing(estimator: object) -> Iterator[None]:
-    before = vars(estimator).copy()
-    try:
-        yield
-    except BaseException:
-        vars(estimator).clear()
-        vars(estimator).update(before)
-        raise

@@ -16,14 +16,16 @@ from gpuboost.data.target import (
     read_weights,
     refuse_gaps,
 )
-from gpuboost.estimators import parameters
-from gpuboost.estimators.base import PoolBooster
-from gpuboost.estimators.fitted import unchanged
+from gpuboost.estimators.base import BaseBooster
+from gpuboost.estimators.predictor import estimator, unchanged
 from gpuboost.losses import Logistic, Softmax
 from gpuboost.objectives import BinaryLogLoss, MulticlassLogLoss, Objective
 
+CLASSIFIER_PARAMETERS = ""
 
-class Classifier(ClassifierMixin, PoolBooster):  # type: ignore[misc]
+
+@estimator
+class Classifier(ClassifierMixin, BaseBooster):  # type: ignore[misc]
     def decision_function(self, X: Any) -> Array:
         """Raw scores: (rows,) log-odds of `classes_[1]` for two classes, otherwise (rows, K)."""
         return self._predict(X, unchanged)
@@ -82,7 +84,6 @@ class Classifier(ClassifierMixin, PoolBooster):  # type: ignore[misc]
         return Target(find_classes(y, self.classes_, name), weights, self.classes_)
 
     def _start_objective(self, target: Target) -> Objective:
-        parameters.choice("objective", self.objective, ("auto", "log_loss"))
         kind = BinaryLogLoss if target.n_outputs == 1 else MulticlassLogLoss
         return kind.start(target.values, target.weights)
 

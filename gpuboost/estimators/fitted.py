@@ -1,37 +1,22 @@
 """What a fitted booster can do, whichever family fitted it."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import Bunch, Tags
+from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from gpuboost.arrays import Array, HostArray, Namespace
-from gpuboost.backend import Backend
-from gpuboost.data.encoding import encode
-from gpuboost.data.table import is_on_gpu, read_table
-from gpuboost.device import DEVICE_PATTERN, choose_backend
+from gpuboost.arrays import Array, HostArray
+from gpuboost.device import choose_backend
 from gpuboost.estimators import parameters
 from gpuboost.estimators.history import History, keep_rounds
+from gpuboost.estimators.predictor import Finish, Predictor, deliver, upload
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Term
-from gpuboost.prediction import add_term, constant_scores, prediction_bytes, raw_scores
-
-# Turns raw scores into what a method returns, on their device.
-Finish: TypeAlias = Callable[[Namespace, Array], Array]
-
-
-def unchanged(xp: Namespace, scores: Array) -> Array:
-    return scores
-
-
-def by_row(scores: Array) -> Array:
-    """Scores of shape (K, rows) as users get them: (rows,) or (rows, K)."""
-    return scores[0] if len(scores) == 1 else scores.T
+from gpuboost.prediction import add_term, constant_scores, raw_scores
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +36,7 @@ class RoundLearner:
         zero = np.zeros_like(self._model.base_score)
         alone = replace(self._model, base_score=zero, terms=(self.term,), steps=(1.0,))
         with choose_backend("cpu", None, warn=False) as backend:
-            matrix = _upload(X, alone, "the learner", backend)
+            matrix = upload(X, alone, "the learner", backend)
             scores: HostArray = raw_scores(backend, alone, matrix)[self._output]
         return scores
 
@@ -59,16 +44,7 @@ class RoundLearner:
         return f"<{type(self.term).__name__} of round {self._round}, output {self._output}>"
 
 
-class FittedBooster(BaseEstimator):  # type: ignore[misc]
-    device: str
-    n_jobs: int | None
-    _model: Ensemble
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
-
+class FittedBooster(Predictor):
     @property
     def ensemble_(self) -> list[Any]:
         """A learner for each round, or with more than two classes a list of one for each class."""
@@ -133,45 +109,15 @@ class FittedBooster(BaseEstimator):  # type: ignore[misc]
         self.n_iter_ = len(model.steps)
         self.best_iteration_ = best_round
 
-    def _backend(self, *, warn: bool = False) -> Backend:
-        if not isinstance(self.device, str) or not DEVICE_PATTERN.fullmatch(self.device):
-            parameters.refuse("device", "'cpu', 'cuda', 'cuda:N' or 'auto'", self.device)
-        n_jobs = None if self.n_jobs is None else parameters.jobs("n_jobs", self.n_jobs)
-        return choose_backend(self.device, n_jobs, warn=warn)
-
-    def _predict(self, X: Any, finish: Finish) -> Array:
-        check_is_fitted(self)
-        with self._backend() as backend:
-            matrix = _upload(X, self._model, type(self).__name__, backend)
-            result = _deliver(backend, raw_scores(backend, self._model, matrix), finish, X)
-            del matrix  # so that the backend can give its memory back
-        return result
-
     def _staged_predict(self, X: Any, finish: Finish) -> Iterator[Array]:
         check_is_fitted(self)
         model, backend = self._model, self._backend()
         with backend:
-            matrix = _upload(X, model, type(self).__name__, backend)
+            matrix = upload(X, model, type(self).__name__, backend)
             scores = constant_scores(backend, model.base_score, len(matrix))
         for i in range(len(model.terms)):
             with backend:  # left at each stage, since the caller may never ask for the next
-                (term,) = model.keep([i]).merged_terms
-                add_term(backend, term, matrix, scores)
-                stage = _deliver(backend, scores.copy(), finish, X)
+                for term in model.keep([i]).merged_terms:
+                    add_term(backend, term, matrix, scores)
+                stage = deliver(backend, scores.copy(), finish, X)
             yield stage
-
-
-def _upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
-    matrix = encode(read_table(X, backend), model.schema, model_name)
-    backend.require_memory(prediction_bytes(backend, model, matrix))
-    return backend.to_device(matrix)
-
-
-def _deliver(backend: Backend, scores: Array, finish: Finish, X: Any) -> Array:
-    """The finished result, which stays on the GPU if that is where X was."""
-    if not backend.xp.isfinite(scores).all():
-        raise FloatingPointError("Some scores overflowed. X holds values far outside those of fit.")
-    result = finish(backend.xp, by_row(scores))
-    if isinstance(result, np.ndarray) or is_on_gpu(X):
-        return result
-    return backend.to_host([result])[0]

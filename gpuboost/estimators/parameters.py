@@ -6,9 +6,13 @@ from numbers import Integral, Real
 from typing import Any, NoReturn
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from gpuboost.arrays import HostArray
 from gpuboost.data.table import Table
+
+MAX_DEPTH = 1000
+MAX_COMPONENTS = 10_000
 
 
 def refuse(name: str, wanted: str, value: object) -> NoReturn:
@@ -71,6 +75,35 @@ def jobs(name: str, value: Any) -> int:
     if not is_integer(value) or value == 0:
         refuse(name, "a number of threads, or -1 for all cores", value)
     return int(value)
+
+
+def seed(random_state: Any) -> int:
+    if random_state is None:
+        return int(check_random_state(None).randint(2**31 - 1))
+    return integer("random_state", random_state, 0)
+
+
+def gamma(name: str, value: Any) -> float | str:
+    if isinstance(value, str) and value == "scale":
+        return value
+    if not is_number(value) or value <= 0:
+        refuse(name, "a positive number or 'scale'", value)
+    return float(value)
+
+
+def max_features(value: Any) -> int | float | str | None:
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return choice("max_features", value, ("sqrt", "log2"))
+    if is_integer(value):
+        return integer("max_features", value, 1)
+    return number("max_features", value, "(0, 1]")
+
+
+def max_depth(name: str, value: Any) -> int:
+    """None is as deep as a tree may be."""
+    return MAX_DEPTH if value is None else integer(name, value, 1, MAX_DEPTH)
 
 
 def constraints(value: Any, table: Table) -> HostArray:

@@ -11,14 +11,25 @@ from gpuboost.arrays import Array, HostArray
 from gpuboost.data.table import as_array
 from gpuboost.data.target import Target, read_numbers, read_vector, read_weights
 from gpuboost.estimators import parameters
-from gpuboost.estimators.base import PoolBooster
-from gpuboost.estimators.fitted import unchanged
+from gpuboost.estimators.base import BaseBooster
+from gpuboost.estimators.predictor import estimator, unchanged
 from gpuboost.objectives import Objective, PseudoHuberLoss, QuantileLoss, SquaredError
 
 OBJECTIVES = ("auto", "squared_error", "pseudo_huber", "quantile")
 
+REGRESSOR_PARAMETERS = """\
+    objective : str
+        "squared_error", "pseudo_huber" or "quantile".
+    objective_parameter : float, optional
+        Huber's delta (by default from the target's spread), or the quantile (by default 0.5).
+"""
 
-class Regressor(RegressorMixin, PoolBooster):  # type: ignore[misc]
+
+@estimator
+class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
+    objective: str = "auto"
+    objective_parameter: float | None = None
+
     def predict(self, X: Any) -> Array:
         """The predicted value of each row."""
         return self._predict(X, unchanged)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Proposal:
     read: Callable[..., Term]
 
 
+@runtime_checkable
 class Learner(Protocol):
     """An entry of the pool. It holds settings only, so that threads and fits can share it."""
 

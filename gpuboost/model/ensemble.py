@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from gpuboost.arrays import HostArray
 from gpuboost.model.schema import Schema
-from gpuboost.model.terms import Term
+from gpuboost.model.terms import Term, simple_terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,8 @@ class Ensemble:
         """As few terms as possible with the same sum, steps included."""
         groups: dict[object, list[tuple[Any, float]]] = defaultdict(list)
         for term, step in zip(self.terms, self.steps, strict=True):
-            groups[term.merge_key].append((term, step))
+            for part in simple_terms(term):
+                groups[part.merge_key].append((part, step))
         return [group[0][0].merge(*zip(*group, strict=True)) for group in groups.values()]
 
     def __getstate__(self) -> dict[str, Any]:

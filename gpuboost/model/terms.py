@@ -6,7 +6,7 @@ prediction makes a single pass for each kind. In the shapes, K is the number of 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -86,21 +86,85 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class HiddenLayer:
-    """`coefficients @ cos(projection @ z)`. A unit whose projection is zero is the intercept."""
+    """`coefficients @ activation(projection @ z)`. A unit with only a bias is the intercept."""
 
     scaling: Scaling
     projection: HostArray  # (units, d + 1)
     coefficients: HostArray  # (K, units)
+    activation: str = "cos"  # a key of `gpuboost.activations.ACTIVATIONS`
 
     @property
     def merge_key(self) -> object:
-        return HiddenLayer, self.scaling
+        return HiddenLayer, self.scaling, self.activation
 
     @classmethod
     def merge(cls, terms: Sequence[Self], steps: Sequence[float]) -> Self:
         weighted = [step * term.coefficients for term, step in zip(terms, steps, strict=True)]
         projection = np.vstack([term.projection for term in terms])
-        return cls(terms[0].scaling, projection, np.hstack(weighted))
+        return replace(terms[0], projection=projection, coefficients=np.hstack(weighted))
 
 
-Term: TypeAlias = Trees | Linear | HiddenLayer
+@dataclass(frozen=True, eq=False)
+class KernelBasis:
+    """The functions exp(-γ‖z - c‖²) for each training row c. All rounds of a fit share them."""
+
+    scaling: Scaling
+    centres: HostArray  # (rows, d)
+    gamma: float
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """A weighted sum of the basis, and an intercept."""
+
+    basis: KernelBasis
+    coefficients: HostArray  # (K, rows + 1), the intercept last
+
+    @property
+    def merge_key(self) -> object:
+        return Kernel, self.basis
+
+    @classmethod
+    def merge(cls, terms: Sequence[Self], steps: Sequence[float]) -> Self:
+        coefficients = np.tensordot(steps, [term.coefficients for term in terms], axes=1)
+        return replace(terms[0], coefficients=coefficients)
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque:
+    """A weighted sum of a user's own fitted regressors, which run on the host."""
+
+    fillers: HostArray | None  # (columns,) what stands in for a gap, if they take none
+    regressors: tuple[Any, ...]
+    coefficients: HostArray  # (regressors,)
+    outputs: HostArray  # (regressors,) the score that each adds to
+
+    @property
+    def merge_key(self) -> object:
+        return Opaque, id(self.fillers)
+
+    @classmethod
+    def merge(cls, terms: Sequence[Self], steps: Sequence[float]) -> Self:
+        weighted = [step * term.coefficients for term, step in zip(terms, steps, strict=True)]
+        return cls(
+            terms[0].fillers,
+            tuple(regressor for term in terms for regressor in term.regressors),
+            np.concatenate(weighted),
+            np.concatenate([term.outputs for term in terms]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Sum:
+    """Terms that one round fitted together."""
+
+    parts: tuple["Term", ...]
+
+
+Term: TypeAlias = Trees | Linear | HiddenLayer | Kernel | Opaque | Sum
+
+
+def simple_terms(term: Term) -> list[Trees | Linear | HiddenLayer | Kernel | Opaque]:
+    if isinstance(term, Sum):
+        return [simple for part in term.parts for simple in simple_terms(part)]
+    return [term]

@@ -43,7 +43,7 @@ BINARY_OPERATORS = {
 UFUNCS = [
     *(UNARY_OPERATORS | COMPARISONS | BINARY_OPERATORS).values(),
     *("abs", "sign", "maximum", "minimum", "isnan", "isinf", "isfinite", "frexp", "ldexp"),
-    *("exp", "log", "log1p", "sqrt", "cos", "hypot"),
+    *("exp", "log", "log1p", "sqrt", "cos", "tanh", "hypot"),
 ]
 
 

@@ -1,0 +1,75 @@
+"""The parameters of the families that pick one learner from a pool in each round."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.data.target import Target
+from gpuboost.estimators import parameters
+from gpuboost.estimators.base import BaseBooster
+from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
+from gpuboost.estimators.predictor import estimator
+from gpuboost.objectives import Objective
+from gpuboost.plan import Plan
+from gpuboost.selection import GreedySelection, RandomSelection, Selection
+
+SELECTIONS: dict[str, Callable[[HostArray], Selection]] = {
+    "random": RandomSelection,
+    "greedy": GreedySelection,
+}
+
+POOL_PARAMETERS = """\
+    num_iterations : int, default=100
+        Rounds of boosting.
+    learning_rate : float, default=0.1
+        The share of each fitted step that is taken.
+    selection_strategy : {"random", "greedy"}, default="random"
+        Draw one learner a round, or try them all and keep the best.
+    line_search : bool, default=False
+        Take the best of 0.25, 0.5, 1, 1.5 and 2 times `learning_rate` in each round.
+    subsample : float, default=1.0
+        The share of rows that each round fits.
+    min_delta : float, default=0.0
+        The least fall in validation loss that counts as a gain.
+"""
+
+POOL_CLASSIFIER_PARAMETERS = f"""{CLASSIFIER_PARAMETERS}\
+    objective, objective_parameter
+        Log loss is the only objective, as "auto" or "log_loss", and it has no parameter.
+"""
+
+
+@estimator
+class PoolBooster(BaseBooster):
+    num_iterations: int = 100
+    selection_strategy: str = "random"
+    line_search: bool = False
+    min_delta: float = 0.0
+    subsample: float = 1.0
+
+    def _n_rounds(self) -> int:
+        return parameters.integer("num_iterations", self.num_iterations, 1)
+
+    def _plan(self, candidate_n_jobs: int) -> Plan:
+        strategy = parameters.choice("selection_strategy", self.selection_strategy, [*SELECTIONS])
+        return replace(
+            super()._plan(candidate_n_jobs),
+            selection=SELECTIONS[strategy](np.array(self.probabilities_)),
+            line_search=parameters.flag("line_search", self.line_search),
+            subsample=parameters.number("subsample", self.subsample, "(0, 1]"),
+            min_delta=parameters.number("min_delta", self.min_delta, "[0, inf)"),
+        )
+
+
+@estimator
+class PoolClassifier(PoolBooster, Classifier):
+    """Takes the regressors' two parameters, so that one set of settings serves both."""
+
+    objective: str = "auto"
+    objective_parameter: float | None = None
+
+    def _start_objective(self, target: Target) -> Objective:
+        parameters.choice("objective", self.objective, ("auto", "log_loss"))
+        return super()._start_objective(target)

@@ -1,0 +1,105 @@
+"""What every estimator that holds a fitted model shares: its device, and prediction."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, dataclass_transform
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from gpuboost.arrays import Array, Namespace
+from gpuboost.backend import Backend
+from gpuboost.data.encoding import encode
+from gpuboost.data.table import is_on_gpu, read_table
+from gpuboost.device import DEVICE_PATTERN, choose_backend
+from gpuboost.estimators import parameters
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.schema import Schema
+from gpuboost.prediction import prediction_bytes, raw_scores
+
+Estimator = TypeVar("Estimator")
+
+# Turns raw scores into what a method returns, on their device.
+Finish: TypeAlias = Callable[[Namespace, Array], Array]
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
+def estimator(cls: type[Estimator]) -> type[Estimator]:
+    """Makes the annotated attributes keyword parameters. Of two bases, the first's defaults win."""
+    return dataclass(kw_only=True, eq=False, repr=False)(cls)
+
+
+def unchanged(xp: Namespace, scores: Array) -> Array:
+    return scores
+
+
+def by_row(scores: Array) -> Array:
+    """Scores of shape (K, rows) as users get them: (rows,) or (rows, K)."""
+    return scores[0] if len(scores) == 1 else scores.T
+
+
+@estimator
+class Predictor(BaseEstimator):  # type: ignore[misc]
+    device: str = "cpu"
+    n_jobs: int | None = None
+
+    if TYPE_CHECKING:  # set by fit, and no parameter
+        _model: Ensemble = field(init=False)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        before = self.__dict__.copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _backend(self, *, warn: bool = False) -> Backend:
+        if not isinstance(self.device, str) or not DEVICE_PATTERN.fullmatch(self.device):
+            parameters.refuse("device", "'cpu', 'cuda', 'cuda:N' or 'auto'", self.device)
+        n_jobs = None if self.n_jobs is None else parameters.jobs("n_jobs", self.n_jobs)
+        return choose_backend(self.device, n_jobs, warn=warn)
+
+    def _describe_input(self, schema: Schema, backend: Backend) -> None:
+        self.device_ = backend.name
+        self.n_features_in_ = len(schema.encodings)
+        if schema.names and all(isinstance(name, str) for name in schema.names):
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+    def _predict(self, X: Any, finish: Finish) -> Array:
+        check_is_fitted(self)
+        with self._backend() as backend:
+            matrix = upload(X, self._model, type(self).__name__, backend)
+            result = deliver(backend, raw_scores(backend, self._model, matrix), finish, X)
+            del matrix  # so that the backend can give its memory back
+        return result
+
+
+def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
+    matrix = encode(read_table(X, backend), model.schema, model_name)
+    backend.require_memory(prediction_bytes(backend, model, matrix))
+    return backend.to_device(matrix)
+
+
+def deliver(backend: Backend, scores: Array, finish: Finish, X: Any) -> Array:
+    """The finished result, which stays on the GPU if that is where X was."""
+    if not backend.xp.isfinite(scores).all():
+        raise FloatingPointError("Some scores overflowed. X holds values far outside those of fit.")
+    result = finish(backend.xp, by_row(scores))
+    if isinstance(result, np.ndarray) or is_on_gpu(X):
+        return result
+    return backend.to_host([result])[0]

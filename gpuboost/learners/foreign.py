@@ -1,0 +1,68 @@
+"""A user's own scikit-learn regressor. It runs on the host, whatever the device."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import get_tags
+
+from gpuboost.arrays import HostArray
+from gpuboost.backend import Backend
+from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.learners.base import Proposal
+from gpuboost.model.terms import Opaque
+from gpuboost.newton import NewtonStep
+from gpuboost.prediction import opaque_input, opaque_scores
+
+
+@dataclass(frozen=True, eq=False)
+class ForeignLearner:
+    """It reads the derived columns, with medians in the gaps unless it takes gaps itself."""
+
+    regressor: Any
+
+    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+        if data.directions.any():
+            raise ValueError(
+                f"monotonic_cst cannot bind {self.regressor!r}. Take it out of the pool, or drop "
+                "the constraint."
+            )
+        backend, n_outputs = data.backend, len(step.g)
+        matrix = data.keep("matrix on the host", lambda: backend.to_host([data.matrix])[0])
+        fillers = None
+        if not self._takes_gaps:
+            fillers = data.keep("medians", lambda: _medians(matrix[data.training.rows]))
+
+        fitted = []
+        for g, h in zip(*backend.to_host(step.masked(backend.xp)), strict=True):
+            rows = np.flatnonzero(h)
+            regressor = self._reseeded(rng)
+            X = opaque_input(matrix[rows], fillers)
+            regressor.fit(X, -g[rows] / h[rows], sample_weight=h[rows])
+            fitted.append(regressor)
+        term = Opaque(fillers, tuple(fitted), np.ones(n_outputs), np.arange(n_outputs))
+        scores = opaque_scores(term, matrix, n_outputs)
+        if not np.isfinite(scores).all():
+            raise FloatingPointError(f"{self.regressor!r} predicted NaN or infinity.")
+        return Proposal(backend.to_device(scores), (), lambda: term)
+
+    def working_bytes(self, backend: Backend, size: FitSize) -> int:
+        return 40 * size.outputs * size.rows
+
+    @property
+    def _takes_gaps(self) -> bool:
+        has_tags = hasattr(self.regressor, "__sklearn_tags__")
+        return has_tags and bool(get_tags(self.regressor).input_tags.allow_nan)
+
+    def _reseeded(self, rng: np.random.Generator) -> Any:
+        regressor = clone(self.regressor)
+        names = [name for name in regressor.get_params() if name.split("__")[-1] == "random_state"]
+        if names:
+            regressor.set_params(**{name: int(rng.integers(2**31)) for name in names})
+        return regressor
+
+
+def _medians(matrix: HostArray) -> HostArray:
+    columns = (column[column == column].astype(np.float64) for column in matrix.T)
+    return np.array([np.median(column) if len(column) else 0.0 for column in columns])
