@@ -10,7 +10,7 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, Bins, Result
 from gpuboost.data.bins import Binning, fit_binning
-from gpuboost.data.scaling import ScaledColumns, scale_columns
+from gpuboost.data.scaling import ScaledColumns, robust_summaries, scale_columns, weighted_summaries
 from gpuboost.data.survey import sample_rows, survey_columns
 from gpuboost.data.target import Target
 
@@ -53,15 +53,23 @@ class Part:
 class Dataset:
     """Training rows and then validation rows in one matrix, so that a learner scores both at once.
 
-    Bins and scalings are made when a learner first asks, from the training rows alone.
+    Bins and scalings are made when a learner first asks, from the training rows alone. Without
+    `robust_scaling`, columns are standardised by their weighted moments, and are not clipped.
     """
 
     def __init__(
-        self, backend: Backend, examples: list[Examples], directions: HostArray, max_bins: int
+        self,
+        backend: Backend,
+        examples: list[Examples],
+        directions: HostArray,
+        max_bins: int,
+        *,
+        robust_scaling: bool = True,
     ) -> None:
         xp = backend.xp
         self.backend = backend
         self.directions = directions  # the monotone constraint on each derived column
+        self._robust_scaling = robust_scaling
         matrices = [backend.to_device(part.matrix) for part in examples]
         self.matrix = matrices[0] if len(matrices) == 1 else xp.concatenate(matrices)
 
@@ -118,8 +126,12 @@ class Dataset:
                 for index, survey in enumerate(self._surveys)
                 if survey.has_spread and not (for_distances and self.directions[index])
             }
-            return scale_columns(
-                self.backend, self._sample, surveys, clip=for_distances, rescale=rescale
-            )
+            if self._robust_scaling:
+                summaries = robust_summaries(self._sample, surveys)
+            else:
+                matrix, weights = self.matrix[self.training.rows], self.training.weights
+                summaries = weighted_summaries(self.backend, matrix, weights, surveys)
+            clip = for_distances and self._robust_scaling
+            return scale_columns(self.backend, [*surveys], summaries, clip=clip, rescale=rescale)
 
         return self.keep((ScaledColumns, for_distances, rescale), scale)

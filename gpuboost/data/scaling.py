@@ -1,10 +1,14 @@
-"""Robust scaling for smooth learners, so that neither units nor an outlier decide a distance."""
+"""Scaling for smooth learners, so that units do not matter.
+
+A booster's is robust, so that no outlier decides a distance. A learner on its own standardises.
+"""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.data.survey import ColumnSurvey
 from gpuboost.model.terms import Scaling
@@ -17,6 +21,9 @@ FAR_FENCE = 1e100
 
 # The range in which differences and reciprocals stay finite.
 SMALLEST, LARGEST = 1e-300, 8e307
+
+# A column's low and high fence, centre and deviation.
+Summary: TypeAlias = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -41,23 +48,41 @@ def fences(ordered: HostArray) -> tuple[float, float]:
     return max(median - reach, -LARGEST), min(median + reach, LARGEST)
 
 
+def robust_summaries(sample: HostArray, surveys: dict[int, ColumnSurvey]) -> list[Summary]:
+    """Each surveyed column's mean and deviation in `sample`, within its fences."""
+    return [_summarise(sample[:, j], survey) for j, survey in surveys.items()]
+
+
+def weighted_summaries(
+    backend: Backend, matrix: Array, weights: Array | None, surveys: dict[int, ColumnSurvey]
+) -> list[Summary]:
+    """Each surveyed column's weighted mean and population deviation, with no fences."""
+
+    def moments(index: int) -> Array:
+        middle, reach = _middle_and_reach(*surveys[index].extremes.tolist())
+        values = matrix[:, index].astype(np.float64)
+        is_present = values == values
+        shares = is_present * (1.0 if weights is None else weights)
+        shares /= shares.sum()
+        relative = backend.xp.where(is_present, (values - middle) / reach, 0.0)
+        mean = shares @ relative
+        deviation = backend.xp.sqrt(shares @ (relative - mean) ** 2)
+        return backend.xp.stack([middle + reach * mean, reach * deviation])
+
+    found = backend.to_host(list(backend.map(moments, list(surveys)))) if surveys else []
+    return [(-LARGEST, LARGEST, mean, max(deviation, SMALLEST)) for mean, deviation in found]
+
+
 def scale_columns(
-    backend: Backend,
-    sample: HostArray,
-    surveys: dict[int, ColumnSurvey],
-    *,
-    clip: bool,
-    rescale: bool,
+    backend: Backend, columns: list[int], summaries: list[Summary], *, clip: bool, rescale: bool
 ) -> ScaledColumns:
-    """Scale the surveyed columns by their mean and deviation in `sample`, within their fences."""
-    summaries = np.array([_summarise(sample[:, j], survey) for j, survey in surveys.items()])
-    low, high, centre, deviation = summaries.reshape(-1, 4).T.copy()
+    low, high, centre, deviation = np.array(summaries).reshape(-1, 4).T.copy()
     if not (clip and rescale):
         with np.errstate(over="ignore"):
             low, high = centre - FAR_FENCE * deviation, centre + FAR_FENCE * deviation
         low, high = low.clip(-LARGEST), high.clip(None, LARGEST)
     scale = deviation if rescale else np.ones_like(deviation)
-    scaling = Scaling(np.array(list(surveys), np.uint32), low, high, centre, scale)
+    scaling = Scaling(np.array(columns, np.uint32), low, high, centre, scale)
     variance = float(np.square(deviation / scale).sum())
     return ScaledColumns(scaling, scaling_on_device(backend, scaling), variance)
 
@@ -66,12 +91,16 @@ def scaling_on_device(backend: Backend, scaling: Scaling) -> Scaling:
     return Scaling(*map(backend.xp.asarray, vars(scaling).values()))
 
 
-def _summarise(values: HostArray, survey: ColumnSurvey) -> tuple[float, float, float, float]:
+def _summarise(values: HostArray, survey: ColumnSurvey) -> Summary:
     ordered = np.sort(values[values == values])
     if not len(ordered) or ordered[0] == ordered[-1]:  # the other values are too rare to be sampled
         ordered = np.sort(np.append(ordered, survey.extremes))
     low, high = fences(ordered)
-    # Within the fences' own range, where neither an offset nor the units can spoil a square.
-    middle, reach = low / 2 + high / 2, max(high / 2 - low / 2, SMALLEST)
+    middle, reach = _middle_and_reach(low, high)
     relative = (ordered.astype(np.float64).clip(low, high) - middle) / reach
     return low, high, middle + reach * relative.mean(), max(reach * relative.std(), SMALLEST)
+
+
+def _middle_and_reach(low: float, high: float) -> tuple[float, float]:
+    """Relative to these, neither an offset nor the units can spoil a square."""
+    return low / 2 + high / 2, max(high / 2 - low / 2, SMALLEST)

@@ -1,0 +1,114 @@
+"""A learner as a regressor of its own, which can also stand in a booster's pool."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, Self, dataclass_transform
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from gpuboost.arrays import Array
+from gpuboost.backend import Backend
+from gpuboost.data.bins import MAX_BINS
+from gpuboost.data.dataset import Dataset, Examples
+from gpuboost.data.encoding import fit_schema
+from gpuboost.data.table import as_array
+from gpuboost.data.target import Target, read_numbers, read_rows, read_vector, read_weights
+from gpuboost.estimators import parameters
+from gpuboost.estimators.predictor import Estimator, Predictor, unchanged
+from gpuboost.learners.base import Learner
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.terms import Term
+from gpuboost.newton import NewtonStep
+from gpuboost.plan import Plan, estimate_bytes
+from gpuboost.selection import RandomSelection
+
+DEVICE_PARAMETERS = """\
+    device : str, default="cpu"
+        "cpu", "cuda", "cuda:N" or "auto". In a pool, the booster's is used.
+    n_jobs : int, optional
+        CPU threads. None and -1 use all cores. In a pool, the booster's are used.
+"""
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def lone_estimator(cls: type[Estimator]) -> type[Estimator]:
+    """Like `estimator`, but the class's own parameters may also be given by position."""
+    return dataclass(eq=False, repr=False)(cls)
+
+
+def document_lone(summary: str, own_parameters: str) -> str:
+    """A lone learner's docstring."""
+    return f"{summary}\n\n    Parameters\n    ----------\n{own_parameters}{DEVICE_PARAMETERS}"
+
+
+class LoneLearner(RegressorMixin, Predictor, ABC):  # type: ignore[misc]
+    """Fits its learner once, to the target's distance from its weighted mean."""
+
+    @abstractmethod
+    def as_learner(self) -> Learner:
+        """The learner with these parameters, which are checked here."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If this fails, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, or pandas, Polars or Arrow table of shape (rows, columns)
+            It may hold numbers, booleans, text, categories, dates and gaps.
+        y : array of shape (rows,)
+        sample_weight : number or array of shape (rows,), optional
+            Relative weights. A row of weight zero is left out.
+        """
+        with self._all_or_nothing():
+            learner = self.as_learner()
+            # Target means of categories are drawn too, so a class with no seed gets a fixed one.
+            seed = parameters.seed(getattr(self, "random_state", 0))
+            with self._backend(warn=True) as backend:
+                self._model = _fit_once(backend, learner, seed, X, y, sample_weight)
+                self._describe_input(self._model.schema, backend)
+            self._describe_term(self._model.terms[0])
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The predicted value of each row."""
+        return self._predict(X, unchanged)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the target's variance that is explained."""
+        predicted = as_array(self.predict(X))
+        y = read_numbers(read_vector(y, len(predicted)), "y")
+        return float(r2_score(y, predicted, sample_weight=read_weights(sample_weight, len(y))))
+
+    def _describe_term(self, term: Term) -> None:
+        """Set the attributes that show the fitted term, which adds to `_model.base_score`."""
+
+
+def _fit_once(
+    backend: Backend, learner: Learner, seed: int, X: Any, y: Any, sample_weight: Any
+) -> Ensemble:
+    """Every device array is a local here, so all are free when the backend returns memory."""
+    table, y, weights = read_rows(X, y, sample_weight, backend)
+    target = Target(read_numbers(y, "y"), weights, classes=None)
+    schema, matrix = fit_schema(table, target, parameters.constraints(None, table), seed)
+    examples = [Examples(matrix, target)]
+    plan = Plan([learner], RandomSelection(np.ones(1)), 1.0, MAX_BINS, seed)
+    backend.require_memory(estimate_bytes(backend, examples, plan))
+    directions = np.zeros(matrix.shape[1], np.int8)
+    data = Dataset(backend, examples, directions, MAX_BINS, robust_scaling=False)
+
+    mean = float(np.average(target.values, weights=weights))
+    h = backend.xp.ones((1, len(y)))
+    data.training.weigh(h, slice(None))
+    step = NewtonStep(h * (mean - data.training.y), h, None)
+    proposal = learner.fit(data, step, np.random.default_rng(seed))
+    is_finite, *arrays = backend.to_host(
+        [backend.xp.isfinite(proposal.scores).all(), *proposal.arrays]
+    )
+    if not is_finite:
+        raise FloatingPointError(
+            "The fitted values are not finite. Look for values near the limits of floating point "
+            "in y and X."
+        )
+    return Ensemble(schema, np.array([mean]), (proposal.read(*arrays),), (1.0,))
