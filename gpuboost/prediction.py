@@ -6,10 +6,11 @@ from gpuboost.activations import ACTIVATIONS
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, block_rows, for_blocks
 from gpuboost.data.scaling import scaling_on_device
+from gpuboost.kernel_ridge import gaussian
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.terms import HiddenLayer, Linear, Opaque, Term, Trees
+from gpuboost.model.terms import HiddenLayer, Kernel, KernelBasis, Linear, Opaque, Term, Trees
 
-# Hidden units evaluated at a time, so that a long ensemble needs no more memory than a short one.
+# Hidden units or kernel centres taken at a time, so that a large model needs no larger blocks.
 UNITS_PER_PASS = 256
 
 
@@ -25,10 +26,18 @@ def prediction_bytes(backend: Backend, model: Ensemble, matrix: Array) -> int:
     """About the most device memory that scoring takes, probabilities included."""
     n_rows, n_columns = matrix.shape
     upload = 0 if isinstance(matrix, backend.xp.ndarray) else matrix.nbytes
+    terms = model.merged_terms
+    has_blocks = not all(isinstance(term, Trees) for term in terms)
+    block = has_blocks * block_bytes(backend, n_rows, n_columns)
+    kernels = [term for term in terms if isinstance(term, Kernel)]
+    kernel = max((k.basis.centres.nbytes + k.coefficients.nbytes for k in kernels), default=0)
+    return int(upload + 8 * n_rows * (6 + 4 * len(model.base_score)) + block + kernel)
+
+
+def block_bytes(backend: Backend, n_rows: int, n_columns: int) -> int:
+    """About the most that scoring a block of rows with a smooth term holds at once."""
     width = max(UNITS_PER_PASS, n_columns + 1)
-    block = 24 * width * min(n_rows, block_rows(backend, width))
-    has_blocks = not all(isinstance(term, Trees) for term in model.merged_terms)
-    return int(upload + 8 * n_rows * (6 + 4 * len(model.base_score)) + has_blocks * block)
+    return 24 * width * min(n_rows, block_rows(backend, width))
 
 
 def constant_scores(backend: Backend, constants: HostArray, n_rows: int) -> Array:
@@ -45,9 +54,26 @@ def add_term(backend: Backend, term: Term, matrix: Array, scores: Array) -> None
             _add_linear(backend, term, matrix, scores)
         case HiddenLayer():
             _add_hidden_layer(backend, term, matrix, scores)
+        case Kernel():
+            add_kernel(backend, _kernel_on_device(backend, term), matrix, scores)
         case Opaque():
             (on_host,) = backend.to_host([matrix])
             scores += backend.to_device(opaque_scores(term, on_host, len(scores)))
+
+
+def add_kernel(backend: Backend, on_device: Kernel, matrix: Array, scores: Array) -> None:
+    basis, coefficients = on_device.basis, on_device.coefficients[:, :-1]
+
+    def add(rows: slice) -> None:
+        z, block = backend.standardise(matrix[rows], basis.scaling)[:-1].T, scores[:, rows]
+        block += on_device.coefficients[:, -1:]
+        for first in range(0, len(basis.centres), UNITS_PER_PASS):
+            units = slice(first, first + UNITS_PER_PASS)
+            block += coefficients[:, units] @ gaussian(
+                backend.xp, basis.centres[units], z, basis.gamma
+            )
+
+    for_blocks(backend, len(matrix), max(UNITS_PER_PASS, basis.centres.shape[1] + 1), add)
 
 
 def opaque_scores(term: Opaque, matrix: HostArray, n_outputs: int) -> HostArray:
@@ -65,6 +91,12 @@ def opaque_input(matrix: HostArray, fillers: HostArray | None) -> HostArray:
     if fillers is not None:
         np.copyto(copied, fillers, where=np.isnan(copied))
     return copied
+
+
+def _kernel_on_device(backend: Backend, term: Kernel) -> Kernel:
+    scaling = scaling_on_device(backend, term.basis.scaling)
+    basis = KernelBasis(scaling, backend.to_device(term.basis.centres), term.basis.gamma)
+    return Kernel(basis, backend.xp.asarray(term.coefficients))
 
 
 def _add_linear(backend: Backend, term: Linear, matrix: Array, scores: Array) -> None:

@@ -34,6 +34,7 @@ class FitSize:
     columns: int
     outputs: int
     bins: int  # of all columns together, at most
+    validation_rows: int = 0  # among `rows`
 
 
 @dataclass(frozen=True)

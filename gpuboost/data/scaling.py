@@ -32,6 +32,10 @@ class ScaledColumns:
     on_device: Scaling
     total_variance: float  # of z, summed over its columns
 
+    def gamma(self, given: float | str) -> float:
+        """A kernel's inverse width, where "scale" is one over the total variance."""
+        return 1 / (self.total_variance or 1) if isinstance(given, str) else given
+
 
 def fences(ordered: HostArray) -> tuple[float, float]:
     """The range outside which a value is an outlier.

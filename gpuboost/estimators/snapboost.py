@@ -16,20 +16,17 @@ from gpuboost.estimators.pool import (
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
 from gpuboost.learners.base import Learner
-from gpuboost.learners.fourier import FourierLearner
+from gpuboost.learners.fourier import KERNELS, FourierLearner
 from gpuboost.learners.library_tree import LibraryTreeLearner
 from gpuboost.learners.linear import LinearLearner
 from gpuboost.learners.tree import TreeLearner
 
 TREE_ENGINES = {"builtin": TreeLearner, "library": LibraryTreeLearner}
-KERNELS = ("rbf", "laplacian")
 
 # Probabilities that add up to one in decimal may miss it by this much in binary.
 ROUNDING = 1e-12
 
-PARAMETERS = """\
-    p_tree, p_linear : float, default=0.9, 0.0
-        The chances of a tree round and of a linear round. Fourier rounds get the rest.
+TREE_PARAMETERS = """\
     min_max_depth, max_max_depth : int, default=2, 4
         The pool has a tree for each depth in this range.
     min_samples_leaf : int, default=10
@@ -38,15 +35,25 @@ PARAMETERS = """\
         How many columns each split tries, as a rule, a count or a share. None is all.
     tree_engine : {"builtin", "library"}, default="builtin"
         "library" fits the trees with scikit-learn on the CPU, and with cuML on CUDA.
+"""
+
+GAMMA_PARAMETER = """\
+    gamma : float or "scale", default="scale"
+        The kernel's inverse width. "scale" is one over the total variance of its inputs.
+"""
+
+PARAMETERS = f"""\
+    p_tree, p_linear : float, default=0.9, 0.0
+        The chances of a tree round and of a linear round. Fourier rounds get the rest.
+{TREE_PARAMETERS}\
     alpha : float, default=1.0
         The ridge penalty of Fourier rounds.
     alpha_linear : float, optional
         That of linear rounds. None takes `alpha`.
-    gamma : float or "scale", default="scale"
-        The kernel's inverse width. "scale" is one over the total variance of its inputs.
+{GAMMA_PARAMETER}\
     kernel_gammas : sequence, optional
         Several values of `gamma`, in its place.
-    kernel_types : sequence of {"rbf", "laplacian"}, default=("rbf",)
+    kernel_types : sequence of {{"rbf", "laplacian"}}, default=("rbf",)
         The pool has a Fourier learner for each kernel and gamma.
     n_components : int, default=100
         Random features in each Fourier round.
@@ -57,15 +64,36 @@ PARAMETERS = """\
 """
 
 
+def share_out(*families: tuple[Sequence[Learner], float]) -> list[tuple[Learner, float]]:
+    """A pool in which the learners of a family share its probability, if it has any."""
+    return [(each, p / len(family)) for family, p in families if p > ROUNDING for each in family]
+
+
 @estimator
-class SnapBoost(PoolBooster):
+class TreePool(PoolBooster):
+    """A family whose pool starts with a tree for each depth in a range."""
+
     p_tree: float = 0.9
-    p_linear: float = 0.0
     min_max_depth: int = 2
     max_max_depth: int = 4
     min_samples_leaf: int = 10
     max_features: int | float | str | None = None
     tree_engine: str = "builtin"
+
+    def _trees(self) -> list[Learner]:
+        engine = TREE_ENGINES[parameters.choice("tree_engine", self.tree_engine, [*TREE_ENGINES])]
+        shallowest = parameters.integer("min_max_depth", self.min_max_depth, 1, MAX_DEPTH)
+        deepest = parameters.integer("max_max_depth", self.max_max_depth, 1, MAX_DEPTH)
+        if shallowest > deepest:
+            parameters.refuse("min_max_depth", f"at most max_max_depth={deepest}", shallowest)
+        min_rows = parameters.integer("min_samples_leaf", self.min_samples_leaf, 1)
+        max_features = parameters.max_features(self.max_features)
+        return [engine(depth, min_rows, max_features) for depth in range(shallowest, deepest + 1)]
+
+
+@estimator
+class SnapBoost(TreePool):
+    p_linear: float = 0.0
     alpha: float = 1.0
     alpha_linear: float | None = None
     gamma: float | str = "scale"
@@ -83,25 +111,14 @@ class SnapBoost(PoolBooster):
             parameters.refuse("p_tree + p_linear", "at most 1", p_tree + p_linear)
         alpha = parameters.positive("alpha", self.alpha)
         rescale = parameters.flag("scale_features", self.scale_features)
-        families = [
+        return share_out(
             (self._trees(), p_tree),
-            (self._fourier_learners(alpha, rescale), p_fourier if p_fourier > ROUNDING else 0),
+            (self._fourier_learners(alpha, rescale), p_fourier),
             ([self._linear_learner(alpha, rescale)], p_linear),
-        ]
-        return [(learner, p / len(family)) for family, p in families if p for learner in family]
+        )
 
     def _constraints(self, table: Table) -> HostArray:
         return parameters.constraints(self.monotonic_cst, table)
-
-    def _trees(self) -> list[Learner]:
-        engine = TREE_ENGINES[parameters.choice("tree_engine", self.tree_engine, [*TREE_ENGINES])]
-        shallowest = parameters.integer("min_max_depth", self.min_max_depth, 1, MAX_DEPTH)
-        deepest = parameters.integer("max_max_depth", self.max_max_depth, 1, MAX_DEPTH)
-        if shallowest > deepest:
-            parameters.refuse("min_max_depth", f"at most max_max_depth={deepest}", shallowest)
-        min_rows = parameters.integer("min_samples_leaf", self.min_samples_leaf, 1)
-        max_features = parameters.max_features(self.max_features)
-        return [engine(depth, min_rows, max_features) for depth in range(shallowest, deepest + 1)]
 
     def _fourier_learners(self, alpha: float, rescale: bool) -> list[Learner]:
         gammas = [parameters.gamma("gamma", self.gamma)]

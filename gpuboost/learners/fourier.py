@@ -14,6 +14,8 @@ from gpuboost.model.terms import HiddenLayer
 from gpuboost.newton import NewtonStep
 from gpuboost.ridge import Design, fit_ridge, ridge_bytes, ridge_scores
 
+KERNELS = ("rbf", "laplacian")
+
 
 @dataclass(frozen=True)
 class FourierLearner:
@@ -50,12 +52,19 @@ class FourierLearner:
 
     def _draw_projection(self, inputs: ScaledColumns, rng: np.random.Generator) -> HostArray:
         """Frequencies beside their phases, above a row of zeros for the intercept."""
-        gamma = 1 / (inputs.total_variance or 1) if isinstance(self.gamma, str) else self.gamma
         shape = self.n_components, len(inputs.scaling.columns)
         projection = np.zeros((shape[0] + 1, shape[1] + 1), np.float32)
-        if self.kernel == "rbf":
-            projection[:-1, :-1] = np.sqrt(2 * gamma) * rng.standard_normal(shape)
-        else:
-            projection[:-1, :-1] = gamma * rng.standard_cauchy(shape)
-        projection[:-1, -1] = rng.uniform(0, 2 * np.pi, self.n_components)
+        waves = draw_waves(self.kernel, inputs.gamma(self.gamma), shape, rng)
+        projection[:-1, :-1], projection[:-1, -1] = waves
         return projection
+
+
+def draw_waves(
+    kernel: str, gamma: float, shape: tuple[int, int], rng: np.random.Generator
+) -> tuple[HostArray, HostArray]:
+    """Frequencies of `shape`, (features, columns), from the kernel's spectrum, and their phases."""
+    if kernel == "rbf":
+        frequencies = np.sqrt(2 * gamma) * rng.standard_normal(shape)
+    else:
+        frequencies = gamma * rng.standard_cauchy(shape)
+    return frequencies, rng.uniform(0, 2 * np.pi, shape[0])

@@ -111,6 +111,7 @@ FUNCTIONS = {
     "take_along_axis": lambda a, indices, axis: np.take_along_axis(a, indices, axis),
     "diagonal": lambda a, offset=0, axis1=0, axis2=1: np.diagonal(a, offset, axis1, axis2),
     "linalg.solve": _solve,
+    "linalg.eigh": lambda a: _waiting(tuple(np.linalg.eigh(a))),
 }
 
 METHODS = {

@@ -1,0 +1,113 @@
+"""The ridge learners and the tree, each as a regressor of its own."""
+
+from gpuboost.estimators import parameters
+from gpuboost.estimators.lone import LoneLearner, document_lone, lone_estimator
+from gpuboost.estimators.parameters import MAX_COMPONENTS
+from gpuboost.learners.base import Learner
+from gpuboost.learners.fourier import KERNELS, FourierLearner
+from gpuboost.learners.kernel import MAX_ROWS, KernelLearner
+from gpuboost.learners.linear import LinearLearner
+from gpuboost.learners.tree import TreeLearner
+
+ALPHA = """\
+    alpha : float, default=1.0
+        The ridge penalty, against weights with a mean of one. The intercept has none.
+"""
+GAMMA = """\
+    gamma : float or "scale", default=1.0
+        The kernel's inverse width. "scale" is one over the total variance of its inputs.
+"""
+SCALE_FEATURES = """\
+    scale_features : bool, default=True
+        Whether columns are divided by their weighted deviation, or in a pool by a robust one.
+"""
+FOURIER_PARAMETERS = f"""{ALPHA}{GAMMA}\
+    n_components : int, default=100
+        The number of random features.
+    random_state : int, optional
+        Fixes the features. In a pool, the booster draws new ones in each round.
+{SCALE_FEATURES}\
+    kernel : {{"rbf", "laplacian"}}, default="rbf"
+        exp(-γ‖z - z'‖²) or exp(-γ‖z - z'‖₁).
+"""
+TREE_PARAMETERS = """\
+    max_depth : int or None, default=6
+        None grows until the leaves cannot be split.
+    min_samples_leaf : int, default=10
+        The fewest rows in a leaf, whatever their weights.
+    max_features : None, "sqrt", "log2", int or float, default=None
+        How many columns each split tries, as a rule, a count or a share. None is all.
+    random_state : int, optional
+        Fixes the columns tried. In a pool, the booster draws new ones in each round.
+"""
+
+
+@lone_estimator
+class WeightedLinearRegressor(LoneLearner):
+    __doc__ = document_lone("Ridge regression on the columns.", ALPHA + SCALE_FEATURES)
+
+    alpha: float = 1.0
+    scale_features: bool = True
+
+    def as_learner(self) -> Learner:
+        return LinearLearner(
+            parameters.positive("alpha", self.alpha),
+            parameters.flag("scale_features", self.scale_features),
+        )
+
+
+@lone_estimator
+class RandomFourierRidgeRegressor(LoneLearner):
+    __doc__ = document_lone("Ridge regression on random Fourier features.", FOURIER_PARAMETERS)
+
+    alpha: float = 1.0
+    gamma: float | str = 1.0
+    n_components: int = 100
+    random_state: int | None = None
+    scale_features: bool = True
+    kernel: str = "rbf"
+
+    def as_learner(self) -> Learner:
+        return FourierLearner(
+            parameters.choice("kernel", self.kernel, KERNELS),
+            parameters.gamma("gamma", self.gamma),
+            parameters.integer("n_components", self.n_components, 1, MAX_COMPONENTS),
+            parameters.positive("alpha", self.alpha),
+            parameters.flag("scale_features", self.scale_features),
+        )
+
+
+@lone_estimator
+class WeightedKernelRidgeRegressor(LoneLearner):
+    __doc__ = document_lone(
+        f"Exact ridge regression with the kernel exp(-γ‖z - z'‖²), for up to {MAX_ROWS:,} rows.",
+        ALPHA + GAMMA + SCALE_FEATURES,
+    )
+
+    alpha: float = 1.0
+    gamma: float | str = 1.0
+    scale_features: bool = True
+
+    def as_learner(self) -> Learner:
+        return KernelLearner(
+            parameters.gamma("gamma", self.gamma),
+            parameters.positive("alpha", self.alpha),
+            parameters.flag("scale_features", self.scale_features),
+        )
+
+
+@lone_estimator
+class HistogramTreeRegressor(LoneLearner):
+    __doc__ = document_lone("A weighted least-squares tree on binned columns.", TREE_PARAMETERS)
+
+    max_depth: int | None = 6
+    min_samples_leaf: int = 10
+    max_features: int | float | str | None = None
+    random_state: int | None = None
+
+    def as_learner(self) -> Learner:
+        return TreeLearner(
+            parameters.max_depth("max_depth", self.max_depth),
+            parameters.integer("min_samples_leaf", self.min_samples_leaf, 1),
+            parameters.max_features(self.max_features),
+        )
