@@ -21,7 +21,7 @@ LINE_SEARCH_FACTORS = (0.25, 0.5, 1.0, 1.5, 2.0)
 
 # Bounds on each row's own step do not bind a learner that extrapolates, to an outlier or to rows
 # that were not drawn. So a step is not taken if it leaves the training loss above its lowest by
-# more than this share of the starting loss.
+# more than this share of what there was to gain at the start.
 LARGEST_SETBACK = 0.05
 
 
@@ -56,7 +56,7 @@ class Booster:
 
         at_start = [self._loss_after(self._scores, 0.0, part) for part in data.parts]
         self._losses = np.array(backend.to_host(at_start))
-        self._setback = LARGEST_SETBACK * self._losses[0]
+        self._setback = LARGEST_SETBACK * abs(self._losses[0] - objective.least_loss)
         self._ceiling = self._losses[0] + self._setback
 
     def scores(self) -> list[HostArray]:

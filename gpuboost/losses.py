@@ -7,7 +7,17 @@ import numpy as np
 
 from gpuboost.arrays import Array, Namespace
 
-__all__ = ["Logistic", "MeanSquaredError", "PseudoHuber", "Quantile", "Softmax"]
+__all__ = [
+    "AbsoluteError",
+    "Gamma",
+    "Logistic",
+    "MeanSquaredError",
+    "Poisson",
+    "PseudoHuber",
+    "Quantile",
+    "Softmax",
+    "Tweedie",
+]
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -60,6 +70,76 @@ class Quantile:
     ) -> tuple[Array, Array]:
         g = (xp.subtract(f, y) >= 0) - quantile
         return g, xp.ones_like(g)
+
+
+class AbsoluteError:
+    """|f - y|. It has no curvature, so 1 stands in for the Hessian."""
+
+    @staticmethod
+    def compute_loss(y: Array, f: Array, *, xp: Namespace = np) -> Array:
+        return xp.abs(xp.subtract(f, y))
+
+    @staticmethod
+    def compute_derivatives(y: Array, f: Array, *, xp: Namespace = np) -> tuple[Array, Array]:
+        g = 1.0 * xp.sign(xp.subtract(f, y))
+        return g, xp.ones_like(g)
+
+
+class Poisson:
+    """The deviance 2(y log(y/μ) - y + μ) of the mean μ = exp(f), for y ≥ 0."""
+
+    link = "log"
+
+    @staticmethod
+    def compute_loss(y: Array, f: Array, *, xp: Namespace = np) -> Array:
+        log_y = xp.log(xp.add(y, xp.equal(y, 0)))
+        return 2 * xp.maximum(y * (log_y - f) - y + xp.exp(f), 0)
+
+    @staticmethod
+    def compute_derivatives(y: Array, f: Array, *, xp: Namespace = np) -> tuple[Array, Array]:
+        mean = xp.exp(f)
+        return 2 * (mean - y), 2 * mean
+
+
+class Gamma:
+    """The deviance 2(log(μ/y) + y/μ - 1) of the mean μ = exp(f), for y > 0."""
+
+    link = "log"
+
+    @staticmethod
+    def compute_loss(y: Array, f: Array, *, xp: Namespace = np) -> Array:
+        log_ratio = xp.log(y) - f
+        return 2 * xp.maximum(xp.exp(log_ratio) - 1 - log_ratio, 0)
+
+    @staticmethod
+    def compute_derivatives(y: Array, f: Array, *, xp: Namespace = np) -> tuple[Array, Array]:
+        ratio = y / xp.exp(f)
+        return 2 * (1 - ratio), 2 * ratio
+
+
+class Tweedie:
+    """The deviance of the mean μ = exp(f), for y ≥ 0 with a variance in proportion to μ^power.
+
+    The power lies between Poisson's 1 and gamma's 2.
+    """
+
+    link = "log"
+
+    @staticmethod
+    def compute_loss(y: Array, f: Array, power: float = 1.5, *, xp: Namespace = np) -> Array:
+        a, b = 2 - power, 1 - power
+        at_y = xp.power(y, a)
+        fall = y * xp.exp(xp.multiply(b, f)) - at_y
+        rise = xp.exp(xp.multiply(a, f)) - at_y
+        return 2 * xp.maximum(rise / a - fall / b, 0)
+
+    @staticmethod
+    def compute_derivatives(
+        y: Array, f: Array, power: float = 1.5, *, xp: Namespace = np
+    ) -> tuple[Array, Array]:
+        a, b = 2 - power, 1 - power
+        expected, observed = xp.exp(xp.multiply(a, f)), y * xp.exp(xp.multiply(b, f))
+        return 2 * (expected - observed), 2 * (a * expected - b * observed)
 
 
 class Logistic:

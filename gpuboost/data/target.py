@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.utils.validation import column_or_1d
@@ -13,6 +13,9 @@ from gpuboost.data.columns import NUMBER_TYPES, factorise, is_missing
 from gpuboost.data.table import Table, as_array, read_table
 
 MAX_CLASSES = 2000
+
+# A table, its y, and weights as in `Target`.
+Rows: TypeAlias = tuple[Table, HostArray, HostArray | None]
 
 
 @dataclass(frozen=True)
@@ -41,14 +44,18 @@ def read_rows(
     *,
     y_name: str = "y",
     weights_name: str = "sample_weight",
-) -> tuple[Table, HostArray, HostArray | None]:
+) -> Rows:
     """Line up a table with its targets and weights.
 
     Rows of weight zero are dropped before anything else looks at them.
     """
     table = read_table(X, backend)
     y = read_vector(y, table.n_rows, y_name)
-    weights = read_weights(weights, table.n_rows, weights_name)
+    return weigh_rows(table, y, read_weights(weights, table.n_rows, weights_name))
+
+
+def weigh_rows(table: Table, y: HostArray, weights: HostArray | None) -> Rows:
+    """Drop the rows of weight zero, and bring the other weights to a mean of one."""
     if weights is None:
         return table, y, None
     if not weights.all():

@@ -13,7 +13,7 @@ from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Examples
 from gpuboost.data.encoding import encode, fit_schema
 from gpuboost.data.table import Table
-from gpuboost.data.target import Target, read_rows
+from gpuboost.data.target import Rows, Target, read_rows
 from gpuboost.estimators import parameters
 from gpuboost.estimators.entries import as_learner
 from gpuboost.estimators.fitted import FittedBooster
@@ -31,6 +31,8 @@ from gpuboost.model.schema import Schema
 from gpuboost.objectives import Objective
 from gpuboost.plan import Plan
 from gpuboost.selection import RandomSelection
+
+VALIDATION_Y = "eval_set's y"
 
 COMMON_PARAMETERS = """\
     early_stopping_rounds : int, optional
@@ -140,14 +142,16 @@ class BaseBooster(FittedBooster, ABC):
         schema, training, directions = self._read_training(*read_rows(*given, backend), plan.seed)
         examples = [training, *self._read_validation(*given_validation, schema, backend)]
         objective = self._start_objective(training.target)
-        start = Ensemble(schema, objective.base_score, (), ())
+        for validation in examples[1:]:
+            objective.check_target(validation.target.values, VALIDATION_Y)
+        start = Ensemble(schema, objective.base_score, (), (), objective.link)
         self._describe(start, objective, backend)
         booster = Booster(backend, examples, directions, objective, plan)
         self._train(booster, start, best, observers, [part.target for part in examples])
 
     def _plan(self, candidate_n_jobs: int) -> Plan:
         entries, probabilities = zip(*self._pool(), strict=True)
-        self.base_learners_, self.probabilities_ = list(entries), list(probabilities)
+        self._describe_pool(list(entries), list(probabilities))
         self.num_iterations_ = self._n_rounds()
         self.learning_rate_ = parameters.positive("learning_rate", self.learning_rate)
         return Plan(
@@ -158,6 +162,9 @@ class BaseBooster(FittedBooster, ABC):
             seed=parameters.seed(self.random_state),
             candidate_threads=parameters.jobs("candidate_n_jobs", candidate_n_jobs),
         )
+
+    def _describe_pool(self, entries: list[Any], probabilities: list[float]) -> None:
+        self.base_learners_, self.probabilities_ = entries, probabilities
 
     def _best_round(self, plan: Plan, *, has_validation: bool) -> BestRound:
         patience = self.early_stopping_rounds
@@ -193,17 +200,20 @@ class BaseBooster(FittedBooster, ABC):
             (eval_set,) = eval_set
         if not _is_pair(eval_set) or (isinstance(eval_set, list) and all(map(_is_pair, eval_set))):
             raise ValueError("eval_set must be one pair: eval_set=(X_valid, y_valid).")
-        name = "eval_set's y"
-        table, y, weights = read_rows(
+        rows = read_rows(
             eval_set[0],
             eval_set[1],
             weights,
             backend,
-            y_name=name,
+            y_name=VALIDATION_Y,
             weights_name="eval_sample_weight",
         )
+        table, y, weights = self._reweigh_validation(*rows)
         matrix = encode(table, schema, type(self).__name__)
-        return [Examples(matrix, self._read_target(y, weights, name))]
+        return [Examples(matrix, self._read_target(y, weights, VALIDATION_Y))]
+
+    def _reweigh_validation(self, table: Table, y: HostArray, weights: HostArray | None) -> Rows:
+        return table, y, weights
 
     def _describe(self, start: Ensemble, objective: Objective, backend: Backend) -> None:
         """Set the attributes that are known before the first round."""

@@ -1,14 +1,16 @@
 """The classifier's side of a booster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from gpuboost.arrays import Array, HostArray, Namespace
-from gpuboost.data.table import as_array
+from gpuboost.data.dataset import Examples
+from gpuboost.data.table import Table, as_array
 from gpuboost.data.target import (
+    Rows,
     Target,
     find_classes,
     read_classes,
@@ -16,16 +18,24 @@ from gpuboost.data.target import (
     read_weights,
     refuse_gaps,
 )
-from gpuboost.estimators.base import BaseBooster
+from gpuboost.estimators.base import VALIDATION_Y, BaseBooster
+from gpuboost.estimators.class_weight import class_factors, weigh_classes
 from gpuboost.estimators.predictor import estimator, unchanged
 from gpuboost.losses import Logistic, Softmax
+from gpuboost.model.schema import Schema
 from gpuboost.objectives import BinaryLogLoss, MulticlassLogLoss, Objective
 
-CLASSIFIER_PARAMETERS = ""
+CLASSIFIER_PARAMETERS = """\
+    class_weight : "balanced" or dict, optional
+        A factor for each label on `sample_weight`, and on the weights of `eval_set`. "balanced"
+        gives the training classes equal total weights. A class of weight zero is left out.
+"""
 
 
 @estimator
 class Classifier(ClassifierMixin, BaseBooster):  # type: ignore[misc]
+    class_weight: str | Mapping[Any, float] | None = None
+
     def decision_function(self, X: Any) -> Array:
         """Raw scores: (rows,) log-odds of `classes_[1]` for two classes, otherwise (rows, K)."""
         return self._predict(X, unchanged)
@@ -74,6 +84,16 @@ class Classifier(ClassifierMixin, BaseBooster):  # type: ignore[misc]
         if self.classes_.dtype.kind in "biuf":
             return xp.asarray(self.classes_)[positions]
         return self.classes_[as_array(positions)]  # a GPU array cannot hold text
+
+    def _read_training(
+        self, table: Table, y: HostArray, weights: HostArray | None, seed: int
+    ) -> tuple[Schema, Examples, HostArray]:
+        self._class_factors = class_factors(self.class_weight, y, weights)
+        rows = weigh_classes(table, y, weights, self._class_factors, "y")
+        return super()._read_training(*rows, seed)
+
+    def _reweigh_validation(self, table: Table, y: HostArray, weights: HostArray | None) -> Rows:
+        return weigh_classes(table, y, weights, self._class_factors, VALIDATION_Y)
 
     def _learn_target(self, y: HostArray, weights: HostArray | None) -> Target:
         self.classes_, positions = read_classes(y)

@@ -84,8 +84,9 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         with self._backend() as backend:
             matrix = upload(X, self._model, type(self).__name__, backend)
-            result = deliver(backend, raw_scores(backend, self._model, matrix), finish, X)
-            del matrix  # so that the backend can give its memory back
+            scores = raw_scores(backend, self._model, matrix)
+            result = deliver(backend, undo_link(backend, self._model, scores), finish, X)
+            del matrix, scores  # so that the backend can give its memory back
         return result
 
 
@@ -93,6 +94,11 @@ def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
     matrix = encode(read_table(X, backend), model.schema, model_name)
     backend.require_memory(prediction_bytes(backend, model, matrix))
     return backend.to_device(matrix)
+
+
+def undo_link(backend: Backend, model: Ensemble, scores: Array) -> Array:
+    with np.errstate(over="ignore"):  # `deliver` checks the result
+        return backend.xp.exp(scores) if model.link == "log" else scores
 
 
 def deliver(backend: Backend, scores: Array, finish: Finish, X: Any) -> Array:

@@ -13,21 +13,38 @@ from gpuboost.data.target import Target, read_numbers, read_vector, read_weights
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster
 from gpuboost.estimators.predictor import estimator, unchanged
-from gpuboost.objectives import Objective, PseudoHuberLoss, QuantileLoss, SquaredError
+from gpuboost.objectives import (
+    AbsoluteLoss,
+    CustomLoss,
+    GammaDeviance,
+    Objective,
+    PoissonDeviance,
+    PseudoHuberLoss,
+    QuantileLoss,
+    SquaredError,
+    TweedieDeviance,
+)
 
-OBJECTIVES = ("auto", "squared_error", "pseudo_huber", "quantile")
+OBJECTIVES = (
+    *("squared_error", "absolute_error", "pseudo_huber", "quantile"),
+    *("poisson", "gamma", "tweedie"),
+)
+LOSS_METHODS = ("compute_loss", "compute_derivatives")
 
 REGRESSOR_PARAMETERS = """\
-    objective : str
-        "squared_error", "pseudo_huber" or "quantile".
+    objective : str or loss
+        "squared_error", "absolute_error", "pseudo_huber" or "quantile"; "poisson", "gamma" or
+        "tweedie", which fit the logarithm of the mean; or a class or object with
+        `compute_loss(y, f)` and `compute_derivatives(y, f)`, like those in `gpuboost.losses`.
     objective_parameter : float, optional
-        Huber's delta (by default from the target's spread), or the quantile (by default 0.5).
+        Huber's delta (by default from the target's spread), the quantile (by default 0.5), or
+        Tweedie's power, between 1 and 2 (by default 1.5).
 """
 
 
 @estimator
 class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
-    objective: str = "auto"
+    objective: Any = "auto"
     objective_parameter: float | None = None
 
     def predict(self, X: Any) -> Array:
@@ -59,13 +76,30 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
     def _read_target(self, y: HostArray, weights: HostArray | None, name: str) -> Target:
         return Target(read_numbers(y, name), weights, classes=None)
 
+    def _objective_names(self) -> dict[str, str]:
+        """Each name that `objective` may have, and the one in `OBJECTIVES` that it stands for."""
+        return {"auto": "squared_error"} | {name: name for name in OBJECTIVES}
+
     def _start_objective(self, target: Target) -> Objective:
-        y, weights = target.values, target.weights
-        match parameters.choice("objective", self.objective, OBJECTIVES):
+        y, weights, names = target.values, target.weights, self._objective_names()
+        if all(callable(getattr(self.objective, method, None)) for method in LOSS_METHODS):
+            return CustomLoss.start(y, weights, self.objective)
+        if not isinstance(self.objective, str) or self.objective not in names:
+            options = f"one of {', '.join(map(repr, names))}, or a loss with the methods "
+            parameters.refuse("objective", options + " and ".join(LOSS_METHODS), self.objective)
+        match names[self.objective]:
+            case "absolute_error":
+                return AbsoluteLoss.start(y, weights)
             case "pseudo_huber":
                 return PseudoHuberLoss.start(y, weights, self._objective_parameter("(0, inf)"))
             case "quantile":
                 return QuantileLoss.start(y, weights, self._objective_parameter("(0, 1)"))
+            case "poisson":
+                return PoissonDeviance.start(y, weights)
+            case "gamma":
+                return GammaDeviance.start(y, weights)
+            case "tweedie":
+                return TweedieDeviance.start(y, weights, self._objective_parameter("(1, 2)") or 1.5)
         return SquaredError.start(y, weights)
 
     def _objective_parameter(self, interval: str) -> float | None:

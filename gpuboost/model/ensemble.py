@@ -19,6 +19,7 @@ class Ensemble:
     base_score: HostArray  # (K,)
     terms: tuple[Term, ...]
     steps: tuple[float, ...]
+    link: str = "identity"  # the output stage: with "log", a prediction is exp of the raw score
 
     def extended(self, term: Term, step: float) -> Self:
         return replace(self, terms=(*self.terms, term), steps=(*self.steps, step))

@@ -3,9 +3,20 @@
 import numpy as np
 import pytest
 from scipy.special import expit, log_softmax
+from sklearn.metrics import mean_tweedie_deviance
 
 from gpuboost.cpu.backend import CpuBackend
-from gpuboost.losses import Logistic, MeanSquaredError, PseudoHuber, Quantile, Softmax
+from gpuboost.losses import (
+    AbsoluteError,
+    Gamma,
+    Logistic,
+    MeanSquaredError,
+    Poisson,
+    PseudoHuber,
+    Quantile,
+    Softmax,
+    Tweedie,
+)
 
 RNG = np.random.default_rng(0)
 Y, F = 3 * RNG.normal(size=(2, 200))
@@ -15,6 +26,7 @@ SCALAR_LOSSES = [
     (MeanSquaredError, Y, {}, (F - Y) ** 2),
     (PseudoHuber, Y, {"delta": 2.0}, 4 * (np.sqrt(1 + ((F - Y) / 2) ** 2) - 1)),
     (Quantile, Y, {"quantile": 0.9}, np.where(Y > F, 0.9 * (Y - F), 0.1 * (F - Y))),
+    (AbsoluteError, Y, {}, abs(F - Y)),
     (Logistic, np.sign(Y), {}, np.logaddexp(0, -np.sign(Y) * F)),
 ]
 
@@ -29,7 +41,21 @@ def test_scalar_losses(loss, y, options, expected):
     g, h = loss.compute_derivatives(y, F, **options)
     np.testing.assert_allclose(g, slope(lambda f: loss.compute_loss(y, f, **options), F), atol=1e-7)
     curvature = slope(lambda f: loss.compute_derivatives(y, f, **options)[0], F)
-    np.testing.assert_allclose(h, 1 if loss is Quantile else curvature, atol=1e-7)
+    np.testing.assert_allclose(h, 1 if loss in (Quantile, AbsoluteError) else curvature, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("loss", "power", "options"),
+    [(Poisson, 1, ()), (Gamma, 2, ()), (Tweedie, 1.5, ()), (Tweedie, 1.1, (1.1,))],
+)
+def test_deviances(loss, power, options):
+    y, f = abs(Y) if loss is Gamma else Y.clip(0), F / 3
+    expected = mean_tweedie_deviance(y, np.exp(f), power=power)
+    assert loss.compute_loss(y, f, *options).mean() == pytest.approx(expected)
+    np.testing.assert_allclose(loss.compute_loss(np.exp(f), f, *options), 0, atol=1e-12)
+    first = slope(lambda f: loss.compute_loss(y, f, *options), f)
+    second = slope(lambda f: loss.compute_derivatives(y, f, *options)[0], f)
+    np.testing.assert_allclose(loss.compute_derivatives(y, f, *options), [first, second], atol=1e-6)
 
 
 def test_softmax():

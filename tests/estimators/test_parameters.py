@@ -63,7 +63,7 @@ REFUSED = {
     "early_stopping_rounds": [0, 1.5],
     "min_delta": [-1, np.nan],
     "subsample": [0, 1.01],
-    "objective": ["log_loss", None],
+    "objective": ["log_loss", None, len, ["poisson"]],
     "device": ["gpu", "cuda:", "cuda:-1", 0],
     "n_jobs": [0, 1.5],
     "max_bins": [1, 256],
@@ -71,10 +71,13 @@ REFUSED = {
 }
 
 
-@pytest.mark.parametrize("estimator", [SnapBoostClassifier, SnapBoostRegressor])
-def test_every_parameter_has_its_default_and_is_documented(estimator):
-    assert estimator().get_params() == DEFAULTS
-    assert [name for name in DEFAULTS if name not in estimator.__doc__] == []
+@pytest.mark.parametrize(
+    ("estimator", "defaults"),
+    [(SnapBoostClassifier, DEFAULTS | {"class_weight": None}), (SnapBoostRegressor, DEFAULTS)],
+)
+def test_every_parameter_has_its_default_and_is_documented(estimator, defaults):
+    assert estimator().get_params() == defaults
+    assert [name for name in defaults if name not in estimator.__doc__] == []
 
 
 def test_parameters_are_given_by_keyword():
@@ -93,7 +96,10 @@ def test_a_bad_value_is_refused_in_fit_by_name(name, value):
 
 @pytest.mark.parametrize(
     ("objective", "value"),
-    [("pseudo_huber", 0), ("pseudo_huber", "1"), ("quantile", 0), ("quantile", 1)],
+    [
+        *(("pseudo_huber", 0), ("pseudo_huber", "1"), ("quantile", 0), ("quantile", 1)),
+        *(("tweedie", 1), ("tweedie", 2)),
+    ],
 )
 def test_the_range_of_objective_parameter_depends_on_the_objective(objective, value):
     with pytest.raises(ValueError, match=f"objective_parameter must be .* but is {value!r}"):

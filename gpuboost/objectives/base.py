@@ -1,0 +1,38 @@
+"""What the loop asks of an objective."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.backend import Backend
+
+
+@dataclass(frozen=True, eq=False)
+class Objective(ABC):
+    name: ClassVar[str]
+    loss: ClassVar[Any]
+    base_score: HostArray  # (K,): the best constant
+    least_loss: float = field(default=0.0, kw_only=True)  # the training loss of a perfect fit
+
+    @property
+    def link(self) -> str:
+        """How the raw score follows from the prediction: "log" or "identity", by the loss."""
+        return "log" if getattr(self.loss, "link", None) == "log" else "identity"
+
+    def check_target(self, y: HostArray, name: str) -> None:  # noqa: B027
+        """Refuse values for which the loss is not defined."""
+
+    @abstractmethod
+    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
+        """Each row's loss at `f + step * update`."""
+
+    def residual_scale(self, xp: Namespace, y: Array, f: Array) -> Array:
+        """What `fill_terms` needs to know about all training rows, since it sees only a block."""
+        return None
+
+    @abstractmethod
+    def fill_terms(
+        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+    ) -> None:
+        """Write the gradients and curvatures at `f` into `g` and `h`."""

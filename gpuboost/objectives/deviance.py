@@ -1,0 +1,87 @@
+"""The objectives whose raw score is the logarithm of a mean."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray
+from gpuboost.backend import Backend
+from gpuboost.losses import EPSILON, Gamma, Poisson, Tweedie
+from gpuboost.objectives.base import Objective
+
+# The most that a row may ask a round to move its log-mean.
+LOG_MEAN_REACH = 1.0
+
+# Log-means count as no further than this from the start. So the loss of a step that extrapolates
+# wildly is huge but finite, and the loop can decline the step.
+WIDEST_LOG_RATIO = 300.0
+
+
+@dataclass(frozen=True, eq=False)
+class Deviance(Objective):
+    """Works in units of the mean of y, so that learners see the same g and h in any units."""
+
+    allows_zero: ClassVar[bool] = True
+    mean: float
+    parameters: tuple[float, ...]  # of the loss
+
+    @classmethod
+    def start(cls, y: HostArray, weights: HostArray | None, *parameters: float) -> Self:
+        cls.check_target(y, "y")
+        mean = float(np.average(y, weights=weights))
+        if not mean:
+            raise ValueError(
+                f"objective={cls.name!r} fits the logarithm of the mean, but y is zero in every "
+                "row. Add rows where it is positive."
+            )
+        return cls(np.array([math.log(mean)]), mean, parameters)
+
+    @classmethod
+    def check_target(cls, y: HostArray, name: str) -> None:
+        if count := np.count_nonzero(y < 0 if cls.allows_zero else y <= 0):
+            found = "negative" if cls.allows_zero else "zero or negative"
+            other = "'squared_error'" if y.min() < 0 else "'tweedie', which allows zeros"
+            raise ValueError(
+                f"{name} is {found} in {count} of {len(y)} rows (the least is {y.min():g}), which "
+                f"objective={cls.name!r} does not allow. Correct those rows, or use {other}."
+            )
+
+    @property
+    def power(self) -> float:
+        """The variance is in proportion to this power of the mean."""
+        return self.parameters[0]
+
+    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
+        relative = self._relative(y, f[0] + step * update[0])
+        return self.loss.compute_loss(*relative, xp=backend.xp) * self.mean ** (2 - self.power)
+
+    def fill_terms(
+        self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
+    ) -> None:
+        xp = backend.xp
+        g[0], curvature = self.loss.compute_derivatives(*self._relative(y, f[0]), xp=xp)
+        h[0] = xp.maximum(xp.maximum(curvature, EPSILON), xp.abs(g[0]) * (rate / LOG_MEAN_REACH))
+
+    def _relative(self, y: Array, f: Array) -> tuple[Array, ...]:
+        log_ratio = (f - math.log(self.mean)).clip(-WIDEST_LOG_RATIO, WIDEST_LOG_RATIO)
+        return y / self.mean, log_ratio, *self.parameters
+
+
+class PoissonDeviance(Deviance):
+    name = "poisson"
+    loss = Poisson
+    power = 1.0
+
+
+class GammaDeviance(Deviance):
+    name = "gamma"
+    loss = Gamma
+    power = 2.0
+    allows_zero = False
+
+
+class TweedieDeviance(Deviance):
+    name = "tweedie"
+    loss = Tweedie

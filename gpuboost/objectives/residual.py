@@ -1,0 +1,111 @@
+"""The objectives that are a function of the residual."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.backend import Backend
+from gpuboost.losses import AbsoluteError, MeanSquaredError, PseudoHuber, Quantile
+from gpuboost.objectives.base import Objective
+from gpuboost.objectives.scale import (
+    median_size,
+    reach,
+    sampled_rows,
+    usual_size,
+    weighted_quantile,
+)
+
+# Huber's δ for 95% efficiency under normal noise, in median absolute deviations.
+HUBER_DEVIATIONS = 2.0
+
+
+class SquaredError(Objective):
+    name = "squared_error"
+    loss = MeanSquaredError
+
+    @classmethod
+    def start(cls, y: HostArray, weights: HostArray | None) -> Self:
+        return cls(np.array([np.average(y, weights=weights)]))
+
+    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
+        return self.loss.compute_loss(y, f[0] + step * update[0], xp=backend.xp)
+
+    def fill_terms(
+        self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
+    ) -> None:
+        g[0], h[0] = self.loss.compute_derivatives(y, f[0], xp=backend.xp)
+
+
+@dataclass(frozen=True, eq=False)
+class RobustObjective(Objective):
+    """A loss that is linear in large residuals. Their size takes the place of its curvature."""
+
+    parameters: tuple[float, ...]  # of the loss
+    spread: float  # of the residuals at the start
+
+    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
+        return self.loss.compute_loss(y, f[0] + step * update[0], *self.parameters, xp=backend.xp)
+
+    def residual_scale(self, xp: Namespace, y: Array, f: Array) -> Array:
+        rows = sampled_rows(xp, len(y))
+        return usual_size(xp, f[0][rows] - y[rows], self.spread)
+
+
+class PseudoHuberLoss(RobustObjective):
+    name = "pseudo_huber"
+    loss = PseudoHuber
+
+    @classmethod
+    def start(cls, y: HostArray, weights: HostArray | None, delta: float | None) -> Self:
+        median = weighted_quantile(y, weights, 0.5)
+        spread = median_size(y - median, weights)
+        return cls(np.array([median]), (delta or HUBER_DEVIATIONS * spread,), spread)
+
+    def fill_terms(
+        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+    ) -> None:
+        xp, (delta,) = backend.xp, self.parameters
+        g[0], _ = self.loss.compute_derivatives(y, f[0], delta, xp=xp)
+        # Iteratively reweighted least squares: a row asks to move by about its own residual.
+        width = xp.maximum(scale, delta)
+        h[0] = delta / width / xp.sqrt(1 + ((f[0] - y) / width) ** 2)
+
+
+class QuantileLoss(RobustObjective):
+    name = "quantile"
+    loss = Quantile
+
+    @classmethod
+    def start(cls, y: HostArray, weights: HostArray | None, level: float | None) -> Self:
+        level = level or 0.5
+        base = weighted_quantile(y, weights, level)
+        return cls(np.array([base]), (level,), median_size(y - base, weights))
+
+    def fill_terms(
+        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+    ) -> None:
+        xp, (level,) = backend.xp, self.parameters
+        slope, _ = self.loss.compute_derivatives(y, f[0], level, xp=xp)
+        # The mean of the two slopes keeps an extreme quantile from leaping at each row beyond it.
+        stiffness = xp.maximum(xp.abs(slope) * rate, math.sqrt(level * (1 - level)))
+        # Times the scale, h has no unit, and so a learner's penalty means the same in any units.
+        g[0], h[0] = slope * scale, stiffness * scale / reach(xp, f[0] - y, scale)
+
+
+class AbsoluteLoss(RobustObjective):
+    name = "absolute_error"
+    loss = AbsoluteError
+
+    @classmethod
+    def start(cls, y: HostArray, weights: HostArray | None) -> Self:
+        median = weighted_quantile(y, weights, 0.5)
+        return cls(np.array([median]), (), median_size(y - median, weights))
+
+    def fill_terms(
+        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+    ) -> None:
+        slope, _ = self.loss.compute_derivatives(y, f[0], xp=backend.xp)
+        g[0], h[0] = slope * scale, scale / reach(backend.xp, f[0] - y, scale)

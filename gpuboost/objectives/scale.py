@@ -1,0 +1,42 @@
+"""Robust sizes of residuals, which stand in for curvature where a loss has little."""
+
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray, Namespace
+
+RESIDUAL_SAMPLE = 4096
+
+# Ties can make most residuals vanish while others are still large, and steps must not follow. So
+# their scale stays above this share of what it was at the start.
+SMALLEST_SCALE = 1e-3
+
+
+def sampled_rows(xp: Namespace, n_rows: int) -> Array:
+    n_sampled = min(n_rows, RESIDUAL_SAMPLE)
+    return xp.arange(n_sampled) * n_rows // n_sampled
+
+
+def usual_size(xp: Namespace, residuals: Array, spread_at_start: float) -> Array:
+    """The mean size of the residuals, without the largest tenth."""
+    sizes = xp.sort(xp.abs(residuals))
+    trimmed = sizes[: len(sizes) - len(sizes) // 10]
+    return xp.maximum(trimmed.mean(), SMALLEST_SCALE * spread_at_start)
+
+
+def reach(xp: Namespace, residuals: Array, scale: Array) -> Array:
+    """How far a row may ask to move: by its residual, or by a part of the usual one if more."""
+    return xp.maximum(xp.abs(residuals), scale / 4)
+
+
+def weighted_quantile(values: HostArray, weights: HostArray | None, level: float) -> float:
+    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
+
+
+def median_size(residuals: HostArray, weights: HostArray | None) -> float:
+    """The median size of the residuals that are not zero."""
+    nonzero = residuals != 0
+    if not nonzero.any():
+        return 1e-100  # nothing is left to fit, and steps of this size change nothing
+    return weighted_quantile(
+        np.abs(residuals[nonzero]), None if weights is None else weights[nonzero], 0.5
+    )
