@@ -164,7 +164,9 @@ def _conjugate_gradients(system: _System, response: Array) -> Array | None:
     residual = system.centre(response)
     goal = TOLERANCE**2 * _dots(residual, residual) + EPSILON**2 * _dots(response, response)
     solution, direction, progress = xp.zeros_like(residual), xp.zeros_like(residual), 1.0
-    for _ in range(20 + response.shape[1] // 20):
+    n_outputs, n_rows = response.shape
+    # Each output would need a direct solve of its own, but adds less than that to a pass.
+    for _ in range(math.isqrt(n_outputs) * (20 + n_rows // 20)):
         is_solved = _dots(residual, residual) <= goal
         if is_solved.all():
             return solution

@@ -30,7 +30,7 @@ def prediction_bytes(backend: Backend, model: Ensemble, matrix: Array) -> int:
     has_blocks = not all(isinstance(term, Trees) for term in terms)
     block = has_blocks * block_bytes(backend, n_rows, n_columns)
     kernels = [term for term in terms if isinstance(term, Kernel)]
-    kernel = max((k.basis.centres.nbytes + k.coefficients.nbytes for k in kernels), default=0)
+    kernel = 2 * max((k.basis.centres.nbytes + k.coefficients.nbytes for k in kernels), default=0)
     return int(upload + 8 * n_rows * (6 + 4 * len(model.base_score)) + block + kernel)
 
 

@@ -1,5 +1,7 @@
 """The ridge learners and the tree, each as a regressor of its own."""
 
+from sklearn.utils import Tags
+
 from gpuboost.estimators import parameters
 from gpuboost.estimators.lone import LoneLearner, document_lone, lone_estimator
 from gpuboost.estimators.parameters import MAX_COMPONENTS
@@ -75,6 +77,12 @@ class RandomFourierRidgeRegressor(LoneLearner):
             parameters.positive("alpha", self.alpha),
             parameters.flag("scale_features", self.scale_features),
         )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # A fixed gamma suits some tables only. The default is too narrow for many columns.
+        tags.regressor_tags.poor_score = self.gamma != "scale"
+        return tags
 
 
 @lone_estimator
