@@ -7,6 +7,9 @@ from typing import Any, ClassVar
 from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend
 
+# What a row counts as where its loss or prediction overflows, so that the loop declines the step.
+HUGE_LOSS = 1e200
+
 
 @dataclass(frozen=True, eq=False)
 class Objective(ABC):

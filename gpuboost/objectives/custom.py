@@ -12,12 +12,9 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend
 from gpuboost.losses import EPSILON
-from gpuboost.objectives.base import Objective
+from gpuboost.objectives.base import HUGE_LOSS, Objective
 from gpuboost.objectives.scale import median_size, reach, sampled_rows, usual_size
 from gpuboost.objectives.user_loss import UserLoss
-
-# What a loss that overflows counts as, so that the loop declines the step and goes on.
-HUGE_LOSS = 1e200
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +54,7 @@ class CustomLoss(Objective):
         )
 
     @property
-    def loss(self) -> Any:  # type: ignore[override]
+    def loss(self) -> Any:
         return self.user.given
 
     def check_target(self, y: HostArray, name: str) -> None:
@@ -85,7 +82,7 @@ class CustomLoss(Objective):
         slopes, curvatures = derivatives = self.user.derivatives(y, f)
         self.user.require_finite(derivatives, "compute_derivatives", y, f)
         usual = usual_size(np, self._residuals(*sample), self.spread)
-        reaches = reach(np, self._residuals(y, f), usual)
+        reaches = reach(np, self._residuals(y, f), usual, rate)
         if self.least_reaches.any():
             reaches = np.maximum(reaches, np.interp(y, self.knots, self.least_reaches))
         floors = np.maximum(abs(slopes) / reaches, self.least_curvature)

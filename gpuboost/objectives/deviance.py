@@ -9,13 +9,12 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.losses import EPSILON, Gamma, Poisson, Tweedie
-from gpuboost.objectives.base import Objective
+from gpuboost.objectives.base import HUGE_LOSS, Objective
 
 # The most that a row may ask a round to move its log-mean.
 LOG_MEAN_REACH = 1.0
 
-# Log-means count as no further than this from the start. So the loss of a step that extrapolates
-# wildly is huge but finite, and the loop can decline the step.
+# Log-means count as no further than this from the start, which keeps every exp finite.
 WIDEST_LOG_RATIO = 300.0
 
 
@@ -54,19 +53,21 @@ class Deviance(Objective):
         return self.parameters[0]
 
     def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
-        relative = self._relative(y, f[0] + step * update[0])
-        return self.loss.compute_loss(*relative, xp=backend.xp) * self.mean ** (2 - self.power)
+        xp, (y, f) = backend.xp, self._relative(y, f[0] + step * update[0])
+        losses = self.loss.compute_loss(y, f, *self.parameters, xp=xp)
+        # Gamma's loss grows so slowly with f that it would accept a mean that overflows.
+        return xp.where(f >= WIDEST_LOG_RATIO, HUGE_LOSS, losses * self.mean ** (2 - self.power))
 
     def fill_terms(
         self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
     ) -> None:
-        xp = backend.xp
-        g[0], curvature = self.loss.compute_derivatives(*self._relative(y, f[0]), xp=xp)
+        xp, (y, f) = backend.xp, self._relative(y, f[0])
+        g[0], curvature = self.loss.compute_derivatives(y, f, *self.parameters, xp=xp)
         h[0] = xp.maximum(xp.maximum(curvature, EPSILON), xp.abs(g[0]) * (rate / LOG_MEAN_REACH))
 
-    def _relative(self, y: Array, f: Array) -> tuple[Array, ...]:
+    def _relative(self, y: Array, f: Array) -> tuple[Array, Array]:
         log_ratio = (f - math.log(self.mean)).clip(-WIDEST_LOG_RATIO, WIDEST_LOG_RATIO)
-        return y / self.mean, log_ratio, *self.parameters
+        return y / self.mean, log_ratio
 
 
 class PoissonDeviance(Deviance):

@@ -89,10 +89,12 @@ class QuantileLoss(RobustObjective):
     ) -> None:
         xp, (level,) = backend.xp, self.parameters
         slope, _ = self.loss.compute_derivatives(y, f[0], level, xp=xp)
-        # The mean of the two slopes keeps an extreme quantile from leaping at each row beyond it.
-        stiffness = xp.maximum(xp.abs(slope) * rate, math.sqrt(level * (1 - level)))
+        # An extreme quantile rests on few rows, and must not leap at each of them. So the gentle
+        # slope counts as the mean of the two, and the floor on the reach is lower.
+        mean_slope = math.sqrt(level * (1 - level))
+        reaches = reach(xp, f[0] - y, scale * (2 * mean_slope) ** 1.5, rate)
         # Times the scale, h has no unit, and so a learner's penalty means the same in any units.
-        g[0], h[0] = slope * scale, stiffness * scale / reach(xp, f[0] - y, scale)
+        g[0], h[0] = slope * scale, xp.maximum(xp.abs(slope), mean_slope) * scale / reaches
 
 
 class AbsoluteLoss(RobustObjective):
@@ -108,4 +110,4 @@ class AbsoluteLoss(RobustObjective):
         self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
     ) -> None:
         slope, _ = self.loss.compute_derivatives(y, f[0], xp=backend.xp)
-        g[0], h[0] = slope * scale, scale / reach(backend.xp, f[0] - y, scale)
+        g[0], h[0] = slope * scale, scale / reach(backend.xp, f[0] - y, scale, rate)

@@ -10,6 +10,10 @@ RESIDUAL_SAMPLE = 4096
 # their scale stays above this share of what it was at the start.
 SMALLEST_SCALE = 1e-3
 
+# The floor on a row's reach, in usual residuals, and its limit once the learning rate is applied.
+LEAST_REACH = 1.5
+LEAST_MOVE = 0.25
+
 
 def sampled_rows(xp: Namespace, n_rows: int) -> Array:
     n_sampled = min(n_rows, RESIDUAL_SAMPLE)
@@ -23,9 +27,12 @@ def usual_size(xp: Namespace, residuals: Array, spread_at_start: float) -> Array
     return xp.maximum(trimmed.mean(), SMALLEST_SCALE * spread_at_start)
 
 
-def reach(xp: Namespace, residuals: Array, scale: Array) -> Array:
-    """How far a row may ask to move: by its residual, or by a part of the usual one if more."""
-    return xp.maximum(xp.abs(residuals), scale / 4)
+def reach(xp: Namespace, residuals: Array, scale: Array, rate: float) -> Array:
+    """How far a row may ask to move: by its residual, or by about the usual one if that is more.
+
+    Without that floor, the rows that are fitted already would hold back the others of their leaf.
+    """
+    return xp.maximum(xp.abs(residuals), scale * min(LEAST_REACH, LEAST_MOVE / rate))
 
 
 def weighted_quantile(values: HostArray, weights: HostArray | None, level: float) -> float:
