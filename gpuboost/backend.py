@@ -6,7 +6,7 @@ that deserve a hand-written kernel. None of the kernels waits for the device.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any, Protocol, Self, TypeVar
 
@@ -20,6 +20,13 @@ Result = TypeVar("Result")
 
 # A fixed-point Hessian is at most 2**32, which leaves a backend room to pack a count beside it.
 HESSIAN_BITS = 32
+
+# Keeps the scale of vanishing derivatives within float64.
+LARGEST_SHIFT = 1000
+
+# The widest leaf whose splits can be searched with a full Hessian. A wider one would not fit in
+# a GPU thread's registers.
+MOST_COUPLED = 4
 
 # Shorter blocks of rows would spend their time on calls.
 FEWEST_BLOCK_ROWS = 1024
@@ -50,6 +57,12 @@ def as_nodes(node_bytes: HostArray) -> HostArray:
     return node_bytes.reshape(-1).view(NODE)
 
 
+def node_word(field: str) -> int:
+    """Where a field lies when rows of `Growth.nodes` are seen as words of its own type."""
+    dtype, offset = NODE.fields[field][:2]  # type: ignore[index]
+    return int(offset // dtype.itemsize)
+
+
 @dataclass(frozen=True)
 class Bins:
     """A table of one-byte bin codes, in the two layouts that growing reads.
@@ -62,6 +75,10 @@ class Bins:
     offsets: Array  # (columns + 1,) uint32: where each column starts in a histogram
     sizes: HostArray  # (columns,) bins in each column, the missing bin included
 
+    @cached_property
+    def n_bins(self) -> int:
+        return int(self.sizes.sum())
+
 
 @dataclass(frozen=True)
 class SplitRule:
@@ -70,19 +87,33 @@ class SplitRule:
     max_depth: int
     min_samples_leaf: int
     columns_per_split: int
-    directions: Array  # (columns,) int8 monotone constraints
+    directions: Array  # (columns,) int8 monotone constraints, for leaves of one value
+    l2: Array = 0.0  # added to the Hessian's diagonal in a node; a number, or one for each entry
+    noise: float = 0.0  # added to each column's best gain, in units of what a split gains by chance
 
 
 @dataclass
 class Growth:
-    """The device's state while a batch of trees grows. V is the width of a leaf."""
+    """The device's state while a batch of trees grows. V is the width of a leaf.
+
+    A row's derivatives are V gradients and then W Hessians. W is 1 if the outputs share theirs, and
+    V for a diagonal. A full matrix has its diagonal, then its lower triangle by rows, negated.
+    """
 
     bins: Bins
     rule: SplitRule
-    derivatives: Array  # (trees, rows, 2V) int64: gradient and Hessian of each output in turn
+    derivatives: Array  # (sets, rows, V + W) int64; tree t fits set t % sets
+    penalties: Array  # (sets, 1 or V): `rule.l2` in fixed point
+    noises: Array  # (sets,): `rule.noise` in fixed point
+    few_rows: int  # siblings of no more rows than this are searched without histograms
+    n_trees: int
     rows: Array  # (2, drawn rows of all trees) uint32; see `rows_at`
     nodes: Array  # (capacity, NODE.itemsize) uint8, since CuPy has no record arrays
     values: Array  # (capacity, V) float64, as ratios of the fixed-point sums
+
+    @property
+    def is_coupled(self) -> bool:
+        return bool(self.derivatives.shape[2] > 2 * self.values.shape[1])
 
     def rows_at(self, depth: int) -> Array:
         """The rows of the nodes at a depth. Partitioning writes them into the other buffer."""
@@ -100,6 +131,7 @@ class Level:
     depth: int
     ids: Array  # (1 or 2, nodes) uint32
     parent_histograms: Array | None
+    has_histograms: bool = True  # false if all are known to be within `Growth.few_rows`
 
 
 @dataclass(frozen=True)
@@ -122,6 +154,7 @@ class Backend(Protocol):
     block_cells: int  # how many array elements to work on at a time
     histogram_bytes: int  # the most that the histograms of one `Level` should take
     dense_depth: int  # above this depth, carrying unsplit nodes along beats finding out which
+    few_rows_per_bin: float  # `Growth.few_rows`, for each bin of the average column
 
     def __enter__(self) -> Self: ...
 
@@ -172,15 +205,15 @@ class Backend(Protocol):
         """For each i, the largest of `abs(g[i])` and of `h[i]`, as shape (len(g), 2)."""
 
     def to_fixed_point(self, g: Array, h: Array, scales: Array) -> Array:
-        """`Growth.derivatives` from (trees, V, rows) floats and their (trees, 2) factors.
+        """`Growth.derivatives` from the arrays that `grow` takes and their (sets, 2) factors.
 
         A Hessian is at least one unit.
         """
 
     def build_histograms(self, growth: Growth, level: Level) -> Array:
-        """Sum the rows of `level.ids[0]` by bin, into (slots, all bins, 2V + 1) int64.
+        """Sum the rows of `level.ids[0]` by bin, into (slots, all bins, V + W + 1) int64.
 
-        The last channel counts rows. Slots of unused records and of `level.ids[1]` are left unset.
+        The last channel counts rows. Slots that `split` will not read may be left unset.
         """
 
     def split(self, growth: Growth, level: Level, histograms: Array, first_child: int) -> Array:
@@ -193,13 +226,28 @@ class Backend(Protocol):
     def partition(self, growth: Growth, level: Level) -> None:
         """Hand the rows of each split node to its children, in any order."""
 
-    def leaf_values(self, growth: Growth, units: Array, depth: int) -> Array:
-        """Each tree's leaf for every row of the bins, times its unit: (trees, V, rows)."""
+    def find_leaves(self, growth: Growth, depth: int) -> Array:
+        """The record of each tree's leaf for every row of the bins: (trees, rows) uint32."""
+
+    def leaf_scores(self, leaves: Array, values: Array, z: Array) -> Array:
+        """Shape (trees, V, rows), from `values` of (records, V, M + 1) and `z` of (M, rows).
+
+        A leaf's output has a slope for each row of `z`, and then a constant.
+        """
+
+    def leaf_products(self, leaves: Array, n_records: int, a: Array, b: Array) -> Array:
+        """Σabᵀ over each leaf's rows, as (records, A, B), for (A, rows), (B, rows) and one tree."""
 
     def fit_library_tree(
         self, codes: Array, response: Array, weights: Array, rule: SplitRule, seed: int
     ) -> LibraryTree:
         """Fit one weighted least-squares tree with the device's usual library."""
+
+
+def fixed_point_factors(xp: Namespace, largest: Array, bits: Array) -> Array:
+    """The powers of two that bring the `largest` magnitudes just within so many bits."""
+    _, exponents = xp.frexp(largest)
+    return xp.ldexp(np.float64(1), xp.minimum(bits - exponents, LARGEST_SHIFT))
 
 
 def ceil_div(dividend: int, divisor: int) -> int:

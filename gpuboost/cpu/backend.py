@@ -9,6 +9,7 @@ import numpy as np
 from gpuboost.arrays import HostArray, Namespace
 from gpuboost.backend import Growth, Item, Level, LibraryTree, Result, SplitRule, as_nodes
 from gpuboost.cpu import fixed_point, logistic, routing
+from gpuboost.cpu import leaves as leaf_kernels
 from gpuboost.cpu.columns import bin_values, standardise
 from gpuboost.cpu.histograms import build_histograms, empty_codes
 from gpuboost.cpu.splits import split_nodes
@@ -29,6 +30,7 @@ class CpuBackend:
     block_cells = 2**18  # about what a core's cache holds
     histogram_bytes = 2**25
     dense_depth = 6
+    few_rows_per_bin = 1.0
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self._n_threads = thread_count(n_jobs)
@@ -107,15 +109,17 @@ class CpuBackend:
         return largest
 
     def to_fixed_point(self, g: HostArray, h: HostArray, scales: HostArray) -> HostArray:
-        n_trees, width, n_rows = g.shape
-        fixed = np.empty((n_trees, n_rows, 2 * width), np.int64)
+        n_sets, width, n_rows = g.shape
+        fixed = np.empty((n_sets, n_rows, width + h.shape[1]), np.int64)
         self._threads.run(fixed_point.to_fixed_point, 2 * g.size, g, h, scales, fixed)
         return fixed
 
     def build_histograms(self, growth: Growth, level: Level) -> HostArray:
         bins, rows = growth.bins, growth.rows_at(level.depth)
-        shape = bins.offsets[-1], growth.derivatives.shape[2] + 1
-        work = len(rows) * len(bins.sizes) // (3 if level.depth else 1)
+        shape = bins.n_bins, growth.derivatives.shape[2] + 1
+        if not level.has_histograms:
+            return np.empty((0, *shape), np.int64)
+        work = len(rows) * len(bins.sizes) * (shape[1] // 2) // (3 if level.depth else 1)
         histograms = np.empty((level.ids.size, *shape), np.int64)
         remainders = np.empty((self._threads.workers_for(work), *shape), np.int64)
         codes = bins.by_row, bins.by_row.view(np.uint32), bins.by_column
@@ -125,7 +129,8 @@ class CpuBackend:
             growth.derivatives,
             rows,
             as_nodes(growth.nodes),
-            level.ids[0],
+            level.ids,
+            max(growth.few_rows + 1, 2 * growth.rule.min_samples_leaf if level.depth else 0),
         )
         continued = self._threads.run(build_histograms, work, *inputs, histograms, remainders)
         for worker, slot in enumerate(continued):
@@ -139,13 +144,19 @@ class CpuBackend:
         children = np.empty((2, level.ids.size), np.uint32)
         self._threads.run(
             split_nodes,
-            6 * histograms.size,
+            6 * histograms.size or 200 * level.ids.size * len(growth.bins.sizes),
             histograms,
             histograms if level.parent_histograms is None else level.parent_histograms,
             growth.bins.offsets,
+            growth.bins.by_column,
+            growth.derivatives,
+            growth.rows_at(level.depth),
+            growth.few_rows,
             as_nodes(growth.nodes),
             growth.values,
             level.ids,
+            growth.penalties,
+            growth.noises,
             growth.rule.directions,
             growth.rule.min_samples_leaf,
             growth.rule.columns_per_split,
@@ -159,22 +170,27 @@ class CpuBackend:
         nodes = as_nodes(growth.nodes), growth.nodes.view(np.int64)
         # Siblings in turn: smaller nodes cost more for each row, and must not all go to one thread.
         arguments = growth.bins.by_column, source, target, *nodes, level.ids.T.ravel()
-        self._threads.run(routing.partition, 2 * len(source), *arguments)
+        work = 2 * len(source) if level.has_histograms else 100 * level.ids.size
+        self._threads.run(routing.partition, work, *arguments)
 
-    def leaf_values(self, growth: Growth, units: HostArray, depth: int) -> HostArray:
-        by_row = growth.bins.by_row
-        out = np.empty((len(units), growth.values.shape[1], len(by_row)))
-        arguments = (
-            by_row,
-            growth.bins.by_column,
-            as_nodes(growth.nodes),
-            growth.values,
-            units,
-            depth,
-            out,
-        )
-        self._threads.run(routing.leaf_values, out.size * depth, *arguments)
+    def find_leaves(self, growth: Growth, depth: int) -> HostArray:
+        bins = growth.bins
+        leaves = np.empty((growth.n_trees, len(bins.by_row)), np.uint32)
+        arguments = bins.by_row, bins.by_column, as_nodes(growth.nodes), depth, leaves
+        self._threads.run(routing.find_leaves, leaves.size * depth, *arguments)
+        return leaves
+
+    def leaf_scores(self, leaves: HostArray, values: HostArray, z: HostArray) -> HostArray:
+        out = np.empty((len(leaves), values.shape[1], leaves.shape[1]))
+        self._threads.run(leaf_kernels.leaf_scores, out.size * (1 + len(z)), leaves, values, z, out)
         return out
+
+    def leaf_products(
+        self, leaves: HostArray, n_records: int, a: HostArray, b: HostArray
+    ) -> HostArray:
+        sums = np.empty((n_records, len(a), len(b)))
+        self._threads.run(leaf_kernels.leaf_products, a.size * len(b) // 4, leaves, a, b, sums)
+        return sums
 
     def fit_library_tree(
         self, codes: HostArray, response: HostArray, weights: HostArray, rule: SplitRule, seed: int

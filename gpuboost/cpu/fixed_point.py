@@ -8,19 +8,21 @@ from gpuboost.cpu.shares import share
 
 ALL_BUT_SIGN = 2**63 - 1
 
+# Rows that stay in the cache while each of their channels is written in turn.
+TILE_ROWS = 512
+
 
 @kernel
 def largest_bits(g: HostArray, h: HostArray, worker: int, n_workers: int) -> HostArray:
     """Row maxima of float64 bit patterns, which sort as magnitudes do, and vectorise better."""
-    begin, end = share(g.shape[1], worker, n_workers)
     largest = np.empty((len(g), 2), np.int64)
     for k in range(len(g)):
-        g_part, h_part = g[k, begin:end], h[k, begin:end]
-        largest_g = largest_h = 0
-        for i in range(len(g_part)):
-            largest_g = max(largest_g, g_part[i] & ALL_BUT_SIGN)
-            largest_h = max(largest_h, h_part[i] & ALL_BUT_SIGN)
-        largest[k, 0], largest[k, 1] = largest_g, largest_h
+        for side, bits in enumerate((g, h)):
+            begin, end = share(bits.shape[1], worker, n_workers)
+            part, found = bits[k, begin:end], 0
+            for i in range(len(part)):
+                found = max(found, part[i] & ALL_BUT_SIGN)
+            largest[k, side] = found
     return largest
 
 
@@ -28,12 +30,16 @@ def largest_bits(g: HostArray, h: HostArray, worker: int, n_workers: int) -> Hos
 def to_fixed_point(
     g: HostArray, h: HostArray, scales: HostArray, fixed: HostArray, worker: int, n_workers: int
 ) -> None:
-    n_trees, width, n_rows = g.shape
+    n_sets, width, n_rows = g.shape
     begin, end = share(n_rows, worker, n_workers)
-    for tree in range(n_trees):
-        g_scale, h_scale, out = scales[tree, 0], scales[tree, 1], fixed[tree, begin:end]
-        for v in range(width):
-            g_part, h_part = g[tree, v, begin:end], h[tree, v, begin:end]
-            for i in range(len(out)):
-                out[i, 2 * v] = np.int64(np.rint(g_part[i] * g_scale))
-                out[i, 2 * v + 1] = max(np.int64(np.rint(h_part[i] * h_scale)), 1)
+    for first in range(begin, end, TILE_ROWS):
+        last = min(first + TILE_ROWS, end)
+        for k in range(n_sets):
+            out = fixed[k, first:last]
+            for channel in range(out.shape[1]):
+                if channel < width:
+                    part, scale, least = g[k, channel, first:last], scales[k, 0], -ALL_BUT_SIGN
+                else:
+                    part, scale, least = h[k, channel - width, first:last], scales[k, 1], 1
+                for i in range(len(out)):
+                    out[i, channel] = max(np.int64(np.rint(part[i] * scale)), least)

@@ -44,12 +44,16 @@ def add_rows(
 ) -> None:
     n_columns, n_channels = len(offsets) - 1, histogram.shape[1]
     for row in rows:
+        # Two channels at a time. The count is the last, alone or as the second of a pair.
         for channel in range(0, n_channels - 1, 2):
-            g, h = fixed[row, channel], fixed[row, channel + 1]
+            first = fixed[row, channel]
+            second = fixed[row, channel + 1] if channel + 2 < n_channels else 1
             for j in range(n_columns):
-                add_two(histogram, (offsets[j] + by_row[row, j]) * n_channels + channel, g, h)
-        for j in range(n_columns):
-            histogram[offsets[j] + by_row[row, j], n_channels - 1] += 1
+                at = (offsets[j] + by_row[row, j]) * n_channels + channel
+                add_two(histogram, at, first, second)
+        if n_channels % 2:
+            for j in range(n_columns):
+                histogram[offsets[j] + by_row[row, j], n_channels - 1] += 1
 
 
 @inlined
@@ -130,22 +134,29 @@ def build_histograms(
     rows: HostArray,
     nodes: HostArray,
     ids: HostArray,
+    fewest_rows: int,
     histograms: HostArray,
     remainders: HostArray,
     worker: int,
     n_workers: int,
 ) -> int:
-    """Returns the slot to which `remainders[worker]` is still to be added, or -1."""
+    """Skips the pairs whose larger sibling has under `fewest_rows`.
+
+    Returns the slot to which `remainders[worker]` is still to be added, or -1.
+    """
     packed = np.zeros((STRIPE_COLUMNS, COLUMN_BINS, 2), np.int64)
     continued_slot = -1
-    pieces = share_of_nodes(nodes, ids, worker, n_workers)
+    is_wanted = np.empty(ids.shape[1], np.bool_)
+    for slot in range(len(is_wanted)):
+        is_wanted[slot] = nodes[ids[-1, slot]]["count"] >= fewest_rows
+    pieces = share_of_nodes(nodes, ids[0], is_wanted, worker, n_workers)
     for p in range(len(pieces)):
         slot, piece = pieces[p, 0], rows[pieces[p, 1] : pieces[p, 2]]
         histogram = histograms[slot]
         if not pieces[p, 3]:
             histogram, continued_slot = remainders[worker], slot
         histogram.reshape(-1)[:] = 0
-        fixed = derivatives[nodes[ids[slot]]["tree"]]
+        fixed = derivatives[nodes[ids[0, slot]]["tree"] % len(derivatives)]
         if fixed.shape[1] > 2 or len(piece) < FEWEST_PACKED_ROWS:
             add_rows(by_row, offsets, fixed, piece, histogram)
             continue

@@ -1,4 +1,4 @@
-"""How kernels are compiled, and three machine instructions that Numba does not offer."""
+"""How kernels are compiled, and four machine instructions that Numba does not offer."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -29,10 +29,15 @@ def fused_kernel(function: Function) -> Function:
     return kernel(function, fastmath={"contract"})
 
 
-def helper(function: Function) -> Function:
+def helper(function: Function, **options: Any) -> Function:
     """Compile a function that only kernels call, and so needs no wrapper for Python."""
-    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options |= {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, _njit(**options)(function))
+
+
+def lean_helper(function: Function) -> Function:
+    """A helper that allocates nothing, and so need not count references to its arrays."""
+    return helper(function, _nrt=False, forceinline=True)
 
 
 def inlined(function: Function) -> Function:
@@ -61,6 +66,16 @@ def add_two(_typing: Any, array: Any, index: Any, first: Any, second: Any) -> An
         builder.store(builder.add(builder.load(address, align=8), addend), address, align=8)
 
     return numba.void(array, index, numba.int64, numba.int64), generate
+
+
+@_intrinsic
+def trailing_zeros(_typing: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return numba.int64(numba.uint64), generate
 
 
 @_intrinsic

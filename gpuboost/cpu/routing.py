@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuboost.arrays import HostArray
-from gpuboost.backend import NODE
+from gpuboost.backend import NODE, node_word
 from gpuboost.cpu.jit import fetch_add, helper, kernel
 from gpuboost.cpu.shares import share, share_of_nodes
 
@@ -15,7 +15,7 @@ SWEEP_DEPTH = 6
 
 # Where `start` and `stop` lie when the node table is seen as int64 words.
 NODE_WORDS = NODE.itemsize // 8
-START_WORD, STOP_WORD = (NODE.fields[name][1] // 8 for name in ("start", "stop"))  # type: ignore[index]
+START_WORD, STOP_WORD = node_word("start"), node_word("stop")
 
 
 @helper
@@ -37,11 +37,12 @@ def partition(
 ) -> None:
     """Left children fill up from their parent's start, and right ones down from its stop."""
     lefts, rights = np.empty(PARTITION_ROWS, np.uint32), np.empty(PARTITION_ROWS, np.uint32)
-    pieces = share_of_nodes(nodes, ids, worker, n_workers)
+    is_split = np.empty(len(ids), np.bool_)
+    for slot in range(len(ids)):
+        is_split[slot] = nodes[ids[slot]]["gain"] > 0
+    pieces = share_of_nodes(nodes, ids, is_split, worker, n_workers)
     for p in range(len(pieces)):
         node, piece = nodes[ids[pieces[p, 0]]], source[pieces[p, 1] : pieces[p, 2]]
-        if node["gain"] == 0:
-            continue
         codes, low, cut, child = by_column[node["column"]], node["low"], node["cut"], node["child"]
         for first in range(0, len(piece), PARTITION_ROWS):
             rows = piece[first : first + PARTITION_ROWS]
@@ -88,32 +89,34 @@ def sweep(
 
 
 @kernel
-def leaf_values(
+def find_leaves(
     by_row: HostArray,
     by_column: HostArray,
     nodes: HostArray,
-    values: HostArray,
-    units: HostArray,
     depth: int,
-    out: HostArray,
+    leaves: HostArray,
     worker: int,
     n_workers: int,
 ) -> None:
     begin, end = share(len(by_row), worker, n_workers)
-    for first in range(begin, end, SWEEP_ROWS):
-        tile = by_row[first : min(first + SWEEP_ROWS, end)]
-        at = np.empty(len(tile), np.uint32)
-        for tree in range(len(units)):
+    descending = np.empty(SWEEP_ROWS, np.uint32)
+    for tree in range(len(leaves)):
+        for first in range(begin, end, SWEEP_ROWS):
+            tile = by_row[first : min(first + SWEEP_ROWS, end)]
+            at = leaves[tree, first : first + len(tile)]
             sweep(by_column, first, nodes, tree, min(depth, SWEEP_DEPTH), at)
+            n_descending = len(tile) if depth > SWEEP_DEPTH else 0
+            for i in range(n_descending):
+                descending[i] = i
             for _ in range(SWEEP_DEPTH, depth):
-                for i in range(len(tile)):
+                n_before, n_descending = n_descending, 0
+                for place in range(n_before):
+                    i = descending[place]
                     node = nodes[at[i]]
                     right = goes_right(tile[i, node["column"]], node["low"], node["cut"])
+                    descending[np.uint64(n_descending)] = i
+                    n_descending += node["child"] != at[i]
                     at[i] = node["child"] + right
-            for v in range(values.shape[1]):
-                scores, unit = out[tree, v, first:], units[tree]
-                for i in range(len(tile)):
-                    scores[i] = values[at[i], v] * unit
 
 
 @kernel

@@ -15,15 +15,17 @@ def share(size: int, worker: int, n_workers: int) -> tuple[int, int]:
 
 
 @helper
-def share_of_nodes(nodes: HostArray, ids: HostArray, worker: int, n_workers: int) -> HostArray:
-    """An even share of the rows of these nodes, as rows of (slot, start, stop, opens the node).
+def share_of_nodes(
+    nodes: HostArray, ids: HostArray, is_wanted: HostArray, worker: int, n_workers: int
+) -> HostArray:
+    """An even share of the wanted nodes' rows, as rows of (slot, start, stop, opens the node).
 
     Only the first piece of a share can continue a node that another worker opens.
     """
     total = 0
-    for node_id in ids:
-        node = nodes[node_id]
-        if node["count"]:
+    for slot in range(len(ids)):
+        node = nodes[ids[slot]]
+        if is_wanted[slot]:
             total += node["stop"] - node["start"] + NODE_OVERHEAD
     begin, end = share(total, worker, n_workers)
 
@@ -31,7 +33,7 @@ def share_of_nodes(nodes: HostArray, ids: HostArray, worker: int, n_workers: int
     n_pieces = position = 0
     for slot in range(len(ids)):
         node = nodes[ids[slot]]
-        if not node["count"]:
+        if not is_wanted[slot]:
             continue
         n_rows = node["stop"] - node["start"]
         if max(begin, position) < min(end, position + n_rows + NODE_OVERHEAD):

@@ -7,7 +7,16 @@ import cupy
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
-from gpuboost.backend import Growth, Item, Level, LibraryTree, Result, SplitRule, ceil_div
+from gpuboost.backend import (
+    Growth,
+    Item,
+    Level,
+    LibraryTree,
+    Result,
+    SplitRule,
+    ceil_div,
+    fixed_point_factors,
+)
 from gpuboost.cuda.card import BLOCK_THREADS, open_card
 from gpuboost.cuda.cuml_tree import fit_cuml_tree
 from gpuboost.model.terms import Scaling, Trees
@@ -41,6 +50,7 @@ class CudaBackend:
     xp: Namespace = cupy
     block_cells = 2**25
     dense_depth = 10
+    few_rows_per_bin = 0.0
 
     def __init__(self, index: int | None = None) -> None:
         self.name = "cuda" if index is None else f"cuda:{index}"
@@ -148,22 +158,20 @@ class CudaBackend:
     def largest_magnitudes(self, g: Array, h: Array) -> Array:
         largest, length = cupy.zeros((len(g), 2)), g.size // len(g)
         grid = self._card.blocks_for(length, shared_by=len(g)), len(g)
-        self._card.launch("largest_magnitudes", grid, g, h, length, largest)
+        self._card.launch("largest_magnitudes", grid, g, length, h, h.size // len(h), largest)
         return largest
 
     def to_fixed_point(self, g: Array, h: Array, scales: Array) -> Array:
-        n_trees, width, n_rows = g.shape
-        fixed = cupy.empty((n_trees, n_rows, 2 * width), np.int64)
-        grid = self._card.blocks_for(n_rows, shared_by=n_trees), n_trees
-        self._card.launch("to_fixed_point", grid, g, h, scales, n_rows, width, fixed)
+        n_sets, width, n_rows = g.shape
+        fixed = cupy.empty((n_sets, n_rows, width + h.shape[1]), np.int64)
+        grid = self._card.blocks_for(n_rows, shared_by=n_sets), n_sets
+        self._card.launch("to_fixed_point", grid, g, width, h, h.shape[1], scales, n_rows, fixed)
         return fixed
 
     def build_histograms(self, growth: Growth, level: Level) -> Array:
         bins, rows, built = growth.bins, growth.rows_at(level.depth), level.ids[0]
-        _, n_rows, n_derivatives = growth.derivatives.shape
-        histograms = cupy.empty(
-            (level.ids.size, int(bins.sizes.sum()), n_derivatives + 1), np.int64
-        )
+        n_derivatives = growth.derivatives.shape[2]
+        histograms = cupy.empty((level.ids.size, bins.n_bins, n_derivatives + 1), np.int64)
         histograms[: len(built)].fill(0)
 
         n_columns, column_bytes = len(bins.sizes), BIN_BYTES * int(bins.sizes.max())
@@ -174,9 +182,9 @@ class CudaBackend:
         n_parts = self._parts(growth, piece_rows, len(built) * n_tiles)
         self._card.launch(
             "build_histograms",
-            (len(built) * n_parts, ceil_div(n_columns, tile_columns), n_derivatives // 2),
+            (len(built) * n_parts, ceil_div(n_columns, tile_columns), ceil_div(n_derivatives, 2)),
             *(bins.by_row, bins.offsets, n_columns, tile_columns),
-            *(growth.derivatives, n_rows, rows, growth.nodes, built),
+            *(growth.derivatives, *growth.derivatives.shape, rows, growth.nodes, built),
             *(n_parts, piece_rows, histograms),
             threads=HISTOGRAM_THREADS,
             shared_bytes=tile_columns * column_bytes,
@@ -185,21 +193,23 @@ class CudaBackend:
 
     def split(self, growth: Growth, level: Level, histograms: Array, first_child: int) -> Array:
         rule, ids, n_columns = growth.rule, level.ids, len(growth.bins.sizes)
-        layout = growth.bins.offsets, n_columns, histograms.shape[2]
+        layout = growth.bins.offsets, n_columns, histograms.shape[2], growth.values.shape[1]
+        penalties = growth.penalties, *growth.penalties.shape[::-1]
         parents = histograms if level.parent_histograms is None else level.parent_histograms
         candidates = cupy.empty((ids.size, n_columns, CANDIDATE_BYTES), np.uint8)
         children = cupy.empty((2, ids.size), np.uint32)
         self._card.launch(
-            "search_columns",
+            "search_coupled_columns" if growth.is_coupled else "search_columns",
             (self._card.blocks_for(WARP * ids.size * n_columns),),
-            *(histograms, parents, *layout, growth.nodes, ids, ids.size, ids.shape[1]),
+            *(histograms, parents, *layout, *penalties, growth.nodes, ids, ids.size, ids.shape[1]),
             *(rule.directions, rule.min_samples_leaf, candidates),
         )
         self._card.launch(
             "choose_splits",
             (self._card.blocks_for(WARP * ids.size),),
-            *(histograms, *layout, candidates, growth.nodes, growth.values, ids, ids.size),
-            *(level.depth == 0, rule.directions, rule.columns_per_split, first_child, children),
+            *(histograms, *layout, *penalties, growth.noises, candidates),
+            *(growth.nodes, growth.values, ids, ids.size, level.depth == 0, rule.directions),
+            *(rule.min_samples_leaf, rule.columns_per_split, first_child, children),
         )
         return children
 
@@ -212,17 +222,32 @@ class CudaBackend:
 
     def _parts(self, growth: Growth, piece_rows: int, n_tasks: int) -> int:
         """Blocks for each of `n_tasks`, any of which might have all the rows of a tree."""
-        tree_rows = growth.rows.shape[1] // len(growth.derivatives)
+        tree_rows = growth.rows.shape[1] // growth.n_trees
         affordable = SPECULATIVE_BLOCKS * self._card.n_multiprocessors // n_tasks
         return max(1, min(ceil_div(tree_rows, piece_rows), affordable))
 
-    def leaf_values(self, growth: Growth, units: Array, depth: int) -> Array:
-        by_row, n_trees, width = growth.bins.by_row, len(units), growth.values.shape[1]
-        out = cupy.empty((n_trees, width, len(by_row)))
+    def find_leaves(self, growth: Growth, depth: int) -> Array:
+        by_row, n_trees = growth.bins.by_row, growth.n_trees
+        leaves = cupy.empty((n_trees, len(by_row)), np.uint32)
         grid = self._card.blocks_for(len(by_row), shared_by=n_trees), n_trees
-        inputs = by_row, *by_row.shape, growth.nodes, growth.values, width, units
-        self._card.launch("leaf_values", grid, *inputs, out)
+        self._card.launch("find_leaves", grid, by_row, *by_row.shape, growth.nodes, leaves)
+        return leaves
+
+    def leaf_scores(self, leaves: Array, values: Array, z: Array) -> Array:
+        (n_trees, n_rows), width = leaves.shape, values.shape[1]
+        out = cupy.empty((n_trees, width, n_rows))
+        grid = self._card.blocks_for(n_rows, shared_by=n_trees), n_trees
+        self._card.launch("leaf_scores", grid, leaves, n_rows, values, width, z, len(z), out)
         return out
+
+    def leaf_products(self, leaves: Array, n_records: int, a: Array, b: Array) -> Array:
+        largest = cupy.abs(a).max(axis=1)[:, None] * cupy.abs(b).max(axis=1)
+        scales = fixed_point_factors(cupy, largest, 62 - len(leaves).bit_length())
+        sums = cupy.zeros((n_records, len(a), len(b)), np.int64)
+        grid = (self._card.blocks_for(a.size * len(b)),)
+        inputs = leaves, len(leaves), a, len(a), b, len(b), scales
+        self._card.launch("leaf_products", grid, *inputs, sums)
+        return sums / scales
 
     def fit_library_tree(
         self, codes: Array, response: Array, weights: Array, rule: SplitRule, seed: int

@@ -14,8 +14,11 @@ _FILES = (
     "logistic.cu",
     "fixed_point.cu",
     "histograms.cu",
+    "gains.cuh",
+    "cuts.cu",
     "splits.cu",
     "routing.cu",
+    "leaves.cu",
 )
 _KERNEL = re.compile(r'extern "C" __global__ void (?:__launch_bounds__\(\d+\) )?(\w+)\(([^)]*)\)')
 _PARAMETER = re.compile(r"(?:const )?(\w+)(\*?) (?:__restrict__ )?(\w+)")

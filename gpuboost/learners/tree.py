@@ -15,20 +15,23 @@ from gpuboost.newton import NewtonStep
 
 @dataclass(frozen=True)
 class TreeLearner:
-    """A weighted least-squares tree for each output."""
+    """A weighted least-squares tree for each output, or for each of several samples of rows."""
 
     max_depth: int
     min_samples_leaf: int
     max_features: int | float | str | None
+    noise: float = 0.0  # see `SplitRule`
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         g, h, seed = step.g[:, None], step.h[:, None], int(rng.integers(2**62))
         rows = data.all_rows if step.rows is None else step.rows
         grown = grow(data.backend, data.bins, self.split_rule(data), g, h, rows, seed)
-        return Proposal(grown.scores[:, 0], grown.arrays, partial(read_trees, data.binning))
+        return Proposal(
+            grown.scores(data.backend)[:, 0], grown.arrays, partial(read_trees, data.binning)
+        )
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        return grower_bytes(backend, size, self.max_depth, self.min_samples_leaf)
+        return grower_bytes(backend, size, self.max_depth, self.min_samples_leaf, size.outputs)
 
     def split_rule(self, data: Dataset) -> SplitRule:
         n_columns = len(data.binning.columns)
@@ -44,4 +47,5 @@ class TreeLearner:
             case _:
                 wanted = n_columns
         min_rows = min(self.min_samples_leaf, len(data.matrix))  # more would not fit the kernels
-        return SplitRule(self.max_depth, min_rows, max(1, int(wanted)), data.binned_directions)
+        n_tried, directions = max(1, int(wanted)), data.binned_directions
+        return SplitRule(self.max_depth, min_rows, n_tried, directions, noise=self.noise)

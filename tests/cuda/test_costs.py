@@ -58,7 +58,7 @@ def test_a_deeper_tree_waits_at_most_once_more_for_each_level(emulated):
 def test_launches_grow_with_depth_alone(emulated):
     for depth in (2, 6):
         launches = one_round(emulated.machine, p_tree=1, depth=depth).launches
-        assert launches.total() == 2 + 4 * depth
+        assert launches.total() == 3 + 4 * depth
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

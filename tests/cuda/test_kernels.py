@@ -38,6 +38,7 @@ def record_histograms(backend):
 def check_growth(cuda, problem):
     cpu = CpuBackend()
     cpu.dense_depth = cuda.dense_depth = 5  # so that both take the nodes in the same order
+    cpu.few_rows_per_bin = 0
     cpu.histogram_bytes = cuda.histogram_bytes = 300_000
     expected, actual = record_histograms(cpu), record_histograms(cuda)
     assert_identical(grow_problem(cpu, problem), grow_problem(cuda, problem))
@@ -65,6 +66,30 @@ def test_prediction_and_scaling(gpu, either_order, name, dtype):
             z = backend.standardise(matrix, scaling_on_device(backend, scaling))
             results.append(np.vstack(backend.to_host([scores, z])))
     np.testing.assert_array_equal(*results)
+
+
+def test_sums_and_scores_by_leaf(gpu, either_order):
+    rng = np.random.default_rng(0)
+    leaves, a, b = (
+        rng.integers(5, size=300, dtype="u4"),
+        rng.normal(size=(4, 300)),
+        rng.random((2, 300)),
+    )
+    a[0] *= 1e30
+    values = rng.normal(size=(6, 2, 3))
+    for backend in CpuBackend(), gpu.backend():
+        with backend:
+            on = [backend.xp.asarray(array) for array in (leaves, a, b, values)]
+            sums, scores = backend.to_host(
+                [
+                    backend.leaf_products(on[0], 6, *on[1:3]),
+                    backend.leaf_scores(on[0][None], on[3], on[2]),
+                ]
+            )
+        expected = [a[:, leaves == leaf] @ b[:, leaves == leaf].T for leaf in range(6)]
+        np.testing.assert_allclose(sums, expected, rtol=1e-10)
+        z = np.vstack([b, np.ones(300)])
+        np.testing.assert_allclose(scores[0], np.einsum("ivm,mi->vi", values[leaves], z))
 
 
 def test_the_logistic_kernels_match_the_plain_form(gpu, either_order):

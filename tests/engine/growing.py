@@ -16,6 +16,10 @@ class Problem:
     columns: int = 5
     trees: int = 1
     width: int = 1
+    hessian: str = "diagonal"  # or "shared", or "full"
+    sets: int | None = None
+    l2: float = 0.0
+    noise: float = 0.0
     depth: int = 4
     min_rows: int = 5
     max_bins: int = 255
@@ -30,9 +34,15 @@ class Problem:
         rng = np.random.default_rng(self.seed)
         X = rng.normal(size=(self.rows, self.columns))
         X[:, 1::3] = X[:, 1::3].round()
-        shape = self.trees, self.width, self.rows
+        shape = self.sets or self.trees, self.width, self.rows
         signal = rng.normal(size=(*shape[:2], self.columns)) @ np.sin(2 * X).T
         g, h = signal + rng.normal(size=shape), rng.uniform(0.1, 1, shape)
+        if self.hessian == "shared":
+            h = h[:, :1].copy()
+        elif self.hessian == "full":
+            p = h / h.sum(axis=1, keepdims=True)
+            below, before = np.tril_indices(self.width, -1)
+            h = np.concatenate([p * (1 - p), p[:, below] * p[:, before]], axis=1).copy()
         g[..., 0] += self.outlier
         X[:, ::2][rng.random(X[:, ::2].shape) < self.missing] = -np.nan
         if self.columns > 3:
@@ -61,10 +71,13 @@ def grow_problem(backend, problem):
         data = Dataset(backend, [examples], problem.directions, problem.max_bins)
         n_binned = len(data.binning.columns)
         per_split = problem.columns_per_split or n_binned
-        rule = SplitRule(problem.depth, problem.min_rows, per_split, data.binned_directions)
+        limits = problem.depth, problem.min_rows, per_split, data.binned_directions
+        rule = SplitRule(*limits, problem.l2, problem.noise)
         rows = data.all_rows if rows is None else xp.asarray(rows)
         grown = grow(backend, data.bins, rule, xp.asarray(g), xp.asarray(h), rows, problem.seed)
-        scores, codes, *arrays = backend.to_host([grown.scores, data.bins.by_row, *grown.arrays])
+        scores, codes, *arrays = backend.to_host(
+            [grown.scores(backend), data.bins.by_row, *grown.arrays]
+        )
     return Grown(read_trees(data.binning, *arrays), scores, codes[:, :n_binned], data.binning)
 
 
@@ -98,6 +111,14 @@ PROBLEMS = {
     "wider than shared memory": Problem(rows=600, columns=37, depth=2),
     "several trees": Problem(trees=3, depth=3),
     "vector leaves": Problem(trees=2, width=3, depth=3),
+    "shared Hessian": Problem(width=2, hessian="shared", l2=2, depth=3),
+    "odd shared Hessian": Problem(width=3, hessian="shared", depth=3),
+    "full Hessian": Problem(rows=300, width=3, hessian="full", l2=1, depth=3),
+    "widest full Hessian": Problem(rows=200, width=4, hessian="full", l2=0.1, depth=2),
+    "penalty": Problem(l2=20, depth=6),
+    "penalty and constraints": Problem(l2=5, constrained=True, depth=5),
+    "trees that share gradients": Problem(trees=4, sets=2, drawn=300, depth=3),
+    "noise": Problem(trees=2, noise=3.0),
     "repeated rows": Problem(trees=2, drawn=900, depth=3),
     "constraints": Problem(constrained=True, depth=5),
     "huge outlier": Problem(outlier=1e9),

@@ -17,11 +17,18 @@ def naive_scores(problem, codes, directions, g, h, rows):
     """Try every split of every node by masking, with the textbook gain."""
 
     def leaf(rows, bounds):
+        """Its values by the Hessian's diagonal, and twice the fall in loss that it can bring."""
         G, H = g[:, rows].sum(axis=1), h[:, rows].sum(axis=1)
-        return np.clip(-G / H, *bounds), H, G
+        diagonal = H[: problem.width] + problem.l2
+        values = np.clip(-G / diagonal, *bounds)
+        if problem.hessian != "full":
+            return values, -(values * (2 * G + diagonal * values)).sum()
+        below = np.zeros((problem.width, problem.width))
+        below[np.tril_indices(problem.width, -1)] = -H[problem.width :]
+        return values, G @ np.linalg.solve(np.diag(diagonal) + below + below.T, G)
 
     def splits(rows, bounds):
-        parent, _, _ = leaf(rows, bounds)
+        _, parent = leaf(rows, bounds)
         for column, own in enumerate(codes[rows].T):
             for low in (0, 1) if (own == 0).any() else (0,):
                 for cut in np.unique(own):
@@ -31,9 +38,7 @@ def naive_scores(problem, codes, directions, g, h, rows):
                     sides = leaf(rows[left], bounds), leaf(rows[~left], bounds)
                     if directions[column] * (sides[1][0] - sides[0][0])[0] < 0:
                         continue
-                    gain = sum(
-                        ((parent - v) * (2 * G + H * (parent + v))).sum() for v, H, G in sides
-                    )
+                    gain = sides[0][1] + sides[1][1] - parent
                     yield gain, column, low, cut, left, (sides[0][0] + sides[1][0])[0] / 2
 
     scores = np.empty((problem.width, len(codes)))
@@ -41,10 +46,10 @@ def naive_scores(problem, codes, directions, g, h, rows):
     def descend(rows, depth, bounds):
         found = list(splits(rows, bounds)) if depth < problem.depth else []
         top = max((split[0] for split in found), default=0)
-        if top <= 0:
+        if top <= 1e-9:
             scores[:, rows] = leaf(rows, bounds)[0][:, None]
             return
-        _, column, _, _, left, middle = next(s for s in found if s[0] >= top * (1 - 1e-12))
+        _, column, _, _, left, middle = next(s for s in found if s[0] >= top * (1 - 1e-10))
         ranges = [(bounds[0], middle), (middle, bounds[1])][:: directions[column] or 1]
         for side, own_range in zip((left, ~left), ranges, strict=True):
             descend(rows[side], depth + 1, own_range if directions[column] else bounds)
@@ -53,7 +58,9 @@ def naive_scores(problem, codes, directions, g, h, rows):
     return scores
 
 
-@pytest.mark.parametrize("name", [name for name in PROBLEMS if name != "drawn columns"])
+@pytest.mark.parametrize(
+    "name", [name for name in PROBLEMS if name not in ("drawn columns", "noise")]
+)
 def test_trees_match_the_naive_search(name):
     problem = PROBLEMS[name]
     grown = grow_problem(CpuBackend(), problem)
@@ -61,7 +68,8 @@ def test_trees_match_the_naive_search(name):
     directions = problem.directions[grown.binning.columns]
     for tree in range(problem.trees):
         rows = np.arange(problem.rows) if drawn is None else drawn[tree]
-        expected = naive_scores(problem, grown.codes, directions, g[tree], h[tree], rows)
+        own = tree % len(g)
+        expected = naive_scores(problem, grown.codes, directions, g[own], h[own], rows)
         actual = grown.scores[tree]
         np.testing.assert_allclose(actual[:, rows], expected[:, rows], rtol=1e-6, atol=1e-6)
 
@@ -69,10 +77,11 @@ def test_trees_match_the_naive_search(name):
 @pytest.mark.parametrize("problem", [*PROBLEMS.values(), Problem(rows=5000, depth=9)])
 def test_the_term_predicts_from_values_what_the_tree_scored_from_bins(problem):
     grown = grow_problem(CpuBackend(), problem)
-    scores = np.zeros((problem.trees * problem.width, problem.rows))
+    by_set = grown.scores.reshape(-1, (problem.sets or problem.trees) * problem.width, problem.rows)
+    scores = np.zeros(by_set.shape[1:])
     with CpuBackend() as backend:
         backend.add_trees(problem.arrays()[0], grown.term, scores)
-    np.testing.assert_array_equal(scores, grown.scores.reshape(scores.shape))
+    np.testing.assert_array_equal(scores, by_set.sum(axis=0))
 
 
 def test_nodes_keep_their_gain_and_cover():
@@ -113,6 +122,20 @@ def test_batches_do_not_change_the_trees(dense_depth, histogram_bytes):
     batched = CpuBackend()
     batched.dense_depth, batched.histogram_bytes = dense_depth, histogram_bytes
     assert_identical(grow_problem(CpuBackend(), problem), grow_problem(batched, problem))
+
+
+@pytest.mark.parametrize("few_rows_per_bin", [0, 0.1, 100])
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_small_nodes_get_the_splits_that_histograms_would_give(name, few_rows_per_bin):
+    other = CpuBackend()
+    other.few_rows_per_bin, other.dense_depth = few_rows_per_bin, 2
+    assert_identical(*(grow_problem(cpu, PROBLEMS[name]) for cpu in (CpuBackend(), other)))
+
+
+def test_noise_breaks_ties_at_random():
+    nodes = grow_problem(CpuBackend(), Problem(depth=8, min_rows=1, noise=1e-9)).term.nodes
+    first, twin = (np.count_nonzero(nodes["column"][nodes["gain"] > 0] == j) for j in (0, 3))
+    assert 0.5 < first / twin < 2
 
 
 def test_sums_do_not_overflow_on_twenty_million_rows():

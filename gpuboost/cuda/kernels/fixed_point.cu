@@ -1,4 +1,4 @@
-// From gradients and Hessians to integers. blockIdx.y is the tree.
+// From gradients and Hessians to integers. blockIdx.y is the set.
 
 // The bit patterns of non-negative doubles sort as they do, so an integer atomic finds the maximum.
 __device__ __forceinline__ void raise_to(double* largest, double own) {
@@ -11,26 +11,31 @@ __device__ __forceinline__ void raise_to(double* largest, double own) {
 }
 
 extern "C" __global__ void largest_magnitudes(
-    const double* g, const double* h, i64 length, double* largest) {
-    const i64 tree = blockIdx.y;
+    const double* g, i64 g_length, const double* h, i64 h_length, double* largest) {
+    const i64 set = blockIdx.y;
     double largest_g = 0, largest_h = 0;
-    for (i64 i = thread_index(); i < length; i += thread_count()) {
-        largest_g = fmax(largest_g, fabs(g[tree * length + i]));
-        largest_h = fmax(largest_h, fabs(h[tree * length + i]));
+    for (i64 i = thread_index(); i < g_length; i += thread_count()) {
+        largest_g = fmax(largest_g, fabs(g[set * g_length + i]));
     }
-    raise_to(largest + 2 * tree, largest_g);
-    raise_to(largest + 2 * tree + 1, largest_h);
+    for (i64 i = thread_index(); i < h_length; i += thread_count()) {
+        largest_h = fmax(largest_h, fabs(h[set * h_length + i]));
+    }
+    raise_to(largest + 2 * set, largest_g);
+    raise_to(largest + 2 * set + 1, largest_h);
 }
 
 extern "C" __global__ void to_fixed_point(
-    const double* g, const double* h, const double* scales, i64 n_rows, int width, i64* fixed) {
-    const i64 tree = blockIdx.y;
+    const double* g, int g_width, const double* h, int h_width, const double* scales, i64 n_rows,
+    i64* fixed) {
+    const i64 set = blockIdx.y;
     for (i64 row = thread_index(); row < n_rows; row += thread_count()) {
-        for (int v = 0; v < width; ++v) {
-            const i64 source = (tree * width + v) * n_rows + row;
-            i64* pair = fixed + 2 * ((tree * n_rows + row) * width + v);
-            pair[0] = __double2ll_rn(g[source] * scales[2 * tree]);
-            pair[1] = max(__double2ll_rn(h[source] * scales[2 * tree + 1]), 1LL);
+        i64* out = fixed + (set * n_rows + row) * (g_width + h_width);
+        for (int v = 0; v < g_width; ++v) {
+            out[v] = __double2ll_rn(g[(set * g_width + v) * n_rows + row] * scales[2 * set]);
+        }
+        for (int w = 0; w < h_width; ++w) {
+            const double scaled = h[(set * h_width + w) * n_rows + row] * scales[2 * set + 1];
+            out[g_width + w] = max(__double2ll_rn(scaled), 1LL);
         }
     }
 }

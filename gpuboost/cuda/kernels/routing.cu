@@ -54,9 +54,9 @@ extern "C" __global__ void partition_rows(
 }
 
 // A thread for each row. blockIdx.y is the tree.
-extern "C" __global__ void leaf_values(
+extern "C" __global__ void find_leaves(
     const u8* __restrict__ by_row, i64 n_rows, i64 n_columns, const Node* __restrict__ nodes,
-    const double* values, int width, const double* units, double* out) {
+    u32* leaves) {
     const i64 tree = blockIdx.y;
     for (i64 row = thread_index(); row < n_rows; row += thread_count()) {
         i64 at = tree;
@@ -64,9 +64,7 @@ extern "C" __global__ void leaf_values(
             const Node& node = nodes[at];
             at = node.child + goes_right(by_row[row * n_columns + node.column], node.low, node.cut);
         }
-        for (int v = 0; v < width; ++v) {
-            out[(tree * width + v) * n_rows + row] = values[at * width + v] * units[tree];
-        }
+        leaves[tree * n_rows + row] = u32(at);
     }
 }
 

@@ -1,13 +1,4 @@
-// The split search. It does the arithmetic of cpu/splits.py, which explains it, in the same order.
-
-constexpr int LANE_BINS = 256 / WARP;
-
-// The best split of one node by one column. `CANDIDATE_BYTES` in backend.py is its size.
-struct Candidate {
-    double gain;
-    int low, cut;
-};
-static_assert(sizeof(Candidate) == 16, "must match CANDIDATE_BYTES");
+// Each node's choice among its columns, as in cpu/splits.py, which explains it.
 
 __device__ __forceinline__ u64 mix(u64 key, i64 salt) {
     u64 x = key + u64(salt + 1) * 0x9E3779B97F4A7C15ull;
@@ -16,146 +7,74 @@ __device__ __forceinline__ u64 mix(u64 key, i64 salt) {
     return x ^ (x >> 31);
 }
 
-__device__ __forceinline__ bool is_drawn(u64 key, i64 column, i64 n_wanted, i64 n_remaining) {
-    return (i64(mix(key, 2 + column) >> 33) * n_remaining) >> 31 < n_wanted;
+__device__ __forceinline__ bool is_drawn(u64 draw, i64 n_wanted, i64 n_remaining) {
+    return (i64(draw >> 33) * n_remaining) >> 31 < n_wanted;
 }
 
-__device__ __forceinline__ double leaf_value(double g, double h, double lower, double upper) {
-    return fmin(fmax(-g / h, lower), upper);
+__device__ __forceinline__ double bell(u64 draw) {
+    return double((draw & 2047) + (draw >> 11 & 2047) + (draw >> 22 & 2047)) / 1024 - 3;
 }
 
-__device__ __forceinline__ double free_gain(double gl, double hl, double gr, double hr) {
-    const double cross = gl * hr - gr * hl;
-    return cross * cross / (hl * hr * (hl + hr));
+// The whole warp must call this, and the next two.
+__device__ __forceinline__ double toll(const BinRange& all, const Rule& rule) {
+    if (all.n_channels > 2 * rule.width + 1) {
+        CoupledSums totals{};
+        totals.zip(totals, rule.width, [&](int channel, i64& own, i64&) { own = all.sums(channel).total; });
+        return totals.strength(rule.width, rule.penalties) * (1 + COUPLED_ROUNDING);
+    }
+    double total = 0;
+    for (int v = 0; v < rule.width; ++v) {
+        const int w = v % rule.n_penalties;
+        const double g = double(all.sums(v).total), penalty = rule.penalties[w];
+        const double h = double(all.sums(rule.width + w).total) + penalty;
+        const double excess =
+            strength(g, h, rule.lower, rule.upper) - strength(g, h + penalty, rule.lower, rule.upper);
+        total += excess + ROUNDING * (g * g / h);
+    }
+    return total;
 }
 
-__device__ __forceinline__ double bounded_gain(
-    double gl, double hl, double gr, double hr, double lower, double upper, int direction) {
-    const double left = leaf_value(gl, hl, lower, upper), right = leaf_value(gr, hr, lower, upper);
-    if (left == right || direction * (right - left) < 0) return 0;
-    const double parent = leaf_value(gl + gr, hl + hr, lower, upper);
-    const double left_gain = (parent - left) * (2 * gl + hl * (parent + left));
-    return left_gain + (parent - right) * (2 * gr + hr * (parent + right));
+// The values of the rows that are in `all` but not in `others`.
+__device__ __forceinline__ void set_values(
+    double* values, const BinRange& all, const BinRange& others, const Rule& rule) {
+    for (int v = 0; v < rule.width; ++v) {
+        const int w = v % rule.n_penalties;
+        const i64 g = all.sums(v).total - others.sums(v).total;
+        const i64 h = all.sums(rule.width + w).total - others.sums(rule.width + w).total;
+        if (lane_index() == 0) {
+            values[v] = leaf_value(double(g), double(h) + rule.penalties[w], rule.lower, rule.upper);
+        }
+    }
 }
 
-// Bins `first` to `stop` of one column's histogram. Each lane of a warp owns LANE_BINS in a row.
-struct BinRange {
-    const i64* bins;
-    int first, stop, n_channels;
-
-    struct Sums {
-        i64 before_lane, total;
-    };
-
-    __device__ __forceinline__ i64 owned(int i, int channel) const {
+// The first bin after `last` that holds rows, or if there is none, the very next.
+__device__ __forceinline__ int following(const BinRange& all, int last) {
+    constexpr int NONE = 256;
+    int found = NONE;
+    for (int i = LANE_BINS - 1; i >= 0; --i) {
         const int b = lane_index() * LANE_BINS + i;
-        return first <= b && b < stop ? bins[i64(b) * n_channels + channel] : 0;
-    }
-
-    // The whole warp must call this.
-    __device__ __forceinline__ Sums sums(int channel) const {
-        i64 own = 0;
-        for (int i = 0; i < LANE_BINS; ++i) own += owned(i, channel);
-        i64 running = own;
-        for (int distance = 1; distance < WARP; distance *= 2) {
-            const i64 earlier = __shfl_up_sync(ALL_LANES, running, distance);
-            if (lane_index() >= distance) running += earlier;
-        }
-        return {running - own, __shfl_sync(ALL_LANES, running, WARP - 1)};
-    }
-};
-
-// The best last bin to send left, along with those from `low` on. Every lane gets the answer.
-__device__ __forceinline__ Candidate best_cut(
-    const BinRange& all, int low, double lower, double upper, int direction, i64 min_rows) {
-    const BinRange left{all.bins, low, all.stop, all.n_channels};
-    const int counts = all.n_channels - 1;
-    const bool is_free = direction == 0 && lower < -LARGEST_DOUBLE && upper > LARGEST_DOUBLE;
-    // What the range leaves out is bin 0, which lane 0 owns.
-    const auto left_out = [&](int channel) {
-        return low ? __shfl_sync(ALL_LANES, all.owned(0, channel), 0) : 0;
-    };
-
-    double gains[LANE_BINS] = {};
-    for (int channel = 0; channel < counts; channel += 2) {
-        const BinRange::Sums g_sums = left.sums(channel), h_sums = left.sums(channel + 1);
-        const i64 g_total = g_sums.total + left_out(channel);
-        const i64 h_total = h_sums.total + left_out(channel + 1);
-        i64 g = g_sums.before_lane, h = h_sums.before_lane;
-#pragma unroll
-        for (int i = 0; i < LANE_BINS; ++i) {
-            g += left.owned(i, channel), h += left.owned(i, channel + 1);
-            const double gl = double(g), hl = double(h);
-            const double gr = double(g_total - g), hr = double(h_total - h);
-            if (h == 0 || h == h_total) continue;  // an empty side; dividing by zero is slow
-            gains[i] += is_free ? free_gain(gl, hl, gr, hr)
-                                : bounded_gain(gl, hl, gr, hr, lower, upper, direction);
-        }
-    }
-
-    const BinRange::Sums count_sums = left.sums(counts);
-    const i64 most_left = count_sums.total + left_out(counts) - min_rows;
-    i64 n_left = count_sums.before_lane;
-    Candidate best{0, low, 0};
-#pragma unroll
-    for (int i = 0; i < LANE_BINS; ++i) {
-        n_left += left.owned(i, counts);
-        if (gains[i] > best.gain && min_rows <= n_left && n_left <= most_left) {
-            best.gain = gains[i], best.cut = lane_index() * LANE_BINS + i;
-        }
+        if (b > last && all.owned(i, all.n_channels - 1) > 0) found = b;
     }
     for (int distance = WARP / 2; distance > 0; distance /= 2) {
-        const double gain = __shfl_xor_sync(ALL_LANES, best.gain, distance);
-        const int cut = __shfl_xor_sync(ALL_LANES, best.cut, distance);
-        if (gain > best.gain || (gain == best.gain && cut < best.cut)) best = {gain, low, cut};
+        found = min(found, __shfl_xor_sync(ALL_LANES, found, distance));
     }
-    return best;
+    return found == NONE ? last + 1 : found;
 }
 
-// A warp for each slot and column. Slots from `n_built` on first get their bins by subtraction.
-extern "C" __global__ void search_columns(
-    i64* histograms, const i64* parent_histograms, const u32* offsets, i64 n_columns, int n_channels,
-    const Node* nodes, const u32* ids, i64 n_slots, i64 n_built, const i8* directions,
-    i64 min_rows, Candidate* candidates) {
-    const i64 slot_size = i64(offsets[n_columns]) * n_channels;
-    for (i64 task = thread_index() / WARP; task < n_slots * n_columns; task += thread_count() / WARP) {
-        const i64 slot = task / n_columns, column = task % n_columns;
-        const Node& node = nodes[ids[slot]];
-        Candidate best{};
-        if (node.count >= 2 * min_rows) {
-            const i64 origin = i64(offsets[column]) * n_channels;
-            const int n_bins = offsets[column + 1] - offsets[column];
-            i64* bins = histograms + slot * slot_size + origin;
-            if (slot >= n_built) {
-                const i64* parent = parent_histograms + node.parent_slot * slot_size + origin;
-                const i64* sibling = bins - n_built * slot_size;
-                const int stop = min((lane_index() + 1) * LANE_BINS, n_bins) * n_channels;
-                for (int i = lane_index() * LANE_BINS * n_channels; i < stop; ++i) {
-                    bins[i] = parent[i] - sibling[i];
-                }
-            }
-            const BinRange all{bins, 0, n_bins, n_channels};
-            const bool has_missing = __shfl_sync(ALL_LANES, all.owned(0, n_channels - 1), 0) > 0;
-            for (int low = 0; low <= int(has_missing); ++low) {
-                const Candidate found =
-                    best_cut(all, low, node.lower, node.upper, directions[column], min_rows);
-                if (found.gain > best.gain) best = found;
-            }
-        }
-        if (lane_index() == 0) candidates[task] = best;
-    }
-}
-
-// The drawn column with the best candidate, or -1. The first of equal gains wins.
+// The column with the best candidate, or -1. Any that was drawn beats any that was not.
 __device__ __forceinline__ i64 best_column(
-    const Candidate* candidates, i64 n_columns, i64 n_wanted, u64 key) {
+    const Candidate* candidates, i64 n_columns, i64 n_wanted, u64 key, double toll, double noise) {
     i64 best = -1;
-    double best_gain = 0;
+    double best_score = 0;
+    bool best_is_drawn = false;
     for (i64 column = 0; column < n_columns; ++column) {
-        const i64 n_remaining = n_columns - column;
-        if (n_wanted < n_remaining && !is_drawn(key, column, n_wanted, n_remaining)) continue;
-        --n_wanted;
-        if (candidates[column].gain > best_gain) best = column, best_gain = candidates[column].gain;
+        const u64 draw = mix(key, 2 + column);
+        const bool drawn = is_drawn(draw, n_wanted, n_columns - column);
+        n_wanted -= drawn;
+        const double gain = candidates[column].gain, score = gain + noise * bell(draw);
+        if (gain > toll && (best < 0 || (drawn == best_is_drawn ? score > best_score : drawn))) {
+            best = column, best_score = score, best_is_drawn = drawn;
+        }
     }
     return best;
 }
@@ -171,39 +90,37 @@ __device__ __forceinline__ void make_child(
 
 // A warp for each slot. All lanes help with the sums, and lane 0 writes.
 extern "C" __global__ void choose_splits(
-    const i64* histograms, const u32* offsets, i64 n_columns, int n_channels,
+    const i64* histograms, const u32* offsets, i64 n_columns, int n_channels, int width,
+    const double* penalties, int n_penalties, i64 n_sets, const double* noises,
     const Candidate* candidates, Node* nodes, double* values, const u32* ids, i64 n_slots,
-    int are_roots, const i8* directions, i64 columns_per_split, i64 first_child,
+    int are_roots, const i8* directions, i64 min_rows, i64 columns_per_split, i64 first_child,
     u32* children) {
-    const int width = n_channels / 2;
     const bool writes = lane_index() == 0;
     for (i64 slot = thread_index() / WARP; slot < n_slots; slot += thread_count() / WARP) {
         const i64 id = ids[slot], child = first_child + 2 * slot;
         Node& node = nodes[id];
-        const i64* histogram = histograms + slot * offsets[n_columns] * n_channels;
         if (writes) children[slot] = u32(child), children[n_slots + slot] = u32(child + 1);
-        if (are_roots) {
-            const BinRange all{histogram, 0, int(offsets[1]), n_channels};
-            for (int v = 0; v < width; ++v) {
-                const i64 g = all.sums(2 * v).total, h = all.sums(2 * v + 1).total;
-                if (writes) values[id * width + v] = -double(g) / double(h);
-            }
-        }
+        if (!are_roots && node.count < 2 * min_rows) continue;
+
+        const i64 set = node.tree % n_sets;
+        const Rule rule{penalties + set * n_penalties, n_penalties, width, 0, node.lower, node.upper};
+        const i64* histogram = histograms + slot * offsets[n_columns] * n_channels;
+        const BinRange first_column{histogram, 0, int(offsets[1]), n_channels};
+        const BinRange none{histogram, 0, 0, n_channels};
+        if (are_roots) set_values(values + id * width, first_column, none, rule);
 
         const Candidate* own = candidates + slot * n_columns;
-        const i64 column = best_column(own, n_columns, columns_per_split, node.key);
+        const double node_toll = toll(first_column, rule);
+        const i64 column =
+            best_column(own, n_columns, columns_per_split, node.key, node_toll, noises[set]);
         if (column < 0) continue;
         const Candidate best = own[column];
         const i64* bins = histogram + i64(offsets[column]) * n_channels;
         const BinRange all{bins, 0, int(offsets[column + 1] - offsets[column]), n_channels};
         const BinRange left{bins, best.low, best.cut + 1, n_channels};
-        for (int v = 0; v < width; ++v) {
-            const i64 g = left.sums(2 * v).total, h = left.sums(2 * v + 1).total;
-            const i64 gr = all.sums(2 * v).total - g, hr = all.sums(2 * v + 1).total - h;
-            if (!writes) continue;
-            values[child * width + v] = leaf_value(g, h, node.lower, node.upper);
-            values[(child + 1) * width + v] = leaf_value(gr, hr, node.lower, node.upper);
-        }
+        set_values(values + child * width, left, none, rule);
+        set_values(values + (child + 1) * width, all, left, rule);
+        const int cut = (best.cut + following(all, best.cut) - 1) / 2;
         const i64 n_left = left.sums(n_channels - 1).total, n_right = node.count - n_left;
         if (!writes) continue;
 
@@ -215,7 +132,7 @@ extern "C" __global__ void choose_splits(
         }
         const bool right_is_larger = n_left < n_right, has_missing = bins[n_channels - 1] > 0;
         if (!right_is_larger) children[slot] = u32(child + 1), children[n_slots + slot] = u32(child);
-        node.gain = best.gain, node.child = u32(child), node.column = u32(column);
-        node.low = u8(has_missing ? best.low : right_is_larger), node.cut = u8(best.cut);
+        node.gain = best.gain - node_toll, node.child = u32(child), node.column = u32(column);
+        node.low = u8(has_missing ? best.low : right_is_larger), node.cut = u8(cut);
     }
 }
