@@ -69,7 +69,7 @@ class Booster:
         plan = self._plan
         rng = np.random.default_rng([plan.seed, number])
         nominees = plan.selection.nominate(rng)
-        newton_step = self._newton_step(rng)
+        newton_step = self._newton_step(number, rng)
 
         def propose(index: int) -> Proposal:
             own_rng = np.random.default_rng([plan.seed, number, 1 + index])
@@ -98,7 +98,7 @@ class Booster:
             proposals[best].read(*terms[best]), nominees[best], step, *self._losses.tolist()
         )
 
-    def _newton_step(self, rng: np.random.Generator) -> NewtonStep:
+    def _newton_step(self, number: int, rng: np.random.Generator) -> NewtonStep:
         xp, objective, training = self._xp, self._objective, self._data.training
         scores = self._scores[:, training.rows]
         scale = objective.residual_scale(xp, training.y, scores)
@@ -117,7 +117,7 @@ class Booster:
         for_blocks(self._backend, n_rows, self._block_width, fill)
         n_drawn = math.ceil(self._plan.subsample * n_rows)
         drawn = draw_rows(xp, n_rows, n_drawn, n_outputs, rng) if n_drawn < n_rows else None
-        return NewtonStep(g, h, drawn)
+        return NewtonStep(g, h, drawn, scores, number)
 
     def _judge(
         self, proposals: list[Proposal], steps: list[float]

@@ -14,6 +14,8 @@ class NewtonStep:
     g: Array  # (K, training rows)
     h: Array
     rows: Array | None  # (K, drawn) row numbers; None means all
+    scores: Array = None  # where the derivatives were taken, for a learner that needs more of them
+    number: int = 0  # of the round
 
     @property
     def n_drawn(self) -> int:

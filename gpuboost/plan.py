@@ -32,7 +32,9 @@ def estimate_bytes(backend: Backend, examples: list[Examples], plan: Plan) -> in
     """About the most device memory that a fit will take, beyond what is there already."""
     matrices, n_outputs = [part.matrix for part in examples], examples[0].target.n_outputs
     n_rows, n_columns = sum(map(len, matrices)), matrices[0].shape[1]
-    size = FitSize(n_rows, n_columns, n_outputs, n_columns * (plan.max_bins + 1))
+    size = FitSize(
+        n_rows, n_columns, n_outputs, n_columns * (plan.max_bins + 1), n_rows - len(matrices[0])
+    )
     n_scores = n_rows * n_outputs
 
     uploads = sum(

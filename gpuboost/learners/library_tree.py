@@ -1,6 +1,6 @@
 """Trees from scikit-learn or cuML, read into the same term as the grower's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,9 +19,9 @@ class LibraryTreeLearner(TreeLearner):
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend, rule = data.backend, self.split_rule(data)
-        trees = []
-        for output, seed in enumerate(rng.integers(2**31, size=len(step.g)).tolist()):
-            rows = data.training.rows if step.rows is None else step.rows[output]
+        trees: list[Trees] = []
+        for rows in [data.training.rows] * len(step.g) if step.rows is None else step.rows:
+            output, seed = len(trees) % len(step.g), int(rng.integers(2**31))
             g, h = step.g[output][rows], step.h[output][rows]
             response = -g / h
             # The libraries' tolerances are absolute, so they get numbers of about one.
@@ -37,8 +37,9 @@ class LibraryTreeLearner(TreeLearner):
             trees.append(_read_tree(fitted, data.binning, output, unit, weight))
 
         term = Trees.merge(trees, [1.0] * len(trees))
+        apart = replace(term, outputs=np.arange(len(trees), dtype=np.uint32))
         scores = backend.xp.zeros((len(trees), len(data.matrix)))
-        backend.add_trees(data.matrix, term, scores)
+        backend.add_trees(data.matrix, apart, scores)
         return Proposal(scores, (), lambda: term)
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:

@@ -39,6 +39,22 @@ class Trees:
     def merge_key(self) -> object:
         return Trees, self.values.shape[1]
 
+    def weighted(self, weights: HostArray) -> Self:
+        """Each tree times its weight, and without the trees whose weight is zero."""
+        node_weights, level = np.zeros(len(self.nodes)), self.roots[weights != 0]
+        node_weights[self.roots], children = weights, self.nodes["child"].copy()
+        while len(parents := level[children[level] != level]):
+            level = np.concatenate([children[parents], children[parents] + 1])
+            node_weights[level] = np.tile(node_weights[parents], 2)
+        is_kept = node_weights != 0
+        places = (is_kept.cumsum() - 1).astype(np.uint32)
+        nodes = self.nodes.compress(is_kept)
+        nodes["child"] = places[nodes["child"]]
+        values = (self.values * node_weights[:, None]).compress(is_kept, axis=0)
+        return type(self)(
+            nodes, values, places[self.roots[weights != 0]], self.outputs[weights != 0]
+        )
+
     @classmethod
     def merge(cls, terms: Sequence[Self], steps: Sequence[float]) -> Self:
         sizes = [len(term.nodes) for term in terms]
