@@ -3,17 +3,55 @@
 from gpuboost import losses, utils
 from gpuboost.device import DeviceFallbackWarning
 from gpuboost.estimators.deepgboost import DeepGBoostClassifier, DeepGBoostRegressor
+from gpuboost.estimators.hnbm import HNBMClassifier, HNBMRegressor
+from gpuboost.estimators.kernel_ridge import (
+    SnapBoostKernelRidgeClassifier,
+    SnapBoostKernelRidgeRegressor,
+)
+from gpuboost.estimators.lone_regressors import (
+    HistogramTreeRegressor,
+    RandomFourierRidgeRegressor,
+    WeightedKernelRidgeRegressor,
+    WeightedLinearRegressor,
+)
 from gpuboost.estimators.newton_tree import NewtonTreeClassifier
+from gpuboost.estimators.nnboost import (
+    NNBoostClassifier,
+    NNBoostRegressor,
+    ShallowNNRegressor,
+    make_shallow_nn_pool,
+)
+from gpuboost.estimators.preprocessing import LaplacianSampler, make_tabular_preprocessor
 from gpuboost.estimators.snapboost import SnapBoostClassifier, SnapBoostRegressor
+from gpuboost.losses import Logistic, MeanSquaredError, PseudoHuber, Quantile, Softmax
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DeepGBoostClassifier",
     "DeepGBoostRegressor",
     "DeviceFallbackWarning",
+    "HNBMClassifier",
+    "HNBMRegressor",
+    "HistogramTreeRegressor",
+    "LaplacianSampler",
+    "Logistic",
+    "MeanSquaredError",
+    "NNBoostClassifier",
+    "NNBoostRegressor",
     "NewtonTreeClassifier",
+    "PseudoHuber",
+    "Quantile",
+    "RandomFourierRidgeRegressor",
+    "ShallowNNRegressor",
     "SnapBoostClassifier",
+    "SnapBoostKernelRidgeClassifier",
+    "SnapBoostKernelRidgeRegressor",
     "SnapBoostRegressor",
+    "Softmax",
+    "WeightedKernelRidgeRegressor",
+    "WeightedLinearRegressor",
     "losses",
+    "make_shallow_nn_pool",
+    "make_tabular_preprocessor",
     "utils",
 ]
