@@ -19,21 +19,25 @@ from threadpoolctl import threadpool_limits
 
 import gpuboost
 
-# Small enough for the exact kernel. There is a regression, a binary and a multiclass task, or more.
-TABLES = ["abalone", "wine_quality", "kin8nm", "phoneme", "spambase", "sick", "segment"]
+# Those of under 8,500 rows, which the exact kernel can take.
+TABLES = [
+    *("abalone", "cpu_act", "kin8nm", "wine_quality"),
+    *("german_credit", "phoneme", "sick", "spambase"),
+    *("cirrhosis", "segment"),
+]
 
 
 @dataclass(frozen=True)
 class Family:
     upstream: Any
     settings: dict[str, Any] = field(default_factory=dict)
-    n_seeds: int = 1  # how often each learner is drawn moves both the loss and the time
+    n_seeds: int = 1
 
 
 FAMILIES = {
-    "DeepGBoost": Family(deepgboost),
+    "DeepGBoost": Family(deepgboost, n_seeds=2),
     "NNBoost": Family(hnbm, {"num_iterations": 20}),
-    "SnapBoostKernelRidge": Family(snapboost, {"gamma": "scale"}, n_seeds=4),
+    "SnapBoostKernelRidge": Family(snapboost, {"gamma": "scale"}, n_seeds=3),
     "HNBM": Family(hnbm, {"verbose": False}, n_seeds=2),
 }
 
@@ -72,10 +76,12 @@ def main() -> None:
         print(f"\n{family:20} {'loss':>10} {'seconds':>8}   over upstream's: loss, speed")
         ratios = []
         for name, splits in tables.items():
-            ours, theirs = (
-                score(package, family, splits, options.threads)
-                for package in (gpuboost, FAMILIES[family].upstream)
-            )
+            ours = score(gpuboost, family, splits, options.threads)
+            try:
+                theirs = score(FAMILIES[family].upstream, family, splits, options.threads)
+            except FloatingPointError as error:  # hnbm's scaler, on a constant column
+                print(f"{name:20} upstream failed: {error}")
+                continue
             ratios.append((ours[0] / theirs[0], theirs[1] / ours[1]))
             shown = "{:20} {:10.5g} {:8.3f}   {:.3f}  {:.2f}×".format(name, *ours, *ratios[-1])
             print(shown, flush=True)

@@ -37,23 +37,23 @@ class LayerLearner:
         damped = h + self.hessian_reg * (1 if weights is None else weights)
         step = replace(step, g=step.g * (h / damped))
         scores, terms = xp.empty((len(h), len(data.matrix))), []
-        for k in range(len(h)):
-            own = replace(step, g=step.g[k : k + 1], h=h[k : k + 1])
-            scores[k], trees = self._fit_trees(data, own, rng)
-            terms.append(replace(trees, outputs=np.full_like(trees.outputs, k)))
+        together = max(1, BATCH_ROWS // (self.n_trees * h.shape[1]))
+        for first in range(0, len(h), together):
+            outputs = slice(first, first + together)
+            own = replace(step, g=step.g[outputs], h=h[outputs])
+            scores[outputs], trees = self._fit_trees(data, own, rng)
+            terms.append(replace(trees, outputs=trees.outputs + np.uint32(first)))
         layer: Term = Trees.merge(terms, [1.0] * len(terms))
         if self.projection is not None:
             layer = Sum((layer, self._project(self.projection, data, step, scores, rng)))
         return Proposal(scores, (), lambda: layer)
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        limits = self.tree.max_depth, self.tree.min_samples_leaf, self._batch_size(size.rows)
+        batch = min(self.n_trees * size.outputs, max(1, BATCH_ROWS // size.rows))
+        limits = self.tree.max_depth, self.tree.min_samples_leaf, batch
         linear = self.projection.working_bytes(backend, size) if self.projection else 0
-        held = 8 * size.rows * (2 * self.n_trees + 6 * size.outputs)
+        held = 8 * size.rows * (batch + 2 * self.n_trees + 6 * size.outputs)
         return held + max(grower_bytes(backend, size, *limits), linear)
-
-    def _batch_size(self, n_rows: int) -> int:
-        return min(self.n_trees, max(1, BATCH_ROWS // n_rows))
 
     def _sample(self, step: NewtonStep, rng: np.random.Generator) -> HostArray:
         n_rows = step.g.shape[1]
@@ -62,11 +62,11 @@ class LayerLearner:
     def _fit_trees(
         self, data: Dataset, step: NewtonStep, rng: np.random.Generator
     ) -> tuple[Array, Trees]:
-        """The mixed scores of one output, and the trees that have a part in them."""
-        backend, xp = data.backend, data.backend.xp
-        scores, trees = xp.empty((self.n_trees, len(data.matrix))), []
-        size = self._batch_size(step.g.shape[1])
-        for first in range(0, self.n_trees, size):
+        """The mixed scores of some outputs, and the trees that have a part in them."""
+        backend, xp, (n_outputs, n_rows) = data.backend, data.backend.xp, step.g.shape
+        scores, trees = xp.empty((self.n_trees * n_outputs, len(data.matrix))), []
+        size = n_outputs * max(1, BATCH_ROWS // (n_outputs * n_rows))
+        for first in range(0, len(scores), size):
             batch = scores[first : first + size]
             samples = np.array([self._sample(step, rng) for _ in range(len(batch))], np.uint32)
             samples.sort()  # so that the table is read in order
@@ -76,9 +76,13 @@ class LayerLearner:
             assert isinstance(grown, Trees)
             trees.append(grown)
 
-        weights = self._mix(backend, scores[:, data.training.rows], step.g[0], step.h[0])
-        layer = Trees.merge(trees, [1.0] * len(trees)).weighted(weights)
-        return xp.asarray(weights) @ scores, layer
+        by_output = [scores[k::n_outputs] for k in range(n_outputs)]
+        weights = [
+            self._mix(backend, own[:, data.training.rows], g, h)
+            for own, g, h in zip(by_output, step.g, step.h, strict=True)
+        ]
+        mixed = xp.stack([xp.asarray(w) @ own for w, own in zip(weights, by_output, strict=True)])
+        return mixed, Trees.merge(trees, [1.0] * len(trees)).weighted(np.ravel(weights, "F"))
 
     def _mix(self, backend: Backend, scores: Array, g: Array, h: Array) -> HostArray:
         """The solver gets a root of the Gram matrix: the same problem, in a few rows."""

@@ -45,7 +45,7 @@ class Trees:
         node_weights[self.roots], children = weights, self.nodes["child"].copy()
         while len(parents := level[children[level] != level]):
             level = np.concatenate([children[parents], children[parents] + 1])
-            node_weights[level] = np.tile(node_weights[parents], 2)
+            node_weights[level] = node_weights[np.concatenate([parents, parents])]
         is_kept = node_weights != 0
         places = (is_kept.cumsum() - 1).astype(np.uint32)
         nodes = self.nodes.compress(is_kept)
