@@ -43,10 +43,19 @@ def weight_solver(
 
     if method not in SOLVERS:
         raise ValueError(f"method must be 'nnls' or 'uniform', but is {method!r}.")
+    shape = np.shape(tree_pred)
+    if len(shape) != 2 or 0 in shape:  # SciPy's solver corrupts memory if it gets no columns
+        raise ValueError(f"tree_pred must be (rows, trees), not empty, but has shape {shape}.")
+    for name, given in ("y_real", y_real), ("sample_weight", sample_weight):
+        if given is not None and np.shape(given) not in (shape[:1], (shape[0], 1)):
+            raise ValueError(
+                f"{name} must have a value for each of the {shape[0]} rows of tree_pred, but has "
+                f"shape {np.shape(given)}."
+            )
     system = np.column_stack([tree_pred, y_real]).astype(np.float64)
-    weights: HostArray = np.zeros(system.shape[1] - 1)
+    weights: HostArray = np.zeros(shape[1])
     if sample_weight is not None:
-        system *= np.sqrt(np.maximum(sample_weight, SMALLEST_WEIGHT)).reshape(-1, 1)
+        system *= np.sqrt(np.asarray(sample_weight).clip(SMALLEST_WEIGHT)).reshape(-1, 1)
     if method == "nnls" and system.any():
         system /= np.abs(system).max()  # the solver's tolerance is absolute
         weights, _ = nnls(system[:, :-1], system[:, -1], maxiter=100 * len(weights))

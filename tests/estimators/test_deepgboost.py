@@ -218,6 +218,21 @@ def test_the_solver_finds_a_mix(unit):
         utils.weight_solver(trees, y, "ols")
 
 
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [("tree_pred", (5, 0)), ("tree_pred", 5), ("y_real", (5, 2)), ("sample_weight", 2)],
+)
+def test_the_solver_names_an_array_of_the_wrong_shape(name, shape):
+    given = {"tree_pred": np.ones((5, 3)), "y_real": np.ones(5), name: np.ones(shape)}
+    with pytest.raises(ValueError, match=f"{name} must"):
+        utils.weight_solver(**given)
+
+
+def test_the_solver_takes_pandas_objects():
+    trees, y = pd.DataFrame(np.eye(2)), pd.Series([1, 3])
+    assert_allclose(utils.weight_solver(trees, y, sample_weight=y), [0.25, 0.75])
+
+
 def test_the_links_overflow_for_no_input():
     assert_allclose(utils.sigmoid([-1e308, 0, np.inf]), [0, 0.5, 1], atol=1e-300)
     assert_array_equal(utils.softmax([1.7e308, -1.7e308, -np.inf]), [1, 0, 0])
