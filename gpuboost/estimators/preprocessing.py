@@ -137,4 +137,16 @@ def _as_objects(X: Any) -> HostArray:
 
 def _as_numbers(X: Any) -> HostArray:
     values = _dense(X)
-    return values if values.dtype.kind in "iuf" else _as_objects(values).astype(np.float64)
+    if values.dtype.kind in "iuf":
+        return values
+    numbers, names = np.empty(values.shape), getattr(X, "columns", None)
+    for i, column in enumerate(_as_objects(values).T):
+        try:
+            numbers[:, i] = column
+        except (TypeError, ValueError) as error:
+            which = "A column" if names is None else f"Column {names[i]!r}"
+            raise ValueError(
+                f"{which} does not hold numbers ({error}). Add it to categorical_features, or "
+                "convert it. The boosters read text and dates without a preprocessor."
+            ) from error
+    return numbers

@@ -1,6 +1,7 @@
 """The transformers."""
 
 import pickle
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -88,3 +89,11 @@ def test_an_empty_column_is_dropped_and_the_input_is_left_alone(selector):
 def test_a_bad_selector_is_named(selector):
     with pytest.raises(ValueError, match="categorical_features must be"):
         make_tabular_preprocessor(selector)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("value", ["red", date(2024, 1, 31)])
+def test_a_column_that_is_neither_numeric_nor_selected_is_named(frame, value):
+    X = frame({"size": ["1", "2"], "other": [value, value]})
+    with pytest.raises(ValueError, match=r"Column 'other' .* categorical_features"):
+        make_tabular_preprocessor().fit(X)
