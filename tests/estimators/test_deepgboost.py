@@ -1,5 +1,7 @@
 """DeepGBoost's layers, its utilities, and the faults that it must not have."""
 
+import cProfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -163,6 +165,17 @@ def test_constant_columns_give_the_shares_of_the_classes():
     y = np.repeat([0, 1, 2], [240, 45, 15])
     model = DeepGBoostClassifier(random_state=0).fit(np.ones((300, 2)), y)
     assert_allclose(model.predict_proba([[1, 1]])[0], [0.8, 0.15, 0.05], atol=0.02)
+
+
+def test_the_work_is_linear_in_the_layers():
+    def calls(n_layers):
+        X, y = problem()
+        with cProfile.Profile() as profile:
+            deep(n_layers=n_layers, max_depth=2).fit(X, y, eval_set=(X, y))
+        return sum(entry.callcount for entry in profile.getstats())
+
+    calls(2)  # loads the kernels
+    assert 5 < calls(200) / calls(20) < 10.5
 
 
 def test_ten_classes_do_not_diverge():
