@@ -37,7 +37,7 @@ PHASES = {
     "histograms": (CudaBackend, "build_histograms"),
     "splits": (CudaBackend, "split"),
     "partition": (CudaBackend, "partition"),
-    "leaves": (CudaBackend, "leaf_values"),
+    "leaves": (CudaBackend, "find_leaves"),
     "losses": (boosting.Booster, "_judge"),
 }
 

@@ -10,7 +10,9 @@ from gpuboost.data.columns import Dates
 from gpuboost.model.schema import DateEncoding
 
 _DAY = np.timedelta64(1, "D")
-_MICROSECOND = np.timedelta64(1, "us")
+# About a year, which keeps elapsed time in a range that any regressor can take. As a power of two,
+# it loses no microsecond.
+_ELAPSED_UNIT = np.timedelta64(2**45, "us")
 _EPOCH = np.datetime64("1970-01-01")
 _A_MONDAY = np.datetime64("1970-01-05")
 
@@ -32,7 +34,7 @@ def encode_dates(column: Dates, encoding: DateEncoding) -> HostArray:
     """Shape (rows, width), with NaN for a missing date."""
     clock = column.instants if encoding.zone is None else _clock(column.instants, encoding.zone)
     parts = [CALENDAR_PARTS[part](clock) for part in encoding.parts]
-    return np.column_stack([(column.instants - _EPOCH) / _MICROSECOND, *parts])
+    return np.column_stack([(column.instants - _EPOCH) / _ELAPSED_UNIT, *parts])
 
 
 def _clock(instants: HostArray, zone: tzinfo) -> HostArray:

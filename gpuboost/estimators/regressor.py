@@ -83,6 +83,11 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
     def _start_objective(self, target: Target) -> Objective:
         y, weights, names = target.values, target.weights, self._objective_names()
         if all(callable(getattr(self.objective, method, None)) for method in LOSS_METHODS):
+            if self.objective_parameter is not None:
+                raise ValueError(
+                    "objective_parameter goes with the name of an objective, such as 'quantile', "
+                    f"but objective is {self.objective!r}. Pass the name, or drop the parameter."
+                )
             return CustomLoss.start(y, weights, self.objective)
         if not isinstance(self.objective, str) or self.objective not in names:
             options = f"one of {', '.join(map(repr, names))}, or a loss with the methods "

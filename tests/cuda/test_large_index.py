@@ -25,7 +25,7 @@ def test_growing_on_the_last_rows_by_the_last_column(gpu):
 
     with gpu.backend() as backend:
         grown = grow(backend, bins, rule, g, h, xp.asarray(LAST_ROWS[None]), seed=0)
-        np.testing.assert_array_equal(grown.scores[0, 0, -64:].get(), codes.get())
+        np.testing.assert_array_equal(grown.scores(backend)[0, 0, -64:].get(), codes.get())
 
 
 def test_predicting_the_last_row(emulated):

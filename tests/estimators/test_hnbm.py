@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVR
@@ -194,3 +194,10 @@ def test_a_bad_pool_is_refused_in_fit(learners, probabilities, error, message):
     model = hnbm(base_learners=learners, probabilities=probabilities)
     with pytest.raises(error, match=message):
         model.fit(*problem())
+
+
+@pytest.mark.parametrize("learner", [LinearRegression(), SVR()], ids=repr)
+def test_a_date_does_not_swamp_the_other_columns_of_a_foreign_learner(learner):
+    X, y = problem()
+    frame = pd.DataFrame(X).assign(day=pd.date_range("2020", periods=len(X), freq="h"))
+    assert HNBMRegressor(base_learners=[learner], **QUIET).fit(frame, y).score(frame, y) > 0.5

@@ -222,3 +222,8 @@ class TestAUsersLoss:
         X, y = amounts("gamma")
         with pytest.raises(ValueError, match="eval_set's y holds 0, for which objective Gamma"):
             regressor(objective=losses.Gamma).fit(X, y, eval_set=(X, 0 * y))
+
+
+def test_a_parameter_that_a_loss_object_would_ignore_is_refused():
+    with pytest.raises(ValueError, match="objective_parameter goes with the name"):
+        regressor(objective=losses.Quantile, objective_parameter=0.9).fit(*problem())
