@@ -15,6 +15,7 @@ from gpuboost.backend import (
     Level,
     SplitRule,
     as_nodes,
+    ceil_div,
     fixed_point_factors,
     node_word,
 )
@@ -23,6 +24,9 @@ from gpuboost.data.dataset import FitSize
 from gpuboost.model.terms import TREE_NODE, Trees
 
 COUNT_WORD, TREE_WORD = node_word("count"), node_word("tree")
+
+# Enough rows to tell what a split gains by chance.
+NOISE_ROWS = 2**14
 
 
 @dataclass(frozen=True)
@@ -107,8 +111,10 @@ def _plant(
     penalties, noises = xp.empty((n_sets, min(width, h.shape[1]))), xp.zeros(n_sets)
     penalties[...] = rule.l2 * scales[:, 1:]
     if rule.noise:
-        squares = ((g * scales[:, :1, None]) ** 2).sum(axis=(1, 2))
-        noises = rule.noise * squares / (h[:, :width].mean(axis=1).sum(axis=1) * scales[:, 1])
+        sample = slice(None, None, ceil_div(g.shape[2], NOISE_ROWS))
+        squares = ((g[:, :, sample] * scales[:, :1, None]) ** 2).sum(axis=(1, 2))
+        curvatures = h[:, :width, sample].sum(axis=(1, 2)) * scales[:, 1] / penalties.shape[1]
+        noises = rule.noise * squares / xp.maximum(curvatures, 1)
 
     growth = Growth(
         bins,

@@ -18,9 +18,6 @@ from gpuboost.learners.linear import LinearLearner
 from gpuboost.model.terms import Trees, simple_terms
 from gpuboost.utils import SOLVERS
 
-# Many columns split a tiny node equally well. This much noise picks one at random.
-TIE_BREAKING = 1e-10
-
 PARAMETERS = """\
     n_trees, n_layers : int
         Trees in each layer, and rounds of boosting: 20 and 5 for the regressor, and 5 and 20 for
@@ -84,7 +81,7 @@ class DeepGBoost(BaseBooster):
         depth = parameters.max_depth("max_depth", self.max_depth)
         ridge = LinearLearner(parameters.positive("linear_alpha", self.linear_alpha), True)
         layer = LayerLearner(
-            tree=engine(depth, 1, parameters.max_features(self.max_features), TIE_BREAKING),
+            tree=engine(depth, 1, parameters.max_features(self.max_features)),
             n_trees=parameters.integer("n_trees", self.n_trees, 1),
             n_layers=self._n_rounds(),
             smallest_share=parameters.number(

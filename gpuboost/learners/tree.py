@@ -12,6 +12,10 @@ from gpuboost.grower import grow, grower_bytes, read_trees
 from gpuboost.learners.base import Proposal
 from gpuboost.newton import NewtonStep
 
+# Several columns often split the training rows alike. This much noise picks one at random, so that
+# over the rounds all have a say on a new row where they disagree.
+TIE_BREAKING = 1e-10
+
 
 @dataclass(frozen=True)
 class TreeLearner:
@@ -20,7 +24,6 @@ class TreeLearner:
     max_depth: int
     min_samples_leaf: int
     max_features: int | float | str | None
-    noise: float = 0.0  # see `SplitRule`
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         g, h, seed = step.g[:, None], step.h[:, None], int(rng.integers(2**62))
@@ -48,4 +51,4 @@ class TreeLearner:
                 wanted = n_columns
         min_rows = min(self.min_samples_leaf, len(data.matrix))  # more would not fit the kernels
         n_tried, directions = max(1, int(wanted)), data.binned_directions
-        return SplitRule(self.max_depth, min_rows, n_tried, directions, noise=self.noise)
+        return SplitRule(self.max_depth, min_rows, n_tried, directions, noise=TIE_BREAKING)
