@@ -18,7 +18,7 @@ import numpy as np
 from sklearn.metrics import log_loss
 from xgboost import XGBClassifier
 
-from gpuboost import SnapBoostClassifier, boosting, grower
+from gpuboost import SnapBoostClassifier, boosting, grower, member
 from gpuboost.cuda.backend import CudaBackend
 from gpuboost.data import dataset
 
@@ -32,7 +32,7 @@ PHASES = {
     "survey": (dataset, "survey_columns"),
     "edges": (dataset, "fit_binning"),
     "binning": (CudaBackend, "bin"),
-    "gradients": (boosting.Booster, "_newton_step"),
+    "gradients": (member.Member, "newton_step"),
     "fixed point": (grower, "_plant"),
     "histograms": (CudaBackend, "build_histograms"),
     "splits": (CudaBackend, "split"),

@@ -3,6 +3,7 @@
 from gpuboost import losses, utils
 from gpuboost.device import DeviceFallbackWarning
 from gpuboost.estimators.deepgboost import DeepGBoostClassifier, DeepGBoostRegressor
+from gpuboost.estimators.gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.estimators.hnbm import HNBMClassifier, HNBMRegressor
 from gpuboost.estimators.kernel_ridge import (
     SnapBoostKernelRidgeClassifier,
@@ -30,6 +31,8 @@ __all__ = [
     "DeepGBoostClassifier",
     "DeepGBoostRegressor",
     "DeviceFallbackWarning",
+    "GPUBoostClassifier",
+    "GPUBoostRegressor",
     "HNBMClassifier",
     "HNBMRegressor",
     "HistogramTreeRegressor",

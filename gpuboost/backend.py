@@ -189,6 +189,9 @@ class Backend(Protocol):
         Returns the codes by row and by column.
         """
 
+    def lay_out(self, codes: Array) -> tuple[Array, Array]:
+        """Codes of shape (columns, rows) by row and by column, as `bin` would return them."""
+
     def standardise(self, matrix: Array, scaling: Scaling) -> Array:
         """The z of `Scaling`, as float64 of shape (d + 1, rows). `scaling` is on the device."""
 
@@ -200,6 +203,20 @@ class Backend(Protocol):
 
     def logistic_terms(self, y: Array, f: Array, floor: float, g: Array, h: Array) -> None:
         """Write that loss's derivatives at `f`, with h raised to at least `floor * abs(g)`."""
+
+    def gate(self, x: Array) -> Array:
+        """A network's units, x(1 + x/√(1 + x²))/2, above a row of ones. x becomes their slopes.
+
+        `x` is a contiguous float32 matrix.
+        """
+
+    def adam_step(
+        self, parameters: Array, gradient: Array, moments: Array, factors: tuple[float, ...]
+    ) -> None:
+        """Update float32 parameters, and the (2, parameters) sums of gradients and of squares.
+
+        The `factors` are on the two old sums, on the old parameters, and on sum / √squares.
+        """
 
     def largest_magnitudes(self, g: Array, h: Array) -> Array:
         """For each i, the largest of `abs(g[i])` and of `h[i]`, as shape (len(g), 2)."""

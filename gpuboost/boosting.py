@@ -1,33 +1,42 @@
 """The training loop."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend, for_blocks, sum_blocks
-from gpuboost.data.dataset import Dataset, Examples, Part
+from gpuboost.backend import Backend
+from gpuboost.data.bags import Bag
+from gpuboost.data.dataset import Dataset
+from gpuboost.data.target import Target, join_targets
+from gpuboost.knobs import K
 from gpuboost.learners.base import Proposal
-from gpuboost.model.terms import Term
-from gpuboost.newton import NewtonStep, draw_rows
+from gpuboost.member import Member
+from gpuboost.model.terms import Sum, Term
 from gpuboost.objectives import Objective
-from gpuboost.plan import LOSS_CELLS, Plan, estimate_bytes
-from gpuboost.prediction import constant_scores
+from gpuboost.plan import Plan, estimate_bytes
 
 LINE_SEARCH_FACTORS = (0.25, 0.5, 1.0, 1.5, 2.0)
+
+# The shares of the model that a rival may be given. It never gets all: the validation rows flatter
+# it, since the trees that it is compared with are not yet fully grown.
+RIVAL_SHARES = tuple(np.linspace(0, 1, 11).tolist())
 
 # Bounds on each row's own step do not bind a learner that extrapolates, to an outlier or to rows
 # that were not drawn. So a step is not taken if it leaves the training loss above its lowest by
 # more than this share of what there was to gain at the start.
 LARGEST_SETBACK = 0.05
 
+TRAINING, VALIDATION = 0, 1
+
 
 @dataclass(frozen=True)
 class Round:
-    """What a round added to the model, and the losses after it."""
+    """What a round added to the model, and the losses after it, as means over the members."""
 
     term: Term
     learner_index: int
@@ -37,122 +46,150 @@ class Round:
 
 
 class Booster:
-    """Holds the raw scores of a dataset on its device, and improves them a round at a time."""
+    """Improves the members of a model in step: in a round, each fits the same learner.
+
+    So every choice rests on the validation rows of all members together.
+    """
 
     def __init__(
         self,
         backend: Backend,
-        examples: list[Examples],
+        bags: list[Bag],
         directions: HostArray,
         objective: Objective,
         plan: Plan,
     ) -> None:
-        backend.require_memory(estimate_bytes(backend, examples, plan))
-        self._data = data = Dataset(backend, examples, directions, plan.max_bins)
-        self._objective, self._plan = objective, plan
-        self._backend, self._xp = backend, backend.xp
-        self._scores = constant_scores(backend, objective.base_score, len(data.matrix))
-        self._block_width = LOSS_CELLS * len(self._scores)
+        n_outputs = len(objective.base_score)
+        backend.require_memory(
+            estimate_bytes(backend, [bag.examples for bag in bags], n_outputs, plan)
+        )
+        self._backend, self._plan = backend, plan
+        self._shares = [bag.share for bag in bags]
+        self._members = [
+            Member(Dataset(backend, bag.examples, directions, plan.max_bins), objective, plan)
+            for bag in bags
+        ]
+        self._pooling = _pooling(bags)
+        self._targets = [
+            [part.target for bag in bags for part in bag.examples[kind : kind + 1]]
+            for kind in range(len(self._pooling))
+        ]
+        at_start = [loss for each in self._members for loss in each.losses_after(each.scores, 0.0)]
+        self._losses = self._pool(np.array(backend.to_host(at_start)))
+        self._setback = LARGEST_SETBACK * abs(self._losses[TRAINING] - objective.least_loss)
+        self._ceiling = self._losses[TRAINING] + self._setback
 
-        at_start = [self._loss_after(self._scores, 0.0, part) for part in data.parts]
-        self._losses = np.array(backend.to_host(at_start))
-        self._setback = LARGEST_SETBACK * abs(self._losses[0] - objective.least_loss)
-        self._ceiling = self._losses[0] + self._setback
+    @cached_property
+    def targets(self) -> list[Target]:
+        """Those that go with the training scores, and with any validation scores."""
+        return [join_targets(own) for own in self._targets]
 
-    def scores(self) -> list[HostArray]:
-        """Copies of the training scores and of any validation scores, each (K, rows)."""
-        (scores,) = self._backend.to_host([self._scores])
-        return [scores[:, part.rows].copy() for part in self._data.parts]
+    def scores(self, part: int) -> Array:
+        """A copy of the training or validation scores of all members, side by side: (K, rows)."""
+        own = [
+            m.scores[:, rows] for m in self._members for rows in m.data.part_rows[part : part + 1]
+        ]
+        return self._backend.xp.concatenate(own, axis=1)
 
     def play(self, number: int) -> Round:
         """Play a round. Its draws depend only on the seed and on its `number`."""
         plan = self._plan
         rng = np.random.default_rng([plan.seed, number])
-        nominees = plan.selection.nominate(rng)
-        newton_step = self._newton_step(number, rng)
+        nominees = plan.selection.nominate(number, rng)
+        by_member = [
+            self._propose(place, nominees, number, rng) for place in range(len(self._members))
+        ]
+        proposals = list(zip(*by_member, strict=True))
+        is_rival = proposals[0][0].is_rival
+        factors = LINE_SEARCH_FACTORS if plan.line_search else (1.0,)
+        steps = RIVAL_SHARES[1:] if is_rival else [plan.learning_rate * f for f in factors]
+        losses, arrays = self._judge(proposals, list(steps))
+
+        judged = np.nan_to_num(
+            losses[:, :, VALIDATION if is_rival else TRAINING], nan=np.inf, posinf=np.inf
+        )
+        best, place = divmod(int(judged.argmin()), len(steps))
+        if is_rival:
+            place = int(place * K("shrink", 1.0))
+        after = losses[best, place]
+        is_taken = self._is_gain(after) if is_rival else self._is_safe(after, number)
+        step = steps[place] if is_taken else 0.0
+
+        terms = []
+        for member, proposal, own in zip(self._members, proposals[best], arrays[best], strict=True):
+            term = proposal.read(*own)
+            terms.append(member.way_to_term(term) if is_rival else term)
+            if step:
+                member.advance(proposal.scores, terms[-1], step)
+        before, self._losses = self._losses, after if is_taken else self._losses
+        plan.selection.record(nominees[best], number, before[-1], self._losses[-1])
+        ceiling = self._losses[TRAINING] + self._setback
+        self._ceiling = ceiling if is_rival else min(self._ceiling, ceiling)
+        return Round(self._average(terms), nominees[best], step, *self._losses.tolist())
+
+    def _propose(
+        self, place: int, nominees: list[int], number: int, rng: np.random.Generator
+    ) -> list[Proposal]:
+        """A member's proposal from each nominee."""
+        member, plan = self._members[place], self._plan
+        newton_step = member.newton_step(number, rng)
 
         def propose(index: int) -> Proposal:
-            own_rng = np.random.default_rng([plan.seed, number, 1 + index])
-            return plan.pool[index].fit(self._data, newton_step, own_rng)
+            own_rng = np.random.default_rng([plan.seed, number, 1 + index, place])
+            proposal = plan.pool[index].fit(member.data, newton_step, own_rng)
+            if proposal.is_rival:
+                return replace(proposal, scores=member.way_to(proposal.scores))
+            return proposal
 
-        proposals = list(self._backend.map(propose, nominees, plan.candidate_threads))
-        factors = LINE_SEARCH_FACTORS if plan.line_search else (1.0,)
-        steps = [plan.learning_rate * factor for factor in factors]
-        losses, terms = self._judge(proposals, steps)
+        return list(self._backend.map(propose, nominees, plan.candidate_threads))
 
-        training_losses = np.nan_to_num(losses[:, :, 0], nan=np.inf, posinf=np.inf)
-        best, best_step = divmod(int(training_losses.argmin()), len(steps))
-        if not np.isfinite(losses[best, best_step]).all():
+    def _judge(
+        self, proposals: list[tuple[Proposal, ...]], steps: list[float]
+    ) -> tuple[HostArray, list[list[list[HostArray]]]]:
+        """The round's one wait.
+
+        Returns losses by nominee, step and part, and the terms' arrays by nominee and member.
+        """
+        losses = [
+            loss
+            for of_nominee, step in product(proposals, steps)
+            for member, proposal in zip(self._members, of_nominee, strict=True)
+            for loss in member.losses_after(proposal.scores, step)
+        ]
+        arrays = [array for of_nominee in proposals for each in of_nominee for array in each.arrays]
+        fetched = iter(self._backend.to_host([*losses, *arrays]))
+        table = np.reshape([next(fetched) for _ in losses], (len(proposals), len(steps), -1))
+        return self._pool(table), [
+            [[next(fetched) for _ in each.arrays] for each in of_nominee]
+            for of_nominee in proposals
+        ]
+
+    def _pool(self, losses: HostArray) -> HostArray:
+        """From each part of each member, along the last axis, to training and validation."""
+        pooled = [(losses[..., own] * shares).sum(axis=-1) for own, shares in self._pooling]
+        return np.stack(pooled, axis=-1)
+
+    def _is_gain(self, losses: HostArray) -> bool:
+        return bool(np.isfinite(losses).all() and losses[VALIDATION] < self._losses[VALIDATION])
+
+    def _is_safe(self, losses: HostArray, number: int) -> bool:
+        if not np.isfinite(losses).all():
             raise FloatingPointError(
                 f"The loss is not finite after round {number + 1}. Lower learning_rate if it is "
                 "above 1, and look for values near the limits of floating point in y and X."
             )
-        step = steps[best_step]
-        if plan.learning_rate > 1 or training_losses[best, best_step] <= self._ceiling:
-            self._advance(proposals[best].scores, step)
-            self._losses = losses[best, best_step]
-        else:
-            step = 0.0
-        self._ceiling = min(self._ceiling, self._losses[0] + self._setback)
-        return Round(
-            proposals[best].read(*terms[best]), nominees[best], step, *self._losses.tolist()
-        )
+        return bool(self._plan.learning_rate > 1 or losses[TRAINING] <= self._ceiling)
 
-    def _newton_step(self, number: int, rng: np.random.Generator) -> NewtonStep:
-        xp, objective, training = self._xp, self._objective, self._data.training
-        scores = self._scores[:, training.rows]
-        scale = objective.residual_scale(xp, training.y, scores)
-        rate = min(self._plan.learning_rate, 1.0)
-        g, h = xp.empty(scores.shape), xp.empty(scores.shape)
+    def _average(self, terms: list[Term]) -> Term:
+        counted = {term: share for term, share in zip(terms, self._shares, strict=True) if share}
+        return Sum((*counted,), (*counted.values(),)) if len(counted) > 1 else next(iter(counted))
 
-        def fill(rows: slice) -> None:
-            terms = g[:, rows], h[:, rows]
-            objective.fill_terms(
-                self._backend, training.y[rows], scores[:, rows], scale, rate, *terms
-            )
-            for term in terms:
-                training.weigh(term, rows)
 
-        n_outputs, n_rows = scores.shape
-        for_blocks(self._backend, n_rows, self._block_width, fill)
-        n_drawn = math.ceil(self._plan.subsample * n_rows)
-        drawn = draw_rows(xp, n_rows, n_drawn, n_outputs, rng) if n_drawn < n_rows else None
-        return NewtonStep(g, h, drawn, scores, number)
-
-    def _judge(
-        self, proposals: list[Proposal], steps: list[float]
-    ) -> tuple[HostArray, list[list[HostArray]]]:
-        """The round's one wait: for losses by proposal, step and part, and for the terms."""
-        losses = [
-            self._loss_after(proposal.scores, step, part)
-            for proposal in proposals
-            for step in steps
-            for part in self._data.parts
-        ]
-        arrays = [array for proposal in proposals for array in proposal.arrays]
-        fetched: Iterator[HostArray] = iter(self._backend.to_host([*losses, *arrays]))
-        table = np.reshape(list(islice(fetched, len(losses))), (len(proposals), len(steps), -1))
-        return table, [list(islice(fetched, len(proposal.arrays))) for proposal in proposals]
-
-    def _loss_after(self, update: Array, step: float, part: Part) -> Array:
-        scores, update = self._scores[:, part.rows], update[:, part.rows]
-
-        def total(rows: slice) -> Array:
-            with np.errstate(over="ignore", invalid="ignore"):  # `play` checks the result
-                losses = self._objective.losses(
-                    self._backend, part.y[rows], scores[:, rows], update[:, rows], step
-                )
-                part.weigh(losses, rows)
-                return losses.sum()
-
-        return sum_blocks(self._backend, len(part.y), self._block_width, total) / len(part.y)
-
-    def _advance(self, update: Array, step: float) -> None:
-        def add(rows: slice) -> None:
-            block = self._scores[:, rows]
-            block += step * update[:, rows]
-
-        for_blocks(self._backend, update.shape[1], self._block_width, add)
+def _pooling(bags: list[Bag]) -> list[tuple[HostArray, HostArray]]:
+    """For training and any validation: which of all members' parts, and their shares of rows."""
+    kinds = np.array([kind for bag in bags for kind in range(len(bag.examples))])
+    sizes = np.array([len(part.matrix) for bag in bags for part in bag.examples])
+    return [(kinds == k, sizes[kinds == k] / sizes[kinds == k].sum()) for k in np.unique(kinds)]
 
 
 @dataclass
@@ -161,15 +198,26 @@ class BestRound:
 
     min_delta: float
     patience: int | None
+    deadline: float = math.inf
+    tolerance: float = K("tol", 0.0)  # the share of the loss to be gained within `patience`
     number: int = 0
     loss: float = math.inf
+    _marked: int = 0
+    _mark: float = math.inf
 
     def record(self, number: int, loss: float | None) -> None:
         """Without a validation loss, the latest round counts as the best."""
         if loss is None:
-            self.number = number
+            self.number = self._marked = number
         elif loss < self.loss - self.min_delta:
             self.number, self.loss = number, loss
+            if loss < self._mark - self.tolerance * abs(loss):
+                self._marked, self._mark = number, loss
+
+    def last_kept(self, number: int) -> int:
+        """Where the model ends, if the fit stops after this round."""
+        return number if self.patience is None else self.number
 
     def is_out_of_patience(self, number: int) -> bool:
-        return self.patience is not None and number - self.number >= self.patience
+        has_stalled = self.patience is not None and number - self._marked >= self.patience
+        return has_stalled or time.monotonic() >= self.deadline

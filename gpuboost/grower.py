@@ -223,4 +223,4 @@ def read_trees(
     nodes["missing_right"] = grown["low"]
     roots = np.arange(grown["tree"].max() + 1, dtype=np.uint32)
     outputs = roots % len(gain_units) * values.shape[1]
-    return Trees(nodes, values.compress(is_used, axis=0), roots, outputs)
+    return Trees.flat(nodes, values.compress(is_used, axis=0), roots, outputs)

@@ -1,10 +1,17 @@
 """What a round hands to its learners: weighted derivatives, and the rows drawn for each output."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gpuboost.arrays import Array, Namespace
+from gpuboost.knobs import K
+
+# Chances are summed as integers, in these parts of a row, to come out alike on any device.
+ROW_PARTS = 2**16
 
 
 @dataclass(frozen=True)
@@ -16,6 +23,9 @@ class NewtonStep:
     rows: Array | None  # (K, drawn) row numbers; None means all
     scores: Array = None  # where the derivatives were taken, for a learner that needs more of them
     number: int = 0  # of the round
+    # For a rival: from row numbers and its own scores on those rows, to their g and h.
+    afresh: Any = None
+    deadline: float = math.inf  # on `time.monotonic`, for a learner that may take long
 
     @property
     def n_drawn(self) -> int:
@@ -45,3 +55,25 @@ def draw_rows(
         hashes = (hashes ^ (hashes >> 16)) * np.uint32(multiplier)
     rows = bounds[:, :-1] + ((hashes * (bounds[:, 1:] - bounds[:, :-1])) >> 32)
     return (rows - n_rows * (rows >= n_rows)).astype(np.uint32)
+
+
+def draw_telling_rows(
+    xp: Namespace, g: Array, h: Array, share: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """A share of the rows, as (1, drawn), where those with large derivatives are the likeliest.
+
+    Also returns the factor on each row's derivatives that keeps their sums unbiased.
+    """
+    n_rows = g.shape[1]
+    n_drawn = math.ceil(share * n_rows)
+    slopes, curvatures = xp.abs(g).sum(axis=0), h.sum(axis=0)
+    chances = (
+        slopes / xp.maximum(slopes.mean(), 1e-300) + K("mh", 1) * curvatures / curvatures.mean()
+    )
+    for _ in range(3):  # what is cut off a chance above one is shared out again
+        chances = xp.minimum(chances * (n_drawn / chances.sum()), 1)
+    parts = (chances * ROW_PARTS).astype(np.int64) + 1
+    ends = parts.cumsum()
+    spacing = ends[-1] / n_drawn
+    marks = ((xp.arange(n_drawn) + rng.random()) * spacing).astype(np.int64)
+    return xp.searchsorted(ends, marks, side="right").astype(np.uint32)[None], spacing / parts

@@ -1,5 +1,6 @@
 """The settings of a fit, and the device memory that they call for."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,11 +27,18 @@ class Plan:
     subsample: float = 1.0
     min_delta: float = 0.0
     candidate_threads: int = 1
+    deadline: float = math.inf  # on `time.monotonic`
 
 
-def estimate_bytes(backend: Backend, examples: list[Examples], plan: Plan) -> int:
+def estimate_bytes(
+    backend: Backend, members: list[list[Examples]], n_outputs: int, plan: Plan
+) -> int:
     """About the most device memory that a fit will take, beyond what is there already."""
-    matrices, n_outputs = [part.matrix for part in examples], examples[0].target.n_outputs
+    return sum(_member_bytes(backend, examples, n_outputs, plan) for examples in members)
+
+
+def _member_bytes(backend: Backend, examples: list[Examples], n_outputs: int, plan: Plan) -> int:
+    matrices = [part.matrix for part in examples]
     n_rows, n_columns = sum(map(len, matrices)), matrices[0].shape[1]
     size = FitSize(
         n_rows, n_columns, n_outputs, n_columns * (plan.max_bins + 1), n_rows - len(matrices[0])

@@ -4,11 +4,24 @@ import numpy as np
 
 from gpuboost.activations import ACTIVATIONS
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend, block_rows, for_blocks
+from gpuboost.backend import Backend, block_rows, for_blocks, row_blocks
+from gpuboost.data.pairs import n_pair_columns, pair_columns
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.kernel_ridge import gaussian
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.terms import HiddenLayer, Kernel, KernelBasis, Linear, Opaque, Term, Trees
+from gpuboost.model.terms import (
+    HiddenLayer,
+    Kernel,
+    KernelBasis,
+    Linear,
+    Opaque,
+    Pairs,
+    Perceptron,
+    Term,
+    Trees,
+    WidenedTrees,
+)
+from gpuboost.perceptron import forward, squash
 
 # Hidden units or kernel centres taken at a time, so that a large model needs no larger blocks.
 UNITS_PER_PASS = 256
@@ -50,6 +63,10 @@ def add_term(backend: Backend, term: Term, matrix: Array, scores: Array) -> None
     match term:
         case Trees():
             backend.add_trees(matrix, term, scores)
+        case WidenedTrees():
+            _add_widened_trees(backend, term, matrix, scores)
+        case Perceptron():
+            _add_perceptron(backend, term, matrix, scores)
         case Linear():
             _add_linear(backend, term, matrix, scores)
         case HiddenLayer():
@@ -97,6 +114,36 @@ def _kernel_on_device(backend: Backend, term: Kernel) -> Kernel:
     scaling = scaling_on_device(backend, term.basis.scaling)
     basis = KernelBasis(scaling, backend.to_device(term.basis.centres), term.basis.gamma)
     return Kernel(basis, backend.xp.asarray(term.coefficients))
+
+
+def _add_widened_trees(backend: Backend, term: WidenedTrees, matrix: Array, scores: Array) -> None:
+    xp, extra = backend.xp, term.extra
+    scaling = scaling_on_device(backend, extra.scaling if isinstance(extra, Pairs) else extra)
+    n_extra = len(scaling.columns)
+    width = matrix.shape[1] + (n_pair_columns(n_extra) if isinstance(extra, Pairs) else n_extra)
+    # One block after another, since the trees' kernel has threads of its own.
+    for rows in row_blocks(backend, len(matrix), width):
+        block = matrix[rows]
+        wide, own = xp.empty((len(block), width)), xp.zeros((len(scores), len(block)))
+        wide[:, : block.shape[1]] = block
+        wide[:, block.shape[1] :] = (
+            pair_columns(backend, block, scaling)
+            if isinstance(extra, Pairs)
+            else backend.standardise(block, scaling)[:-1].T
+        )
+        backend.add_trees(wide, term.trees, own)
+        scores[:, rows] += own
+
+
+def _add_perceptron(backend: Backend, term: Perceptron, matrix: Array, scores: Array) -> None:
+    xp, scaling = backend.xp, scaling_on_device(backend, term.scaling)
+    layers = [xp.asarray(layer) for layer in term.layers]
+
+    def add(rows: slice) -> None:
+        z, block = backend.standardise(matrix[rows], scaling), scores[:, rows]
+        block += forward(backend, layers, squash(xp, z))
+
+    for_blocks(backend, len(matrix), max(UNITS_PER_PASS, len(scaling.columns)), add)
 
 
 def _add_linear(backend: Backend, term: Linear, matrix: Array, scores: Array) -> None:

@@ -53,7 +53,10 @@ def fit_ridge(
     if signs is None or not signs.any():
         coefficients = xp.linalg.solve(gram, moments[:, :, None])[:, :, 0]
     else:
-        coefficients = _solve_with_signs(xp, gram[0], moments[0], xp.asarray(signs))[None]
+        systems = zip(gram, moments, strict=True)
+        coefficients = xp.stack(
+            [_solve_with_signs(xp, *each, xp.asarray(signs)) for each in systems]
+        )
     return coefficients * (largest[:, :1] / largest[:, 1:])
 
 

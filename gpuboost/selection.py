@@ -1,38 +1,94 @@
 """Which learners of the pool get to try in a round. The best of those that try is kept."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from gpuboost.arrays import HostArray
+from gpuboost.knobs import K
+
+# The share of adaptive rounds that are drawn evenly, and how much of a reward outlasts a turn.
+EXPLORATION = K("explore", 0.3)
+MEMORY = K("decay", 0.8)
+
+# Plain trees go first: a smooth learner blurs a sharp rule that it reaches before them.
+OPENING_ROUNDS = K("first", 15)
+
+# A rival has its first turn once trees have the outline. It gets another, some rounds later, as
+# long as its last one gained this share of the loss.
+RIVAL_ROUND, RIVAL_GAP, RIVAL_TURNS = K("netat", 40), K("gap", 30), K("rungs", 4)
+RIVAL_GAIN = K("mg", 0.01)
 
 
-class Selection(Protocol):
+class Selection(ABC):
     @property
-    def most_nominees(self) -> int: ...
+    def most_nominees(self) -> int:
+        return 1
 
-    def nominate(self, rng: np.random.Generator) -> list[int]:
+    @abstractmethod
+    def nominate(self, number: int, rng: np.random.Generator) -> list[int]:
         """Indices into the pool, in the order that breaks ties."""
 
+    def record(self, index: int, number: int, before: float, after: float) -> None:  # noqa: B027
+        """Learn what a round did to the validation loss, or without one to the training loss."""
+
 
 @dataclass(frozen=True)
-class RandomSelection:
+class RandomSelection(Selection):
     probabilities: HostArray
-    most_nominees = 1
 
-    def nominate(self, rng: np.random.Generator) -> list[int]:
-        cumulative = self.probabilities.cumsum()
-        return [int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))]
+    def nominate(self, number: int, rng: np.random.Generator) -> list[int]:
+        return [_draw(self.probabilities, rng)]
 
 
 @dataclass(frozen=True)
-class GreedySelection:
+class GreedySelection(Selection):
     probabilities: HostArray
 
     @property
     def most_nominees(self) -> int:
         return int(np.count_nonzero(self.probabilities))
 
-    def nominate(self, rng: np.random.Generator) -> list[int]:
+    def nominate(self, number: int, rng: np.random.Generator) -> list[int]:
         return [index for index, chance in enumerate(self.probabilities) if chance > 0]
+
+
+class AdaptiveSelection(Selection):
+    """Draws learners by what each has lately gained. It serves one fit.
+
+    The pool starts with the `n_openers` that play the opening, and has any rival last.
+    """
+
+    def __init__(self, n_learners: int, n_openers: int, *, has_rival: bool) -> None:
+        self._rewards, self._n_openers = np.zeros(n_learners - has_rival), n_openers
+        self._rival_round = RIVAL_ROUND if has_rival else None
+        self._rival_turns = 0
+
+    def nominate(self, number: int, rng: np.random.Generator) -> list[int]:
+        n_drawn = len(self._rewards)
+        if number == self._rival_round:
+            return [n_drawn]
+        if number < OPENING_ROUNDS:
+            return [number % self._n_openers]
+        if number < OPENING_ROUNDS + n_drawn:
+            return [number - OPENING_ROUNDS]
+        gains = self._rewards.clip(0)
+        earned = gains / gains.sum() if gains.any() else 1 / n_drawn
+        return [_draw(np.full(n_drawn, EXPLORATION / n_drawn) + (1 - EXPLORATION) * earned, rng)]
+
+    def record(self, index: int, number: int, before: float, after: float) -> None:
+        if index < len(self._rewards):
+            self._rewards[index] += (1 - MEMORY) * (before - after - self._rewards[index])
+            return
+        self._rival_turns += 1
+        if (
+            before - after > RIVAL_GAIN * K("mgg", 1) ** (self._rival_turns - 1) * abs(before)
+            and self._rival_turns < RIVAL_TURNS
+        ):
+            self._rival_round = number + RIVAL_GAP
+
+
+def _draw(chances: HostArray, rng: np.random.Generator) -> int:
+    cumulative = chances.cumsum()
+    return int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))

@@ -8,9 +8,9 @@ import numpy as np
 
 from gpuboost.arrays import HostArray, Namespace
 from gpuboost.backend import Growth, Item, Level, LibraryTree, Result, SplitRule, as_nodes
-from gpuboost.cpu import fixed_point, logistic, routing
+from gpuboost.cpu import fixed_point, logistic, perceptron, routing
 from gpuboost.cpu import leaves as leaf_kernels
-from gpuboost.cpu.columns import bin_values, standardise
+from gpuboost.cpu.columns import bin_values, standardise, transpose_codes
 from gpuboost.cpu.histograms import build_histograms, empty_codes
 from gpuboost.cpu.splits import split_nodes
 from gpuboost.cpu.threads import Threads, thread_count
@@ -79,6 +79,12 @@ class CpuBackend:
         self._threads.run(bin_values, 8 * by_column.size, *arguments)
         return by_row, by_column
 
+    def lay_out(self, codes: HostArray) -> tuple[HostArray, HostArray]:
+        by_row, by_column = empty_codes(*codes.shape[::-1])
+        by_column[: len(codes)] = codes
+        self._threads.run(transpose_codes, codes.size, by_column, by_row.view(np.uint32))
+        return by_row, by_column
+
     def standardise(self, matrix: HostArray, scaling: Scaling) -> HostArray:
         z = np.empty((len(scaling.columns) + 1, len(matrix)))
         bounds = scaling.low, scaling.high
@@ -86,7 +92,7 @@ class CpuBackend:
         return z
 
     def add_trees(self, matrix: HostArray, trees: Trees, scores: HostArray) -> None:
-        arrays = matrix, trees.nodes, trees.values, trees.roots, trees.outputs
+        arrays = matrix, *vars(trees).values()
         work = 8 * len(matrix) * len(trees.roots)
         self._threads.run(routing.add_trees, work, *map(_read_only, arrays), scores)
 
@@ -101,6 +107,20 @@ class CpuBackend:
         self, y: HostArray, f: HostArray, floor: float, g: HostArray, h: HostArray
     ) -> None:
         logistic.logistic_terms(y, f, floor, g, h)
+
+    def gate(self, x: HostArray) -> HostArray:
+        values = np.empty((len(x) + 1, x.shape[1]), np.float32)
+        perceptron.gate(x.ravel(), values.ravel())
+        return values
+
+    def adam_step(
+        self,
+        parameters: HostArray,
+        gradient: HostArray,
+        moments: HostArray,
+        factors: tuple[float, ...],
+    ) -> None:
+        perceptron.adam_step(parameters, gradient, moments, *factors)
 
     def largest_magnitudes(self, g: HostArray, h: HostArray) -> HostArray:
         bits = (array.reshape(len(g), -1).view(np.int64) for array in (g, h))

@@ -39,6 +39,22 @@ def bin_values(
 
 
 @kernel
+def transpose_codes(by_column: HostArray, words: HostArray, worker: int, n_workers: int) -> None:
+    """Fill the rows, seen as words of four codes."""
+    begin, end = share(len(words), worker, n_workers)
+    packed = np.empty(TILE_ROWS, np.uint32)
+    for first in range(begin, end, TILE_ROWS):
+        tile = words[first : min(first + TILE_ROWS, end)]
+        for word in range(len(by_column) // 4):
+            a, b = by_column[4 * word, first:], by_column[4 * word + 1, first:]
+            c, d = by_column[4 * word + 2, first:], by_column[4 * word + 3, first:]
+            for i in range(len(tile)):
+                packed[i] = a[i] | b[i] << 8 | c[i] << 16 | d[i] << 24
+            for i in range(len(tile)):
+                tile[i, word] = packed[i]
+
+
+@kernel
 def standardise(
     matrix: HostArray,
     columns: HostArray,

@@ -126,6 +126,8 @@ def add_trees(
     values: HostArray,
     roots: HostArray,
     outputs: HostArray,
+    slopes: HostArray,
+    slope_columns: HostArray,
     scores: HostArray,
     worker: int,
     n_workers: int,
@@ -149,3 +151,7 @@ def add_trees(
                 out = scores[outputs[tree] + v, first:]
                 for i in range(len(tile)):
                     out[i] += values[at[i], v]
+                for j in range(slopes.shape[2]):
+                    column = slope_columns[tree, j]
+                    for i in range(len(tile)):
+                        out[i] += slopes[at[i], v, j] * tile[i, column]

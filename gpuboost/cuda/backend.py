@@ -124,6 +124,9 @@ class CudaBackend:
         self._card.launch("bin_values", grid, *inputs, by_row, by_column)
         return by_row, by_column
 
+    def lay_out(self, codes: Array) -> tuple[Array, Array]:
+        return cupy.ascontiguousarray(codes.T), cupy.ascontiguousarray(codes)
+
     def standardise(self, matrix: Array, scaling: Scaling) -> Array:
         n_columns = len(scaling.columns)
         z = cupy.empty((n_columns + 1, len(matrix)))
@@ -143,6 +146,9 @@ class CudaBackend:
             cupy.asarray(trees.roots),
             cupy.asarray(trees.outputs),
             len(trees.roots),
+            cupy.asarray(trees.slopes),
+            cupy.asarray(trees.slope_columns),
+            trees.slopes.shape[2],
             scores,
         )
 
@@ -154,6 +160,19 @@ class CudaBackend:
     def logistic_terms(self, y: Array, f: Array, floor: float, g: Array, h: Array) -> None:
         grid = (self._card.blocks_for(len(y)),)
         self._card.launch("logistic_terms", grid, y, f, floor, len(y), g, h)
+
+    def gate(self, x: Array) -> Array:
+        values = cupy.empty((len(x) + 1, x.shape[1]), np.float32)
+        self._card.launch(
+            "gate", (self._card.blocks_for(values.size),), x, x.size, values, values.size
+        )
+        return values
+
+    def adam_step(
+        self, parameters: Array, gradient: Array, moments: Array, factors: tuple[float, ...]
+    ) -> None:
+        arguments = parameters, gradient, moments, len(parameters), *factors
+        self._card.launch("adam_step", (self._card.blocks_for(len(parameters)),), *arguments)
 
     def largest_magnitudes(self, g: Array, h: Array) -> Array:
         largest, length = cupy.zeros((len(g), 2)), g.size // len(g)

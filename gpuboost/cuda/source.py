@@ -12,6 +12,7 @@ _FILES = (
     "common.cuh",
     "columns.cu",
     "logistic.cu",
+    "perceptron.cu",
     "fixed_point.cu",
     "histograms.cu",
     "gains.cuh",

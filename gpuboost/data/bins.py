@@ -1,10 +1,12 @@
 """The edges between each column's bins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.arrays import Array, HostArray
+from gpuboost.backend import Backend, Bins
 from gpuboost.data.survey import ColumnSurvey, midpoints
 
 MAX_BINS = 255  # for values; with the one for missing values, a code is one byte
@@ -30,19 +32,59 @@ class Binning:
         return sizes
 
 
-def fit_binning(surveys: list[ColumnSurvey], matrix: HostArray, y: HostArray) -> Binning:
-    """`matrix` and `y` are some training rows, in which to look for jumps of the target."""
+@dataclass(frozen=True)
+class BinnedColumns:
+    """Columns from which some can be chosen for a tree."""
+
+    binning: Binning
+    codes: Array  # (binned, rows)
+    sizes: HostArray
+    directions: HostArray
+
+    def take(self, backend: Backend, places: HostArray) -> Self:
+        binning = Binning(*(array[places] for array in vars(self.binning).values()))
+        codes = self.codes[backend.xp.asarray(places)]
+        return type(self)(binning, codes, self.sizes[places], self.directions[places])
+
+    def join(self, backend: Backend, other: Self) -> Self:
+        arrays = zip(vars(self.binning).values(), vars(other.binning).values(), strict=True)
+        return type(self)(
+            Binning(*map(np.concatenate, arrays)),
+            backend.xp.concatenate([self.codes, other.codes]),
+            np.concatenate([self.sizes, other.sizes]),
+            np.concatenate([self.directions, other.directions]),
+        )
+
+    def lay_out(self, backend: Backend) -> Bins:
+        return as_bins(backend, *backend.lay_out(self.codes), self.sizes)
+
+
+def as_bins(backend: Backend, by_row: Array, by_column: Array, sizes: HostArray) -> Bins:
+    offsets = np.zeros(len(sizes) + 1, np.uint32)
+    offsets[1:] = sizes.cumsum()
+    return Bins(by_row, by_column, backend.xp.asarray(offsets), sizes)
+
+
+def fit_binning(surveys: list[ColumnSurvey]) -> Binning:
     # A tree needs one column to sum its root from, even if it has nothing to split on.
     columns = [index for index, survey in enumerate(surveys) if survey.varies] or [0]
     edges = np.full((len(columns), MAX_BINS + 1), np.inf)
     edges[:, 0] = -np.inf
-    deviations = y - y.mean(dtype=np.float64)
-    deviations /= np.abs(deviations).max() or 1  # so that squares stay in range
     for row, index in zip(edges, columns, strict=True):
-        cuts = move_to_jumps(surveys[index].cuts, matrix[:, index], deviations)
+        cuts = surveys[index].cuts
         row[1 : 1 + len(cuts)] = cuts
     has_missing = np.array([surveys[index].has_missing for index in columns])
     return Binning(np.array(columns, np.uint32), edges, has_missing)
+
+
+def heed_jumps(surveys: list[ColumnSurvey], matrix: HostArray, y: HostArray) -> list[ColumnSurvey]:
+    """`matrix` and `y` are some training rows, in which to look for jumps of the target."""
+    deviations = y - y.mean(dtype=np.float64)
+    deviations /= np.abs(deviations).max() or 1  # so that squares stay in range
+    return [
+        replace(survey, cuts=move_to_jumps(survey.cuts, column, deviations))
+        for survey, column in zip(surveys, matrix.T, strict=True)
+    ]
 
 
 def move_to_jumps(cuts: HostArray, x: HostArray, y: HostArray) -> HostArray:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,14 @@ from gpuboost.model.schema import CategoryEncoding
 MOST_INDICATORS = 12
 N_FOLDS = 5
 PRIOR_ROWS = 10  # a level's mean is shrunk as if it had this many more rows at the overall mean
+
+
+class CrossFitted(NamedTuple):
+    """Derived columns that hold target means, and the training rows' levels."""
+
+    columns: slice
+    codes: HostArray
+    n_levels: int
 
 
 @dataclass(frozen=True)
@@ -95,6 +103,12 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
 
 
 def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) -> HostArray:
+    derived: HostArray = encoding.table[level_codes(column, encoding, label)]
+    return derived
+
+
+def level_codes(column: Levels, encoding: CategoryEncoding, label: str) -> HostArray:
+    """Each row's place in the encoding's table."""
     unseen = len(encoding.levels)
     rows = [encoding.levels.get(_key(level), unseen) for level in column.levels]
     if column.has_text != encoding.from_text:
@@ -106,8 +120,8 @@ def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) ->
                     f"{label} held {held} in fit, but now holds {level!r}. Give it the type that "
                     "it had in fit."
                 )
-    derived: HostArray = encoding.table[rows][column.codes]
-    return derived
+    codes: HostArray = np.array(rows)[column.codes]
+    return codes
 
 
 def _amounts(keys: list[str | None]) -> HostArray:

@@ -72,6 +72,13 @@ def factorise(values: HostArray, *, declared: bool = False) -> Levels:
     return Levels(codes, [None if is_missing(level) else level for level in code_of], declared)
 
 
+def as_levels(column: Numbers) -> Levels:
+    values, gaps = column.values, column.gaps
+    return factorise(
+        values if gaps is None else np.where(gaps, np.array(None), values), declared=True
+    )
+
+
 def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool = False) -> Column:
     """Classify by dtype, or for Python objects by what they are. Raises TypeError.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, Bins, Result
-from gpuboost.data.bins import Binning, fit_binning
+from gpuboost.data.bins import BinnedColumns, Binning, as_bins, fit_binning, heed_jumps
 from gpuboost.data.scaling import ScaledColumns, robust_summaries, scale_columns, weighted_summaries
 from gpuboost.data.survey import sample_rows, survey_columns
 from gpuboost.data.target import Target
@@ -45,8 +45,8 @@ class Part:
     y: Array
     weights: Array | None
 
-    def weigh(self, values: Array, block: slice) -> None:
-        """Multiply by the weights of a block of these rows, in place."""
+    def weigh(self, values: Array, block: Array | slice) -> None:
+        """Multiply by the weights of some of these rows, in place."""
         if self.weights is not None:
             values *= self.weights[block]
 
@@ -92,14 +92,18 @@ class Dataset:
 
     @cached_property
     def binning(self) -> Binning:
-        return fit_binning(self._surveys, self._sample, self._sample_y)
+        return fit_binning(heed_jumps(self._surveys, self._sample, self._sample_y))
 
     @cached_property
     def bins(self) -> Bins:
         binning = self.binning
         by_row, by_column = self.backend.bin(self.matrix, binning.columns, binning.edges)
-        offsets = np.append(0, binning.sizes).cumsum().astype(np.uint32)
-        return Bins(by_row, by_column, self.backend.xp.asarray(offsets), binning.sizes)
+        return as_bins(self.backend, by_row, by_column, binning.sizes)
+
+    @cached_property
+    def binned_columns(self) -> BinnedColumns:
+        binning, bins = self.binning, self.bins
+        return BinnedColumns(binning, bins.by_column, bins.sizes, self.directions[binning.columns])
 
     @cached_property
     def all_rows(self) -> Array:
@@ -118,8 +122,11 @@ class Dataset:
         kept: Result = self._kept[key]
         return kept
 
-    def scaled_columns(self, *, for_distances: bool, rescale: bool) -> ScaledColumns:
+    def scaled_columns(
+        self, *, for_distances: bool, rescale: bool, clip: bool = True
+    ) -> ScaledColumns:
         """The columns that vary. A distance clips them, and leaves out any that is constrained."""
+        clip = clip and for_distances and self._robust_scaling
 
         def scale() -> ScaledColumns:
             surveys = {
@@ -132,7 +139,6 @@ class Dataset:
             else:
                 matrix, weights = self.matrix[self.training.rows], self.training.weights
                 summaries = weighted_summaries(self.backend, matrix, weights, surveys)
-            clip = for_distances and self._robust_scaling
             return scale_columns(self.backend, [*surveys], summaries, clip=clip, rescale=rescale)
 
-        return self.keep((ScaledColumns, for_distances, rescale), scale)
+        return self.keep((ScaledColumns, for_distances, rescale, clip), scale)

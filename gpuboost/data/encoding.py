@@ -3,8 +3,15 @@
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.data.categories import TargetMeans, encode_categories, fit_categories
-from gpuboost.data.columns import Column, Dates, Levels, Numbers, factorise
+from gpuboost.data.categories import (
+    MOST_INDICATORS,
+    CrossFitted,
+    TargetMeans,
+    encode_categories,
+    fit_categories,
+    level_codes,
+)
+from gpuboost.data.columns import Column, Dates, Levels, Numbers, as_levels
 from gpuboost.data.dates import CALENDAR_PARTS, encode_dates
 from gpuboost.data.table import Table, as_array
 from gpuboost.data.target import Target
@@ -36,6 +43,19 @@ def fit_schema(
     ]
     encodings, derived = zip(*fitted, strict=True)
     return Schema(table.names, encodings), _side_by_side(list(derived))
+
+
+def find_cross_fitted(table: Table, schema: Schema, n_outputs: int) -> list[CrossFitted]:
+    """The target means that `fit_schema` took from other rows of this table."""
+    found, first = [], 0
+    for index, encoding in enumerate(schema.encodings):
+        if isinstance(encoding, CategoryEncoding) and len(encoding.levels) > MOST_INDICATORS:
+            column = table.column(index)
+            assert isinstance(column, Levels)
+            codes = level_codes(column, encoding, table.label(index))
+            found.append(CrossFitted(slice(first, first + n_outputs), codes, len(encoding.levels)))
+        first += encoding.width
+    return found
 
 
 def encode(table: Table, schema: Schema, model_name: str) -> Array:
@@ -107,9 +127,8 @@ def _encode_column(column: Column, encoding: Encoding, label: str) -> HostArray:
             return encode_dates(column, encoding)
         case CategoryEncoding(), Levels():
             return encode_categories(column, encoding, label)
-        case CategoryEncoding(), Numbers(values, gaps):
-            objects = values if gaps is None else np.where(gaps, np.array(None), values)
-            return encode_categories(factorise(objects), encoding, label)
+        case CategoryEncoding(), Numbers():
+            return encode_categories(as_levels(column), encoding, label)
         case EmptyEncoding(), _:
             return _all_missing(column)
 
@@ -187,7 +206,7 @@ def _refuse_infinity(values: HostArray, label: str) -> None:
 
 
 def _needs_no_encoding(table: Table) -> bool:
-    return table.is_numeric_array and not _has_huge_integers(table.source)
+    return table.is_numeric_array and not table.categorical and not _has_huge_integers(table.source)
 
 
 def _float_type(*dtypes: np.dtype[np.generic]) -> type[np.floating]:

@@ -10,7 +10,7 @@ import scipy.sparse
 
 from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend
-from gpuboost.data.columns import Column, Numbers, read_column
+from gpuboost.data.columns import Column, Numbers, as_levels, read_column
 
 MAX_ROWS = 2**31 - 1
 MAX_DENSIFIED_CELLS = 2**31
@@ -26,6 +26,8 @@ class Table:
     source: Any  # a Narwhals frame, or a two-dimensional array
     names: tuple[Hashable, ...] | None
     xp: Namespace = np  # the array's own
+    categorical: frozenset[int] = frozenset()  # columns to read as categories, whatever their type
+    positions: HostArray | None = None  # of the rows in the table as given, if some were dropped
 
     @property
     def n_rows(self) -> int:
@@ -44,13 +46,15 @@ class Table:
         return f"Column {index if self.names is None else self.names[index]!r}"
 
     def take(self, rows: HostArray) -> Self:
-        return replace(self, source=self.source[self.xp.asarray(rows)])
+        positions = rows if self.positions is None else self.positions[rows]
+        return replace(self, source=self.source[self.xp.asarray(rows)], positions=positions)
 
     def column(self, index: int) -> Column:
+        declared = index in self.categorical
         try:
             if self.names is not None:
-                return _read_series(self.source.get_column(self.names[index]))
-            return read_column(as_array(self.source[:, index]))
+                return _read_series(self.source.get_column(self.names[index]), declared)
+            return read_column(as_array(self.source[:, index]), declared=declared)
         except (TypeError, OverflowError) as error:
             raise TypeError(
                 f"{self.label(index)} cannot be read ({error}). Each value of the X argument must "
@@ -123,18 +127,19 @@ def _checked(array: Array) -> Array:
     return array
 
 
-def _read_series(series: nw.Series[Any]) -> Column:
+def _read_series(series: nw.Series[Any], declared: bool) -> Column:
     dtype = series.dtype
     if dtype.is_nested():
         raise TypeError(f"its type is {dtype}")
     if dtype in (nw.Int64, nw.UInt64) and series.null_count():  # as floats they would lose digits
-        return Numbers(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+        numbers = Numbers(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+        return as_levels(numbers) if declared else numbers
     zone = None
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         # From a time of our own, since the column's may lie beyond Python's last year.
         epoch = series.head(1).is_null().cast(nw.Int64).cast(dtype)
         zone = epoch.item().tzinfo
-    return read_column(as_array(series), zone=zone, declared=dtype in CATEGORICAL)
+    return read_column(as_array(series), zone=zone, declared=declared or dtype in CATEGORICAL)
 
 
 def _series_values(series: nw.Series[Any]) -> HostArray:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from sklearn.utils.validation import column_or_1d
@@ -28,12 +28,22 @@ class Target:
     def n_outputs(self) -> int:
         return 1 if self.classes is None or len(self.classes) == 2 else len(self.classes)
 
+    def take(self, rows: HostArray) -> Self:
+        weights = None if self.weights is None else self.weights[rows] / self.weights[rows].mean()
+        return type(self)(self.values[rows], weights, self.classes)
+
     def as_given(self) -> HostArray:
         """A fresh array of the numbers or labels."""
         if self.classes is None:
             return self.values.copy()
         labels: HostArray = self.classes[self.values.astype(np.intp)]
         return labels
+
+
+def join_targets(targets: list[Target]) -> Target:
+    values, weights = [each.values for each in targets], [each.weights for each in targets]
+    joined = None if weights[0] is None else np.concatenate(weights)  # type: ignore[arg-type]
+    return Target(np.concatenate(values), joined, targets[0].classes)
 
 
 def read_rows(

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from gpuboost.arrays import HostArray
 from gpuboost.backend import Backend
-from gpuboost.boosting import BestRound, Booster
+from gpuboost.boosting import VALIDATION, BestRound, Booster
+from gpuboost.data.bags import Bag
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Examples
 from gpuboost.data.encoding import encode, fit_schema
@@ -36,7 +38,7 @@ VALIDATION_Y = "eval_set's y"
 
 COMMON_PARAMETERS = """\
     early_stopping_rounds : int, optional
-        Stop after this many rounds with no gain on `eval_set`, and keep the best round.
+        Stop after this many rounds with no gain on the validation rows, and keep the best round.
     max_bins : int, default=255
         Bins for each column that trees read, from 2 to 255. Missing values have one more.
     device : str, default="cpu"
@@ -45,8 +47,8 @@ COMMON_PARAMETERS = """\
         CPU threads. None and -1 use all cores. The result does not depend on it.
     random_state : int, optional
         Fixes the model.
-    verbose : bool
-        Show a progress bar.
+    verbose : bool or None
+        Show a progress bar. With None, it appears when a fit in a terminal or notebook runs long.
 """
 
 
@@ -54,6 +56,28 @@ def document(summary: str, *parameter_lists: str) -> str:
     """A booster's docstring."""
     heading = "\n\n    Parameters\n    ----------\n"
     return "".join([summary, heading, *parameter_lists, COMMON_PARAMETERS])
+
+
+@dataclass(frozen=True)
+class Given:
+    """The data as it was passed to `fit`."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    eval_set: Any
+    eval_sample_weight: Any
+    groups: Any = None
+
+
+@dataclass(frozen=True)
+class Training:
+    """That data once it is read, without its rows of weight zero."""
+
+    table: Table
+    schema: Schema
+    examples: list[Examples]  # for training, and then any of `eval_set`
+    directions: HostArray  # the monotone constraint on each derived column
 
 
 @estimator
@@ -64,7 +88,7 @@ class BaseBooster(FittedBooster, ABC):
     early_stopping_rounds: int | None = None
     max_bins: int = MAX_BINS
     random_state: int | None = None
-    verbose: bool | int = False
+    verbose: bool | int | None = False
 
     @abstractmethod
     def _pool(self) -> list[tuple[Any, float]]:
@@ -76,6 +100,20 @@ class BaseBooster(FittedBooster, ABC):
     def _constraints(self, table: Table) -> HostArray:
         """A monotone direction for each column."""
         return parameters.constraints(None, table)
+
+    def _declare(self, table: Table) -> Table:
+        """The training table, with what the parameters say about its columns."""
+        return table
+
+    def _bag(
+        self, backend: Backend, given: Given, training: Training, plan: Plan
+    ) -> tuple[list[Bag], Plan]:
+        """The members' rows, and the plan as it suits them."""
+        return [Bag(training.examples)], plan
+
+    def _calibrate(self, model: Ensemble, scores: HostArray, target: Target) -> Ensemble:
+        """The final model, given all members' raw scores on their validation rows."""
+        return model
 
     @abstractmethod
     def _learn_target(self, y: HostArray, weights: HostArray | None) -> Target: ...
@@ -120,34 +158,34 @@ class BaseBooster(FittedBooster, ABC):
         eval_sample_weight : array, optional
             Weights for the rows of `eval_set`.
         """
+        given = Given(X, y, sample_weight, eval_set, eval_sample_weight)
+        return self._fit(given, eval_metric, callbacks, candidate_n_jobs)
+
+    def _fit(self, given: Given, metric: Any, callbacks: Any, candidate_n_jobs: int) -> Self:
         with self._all_or_nothing():
             plan = self._plan(candidate_n_jobs)
-            best = self._best_round(plan, has_validation=eval_set is not None)
-            observers = read_observers(eval_metric, callbacks, self.verbose)
+            best = self._best_round(plan, has_validation=given.eval_set is not None)
+            observers = read_observers(metric, callbacks, self.verbose)
             with self._backend(warn=True) as backend:
-                training, validation = (X, y, sample_weight), (eval_set, eval_sample_weight)
-                self._fit_on(backend, training, validation, plan, best, observers)
+                self._fit_on(backend, given, plan, best, observers)
         return self
 
     def _fit_on(
-        self,
-        backend: Backend,
-        given: tuple[Any, Any, Any],
-        given_validation: tuple[Any, Any],
-        plan: Plan,
-        best: BestRound,
-        observers: Observers,
+        self, backend: Backend, given: Given, plan: Plan, best: BestRound, observers: Observers
     ) -> None:
         """Every device array is a local here, so all are free when the backend returns memory."""
-        schema, training, directions = self._read_training(*read_rows(*given, backend), plan.seed)
-        examples = [training, *self._read_validation(*given_validation, schema, backend)]
-        objective = self._start_objective(training.target)
+        table, y, weights = read_rows(given.X, given.y, given.sample_weight, backend)
+        training = self._read_training(self._declare(table), y, weights, plan.seed)
+        schema, examples = training.schema, training.examples
+        examples += self._read_validation(given.eval_set, given.eval_sample_weight, schema, backend)
+        objective = self._start_objective(examples[0].target)
         for validation in examples[1:]:
             objective.check_target(validation.target.values, VALIDATION_Y)
         start = Ensemble(schema, objective.base_score, (), (), objective.link)
         self._describe(start, objective, backend)
-        booster = Booster(backend, examples, directions, objective, plan)
-        self._train(booster, start, best, observers, [part.target for part in examples])
+        bags, plan = self._bag(backend, given, training, plan)
+        booster = Booster(backend, bags, training.directions, objective, plan)
+        self._train(backend, booster, start, best, observers)
 
     def _plan(self, candidate_n_jobs: int) -> Plan:
         entries, probabilities = zip(*self._pool(), strict=True)
@@ -174,12 +212,11 @@ class BaseBooster(FittedBooster, ABC):
                 raise ValueError(
                     "early_stopping_rounds needs validation rows. Pass eval_set=(X_valid, y_valid)."
                 )
-        return BestRound(plan.min_delta, patience)
+        return BestRound(plan.min_delta, patience, plan.deadline)
 
     def _read_training(
         self, table: Table, y: HostArray, weights: HostArray | None, seed: int
-    ) -> tuple[Schema, Examples, HostArray]:
-        """Also returns the monotone direction of each derived column."""
+    ) -> Training:
         target, constraints = self._learn_target(y, weights), self._constraints(table)
         if constraints.any() and target.n_outputs > 1:
             raise ValueError(
@@ -187,7 +224,7 @@ class BaseBooster(FittedBooster, ABC):
             )
         schema, matrix = fit_schema(table, target, constraints, seed)
         directions = constraints.repeat([encoding.width for encoding in schema.encodings])
-        return schema, Examples(matrix, target), directions
+        return Training(table, schema, [Examples(matrix, target)], directions)
 
     def _read_validation(
         self, eval_set: Any, weights: Any, schema: Schema, backend: Backend
@@ -224,13 +261,13 @@ class BaseBooster(FittedBooster, ABC):
 
     def _train(
         self,
+        backend: Backend,
         booster: Booster,
         model: Ensemble,
         best: BestRound,
         observers: Observers,
-        targets: list[Target],
     ) -> None:
-        history = empty_history()
+        history, held_out = empty_history(), None
         with observers.progress(self.num_iterations_, type(self).__name__) as show:
             for number in range(self.num_iterations_):
                 played = booster.play(number)
@@ -238,17 +275,27 @@ class BaseBooster(FittedBooster, ABC):
                 best.record(number, played.validation_loss)
                 record_round(history, played)
                 show(played)
+                if played.validation_loss is not None and best.last_kept(number) == number:
+                    held_out = booster.scores(VALIDATION)
                 if observers.metric is not None:
-                    scores = [by_row(part) for part in booster.scores()]
-                    record_metric(history, observers.metric, targets, scores)
+                    scores = backend.to_host(
+                        [booster.scores(i) for i in range(len(booster.targets))]
+                    )
+                    record_metric(
+                        history, observers.metric, booster.targets, [*map(by_row, scores)]
+                    )
                 if observers.callbacks:
                     self._adopt(model, history, best.number)
                     if observers.want_to_stop(self, number, played):
                         break
                 if best.is_out_of_patience(number):
                     break
-        kept = range(len(model.terms) if best.patience is None else best.number + 1)
-        self._adopt(model.keep(kept), keep_rounds(history, kept), best.number)
+        kept = range(best.last_kept(number) + 1)
+        model = model.keep(kept)
+        if held_out is not None:
+            (scores_on_host,) = backend.to_host([held_out])
+            model = self._calibrate(model, scores_on_host, booster.targets[VALIDATION])
+        self._adopt(model, keep_rounds(history, kept), best.number)
 
 
 def _is_pair(value: Any) -> bool:

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from gpuboost.arrays import Array, HostArray, Namespace
-from gpuboost.data.dataset import Examples
 from gpuboost.data.table import Table, as_array
 from gpuboost.data.target import (
     Rows,
@@ -18,11 +17,10 @@ from gpuboost.data.target import (
     read_weights,
     refuse_gaps,
 )
-from gpuboost.estimators.base import VALIDATION_Y, BaseBooster
+from gpuboost.estimators.base import VALIDATION_Y, BaseBooster, Training
 from gpuboost.estimators.class_weight import class_factors, weigh_classes
 from gpuboost.estimators.predictor import estimator, unchanged
 from gpuboost.losses import Logistic, Softmax
-from gpuboost.model.schema import Schema
 from gpuboost.objectives import BinaryLogLoss, MulticlassLogLoss, Objective
 
 CLASSIFIER_PARAMETERS = """\
@@ -87,7 +85,7 @@ class Classifier(ClassifierMixin, BaseBooster):  # type: ignore[misc]
 
     def _read_training(
         self, table: Table, y: HostArray, weights: HostArray | None, seed: int
-    ) -> tuple[Schema, Examples, HostArray]:
+    ) -> Training:
         self._class_factors = class_factors(self.class_weight, y, weights)
         rows = weigh_classes(table, y, weights, self._class_factors, "y")
         return super()._read_training(*rows, seed)

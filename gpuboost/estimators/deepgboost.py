@@ -64,7 +64,7 @@ class DeepGBoost(BaseBooster):
         widths = [encoding.width for encoding in self._model.schema.encodings]
         sources, shares = np.arange(len(widths)).repeat(widths), np.zeros(len(widths))
         for layer in self._model.terms:
-            for trees in simple_terms(layer):
+            for trees, _ in simple_terms(layer):
                 if isinstance(trees, Trees) and (gains := trees.nodes["gain"]).any():
                     columns = sources[trees.nodes["column"]]
                     shares += np.bincount(columns, gains, len(widths)) / gains.sum()

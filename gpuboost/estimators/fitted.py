@@ -13,7 +13,7 @@ from gpuboost.arrays import Array, HostArray
 from gpuboost.device import choose_backend
 from gpuboost.estimators import parameters
 from gpuboost.estimators.history import History, keep_rounds
-from gpuboost.estimators.predictor import Finish, Predictor, deliver, undo_link, upload
+from gpuboost.estimators.predictor import Finish, Predictor, deliver, upload
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Term
 from gpuboost.prediction import add_term, constant_scores, raw_scores
@@ -119,5 +119,5 @@ class FittedBooster(Predictor):
             with backend:  # left at each stage, since the caller may never ask for the next
                 for term in model.keep([i]).merged_terms:
                     add_term(backend, term, matrix, scores)
-                stage = deliver(backend, undo_link(backend, model, scores.copy()), finish, X)
+                stage = deliver(backend, model, scores.copy(), finish, X)
             yield stage

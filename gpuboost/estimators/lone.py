@@ -94,7 +94,7 @@ def _fit_once(
     schema, matrix = fit_schema(table, target, parameters.constraints(None, table), seed)
     examples = [Examples(matrix, target)]
     plan = Plan([learner], RandomSelection(np.ones(1)), 1.0, MAX_BINS, seed)
-    backend.require_memory(estimate_bytes(backend, examples, plan))
+    backend.require_memory(estimate_bytes(backend, [examples], 1, plan))
     directions = np.zeros(matrix.shape[1], np.int8)
     data = Dataset(backend, examples, directions, MAX_BINS, robust_scaling=False)
 

@@ -1,5 +1,6 @@
 """Those who watch a fit: the user's metric and callbacks, and the progress bar."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,12 +12,14 @@ from gpuboost.estimators.history import Metric, summarise
 
 Callback: TypeAlias = Callable[[dict[str, Any]], object]
 
+LONG_FIT_SECONDS = 3.0
+
 
 @dataclass(frozen=True)
 class Observers:
     metric: Metric | None
     callbacks: list[Callback]
-    verbose: bool
+    verbose: bool | None  # None leaves it to the length of the fit
 
     def want_to_stop(self, estimator: object, number: int, played: Round) -> bool:
         """Call every callback, even if an earlier one has asked to stop."""
@@ -27,7 +30,7 @@ class Observers:
     @contextmanager
     def progress(self, n_rounds: int, title: str) -> Iterator[Callable[[Round], None]]:
         """Yields the function that shows a round."""
-        if not self.verbose:
+        if not (_has_audience() if self.verbose is None else self.verbose):
             yield lambda _: None
             return
         from tqdm import tqdm
@@ -39,8 +42,13 @@ class Observers:
             bar.set_postfix_str(text, refresh=False)
             bar.update()
 
-        with tqdm(total=n_rounds, desc=title, unit="round") as bar:
+        delay = 0 if self.verbose else LONG_FIT_SECONDS
+        with tqdm(total=n_rounds, desc=title, unit="round", delay=delay, leave=not delay) as bar:
             yield show
+
+
+def _has_audience() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def read_observers(metric: Any, callbacks: Any, verbose: Any) -> Observers:
@@ -51,4 +59,6 @@ def read_observers(metric: Any, callbacks: Any, verbose: Any) -> Observers:
         parameters.refuse("callbacks", "a list of functions", callbacks)
     if parameters.is_integer(verbose):
         verbose = bool(verbose > 0)
-    return Observers(metric, list(callbacks), parameters.flag("verbose", verbose))
+    if verbose is not None:
+        verbose = parameters.flag("verbose", verbose)
+    return Observers(metric, list(callbacks), verbose)

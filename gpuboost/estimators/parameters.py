@@ -121,3 +121,22 @@ def constraints(value: Any, table: Table) -> HostArray:
     if not all(is_number(sign) and sign in (-1, 0, 1) for sign in signs):
         refuse("monotonic_cst", "made of -1, 0 and 1", value)
     return np.array(signs, np.int8)
+
+
+def columns(name: str, value: Any, table: Table) -> frozenset[int]:
+    """The positions of the columns that a list gives by name, by position or as a mask."""
+    if value is None:
+        return frozenset()
+    if np.ndim(value) == 0 or isinstance(value, Mapping):
+        refuse(name, "a list of column names or positions, or a mask", value)
+    entries = list(value)
+    if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
+        if len(entries) != table.n_columns:
+            refuse(name, f"a mask with an entry for each of {table.n_columns} columns", value)
+        return frozenset(np.flatnonzero(entries).tolist())
+    # Where names are integers too, a name wins.
+    places: dict[Any, int] = {place: place for place in range(table.n_columns)}
+    places |= {label: place for place, label in enumerate(table.names or ())}
+    if unknown := [entry for entry in entries if entry not in places]:
+        raise ValueError(f"{name} names {unknown[0]!r}, which is not a column of X.")
+    return frozenset(places[entry] for entry in entries)

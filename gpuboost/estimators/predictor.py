@@ -85,7 +85,7 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
         with self._backend() as backend:
             matrix = upload(X, self._model, type(self).__name__, backend)
             scores = raw_scores(backend, self._model, matrix)
-            result = deliver(backend, undo_link(backend, self._model, scores), finish, X)
+            result = deliver(backend, self._model, scores, finish, X)
             del matrix, scores  # so that the backend can give its memory back
         return result
 
@@ -96,16 +96,14 @@ def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
     return backend.to_device(matrix)
 
 
-def undo_link(backend: Backend, model: Ensemble, scores: Array) -> Array:
-    with np.errstate(over="ignore"):  # `deliver` checks the result
-        return backend.xp.exp(scores) if model.link == "log" else scores
-
-
-def deliver(backend: Backend, scores: Array, finish: Finish, X: Any) -> Array:
+def deliver(backend: Backend, model: Ensemble, scores: Array, finish: Finish, X: Any) -> Array:
     """The finished result, which stays on the GPU if that is where X was."""
-    if not backend.xp.isfinite(scores).all():
+    xp = backend.xp
+    with np.errstate(over="ignore"):
+        scores = xp.exp(scores) if model.link == "log" else scores
+    if not xp.isfinite(scores).all():
         raise FloatingPointError("Some scores overflowed. X holds values far outside those of fit.")
-    result = finish(backend.xp, by_row(scores))
+    result = finish(xp, xp.sort(scores.T, axis=1) if model.link == "sorted" else by_row(scores))
     if isinstance(result, np.ndarray) or is_on_gpu(X):
         return result
     return backend.to_host([result])[0]

@@ -1,11 +1,11 @@
 """The regressor's side of a booster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
+from sklearn.metrics import d2_pinball_score, r2_score
 
 from gpuboost.arrays import Array, HostArray
 from gpuboost.data.table import as_array
@@ -13,6 +13,7 @@ from gpuboost.data.target import Target, read_numbers, read_vector, read_weights
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster
 from gpuboost.estimators.predictor import estimator, unchanged
+from gpuboost.losses import Quantile
 from gpuboost.objectives import (
     AbsoluteLoss,
     CustomLoss,
@@ -21,6 +22,7 @@ from gpuboost.objectives import (
     PoissonDeviance,
     PseudoHuberLoss,
     QuantileLoss,
+    QuantileLosses,
     SquaredError,
     TweedieDeviance,
 )
@@ -30,25 +32,27 @@ OBJECTIVES = (
     *("poisson", "gamma", "tweedie"),
 )
 LOSS_METHODS = ("compute_loss", "compute_derivatives")
+MAX_QUANTILES = 100
 
 REGRESSOR_PARAMETERS = """\
     objective : str or loss
         "squared_error", "absolute_error", "pseudo_huber" or "quantile"; "poisson", "gamma" or
         "tweedie", which fit the logarithm of the mean; or a class or object with
         `compute_loss(y, f)` and `compute_derivatives(y, f)`, like those in `gpuboost.losses`.
-    objective_parameter : float, optional
+    objective_parameter : float or list, optional
         Huber's delta (by default from the target's spread), the quantile (by default 0.5), or
-        Tweedie's power, between 1 and 2 (by default 1.5).
+        Tweedie's power, between 1 and 2 (by default 1.5). A rising list of quantiles gives a
+        column of predictions for each, and they never cross.
 """
 
 
 @estimator
 class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
     objective: Any = "auto"
-    objective_parameter: float | None = None
+    objective_parameter: float | Sequence[float] | None = None
 
     def predict(self, X: Any) -> Array:
-        """The predicted value of each row."""
+        """The predicted value of each row, or for a list of quantiles (rows, quantiles)."""
         return self._predict(X, unchanged)
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
@@ -56,17 +60,35 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
         return self._staged_predict(X, unchanged)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², the share of the target's variance that is explained."""
+        """R², the share of the target's variance that is explained.
+
+        For a list of quantiles, it is the mean share of the pinball loss that is explained.
+        """
         predicted = as_array(self.predict(X))
         y = read_numbers(read_vector(y, len(predicted)), "y")
         weights = read_weights(sample_weight, len(y))
-        return float(r2_score(y, predicted, sample_weight=weights))
+        if predicted.ndim == 1:
+            return float(r2_score(y, predicted, sample_weight=weights))
+        columns = zip(self._levels, predicted.T, strict=True)
+        return float(
+            np.mean(
+                [
+                    d2_pinball_score(y, own, sample_weight=weights, alpha=level)
+                    for level, own in columns
+                ]
+            )
+        )
 
     def evaluate(self, X: Any, y: Any) -> float:
-        """Print and return the root mean squared error."""
+        """Print and return the root mean squared error, or a list of quantiles' pinball loss."""
         predicted = as_array(self.predict(X))
-        errors = predicted - read_numbers(read_vector(y, len(predicted)), "y")
-        rmse = float(np.sqrt(np.mean(errors**2)))
+        y = read_numbers(read_vector(y, len(predicted)), "y")
+        if predicted.ndim > 1:
+            levels: Any = np.array(self._levels)
+            pinball = float(Quantile.compute_loss(y[:, None], predicted, levels).mean())
+            print(f"Pinball loss: {pinball:.4f}")
+            return pinball
+        rmse = float(np.sqrt(np.mean((predicted - y) ** 2)))
         print(f"RMSE: {rmse:.4f}")
         return rmse
 
@@ -97,6 +119,9 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
                 return AbsoluteLoss.start(y, weights)
             case "pseudo_huber":
                 return PseudoHuberLoss.start(y, weights, self._objective_parameter("(0, inf)"))
+            case "quantile" if parameters.is_sequence(self.objective_parameter):
+                self._levels = _quantile_levels(self.objective_parameter)
+                return QuantileLosses.start(y, weights, self._levels)
             case "quantile":
                 return QuantileLoss.start(y, weights, self._objective_parameter("(0, 1)"))
             case "poisson":
@@ -111,3 +136,11 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
         if self.objective_parameter is None:
             return None
         return parameters.number("objective_parameter", self.objective_parameter, interval)
+
+
+def _quantile_levels(given: Any) -> list[float]:
+    levels = [parameters.number("Each of objective_parameter", each, "(0, 1)") for each in given]
+    if not 0 < len(levels) <= MAX_QUANTILES or levels != sorted(set(levels)):
+        wanted = f"1 to {MAX_QUANTILES} distinct quantiles in rising order"
+        parameters.refuse("objective_parameter", wanted, given)
+    return levels

@@ -19,11 +19,15 @@ class Proposal:
 
     The loop fetches `arrays` together with the losses, so that a round waits once, and passes the
     host copies to `read`.
+
+    A rival is no step, but a whole model beside the base score. The validation rows decide what
+    share of the model so far it replaces.
     """
 
     scores: Array  # (K, training and validation rows)
     arrays: Sequence[Array]
     read: Callable[..., Term]
+    is_rival: bool = False
 
 
 @runtime_checkable

@@ -45,7 +45,7 @@ class LayerLearner:
             terms.append(replace(trees, outputs=trees.outputs + np.uint32(first)))
         layer: Term = Trees.merge(terms, [1.0] * len(terms))
         if self.projection is not None:
-            layer = Sum((layer, self._project(self.projection, data, step, scores, rng)))
+            layer = Sum((layer, self._project(self.projection, data, step, scores, rng)), (1, 1))
         return Proposal(scores, (), lambda: layer)
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:

@@ -68,4 +68,4 @@ def _read_tree(
     # Missing values have the lowest code. Where training had none, they go with the larger side.
     nodes["missing_right"][splits] = ~binning.has_missing[column] & (n_right > n_left)
     roots, outputs = np.zeros(1, np.uint32), np.full(1, output, np.uint32)
-    return Trees(nodes[order], values[order, None], roots, outputs)
+    return Trees.flat(nodes[order], values[order, None], roots, outputs)

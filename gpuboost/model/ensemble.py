@@ -19,10 +19,15 @@ class Ensemble:
     base_score: HostArray  # (K,)
     terms: tuple[Term, ...]
     steps: tuple[float, ...]
-    link: str = "identity"  # the output stage: with "log", a prediction is exp of the raw score
+    # The output stage. With "log", a prediction is exp of the raw score. With "sorted", it is a
+    # row's scores in rising order, so that quantiles cannot cross.
+    link: str = "identity"
 
     def extended(self, term: Term, step: float) -> Self:
         return replace(self, terms=(*self.terms, term), steps=(*self.steps, step))
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, steps=tuple(factor * step for step in self.steps))
 
     def keep(self, rounds: Sequence[int]) -> Self:
         """The model made of these rounds alone."""
@@ -32,11 +37,12 @@ class Ensemble:
     @cached_property
     def merged_terms(self) -> list[Term]:
         """As few terms as possible with the same sum, steps included."""
-        groups: dict[object, list[tuple[Any, float]]] = defaultdict(list)
+        groups: dict[object, dict[Any, float]] = defaultdict(lambda: defaultdict(float))
         for term, step in zip(self.terms, self.steps, strict=True):
-            for part in simple_terms(term):
-                groups[part.merge_key].append((part, step))
-        return [group[0][0].merge(*zip(*group, strict=True)) for group in groups.values()]
+            if step:
+                for part, weight in simple_terms(term, step):
+                    groups[part.merge_key][part] += weight
+        return [next(iter(group)).merge([*group], [*group.values()]) for group in groups.values()]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "merged_terms"}

@@ -4,7 +4,7 @@ Each kind of term has a `merge`, which turns a weighted sum of such terms into o
 prediction makes a single pass for each kind. In the shapes, K is the number of raw scores.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
@@ -28,16 +28,29 @@ TREE_NODE = np.dtype(
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """Trees in one node table. Tree t adds its leaf to the scores from `outputs[t]` on."""
+    """Trees in one node table. Tree t adds its leaf to the scores from `outputs[t]` on.
+
+    A leaf is its values, plus its slopes times the tree's `slope_columns`, which have no gaps.
+    """
 
     nodes: HostArray  # (nodes,) of TREE_NODE
     values: HostArray  # (nodes, leaf width)
     roots: HostArray  # (trees,) uint32
     outputs: HostArray  # (trees,) uint32
+    slopes: HostArray  # (nodes, leaf width, M)
+    slope_columns: HostArray  # (trees, M) uint32
+
+    @classmethod
+    def flat(
+        cls, nodes: HostArray, values: HostArray, roots: HostArray, outputs: HostArray
+    ) -> Self:
+        """Trees whose leaves have no slopes."""
+        no_slopes = np.empty((*values.shape, 0)), np.empty((len(roots), 0), np.uint32)
+        return cls(nodes, values, roots, outputs, *no_slopes)
 
     @property
     def merge_key(self) -> object:
-        return Trees, self.values.shape[1]
+        return Trees, self.slopes.shape[1:]
 
     def weighted(self, weights: HostArray) -> Self:
         """Each tree times its weight, and without the trees whose weight is zero."""
@@ -51,8 +64,11 @@ class Trees:
         nodes = self.nodes.compress(is_kept)
         nodes["child"] = places[nodes["child"]]
         values = (self.values * node_weights[:, None]).compress(is_kept, axis=0)
+        slopes = (self.slopes * node_weights[:, None, None]).compress(is_kept, axis=0)
+        kept = weights != 0
+        roots = places[self.roots[kept]]
         return type(self)(
-            nodes, values, places[self.roots[weights != 0]], self.outputs[weights != 0]
+            nodes, values, roots, self.outputs[kept], slopes, self.slope_columns[kept]
         )
 
     @classmethod
@@ -61,11 +77,14 @@ class Trees:
         starts = np.cumsum([0, *sizes[:-1]], dtype=np.uint32)
         nodes = np.concatenate([term.nodes for term in terms], dtype=TREE_NODE)
         nodes["child"] += np.repeat(starts, sizes)
+        node_steps = np.repeat(steps, sizes)[:, None]
         return cls(
             nodes,
-            np.concatenate([term.values for term in terms]) * np.repeat(steps, sizes)[:, None],
+            np.concatenate([term.values for term in terms]) * node_steps,
             np.concatenate([term.roots + start for term, start in zip(terms, starts, strict=True)]),
             np.concatenate([term.outputs for term in terms]),
+            np.concatenate([term.slopes for term in terms]) * node_steps[:, :, None],
+            np.concatenate([term.slope_columns for term in terms]),
         )
 
 
@@ -81,6 +100,34 @@ class Scaling:
     high: HostArray
     centre: HostArray
     scale: HostArray
+
+    def take(self, columns: HostArray) -> Self:
+        """The scaling of some of its columns, given that its own are in rising order."""
+        places = self.columns.searchsorted(columns)
+        return type(self)(*(array[places] for array in vars(self).values()))
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Columns that each combine two of `scaling.columns`, by each of `data.pairs.OPERATIONS`."""
+
+    scaling: Scaling
+
+
+@dataclass(frozen=True, eq=False)
+class WidenedTrees:
+    """Trees that read the table with more columns after its own: pairs, or the z of a scaling."""
+
+    extra: Pairs | Scaling
+    trees: Trees
+
+    @property
+    def merge_key(self) -> object:
+        return self.extra, self.trees.merge_key
+
+    @classmethod
+    def merge(cls, terms: Sequence[Self], steps: Sequence[float]) -> Self:
+        return cls(terms[0].extra, Trees.merge([term.trees for term in terms], steps))
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +165,23 @@ class HiddenLayer:
         weighted = [step * term.coefficients for term, step in zip(terms, steps, strict=True)]
         projection = np.vstack([term.projection for term in terms])
         return replace(terms[0], projection=projection, coefficients=np.hstack(weighted))
+
+
+@dataclass(frozen=True, eq=False)
+class Perceptron:
+    """A network on the squashed z, as `gpuboost.perceptron.forward` runs it."""
+
+    scaling: Scaling
+    layers: tuple[HostArray, ...]  # each (units, inputs + 1); the last has K units
+
+    @property
+    def merge_key(self) -> object:
+        return self
+
+    @classmethod
+    def merge(cls, terms: Sequence[Self], steps: Sequence[float]) -> Self:
+        *hidden, output = terms[0].layers
+        return replace(terms[0], layers=(*hidden, sum(steps) * output))
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,15 +236,20 @@ class Opaque:
 
 @dataclass(frozen=True, eq=False)
 class Sum:
-    """Terms that one round fitted together."""
+    """Weighted terms that make up one round. A part may also belong to an earlier round."""
 
     parts: tuple["Term", ...]
+    weights: tuple[float, ...]
 
 
-Term: TypeAlias = Trees | Linear | HiddenLayer | Kernel | Opaque | Sum
+SimpleTerm: TypeAlias = Trees | WidenedTrees | Linear | HiddenLayer | Perceptron | Kernel | Opaque
+Term: TypeAlias = SimpleTerm | Sum
 
 
-def simple_terms(term: Term) -> list[Trees | Linear | HiddenLayer | Kernel | Opaque]:
+def simple_terms(term: Term, weight: float = 1.0) -> Iterator[tuple[SimpleTerm, float]]:
+    """The weighted terms without sums that add up to `weight * term`."""
     if isinstance(term, Sum):
-        return [simple for part in term.parts for simple in simple_terms(part)]
-    return [term]
+        for part, own in zip(term.parts, term.weights, strict=True):
+            yield from simple_terms(part, weight * own)
+    else:
+        yield term, weight

@@ -8,7 +8,13 @@ from gpuboost.objectives.base import Objective
 from gpuboost.objectives.custom import CustomLoss
 from gpuboost.objectives.deviance import GammaDeviance, PoissonDeviance, TweedieDeviance
 from gpuboost.objectives.log_loss import LOG_ODDS_REACH, BinaryLogLoss, MulticlassLogLoss
-from gpuboost.objectives.residual import AbsoluteLoss, PseudoHuberLoss, QuantileLoss, SquaredError
+from gpuboost.objectives.residual import (
+    AbsoluteLoss,
+    PseudoHuberLoss,
+    QuantileLoss,
+    QuantileLosses,
+    SquaredError,
+)
 
 __all__ = [
     "LOG_ODDS_REACH",
@@ -21,6 +27,7 @@ __all__ = [
     "PoissonDeviance",
     "PseudoHuberLoss",
     "QuantileLoss",
+    "QuantileLosses",
     "SquaredError",
     "TweedieDeviance",
 ]

@@ -1,6 +1,7 @@
 """The objectives that are a function of the residual."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -95,6 +96,39 @@ class QuantileLoss(RobustObjective):
         reaches = reach(xp, f[0] - y, scale * (2 * mean_slope) ** 1.5, rate)
         # Times the scale, h has no unit, and so a learner's penalty means the same in any units.
         g[0], h[0] = slope * scale, xp.maximum(xp.abs(slope), mean_slope) * scale / reaches
+
+
+@dataclass(frozen=True, eq=False)
+class QuantileLosses(Objective):
+    """A score for each of several levels. The loss is the mean of theirs."""
+
+    name = "quantile"
+    loss = Quantile
+    parts: tuple[QuantileLoss, ...]
+
+    @classmethod
+    def start(cls, y: HostArray, weights: HostArray | None, levels: Sequence[float]) -> Self:
+        parts = tuple(QuantileLoss.start(y, weights, level) for level in levels)
+        return cls(np.concatenate([part.base_score for part in parts]), parts)
+
+    @property
+    def link(self) -> str:
+        return "sorted"
+
+    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
+        each = (
+            part.losses(backend, y, f[k:], update[k:], step) for k, part in enumerate(self.parts)
+        )
+        return sum(each) / len(self.parts)
+
+    def residual_scale(self, xp: Namespace, y: Array, f: Array) -> list[Array]:
+        return [part.residual_scale(xp, y, f[k:]) for k, part in enumerate(self.parts)]
+
+    def fill_terms(
+        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+    ) -> None:
+        for k, part in enumerate(self.parts):
+            part.fill_terms(backend, y, f[k:], scale[k], rate, g[k:], h[k:])
 
 
 class AbsoluteLoss(RobustObjective):

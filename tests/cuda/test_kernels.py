@@ -92,6 +92,39 @@ def test_sums_and_scores_by_leaf(gpu, either_order):
         np.testing.assert_allclose(scores[0], np.einsum("ivm,mi->vi", values[leaves], z))
 
 
+def test_trees_with_slopes(gpu, either_order):
+    rng, problem = np.random.default_rng(0), replace(PROBLEMS["vector leaves"], missing=0)
+    flat, X = grow_problem(CpuBackend(), problem).term, problem.arrays()[0]
+    slopes, columns = rng.normal(size=(*flat.values.shape, 2)), np.uint32([[4, 0], [1, 2]])
+
+    def scores(backend, term):
+        with backend:
+            out = backend.xp.zeros((6, len(X)))
+            backend.add_trees(backend.to_device(X), term, out)
+            return backend.to_host([out])[0]
+
+    expected = scores(CpuBackend(), flat)
+    for j in range(2):
+        own = replace(flat, values=slopes[:, :, j].copy())
+        expected += scores(CpuBackend(), own) * X[:, columns[:, j].repeat(3)].T
+    for backend in CpuBackend(), gpu.backend():
+        actual = scores(backend, replace(flat, slopes=slopes, slope_columns=columns))
+        np.testing.assert_allclose(actual, expected, atol=1e-12)
+
+
+def test_a_networks_kernels_match_the_cpus(gpu, either_order):
+    results = []
+    for backend in CpuBackend(), gpu.backend():
+        drawn = np.random.default_rng(0).standard_normal((6, 333), np.float32)
+        with backend:
+            x, moments = backend.xp.asarray(9 * drawn[:2]), backend.xp.asarray(drawn[2:4] ** 2)
+            parameters, gradient = map(backend.xp.asarray, drawn[4:])
+            values = backend.gate(x)
+            backend.adam_step(parameters, gradient, moments, (0.9, 0.99, 0.999, 0.01))
+            results.append(np.vstack(backend.to_host([values, x, parameters, moments])))
+    np.testing.assert_array_equal(*results)
+
+
 def test_the_logistic_kernels_match_the_plain_form(gpu, either_order):
     check_logistic_kernels(gpu.backend())
 

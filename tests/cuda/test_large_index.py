@@ -36,7 +36,7 @@ def test_predicting_the_last_row(emulated):
     nodes = np.zeros(3, TREE_NODE)
     nodes["threshold"], nodes["child"] = [0.5, np.inf, np.inf], [1, 1, 2]
     nodes["column"] = N_COLUMNS - 1
-    stump = Trees(nodes, np.array([[0.0], [-7], [7]]), np.uint32([0]), np.uint32([0]))
+    stump = Trees.flat(nodes, np.array([[0.0], [-7], [7]]), np.uint32([0]), np.uint32([0]))
     scores = xp.zeros((1, N_ROWS))
     with emulated.backend() as backend:
         backend.add_trees(X, stump, scores)

@@ -72,7 +72,9 @@ extern "C" __global__ void find_leaves(
 extern "C" __global__ void add_trees(
     const u8* __restrict__ table, int itemsize, i64 n_rows, i64 table_width,
     const TreeNode* __restrict__ nodes, const double* __restrict__ values, int width,
-    const u32* __restrict__ roots, const u32* __restrict__ outputs, i64 n_trees, double* scores) {
+    const u32* __restrict__ roots, const u32* __restrict__ outputs, i64 n_trees,
+    const double* __restrict__ slopes, const u32* __restrict__ slope_columns, int n_slopes,
+    double* scores) {
     for (i64 row = thread_index(); row < n_rows; row += thread_count()) {
         for (i64 tree = 0; tree < n_trees; ++tree) {
             i64 at = roots[tree];
@@ -82,7 +84,12 @@ extern "C" __global__ void add_trees(
                 at = node.child + (isnan(x) ? node.missing_right : x > node.threshold);
             }
             for (int v = 0; v < width; ++v) {
-                scores[(outputs[tree] + v) * n_rows + row] += values[at * width + v];
+                double& score = scores[(outputs[tree] + v) * n_rows + row];
+                score += values[at * width + v];
+                for (int j = 0; j < n_slopes; ++j) {
+                    const i64 cell = row * table_width + slope_columns[tree * n_slopes + j];
+                    score += slopes[(at * width + v) * n_slopes + j] * table_value(table, itemsize, cell);
+                }
             }
         }
     }

@@ -131,6 +131,8 @@ METHODS = {
     "min": lambda self, axis=None, *, keepdims=False: self.min(axis, keepdims=keepdims),
     "any": lambda self, axis=None: self.any(axis),
     "all": lambda self, axis=None: self.all(axis),
+    "dot": lambda self, b, out=None: self.dot(b, out),
+    "take": lambda self, indices, axis=None: self.take(indices, axis),
     "argmax": lambda self, axis=None: self.argmax(axis),
     "cumsum": lambda self, axis=None, dtype=None: self.cumsum(axis, dtype),
     "clip": lambda self, min=None, max=None, out=None: self.clip(min, max, out),

@@ -1,0 +1,95 @@
+"""The rows that each member of a model trains on, and those that it holds out."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.backend import Backend
+from gpuboost.data.categories import CrossFitted, TargetMeans
+from gpuboost.data.dataset import Examples
+from gpuboost.data.target import Target
+from gpuboost.knobs import K
+
+# A member holds out an eighth of the rows, but no more than it takes to judge a round.
+FEWEST_FOLDS = K("folds", 8)
+MOST_FOLDS = 50
+ENOUGH_HELD_OUT = K("enough", 2000)
+
+# A class with fewer rows is never held out, since every member needs to see it.
+FEWEST_CLASS_ROWS = 3
+
+# The training rows and the held-out rows of a member.
+Split: TypeAlias = tuple[HostArray, HostArray]
+
+
+@dataclass(frozen=True)
+class Bag:
+    """A member's training examples, then any validation examples, and its share of the model."""
+
+    examples: list[Examples]
+    share: float = 1.0
+
+
+def draw_splits(target: Target, n_splits: int, groups: HostArray | None, seed: int) -> list[Split]:
+    """Hold out a different fold each time: of whole groups, or else with a like spread of y."""
+    y, rng = target.values, np.random.default_rng(seed)
+    n_folds = max(n_splits, min(max(FEWEST_FOLDS, len(y) // ENOUGH_HELD_OUT), MOST_FOLDS))
+    if groups is None:
+        shuffled = rng.permutation(len(y))
+        ranks = np.empty(len(y), np.intp)
+        ranks[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(len(y))
+        # Each run of neighbours in y is dealt out anew, so that no fold gets all the lowest.
+        runs = np.tile(np.arange(n_folds), (len(y) // n_folds + 1, 1))
+        folds = rng.permuted(runs, axis=1).ravel()[ranks]
+    else:
+        folds = rng.permutation(groups.max() + 1)[groups] % n_folds
+    if target.classes is not None:
+        labels = y.astype(np.intp)
+        folds[np.bincount(labels)[labels] < FEWEST_CLASS_ROWS] = -1
+    splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds)]
+    return [split for split in splits if all(map(len, split))][:n_splits]
+
+
+def split_into_bags(
+    backend: Backend,
+    examples: Examples,
+    cross_fitted: list[CrossFitted],
+    splits: list[Split],
+    seed: int,
+) -> list[Bag]:
+    """A bag for each split.
+
+    If some row is in no bag's training rows, as with one split or with splits in time, those bags
+    only guide a last one, which trains on all rows and alone makes the model.
+    """
+    is_trained = np.zeros(len(examples.matrix), bool)
+    for training, _ in splits:
+        is_trained[training] = True
+    parts = [
+        _split(backend, examples, cross_fitted, split, seed + place)
+        for place, split in enumerate(splits)
+    ]
+    if K("full", 0):
+        return [Bag(own, 1 / (len(parts) + 1)) for own in [*parts, [examples]]]
+    if is_trained.all():
+        return [Bag(own, 1 / len(parts)) for own in parts]
+    return [*(Bag(own, 0.0) for own in parts), Bag([examples])]
+
+
+def _split(
+    backend: Backend, examples: Examples, cross_fitted: list[CrossFitted], split: Split, seed: int
+) -> list[Examples]:
+    matrix = examples.matrix
+    xp = np if isinstance(matrix, np.ndarray) else backend.xp
+    training, held_out = (
+        Examples(matrix[xp.asarray(rows)], examples.target.take(rows)) for rows in split
+    )
+    # Target means are made anew, so that none has seen a target of the held-out rows.
+    means = TargetMeans(training.target, seed)
+    for columns, codes, n_levels in cross_fitted:
+        own, others = codes[split[0]], codes[split[1]]
+        training.matrix[:, columns] = means.of_other_folds(own, n_levels)
+        held_out.matrix[:, columns] = means.of_all_rows(own, n_levels)[others]
+    return [training, held_out]

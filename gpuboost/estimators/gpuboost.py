@@ -1,0 +1,199 @@
+"""GPUBoost: a bag of members, each boosted from a pool that learns which family helps."""
+
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.backend import Backend
+from gpuboost.boosting import BestRound
+from gpuboost.calibration import calibration_factor
+from gpuboost.data.bags import Bag, split_into_bags
+from gpuboost.data.encoding import find_cross_fitted
+from gpuboost.data.table import Table
+from gpuboost.data.target import Target
+from gpuboost.estimators import parameters
+from gpuboost.estimators.base import BaseBooster, Given, Training, document
+from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
+from gpuboost.estimators.history import Metric
+from gpuboost.estimators.holdout import choose_splits
+from gpuboost.estimators.observers import Callback
+from gpuboost.estimators.predictor import estimator
+from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
+from gpuboost.knobs import K
+from gpuboost.learners.base import Learner
+from gpuboost.learners.pair_tree import PairTreeLearner
+from gpuboost.learners.perceptron import JITTER, PerceptronLearner
+from gpuboost.learners.random_tree import RandomTreeLearner
+from gpuboost.learners.sloped_tree import SlopedTreeLearner
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.plan import Plan
+from gpuboost.selection import AdaptiveSelection
+
+MAX_BAGS = 100
+
+# Members, for tables of up to so many rows. The fewer the rows, the more a member errs by chance.
+BAGS_BY_ROWS = K("bags", ((2_000, 6), (5_000, 4), (10_000, 3), (np.inf, 2)))
+
+# With no row to spare for validation, nothing can tell when to stop.
+UNWATCHED_ROUNDS = 100
+
+PARAMETERS = """\
+    num_iterations : int, default=3000
+        The most rounds. Early stopping usually ends the fit long before.
+    learning_rate : float, default=0.1
+        The share of each fitted step that is taken.
+    learners : list, optional
+        The pool: any of "shallow_trees", "deep_trees", "pair_trees", "linear_leaves" and "network",
+        which together are the default, and scikit-learn regressors that take `sample_weight`.
+    n_bags : int, optional
+        Members to average, each of which holds out other rows. By default 8 for a small table, and
+        down to 2 for a large one. A single member trains on all rows, beside a guide that does not.
+    cv : int, splitter or iterable of splits, optional
+        The rows that each member trains on and holds out, such as `TimeSeriesSplit()`. With
+        `n_bags`, only the last so many splits are used.
+    time_limit : float, optional
+        Seconds after which no further round starts. The best model so far is kept.
+    monotonic_cst : sequence or dict, optional
+        -1, 0 or 1 for each column, or by column name. It binds the whole model.
+    categorical_features : sequence, optional
+        Names, positions or a mask of columns whose numbers stand for categories.
+"""
+
+
+@estimator
+class GPUBoost(BaseBooster):
+    num_iterations: int = 3000
+    learning_rate: float = K("rate", 0.1)
+    early_stopping_rounds: int | None = K("pat", 50)
+    learners: Sequence[Any] | None = K("learners", None)
+    n_bags: int | None = None
+    cv: Any = None
+    time_limit: float | None = None
+    monotonic_cst: Sequence[int] | Mapping[Hashable, int] | None = None
+    categorical_features: Sequence[Any] | None = None
+    verbose: bool | int | None = None
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        eval_set: tuple[Any, Any] | list[tuple[Any, Any]] | None = None,
+        eval_metric: Metric | None = None,
+        callbacks: Sequence[Callback] | None = None,
+        candidate_n_jobs: int = 1,
+        *,
+        eval_sample_weight: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        given = Given(X, y, sample_weight, eval_set, eval_sample_weight, groups)
+        return self._fit(given, eval_metric, callbacks, candidate_n_jobs)
+
+    fit.__doc__ = f"""{BaseBooster.fit.__doc__}groups : array of shape (rows,), optional
+            Rows with the same label are held out together. `cv` also gets these labels.
+        """
+
+    def _n_rounds(self) -> int:
+        return parameters.integer("num_iterations", self.num_iterations, 1)
+
+    def _families(self) -> dict[str, list[Learner]]:
+        return {
+            "shallow_trees": [RandomTreeLearner(d) for d in K("shallow", (3,))],
+            "deep_trees": [RandomTreeLearner(d) for d in K("deep", (6, 9))],
+            "pair_trees": [PairTreeLearner(d) for d in K("pairs", (4, 7))],
+            "linear_leaves": [SlopedTreeLearner(d) for d in K("sloped", (5,))],
+            "network": [PerceptronLearner(JITTER if isinstance(self, Classifier) else K("jr", 0))],
+        }
+
+    def _pool(self) -> list[tuple[Any, float]]:
+        """Plain trees first and the network last, as `AdaptiveSelection` has it."""
+        families = self._families()
+        wanted = (
+            [*families] if self.learners is None else parameters.items("learners", self.learners)
+        )
+        names = {
+            parameters.choice("Each name in learners", entry, [*families])
+            for entry in wanted
+            if isinstance(entry, str)
+        }
+        own = [entry for entry in wanted if not isinstance(entry, str)]
+        if names == {"network"} and not own:
+            parameters.refuse("learners", "more than the network, which is their rival", wanted)
+        pool = [each for name, family in families.items() if name in names for each in family] + own
+        pool.sort(key=lambda entry: isinstance(entry, PerceptronLearner))
+        return [(entry, 1 / len(pool)) for entry in pool]
+
+    def _describe_pool(self, entries: list[Any], probabilities: list[float]) -> None:
+        self.base_learners_ = entries
+
+    def _plan(self, candidate_n_jobs: int) -> Plan:
+        plan = super()._plan(candidate_n_jobs)
+        if self.time_limit is None:
+            return plan
+        seconds = parameters.positive("time_limit", self.time_limit)
+        return replace(plan, deadline=time.monotonic() + seconds)
+
+    def _best_round(self, plan: Plan, *, has_validation: bool) -> BestRound:
+        return super()._best_round(plan, has_validation=True)
+
+    def _constraints(self, table: Table) -> HostArray:
+        return parameters.constraints(self.monotonic_cst, table)
+
+    def _declare(self, table: Table) -> Table:
+        places = parameters.columns("categorical_features", self.categorical_features, table)
+        return replace(table, categorical=places)
+
+    def _bag(
+        self, backend: Backend, given: Given, training: Training, plan: Plan
+    ) -> tuple[list[Bag], Plan]:
+        table, examples = training.table, training.examples
+        n_bags = next(count for rows, count in BAGS_BY_ROWS if table.n_rows <= rows)
+        if self.n_bags is not None:
+            n_bags = parameters.integer("n_bags", self.n_bags, 1, MAX_BAGS)
+        if given.eval_set is not None:
+            if self.cv is not None or given.groups is not None:
+                raise ValueError(
+                    "eval_set already gives the validation rows. Drop it, or drop cv and groups."
+                )
+            bags = [Bag(examples, 1 / n_bags)] * n_bags
+        else:
+            wanted = MAX_BAGS if self.cv is not None and self.n_bags is None else n_bags
+            target = examples[0].target
+            splits = choose_splits(self.cv, wanted, given, table, target, plan.seed)
+            cross_fitted = find_cross_fitted(table, training.schema, target.n_outputs)
+            bags = split_into_bags(backend, examples[0], cross_fitted, splits, plan.seed)
+        self.n_bags_ = sum(bag.share > 0 for bag in bags)
+
+        is_watched = len(bags[0].examples) > 1
+        if not is_watched:
+            self.num_iterations_ = min(self.num_iterations_, UNWATCHED_ROUNDS)
+        pool = [each for each in plan.pool if is_watched or not isinstance(each, PerceptronLearner)]
+        has_rival = isinstance(pool[-1], PerceptronLearner)
+        n_openers = sum(type(each) is RandomTreeLearner for each in pool) or len(pool) - has_rival
+        selection = AdaptiveSelection(len(pool), n_openers, has_rival=has_rival)
+        return bags, replace(plan, pool=pool, selection=selection)
+
+
+@estimator
+class GPUBoostClassifier(GPUBoost, Classifier):
+    __doc__ = document(
+        "Bagged boosting with nothing to tune and calibrated probabilities, for two or more classes.",
+        PARAMETERS,
+        CLASSIFIER_PARAMETERS,
+    )
+
+    def _calibrate(self, model: Ensemble, scores: HostArray, target: Target) -> Ensemble:
+        return model.scaled(calibration_factor(scores, model.base_score, target))
+
+
+@estimator
+class GPUBoostRegressor(GPUBoost, Regressor):
+    __doc__ = document(
+        "Bagged boosting with nothing to tune, for a numeric target.",
+        PARAMETERS,
+        REGRESSOR_PARAMETERS,
+    )

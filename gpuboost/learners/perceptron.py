@@ -1,0 +1,128 @@
+"""A small network that learns the target afresh, as a rival to the model so far.
+
+On the residuals of trees it would find little: they are jagged, and the smooth part is spent.
+"""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray
+from gpuboost.backend import Backend, block_rows, ceil_div, for_blocks
+from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.data.survey import sample_rows
+from gpuboost.knobs import K
+from gpuboost.learners.base import Proposal
+from gpuboost.model.terms import Perceptron, Scaling
+from gpuboost.newton import NewtonStep
+from gpuboost.perceptron import HIDDEN_UNITS, Training, forward, squash
+from gpuboost.ridge import TINY
+
+BATCHES_PER_EPOCH = K("nb", 64)
+FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = K("minb", 64), 1024
+
+# The length of the first turn. Each later one is twice as long as the one before.
+EPOCHS = K("epochs", 10)
+FEWEST_STEPS, MOST_STEPS = K("minsteps", 40), 2000
+
+PEAK_RATE = K("lr", 0.02)
+WARM_UP = 0.1  # of a turn's steps; over the others, the rate falls to zero
+
+# Pulls the outputs toward zero, so that classes which are easy to part do not get endless scores.
+OUTPUT_PENALTY = K("npen", 0.002)
+JITTER = K("jitter", 0.05)
+
+UNIT_ROWS = 4096
+ROW_CELLS = 4 * max(HIDDEN_UNITS)
+
+
+@dataclass(frozen=True)
+class PerceptronLearner:
+    """Each turn goes on from the weights of the last. `jitter` is noise on the scaled inputs."""
+
+    jitter: float = 0.0
+
+    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+        course = data.keep(self, lambda: _Course(data, step, rng))
+        with np.errstate(all="ignore"):  # the loop declines a network that has diverged
+            course.take_turn(step, self.jitter, rng)
+            return course.proposal()
+
+    def working_bytes(self, backend: Backend, size: FitSize) -> int:
+        width = max(ROW_CELLS, 2 * size.columns)
+        block = 12 * width * min(size.rows, max(MOST_BATCH_ROWS, block_rows(backend, width)))
+        return block + size.rows * (4 * size.columns + 24 * size.outputs + 8)
+
+
+class _Course:
+    """One member's network, and the inputs that it reads in every turn."""
+
+    def __init__(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> None:
+        self._backend = backend = data.backend
+        xp, (n_outputs, self._n_rows) = backend.xp, step.g.shape
+        scaled = data.scaled_columns(for_distances=True, rescale=True, clip=False)
+        self._scaling, n_inputs = scaled.scaling, len(scaled.scaling.columns)
+        self._inputs = xp.empty((len(data.matrix), n_inputs + 1), np.float32)
+
+        def fill(rows: slice) -> None:
+            z = backend.standardise(data.matrix[rows], scaled.on_device)
+            self._inputs[rows] = squash(xp, z).T
+
+        for_blocks(backend, len(data.matrix), n_inputs + 1, fill)
+        self._network, self._n_turns = Training(backend, n_inputs, n_outputs, rng), 0
+
+        # The network's outputs and their gradients are counted in their usual sizes at the start.
+        rows = sample_rows(xp, data.all_rows[0], UNIT_ROWS)
+        g, h = step.afresh(rows, xp.zeros((n_outputs, len(rows))))
+        self._gradient_unit = xp.maximum(xp.abs(g).sum(axis=0).mean(), TINY)
+        self._unit = self._gradient_unit / h.sum(axis=0, keepdims=True).mean(axis=1)
+
+    def take_turn(self, step: NewtonStep, jitter: float, rng: np.random.Generator) -> None:
+        size = min(max(self._n_rows // BATCHES_PER_EPOCH, FEWEST_BATCH_ROWS), MOST_BATCH_ROWS)
+        n_steps = min(max(EPOCHS * self._n_rows // size, FEWEST_STEPS), MOST_STEPS)
+        n_steps = int(n_steps * K("grow", 2) ** self._n_turns)
+        self._n_turns += 1
+        self._network.restart()
+        others, noise = 0.0, self._backend.xp.full(self._inputs.shape[1], jitter, np.float32)
+        noise[-1] = 0
+        for taken, rows in enumerate(islice(self._batches(size, rng), n_steps)):
+            if time.monotonic() >= step.deadline:
+                break
+            inputs = own = self._inputs.take(rows, axis=0)
+            if jitter:  # the last batch is noise of the right shape, at no cost on any device
+                inputs, others = own + noise * others, own
+            gradient = self._network.gradient(inputs.T, partial(self._of_outputs, step, rows))
+            rising, falling = (taken + 1) / WARM_UP, (n_steps - taken) / (1 - WARM_UP)
+            self._network.descend(gradient, PEAK_RATE * min(rising, falling) / n_steps)
+
+    def proposal(self) -> Proposal:
+        backend, xp, layers = self._backend, self._backend.xp, self._network.layers
+        scores = xp.empty((len(layers[-1]), len(self._inputs)))
+
+        def fill(rows: slice) -> None:
+            scores[:, rows] = forward(backend, layers, self._inputs[rows].T)
+
+        for_blocks(backend, len(self._inputs), ROW_CELLS, fill)
+        scores *= self._unit
+        arrays = self._unit, *layers
+        return Proposal(scores, arrays, partial(_read, self._scaling), is_rival=True)
+
+    def _batches(self, size: int, rng: np.random.Generator) -> Iterator[Array]:
+        size = min(size, self._n_rows)
+        while True:
+            order = self._backend.xp.asarray(rng.permutation(self._n_rows))
+            yield from (order[i : i + size] for i in range(0, self._n_rows - size + 1, size))
+
+    def _of_outputs(self, step: NewtonStep, rows: Array, outputs: Array) -> Array:
+        g, _ = step.afresh(rows, outputs * self._unit)
+        penalty = OUTPUT_PENALTY / len(outputs) * outputs
+        return (g / self._gradient_unit).astype(np.float32) + penalty
+
+
+def _read(scaling: Scaling, unit: HostArray, *arrays: HostArray) -> Perceptron:
+    *hidden, output = (array.astype(np.float64) for array in arrays)
+    return Perceptron(scaling, (*hidden, unit * output))

@@ -1,0 +1,129 @@
+"""Trees that differ by chance, so that their errors cancel: in rows, in columns and in splits."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray
+from gpuboost.backend import Backend, SplitRule
+from gpuboost.data.bins import BinnedColumns, Binning
+from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.grower import GrownTrees, grow, grower_bytes, read_trees
+from gpuboost.knobs import K
+from gpuboost.learners.base import Proposal
+from gpuboost.learners.merits import Merits, column_merits
+from gpuboost.model.terms import Trees
+from gpuboost.newton import NewtonStep, draw_rows, draw_telling_rows
+
+COLUMN_SHARE = K("cols", 0.6)
+ROW_SHARE = K("rows", 0.8)
+NOISE = K("noise", 1.5)
+
+# A leaf is shrunk as if it had this many more rows with no gradient. Their curvature is the mean,
+# since a fixed one would stop easy classes from learning, but it falls only so far from the start.
+PRIOR_ROWS = K("l2", 10)
+LEAST_CURVATURE = K("l2f", 0.05)
+
+# With more outputs, splits are searched for this many random mixtures of their gradients.
+MOST_SEARCHED = K("sketch", 3)
+
+
+@dataclass(frozen=True)
+class RandomTreeLearner:
+    """One tree for all outputs, with a vector in each leaf."""
+
+    max_depth: int
+    min_samples_leaf: int = K("minr", 5)
+
+    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+        columns = draw_columns(data, rng)
+        return self.fit_columns(data, step, columns, column_merits(data), rng)
+
+    def working_bytes(self, backend: Backend, size: FitSize) -> int:
+        n_derivatives = 1 + min(size.outputs, MOST_SEARCHED)
+        limits = self.max_depth, self.min_samples_leaf, 1, n_derivatives
+        drawn = size.rows * (3 * size.columns + 32 * size.outputs + 48)
+        return drawn + grower_bytes(backend, size, *limits)
+
+    def fit_columns(
+        self,
+        data: Dataset,
+        step: NewtonStep,
+        columns: BinnedColumns,
+        merits: Merits,
+        rng: np.random.Generator,
+    ) -> Proposal:
+        backend, penalty = data.backend, leaf_penalty(data, step)
+        grown = self.grow(data, step, columns, penalty, rng)
+        if len(grown.leaves) < len(step.g) or K("refit", 0):
+            leaves, ones = (
+                grown.leaves[0, data.training.rows],
+                backend.xp.ones((1, step.g.shape[1])),
+            )
+            g, h = (
+                backend.leaf_products(leaves, len(grown.records), each, ones)[:, :, 0]
+                for each in (step.g, step.h)
+            )
+            grown = replace(grown, values=-g / (h + penalty))
+        scores = grown.scores(backend).reshape(len(step.g), -1)
+        return Proposal(scores, grown.arrays, partial(read_and_credit, columns.binning, merits))
+
+    def grow(
+        self,
+        data: Dataset,
+        step: NewtonStep,
+        columns: BinnedColumns,
+        penalty: Array,
+        rng: np.random.Generator,
+    ) -> GrownTrees:
+        """With several outputs, only the splits count, unless each output needs its own tree."""
+        backend, xp, g, h = data.backend, data.backend.xp, step.g, step.h
+        if K("mvs", 1) and data.training.y.dtype == np.float32 or K("mvs", 1) == 2:
+            rows, factors = draw_telling_rows(xp, g, h, K("mrows", 0.5), rng)
+        else:
+            rows, factors = (
+                draw_rows(xp, g.shape[1], math.ceil(ROW_SHARE * g.shape[1]), 1, rng),
+                1.0,
+            )
+        if columns.directions.any():  # a constraint can bind only leaves of one value
+            g, h = (g * factors)[:, None], (h * factors)[:, None]
+        else:
+            if len(g) > MOST_SEARCHED:
+                g = xp.asarray(rng.standard_normal((MOST_SEARCHED, len(g))) / len(g) ** 0.5) @ g
+            g, h = (g * factors)[None], (h.mean(axis=0) * factors)[None, None]
+        directions = xp.asarray(columns.directions)
+        min_rows = min(self.min_samples_leaf, 1 + rows.shape[1] // 16)  # tiny tables must split too
+        limits = self.max_depth, min_rows, len(directions)
+        rule = SplitRule(*limits, directions, penalty, NOISE)
+        return grow(backend, columns.lay_out(backend), rule, g, h, rows, int(rng.integers(2**62)))
+
+
+def draw_columns(
+    data: Dataset, rng: np.random.Generator, among: HostArray | None = None
+) -> BinnedColumns:
+    """A share of the binned columns, or of those at the places `among`."""
+    places = np.arange(len(data.binning.columns)) if among is None else among
+    count = max(K("mincols", 2), round(COLUMN_SHARE * len(places)))
+    merits = column_merits(data).values[data.binning.columns[places]]
+    keys = K("imp", 0.0) * np.log(merits / merits.mean() + 0.1) + rng.gumbel(size=len(places))
+    return data.binned_columns.take(data.backend, places[np.argsort(-keys)[:count]])
+
+
+def leaf_penalty(data: Dataset, step: NewtonStep) -> Array:
+    mean = step.h.mean()
+    least = data.keep(
+        "least curvature", lambda: LEAST_CURVATURE * mean * len(step.h) ** K("l2k", 0.5)
+    )
+    return (
+        PRIOR_ROWS
+        * data.backend.xp.maximum(mean, least)
+        * (1 if data.training.y.dtype == np.float32 else K("l2r", 1))
+    )
+
+
+def read_and_credit(binning: Binning, merits: Merits, *arrays: HostArray) -> Trees:
+    trees = read_trees(binning, *arrays)
+    merits.credit(trees)
+    return trees

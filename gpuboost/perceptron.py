@@ -1,0 +1,103 @@
+"""A network with two hidden layers: its pass forward, and its training by Adam.
+
+A layer is a matrix (units, inputs + 1). Its input ends in a row of ones, which carries the biases.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from gpuboost.arrays import Array, Namespace
+from gpuboost.backend import Backend
+from gpuboost.knobs import K
+
+HIDDEN_UNITS = K("units", (64, 64))
+BIAS_DEVIATION = 0.3
+
+# Inputs approach this many deviations, and never pass them.
+SQUASH = 3.0
+
+WEIGHT_DECAY = K("wd", 0.03)
+MOMENTUM, MEMORY = 0.9, 0.99  # of Adam's sums of gradients, and of their squares
+
+
+def squash(xp: Namespace, z: Array) -> Array:
+    """Unlike clipping, this keeps the order of a long tail. The last row stays at one."""
+    squashed = z / xp.sqrt(1 + (z / SQUASH) ** 2)
+    squashed[-1] = 1
+    return squashed
+
+
+def forward(backend: Backend, layers: Sequence[Array], values: Array) -> Array:
+    """Outputs of shape (K, rows). Products have the precision of the layers."""
+    for layer in layers[:-1]:
+        values = backend.gate((layer @ values).astype(np.float32, copy=False))
+    return layers[-1] @ values
+
+
+class Training:
+    """A network's float32 parameters, all in one vector so that a step of Adam is one call.
+
+    Each input has a factor of its own, by which the network soon learns to ignore a useless one.
+    """
+
+    def __init__(
+        self, backend: Backend, n_inputs: int, n_outputs: int, rng: np.random.Generator
+    ) -> None:
+        self._backend, self._sizes = backend, (n_inputs, *HIDDEN_UNITS, n_outputs)
+        size = n_inputs + 1 + sum((inputs + 1) * units for inputs, units in pairwise(self._sizes))
+        start = np.zeros(size, np.float32)
+        factors, layers = self._views(start)
+        factors[:] = 1
+        for layer in layers[:-1]:
+            layer[:] = rng.normal(0, layer.shape[1] ** -0.5, layer.shape)
+            layer[:, -1] = rng.normal(0, BIAS_DEVIATION, len(layer))
+
+        self.parameters = backend.xp.asarray(start)
+        self._gradient = backend.xp.empty(size, np.float32)
+        self._factors, self._layers = self._views(self.parameters)
+        self._of_factors, self._of_layers = self._views(self._gradient)
+        self.restart()
+
+    @property
+    def layers(self) -> list[Array]:
+        """The factors are folded into the first layer. The others are views."""
+        return [self._layers[0] * self._factors, *self._layers[1:]]
+
+    def restart(self) -> None:
+        """Forget the past gradients, and keep the parameters."""
+        self._moments = self._backend.xp.zeros((2, len(self.parameters)), np.float32)
+        self._n_steps = 0
+
+    def gradient(self, inputs: Array, of_outputs: Callable[[Array], Array]) -> Array:
+        """The gradient in the parameters, given a function for that in the outputs."""
+        layers, values, slopes = self.layers, [inputs], []
+        for layer in layers[:-1]:
+            slopes.append(layer @ values[-1])
+            values.append(self._backend.gate(slopes[-1]))
+        errors = of_outputs(layers[-1] @ values[-1])
+
+        for layer, of_layer in zip(layers[::-1], self._of_layers[::-1], strict=True):
+            errors.dot(values.pop().T, out=of_layer)
+            if slopes:
+                errors = layer[:, :-1].T.dot(errors)
+                errors *= slopes.pop()
+        self._of_factors[...] = (of_layer * self._layers[0]).sum(axis=0)
+        of_layer *= self._factors
+        return self._gradient
+
+    def descend(self, gradient: Array, rate: float) -> None:
+        self._n_steps += 1
+        n_squares = (1 - MEMORY**self._n_steps) / (1 - MEMORY)
+        decay, length = 1 - rate * WEIGHT_DECAY, rate * (1 - MOMENTUM) * n_squares**0.5
+        self._backend.adam_step(
+            self.parameters, gradient, self._moments, (MOMENTUM, MEMORY, decay, length)
+        )
+
+    def _views(self, vector: Array) -> tuple[Array, list[Array]]:
+        start, layers = self._sizes[0] + 1, []
+        for inputs, units in pairwise(self._sizes):
+            layer = vector[start : (start := start + (inputs + 1) * units)]
+            layers.append(layer.reshape(units, inputs + 1))
+        return vector[: self._sizes[0] + 1], layers

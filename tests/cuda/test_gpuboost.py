@@ -1,0 +1,68 @@
+"""The GPUBoost estimators through the CUDA backend."""
+
+import numpy as np
+import pytest
+
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor, selection
+from tests.cuda.tables import table
+
+FITS = {
+    "regression": (0, {}),
+    "two classes": (2, {"monotonic_cst": [1, 0, 0, 0]}),
+    "many classes": (5, {"n_bags": 1}),
+    "quantiles": (0, {"objective": "quantile", "objective_parameter": [0.1, 0.9]}),
+}
+
+
+@pytest.fixture(autouse=True)
+def short_schedule(monkeypatch):
+    """Each learner plays once, in the order of the pool."""
+    monkeypatch.setattr(selection, "OPENING_ROUNDS", 0)
+    monkeypatch.setattr(selection, "RIVAL_ROUND", 6)
+
+
+def booster(name, **settings):
+    n_classes, own = FITS[name]
+    kind = GPUBoostClassifier if n_classes else GPUBoostRegressor
+    common = {"num_iterations": 7, "n_bags": 2, "random_state": 0, "early_stopping_rounds": None}
+    return kind(**common | own | settings)
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_a_fit_matches_the_cpu(gpu, name):
+    X, y = table(300, n_classes=FITS[name][0])
+    weights, on_gpu = 1 + np.arange(300) % 3, gpu.cupy.asarray(X)
+    cpu, cuda = (
+        booster(name).fit(X, y, weights),
+        booster(name, device="cuda").fit(on_gpu, y, weights),
+    )
+    assert cuda.history_["learner_index"] == list(range(7))
+    assert min(gpu.launches[kernel] for kernel in ("leaf_products", "gate", "adam_step")) > 0
+    for loss in "training_loss", "validation_loss":
+        assert cuda.history_[loss] == pytest.approx(cpu.history_[loss], rel=0.01)
+
+    method = "predict_proba" if FITS[name][0] else "predict"
+    predicted = getattr(cuda, method)(on_gpu).get()
+    expected = getattr(cuda.set_params(device="cpu"), method)(X)
+    np.testing.assert_allclose(predicted, expected, atol=1e-5)
+
+
+def test_a_round_of_all_members_waits_once_unless_it_chooses_pairs(emulated):
+    waits = []
+    model = booster("many classes", device="cuda")
+    model.fit(*table(300, n_classes=5), callbacks=[lambda _: waits.append(emulated.machine.waits)])
+    assert np.diff(waits)[[0, 1, 3, 4, 5]].tolist() == [1] * 5
+
+
+@pytest.mark.parametrize("name", ["regression", "many classes"])
+def test_the_memory_estimate_is_a_little_above_the_peak(emulated, monkeypatch, name):
+    estimates, machine = [], emulated.machine
+    backend = type(emulated.backend())
+    monkeypatch.setattr(backend, "require_memory", lambda _, n_bytes: estimates.append(n_bytes))
+    monkeypatch.setattr("gpuboost.learners.perceptron.MOST_STEPS", 2)
+    X, y = table(6000, 7, FITS[name][0])
+    model = booster(name, device="cuda").fit(X, y)
+    assert machine.peak_bytes <= estimates[0] <= 4 * machine.peak_bytes
+    machine.reset_counters()
+    model.predict(X)
+    assert machine.peak_bytes <= estimates[1]
