@@ -13,6 +13,8 @@ MAX_BINS = 255  # for values; with the one for missing values, a code is one byt
 
 # A jump is clear if it explains this many times what the average place does: about 4.5σ.
 CLEAR_JUMP = 20
+# It must also explain more than this many rows could, or each row of a rare class would make one.
+FEWEST_JUMP_ROWS = 2
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ def move_to_jumps(cuts: HostArray, x: HostArray, y: HostArray) -> HostArray:
     if len(cuts) < 2:
         return cuts
     order = np.argsort(x)[: np.count_nonzero(x == x)]
-    x, sums = x[order], np.append(0, y[order].cumsum())
+    x, y = x[order], y[order]
+    sums = np.append(0, y.cumsum())
     places = np.flatnonzero(x[1:] != x[:-1]) + 1
     if len(places) <= len(cuts):  # every value has a bin to itself
         return cuts
@@ -109,6 +112,8 @@ def move_to_jumps(cuts: HostArray, x: HostArray, y: HostArray) -> HostArray:
     gains = contrast**2 / np.maximum(n_left * n_right * (stop - start), 1)
 
     clear = np.flatnonzero(gains > CLEAR_JUMP * gains.mean())
+    heights = np.array([np.ptp(y[start[i] : stop[i]]) for i in clear])
+    clear = clear[gains[clear] > FEWEST_JUMP_ROWS * heights**2]
     clear = clear[np.argsort(-gains[clear], kind="stable")]
     moved, strongest = np.unique(nearest[clear], return_index=True)
     cuts = cuts.copy()

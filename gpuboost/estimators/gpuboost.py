@@ -102,10 +102,10 @@ class GPUBoost(BaseBooster):
 
     def _families(self) -> dict[str, list[Learner]]:
         return {
-            "shallow_trees": [RandomTreeLearner(d) for d in K("shallow", (3,))],
-            "deep_trees": [RandomTreeLearner(d) for d in K("deep", (6, 9))],
-            "pair_trees": [PairTreeLearner(d) for d in K("pairs", (4, 7))],
-            "linear_leaves": [SlopedTreeLearner(d) for d in K("sloped", (5,))],
+            "shallow_trees": [RandomTreeLearner(*np.array([d],object).ravel()) for d in K("shallow", [(3,1.)])],
+            "deep_trees": [RandomTreeLearner(*np.array([d],object).ravel()) for d in K("deep", [(6,1.),(6,.5),(9,.6)])],
+            "pair_trees": [PairTreeLearner(*np.array([d],object).ravel()) for d in K("pairs", (4, 7))],
+            "linear_leaves": [SlopedTreeLearner(*np.array([d],object).ravel()) for d in K("sloped", (5,))],
             "network": [PerceptronLearner(JITTER if isinstance(self, Classifier) else K("jr", 0))],
         }
 
@@ -173,7 +173,7 @@ class GPUBoost(BaseBooster):
             self.num_iterations_ = min(self.num_iterations_, UNWATCHED_ROUNDS)
         pool = [each for each in plan.pool if is_watched or not isinstance(each, PerceptronLearner)]
         has_rival = isinstance(pool[-1], PerceptronLearner)
-        n_openers = sum(type(each) is RandomTreeLearner for each in pool) or len(pool) - has_rival
+        n_openers = K("openers", 2) or sum(type(each) is RandomTreeLearner for each in pool) or len(pool) - has_rival
         selection = AdaptiveSelection(len(pool), n_openers, has_rival=has_rival)
         return bags, replace(plan, pool=pool, selection=selection)
 

@@ -39,7 +39,7 @@ class PairTreeLearner(RandomTreeLearner):
             return super().fit(data, step, rng)
         chances = offer.merits.values[offer.columns.binning.columns - data.matrix.shape[1]]
         drawn = draw_by_weight(chances + LEAST_MERIT, PAIRS_PER_TREE, rng)
-        columns = draw_columns(data, rng).join(
+        columns = draw_columns(data, self.column_share, rng).join(
             data.backend, offer.columns.take(data.backend, drawn)
         )
         proposal = self.fit_columns(data, step, columns, offer.merits, rng)

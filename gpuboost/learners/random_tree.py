@@ -35,10 +35,11 @@ class RandomTreeLearner:
     """One tree for all outputs, with a vector in each leaf."""
 
     max_depth: int
+    column_share: float = COLUMN_SHARE
     min_samples_leaf: int = K("minr", 5)
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
-        columns = draw_columns(data, rng)
+        columns = draw_columns(data, self.column_share, rng)
         return self.fit_columns(data, step, columns, column_merits(data), rng)
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
@@ -101,11 +102,11 @@ class RandomTreeLearner:
 
 
 def draw_columns(
-    data: Dataset, rng: np.random.Generator, among: HostArray | None = None
+    data: Dataset, share: float, rng: np.random.Generator, among: HostArray | None = None
 ) -> BinnedColumns:
     """A share of the binned columns, or of those at the places `among`."""
     places = np.arange(len(data.binning.columns)) if among is None else among
-    count = max(K("mincols", 2), round(COLUMN_SHARE * len(places)))
+    count = max(K("mincols", 2), round(share * len(places)))
     merits = column_merits(data).values[data.binning.columns[places]]
     keys = K("imp", 0.0) * np.log(merits / merits.mean() + 0.1) + rng.gumbel(size=len(places))
     return data.binned_columns.take(data.backend, places[np.argsort(-keys)[:count]])

@@ -36,7 +36,7 @@ class SlopedTreeLearner(RandomTreeLearner):
         if not len(best := best_numeric_columns(data, CANDIDATES)):
             return super().fit(data, step, rng)
         backend, merits, penalty = data.backend, column_merits(data), leaf_penalty(data, step)
-        columns = draw_columns(data, rng, np.flatnonzero(data.binned_columns.directions == 0))
+        columns = draw_columns(data, self.column_share, rng, np.flatnonzero(data.binned_columns.directions == 0))
         grown = self.grow(data, step, columns, penalty, rng)
 
         scaling = data.scaled_columns(for_distances=True, rescale=True).scaling

@@ -67,6 +67,12 @@ def test_no_bin_lies_across_a_jump_of_the_target(backend, seed):
         assert codes[x <= jump].max() < codes[x > jump].min()
 
 
+def test_scattered_rows_of_a_rare_class_are_no_jumps(backend):
+    rng = np.random.default_rng(0)
+    x, y = rng.random(5000), 1.0 * (np.arange(5000) % 1000 == 0)
+    np.testing.assert_array_equal(codes_of(dataset(backend, x, y=y)), codes_of(dataset(backend, x)))
+
+
 def test_a_value_too_rare_for_the_sample_keeps_its_column(backend, monkeypatch):
     monkeypatch.setattr(survey, "SURVEY_ROWS", 10)
     data = dataset(backend, np.ones(50_000), np.arange(50_000) == 123.0)
