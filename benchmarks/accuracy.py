@@ -73,7 +73,8 @@ def bagged_lightgbm(split: Split) -> list[Any]:
         new_member().fit(
             X.iloc[rows],
             y[rows],
-            eval_set=[(X.iloc[held_out], y[held_out])],
+            eval_X=X.iloc[held_out],
+            eval_y=y[held_out],
             callbacks=[lightgbm.early_stopping(60, verbose=False)],
         )
         for rows, held_out in list(folds.split(X, y))[:4]

@@ -1,7 +1,5 @@
 """The training loop."""
 
-import math
-import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -13,7 +11,6 @@ from gpuboost.backend import Backend
 from gpuboost.data.bags import Bag
 from gpuboost.data.dataset import Dataset
 from gpuboost.data.target import Target, join_targets
-from gpuboost.knobs import K
 from gpuboost.learners.base import Proposal
 from gpuboost.member import Member
 from gpuboost.model.terms import Sum, Term
@@ -22,9 +19,8 @@ from gpuboost.plan import Plan, estimate_bytes
 
 LINE_SEARCH_FACTORS = (0.25, 0.5, 1.0, 1.5, 2.0)
 
-# The shares of the model that a rival may be given. It never gets all: the validation rows flatter
-# it, since the trees that it is compared with are not yet fully grown.
-RIVAL_SHARES = tuple(np.linspace(0, 1, 11).tolist())
+# The shares of the model so far that a rival may take over.
+RIVAL_SHARES = [tenths / 10 for tenths in range(1, 11)]
 
 # Bounds on each row's own step do not bind a learner that extrapolates, to an outlier or to rows
 # that were not drawn. So a step is not taken if it leaves the training loss above its lowest by
@@ -102,15 +98,13 @@ class Booster:
         proposals = list(zip(*by_member, strict=True))
         is_rival = proposals[0][0].is_rival
         factors = LINE_SEARCH_FACTORS if plan.line_search else (1.0,)
-        steps = RIVAL_SHARES[1:] if is_rival else [plan.learning_rate * f for f in factors]
-        losses, arrays = self._judge(proposals, list(steps))
+        steps = RIVAL_SHARES if is_rival else [plan.learning_rate * f for f in factors]
+        losses, arrays = self._judge(proposals, steps)
 
         judged = np.nan_to_num(
             losses[:, :, VALIDATION if is_rival else TRAINING], nan=np.inf, posinf=np.inf
         )
         best, place = divmod(int(judged.argmin()), len(steps))
-        if is_rival:
-            place = int(place * K("shrink", 1.0))
         after = losses[best, place]
         is_taken = self._is_gain(after) if is_rival else self._is_safe(after, number)
         step = steps[place] if is_taken else 0.0
@@ -190,34 +184,3 @@ def _pooling(bags: list[Bag]) -> list[tuple[HostArray, HostArray]]:
     kinds = np.array([kind for bag in bags for kind in range(len(bag.examples))])
     sizes = np.array([len(part.matrix) for bag in bags for part in bag.examples])
     return [(kinds == k, sizes[kinds == k] / sizes[kinds == k].sum()) for k in np.unique(kinds)]
-
-
-@dataclass
-class BestRound:
-    """Follows the validation loss, to say which round was best and when to give up."""
-
-    min_delta: float
-    patience: int | None
-    deadline: float = math.inf
-    tolerance: float = K("tol", 0.0)  # the share of the loss to be gained within `patience`
-    number: int = 0
-    loss: float = math.inf
-    _marked: int = 0
-    _mark: float = math.inf
-
-    def record(self, number: int, loss: float | None) -> None:
-        """Without a validation loss, the latest round counts as the best."""
-        if loss is None:
-            self.number = self._marked = number
-        elif loss < self.loss - self.min_delta:
-            self.number, self.loss = number, loss
-            if loss < self._mark - self.tolerance * abs(loss):
-                self._marked, self._mark = number, loss
-
-    def last_kept(self, number: int) -> int:
-        """Where the model ends, if the fit stops after this round."""
-        return number if self.patience is None else self.number
-
-    def is_out_of_patience(self, number: int) -> bool:
-        has_stalled = self.patience is not None and number - self._marked >= self.patience
-        return has_stalled or time.monotonic() >= self.deadline

@@ -5,10 +5,9 @@ from scipy.optimize import minimize_scalar
 
 from gpuboost.arrays import HostArray
 from gpuboost.data.target import Target
-from gpuboost.knobs import K
 from gpuboost.losses import Softmax
 
-FACTOR_RANGE = K("crange", (0.6, 1.25))
+FACTOR_RANGE = (0.6, 1.25)
 
 
 def calibration_factor(scores: HostArray, base_score: HostArray, target: Target) -> float:
@@ -25,6 +24,6 @@ def calibration_factor(scores: HostArray, base_score: HostArray, target: Target)
         scaled = base + factor * learned
         observed = np.average(Softmax.compute_loss(target.values, scaled.T), weights=target.weights)
         by_chance = np.mean(scaled.max(axis=0) - scaled)
-        return float(observed + K("ps", 1) * by_chance / len(target.values))
+        return float(observed + by_chance / len(target.values))
 
     return float(minimize_scalar(loss, bounds=FACTOR_RANGE).x)

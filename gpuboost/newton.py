@@ -1,14 +1,12 @@
 """What a round hands to its learners: weighted derivatives, and the rows drawn for each output."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpuboost.arrays import Array, Namespace
-from gpuboost.knobs import K
 
 # Chances are summed as integers, in these parts of a row, to come out alike on any device.
 ROW_PARTS = 2**16
@@ -67,9 +65,7 @@ def draw_telling_rows(
     n_rows = g.shape[1]
     n_drawn = math.ceil(share * n_rows)
     slopes, curvatures = xp.abs(g).sum(axis=0), h.sum(axis=0)
-    chances = (
-        slopes / xp.maximum(slopes.mean(), 1e-300) + K("mh", 1) * curvatures / curvatures.mean()
-    )
+    chances = slopes / xp.maximum(slopes.mean(), 1e-300) + 2 * curvatures / curvatures.mean()
     for _ in range(3):  # what is cut off a chance above one is shared out again
         chances = xp.minimum(chances * (n_drawn / chances.sum()), 1)
     parts = (chances * ROW_PARTS).astype(np.int64) + 1

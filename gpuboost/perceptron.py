@@ -10,15 +10,14 @@ import numpy as np
 
 from gpuboost.arrays import Array, Namespace
 from gpuboost.backend import Backend
-from gpuboost.knobs import K
 
-HIDDEN_UNITS = K("units", (64, 64))
+HIDDEN_UNITS = (64, 64)
 BIAS_DEVIATION = 0.3
 
 # Inputs approach this many deviations, and never pass them.
 SQUASH = 3.0
 
-WEIGHT_DECAY = K("wd", 0.03)
+WEIGHT_DECAY = 0.03
 MOMENTUM, MEMORY = 0.9, 0.99  # of Adam's sums of gradients, and of their squares
 
 

@@ -6,19 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuboost.arrays import HostArray
-from gpuboost.knobs import K
 
 # The share of adaptive rounds that are drawn evenly, and how much of a reward outlasts a turn.
-EXPLORATION = K("explore", 0.3)
-MEMORY = K("decay", 0.8)
+EXPLORATION = 0.3
+MEMORY = 0.8
 
 # Plain trees go first: a smooth learner blurs a sharp rule that it reaches before them.
-OPENING_ROUNDS = K("first", 15)
+OPENING_ROUNDS = 15
 
 # A rival has its first turn once trees have the outline. It gets another, some rounds later, as
-# long as its last one gained this share of the loss.
-RIVAL_ROUND, RIVAL_GAP, RIVAL_TURNS = K("netat", 40), K("gap", 30), K("rungs", 4)
-RIVAL_GAIN = K("mg", 0.01)
+# long as its last one gained this share of the loss. Each turn is longer, and so must gain more.
+RIVAL_ROUND, RIVAL_GAP, RIVAL_TURNS = 40, 30, 4
+RIVAL_GAIN, RIVAL_GAIN_GROWTH = 0.01, 1.5
 
 
 class Selection(ABC):
@@ -81,11 +80,9 @@ class AdaptiveSelection(Selection):
         if index < len(self._rewards):
             self._rewards[index] += (1 - MEMORY) * (before - after - self._rewards[index])
             return
+        needed = RIVAL_GAIN * RIVAL_GAIN_GROWTH**self._rival_turns * abs(before)
         self._rival_turns += 1
-        if (
-            before - after > RIVAL_GAIN * K("mgg", 1) ** (self._rival_turns - 1) * abs(before)
-            and self._rival_turns < RIVAL_TURNS
-        ):
+        if before - after > needed and self._rival_turns < RIVAL_TURNS:
             self._rival_round = number + RIVAL_GAP
 
 

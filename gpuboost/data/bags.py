@@ -10,12 +10,11 @@ from gpuboost.backend import Backend
 from gpuboost.data.categories import CrossFitted, TargetMeans
 from gpuboost.data.dataset import Examples
 from gpuboost.data.target import Target
-from gpuboost.knobs import K
 
 # A member holds out an eighth of the rows, but no more than it takes to judge a round.
-FEWEST_FOLDS = K("folds", 8)
+FEWEST_FOLDS = 8
 MOST_FOLDS = 50
-ENOUGH_HELD_OUT = K("enough", 2000)
+ENOUGH_HELD_OUT = 2000
 
 # A class with fewer rows is never held out, since every member needs to see it.
 FEWEST_CLASS_ROWS = 3
@@ -71,8 +70,6 @@ def split_into_bags(
         _split(backend, examples, cross_fitted, split, seed + place)
         for place, split in enumerate(splits)
     ]
-    if K("full", 0):
-        return [Bag(own, 1 / (len(parts) + 1)) for own in [*parts, [examples]]]
     if is_trained.all():
         return [Bag(own, 1 / len(parts)) for own in parts]
     return [*(Bag(own, 0.0) for own in parts), Bag([examples])]

@@ -13,8 +13,8 @@ MAX_BINS = 255  # for values; with the one for missing values, a code is one byt
 
 # A jump is clear if it explains this many times what the average place does: about 4.5σ.
 CLEAR_JUMP = 20
-# It must also explain more than this many rows could, or each row of a rare class would make one.
-FEWEST_JUMP_ROWS = 2
+# It must also last for this many rows on either side, or each row of a rare class would make one.
+JUMP_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -112,10 +112,15 @@ def move_to_jumps(cuts: HostArray, x: HostArray, y: HostArray) -> HostArray:
     gains = contrast**2 / np.maximum(n_left * n_right * (stop - start), 1)
 
     clear = np.flatnonzero(gains > CLEAR_JUMP * gains.mean())
-    heights = np.array([np.ptp(y[start[i] : stop[i]]) for i in clear])
-    clear = clear[gains[clear] > FEWEST_JUMP_ROWS * heights**2]
+    clear = clear[[_lasts(y, place) for place in places[clear]]]
     clear = clear[np.argsort(-gains[clear], kind="stable")]
     moved, strongest = np.unique(nearest[clear], return_index=True)
     cuts = cuts.copy()
     cuts[moved] = midpoints(x[places[clear[strongest]] - 1], x[places[clear[strongest]]])
     return np.unique(cuts)
+
+
+def _lasts(y: HostArray, place: int) -> bool:
+    """Whether the means on the two sides differ by most of the range around the place."""
+    left, right = y[max(place - JUMP_ROWS, 0) : place], y[place : place + JUMP_ROWS]
+    return bool(abs(left.mean() - right.mean()) > np.ptp(np.append(left, right)) / 2)

@@ -70,6 +70,7 @@ class Dataset:
         xp = backend.xp
         self.backend = backend
         self.directions = directions  # the monotone constraint on each derived column
+        self.has_classes = examples[0].target.classes is not None
         self._robust_scaling = robust_scaling
         matrices = [backend.to_device(part.matrix) for part in examples]
         self.matrix = matrices[0] if len(matrices) == 1 else xp.concatenate(matrices)

@@ -6,7 +6,6 @@ import numpy as np
 
 from gpuboost.arrays import Array
 from gpuboost.backend import Backend
-from gpuboost.knobs import K
 from gpuboost.model.terms import Scaling
 
 # Of two columns as they are (x), and as they are scaled (z).

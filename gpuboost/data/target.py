@@ -41,9 +41,9 @@ class Target:
 
 
 def join_targets(targets: list[Target]) -> Target:
-    values, weights = [each.values for each in targets], [each.weights for each in targets]
-    joined = None if weights[0] is None else np.concatenate(weights)  # type: ignore[arg-type]
-    return Target(np.concatenate(values), joined, targets[0].classes)
+    values = np.concatenate([each.values for each in targets])
+    weights = [each.weights for each in targets if each.weights is not None]
+    return Target(values, np.concatenate(weights) if weights else None, targets[0].classes)
 
 
 def read_rows(

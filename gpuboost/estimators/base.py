@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuboost.arrays import HostArray
 from gpuboost.backend import Backend
-from gpuboost.boosting import VALIDATION, BestRound, Booster
+from gpuboost.boosting import VALIDATION, Booster
 from gpuboost.data.bags import Bag
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Examples
@@ -33,6 +33,7 @@ from gpuboost.model.schema import Schema
 from gpuboost.objectives import Objective
 from gpuboost.plan import Plan
 from gpuboost.selection import RandomSelection
+from gpuboost.stopping import BestRound
 
 VALIDATION_Y = "eval_set's y"
 
@@ -185,6 +186,7 @@ class BaseBooster(FittedBooster, ABC):
         self._describe(start, objective, backend)
         bags, plan = self._bag(backend, given, training, plan)
         booster = Booster(backend, bags, training.directions, objective, plan)
+        del bags  # the members have their own copies
         self._train(backend, booster, start, best, observers)
 
     def _plan(self, candidate_n_jobs: int) -> Plan:
@@ -288,7 +290,7 @@ class BaseBooster(FittedBooster, ABC):
                     self._adopt(model, history, best.number)
                     if observers.want_to_stop(self, number, played):
                         break
-                if best.is_out_of_patience(number):
+                if best.should_stop(number):
                     break
         kept = range(best.last_kept(number) + 1)
         model = model.keep(kept)

@@ -1,15 +1,14 @@
 """GPUBoost: a bag of members, each boosted from a pool that learns which family helps."""
 
+import inspect
+import math
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-
 from gpuboost.arrays import HostArray
 from gpuboost.backend import Backend
-from gpuboost.boosting import BestRound
 from gpuboost.calibration import calibration_factor
 from gpuboost.data.bags import Bag, split_into_bags
 from gpuboost.data.encoding import find_cross_fitted
@@ -23,23 +22,38 @@ from gpuboost.estimators.holdout import choose_splits
 from gpuboost.estimators.observers import Callback
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
-from gpuboost.knobs import K
 from gpuboost.learners.base import Learner
 from gpuboost.learners.pair_tree import PairTreeLearner
-from gpuboost.learners.perceptron import JITTER, PerceptronLearner
+from gpuboost.learners.perceptron import PerceptronLearner
 from gpuboost.learners.random_tree import RandomTreeLearner
 from gpuboost.learners.sloped_tree import SlopedTreeLearner
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.plan import Plan
 from gpuboost.selection import AdaptiveSelection
+from gpuboost.stopping import BestRound
 
 MAX_BAGS = 100
 
 # Members, for tables of up to so many rows. The fewer the rows, the more a member errs by chance.
-BAGS_BY_ROWS = K("bags", ((2_000, 6), (5_000, 4), (10_000, 3), (np.inf, 2)))
+BAGS_BY_ROWS = ((1_000, 8), (2_500, 6), (5_000, 4), (10_000, 3), (math.inf, 2))
 
 # With no row to spare for validation, nothing can tell when to stop.
 UNWATCHED_ROUNDS = 100
+
+# A fit ends once `early_stopping_rounds` rounds have gained less than this share of the loss.
+TOLERANCE = 0.001
+
+FAMILIES: dict[str, list[Learner]] = {
+    "shallow_trees": [RandomTreeLearner(3, column_share=1)],
+    "deep_trees": [
+        RandomTreeLearner(6, column_share=1),
+        RandomTreeLearner(6, column_share=0.5),
+        RandomTreeLearner(9),
+    ],
+    "pair_trees": [PairTreeLearner(4), PairTreeLearner(7)],
+    "linear_leaves": [SlopedTreeLearner(5)],
+    "network": [PerceptronLearner()],
+}
 
 PARAMETERS = """\
     num_iterations : int, default=3000
@@ -64,12 +78,18 @@ PARAMETERS = """\
 """
 
 
+GROUPS_PARAMETER = """
+groups : array of shape (rows,), optional
+    Rows with the same label are held out together. `cv` also gets these labels.
+"""
+
+
 @estimator
 class GPUBoost(BaseBooster):
     num_iterations: int = 3000
-    learning_rate: float = K("rate", 0.1)
-    early_stopping_rounds: int | None = K("pat", 50)
-    learners: Sequence[Any] | None = K("learners", None)
+    learning_rate: float = 0.1
+    early_stopping_rounds: int | None = 50
+    learners: Sequence[Any] | None = None
     n_bags: int | None = None
     cv: Any = None
     time_limit: float | None = None
@@ -93,37 +113,25 @@ class GPUBoost(BaseBooster):
         given = Given(X, y, sample_weight, eval_set, eval_sample_weight, groups)
         return self._fit(given, eval_metric, callbacks, candidate_n_jobs)
 
-    fit.__doc__ = f"""{BaseBooster.fit.__doc__}groups : array of shape (rows,), optional
-            Rows with the same label are held out together. `cv` also gets these labels.
-        """
+    fit.__doc__ = inspect.cleandoc(BaseBooster.fit.__doc__ or "") + GROUPS_PARAMETER
 
     def _n_rounds(self) -> int:
         return parameters.integer("num_iterations", self.num_iterations, 1)
 
-    def _families(self) -> dict[str, list[Learner]]:
-        return {
-            "shallow_trees": [RandomTreeLearner(*np.array([d],object).ravel()) for d in K("shallow", [(3,1.)])],
-            "deep_trees": [RandomTreeLearner(*np.array([d],object).ravel()) for d in K("deep", [(6,1.),(6,.5),(9,.6)])],
-            "pair_trees": [PairTreeLearner(*np.array([d],object).ravel()) for d in K("pairs", (4, 7))],
-            "linear_leaves": [SlopedTreeLearner(*np.array([d],object).ravel()) for d in K("sloped", (5,))],
-            "network": [PerceptronLearner(JITTER if isinstance(self, Classifier) else K("jr", 0))],
-        }
-
     def _pool(self) -> list[tuple[Any, float]]:
         """Plain trees first and the network last, as `AdaptiveSelection` has it."""
-        families = self._families()
         wanted = (
-            [*families] if self.learners is None else parameters.items("learners", self.learners)
+            [*FAMILIES] if self.learners is None else parameters.items("learners", self.learners)
         )
         names = {
-            parameters.choice("Each name in learners", entry, [*families])
+            parameters.choice("Each name in learners", entry, [*FAMILIES])
             for entry in wanted
             if isinstance(entry, str)
         }
         own = [entry for entry in wanted if not isinstance(entry, str)]
         if names == {"network"} and not own:
             parameters.refuse("learners", "more than the network, which is their rival", wanted)
-        pool = [each for name, family in families.items() if name in names for each in family] + own
+        pool = [each for name, family in FAMILIES.items() if name in names for each in family] + own
         pool.sort(key=lambda entry: isinstance(entry, PerceptronLearner))
         return [(entry, 1 / len(pool)) for entry in pool]
 
@@ -138,7 +146,7 @@ class GPUBoost(BaseBooster):
         return replace(plan, deadline=time.monotonic() + seconds)
 
     def _best_round(self, plan: Plan, *, has_validation: bool) -> BestRound:
-        return super()._best_round(plan, has_validation=True)
+        return replace(super()._best_round(plan, has_validation=True), tolerance=TOLERANCE)
 
     def _constraints(self, table: Table) -> HostArray:
         return parameters.constraints(self.monotonic_cst, table)
@@ -173,15 +181,20 @@ class GPUBoost(BaseBooster):
             self.num_iterations_ = min(self.num_iterations_, UNWATCHED_ROUNDS)
         pool = [each for each in plan.pool if is_watched or not isinstance(each, PerceptronLearner)]
         has_rival = isinstance(pool[-1], PerceptronLearner)
-        n_openers = K("openers", 2) or sum(type(each) is RandomTreeLearner for each in pool) or len(pool) - has_rival
+        n_openers = sum(map(_opens, pool)) or len(pool) - has_rival
         selection = AdaptiveSelection(len(pool), n_openers, has_rival=has_rival)
         return bags, replace(plan, pool=pool, selection=selection)
+
+
+def _opens(learner: Learner) -> bool:
+    """The first rounds take the longest steps, so they must not lack the column of a sharp rule."""
+    return type(learner) is RandomTreeLearner and learner.column_share == 1
 
 
 @estimator
 class GPUBoostClassifier(GPUBoost, Classifier):
     __doc__ = document(
-        "Bagged boosting with nothing to tune and calibrated probabilities, for two or more classes.",
+        "Bagged boosting with nothing to tune, for two or more classes.",
         PARAMETERS,
         CLASSIFIER_PARAMETERS,
     )

@@ -11,20 +11,19 @@ from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.pairs import n_pair_columns, pair_columns
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.survey import sample_rows, survey_columns
-from gpuboost.knobs import K
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.merits import Merits, best_numeric_columns, draw_by_weight
 from gpuboost.learners.random_tree import RandomTreeLearner, draw_columns
 from gpuboost.model.terms import Pairs, Trees, WidenedTrees
 from gpuboost.newton import NewtonStep
 
-PAIRED_COLUMNS = K("top", 6)
-PAIRS_PER_TREE = K("npair", 12)
-PAIR_BINS = K("pbins", 128)
+PAIRED_COLUMNS = 6
+PAIRS_PER_TREE = 12
+PAIR_BINS = 128
 SURVEY_ROWS = 2048
 
 # The merit of a pair that has gained nothing, so that it still gets a turn.
-LEAST_MERIT = K("pmerit", 0.05)
+LEAST_MERIT = 0.05
 
 # The columns to pair are chosen anew whenever the fit has grown this many times as long.
 RENEWAL = 4

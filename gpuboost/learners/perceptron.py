@@ -12,29 +12,30 @@ from itertools import islice
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend, block_rows, ceil_div, for_blocks
+from gpuboost.backend import Backend, block_rows, for_blocks
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.survey import sample_rows
-from gpuboost.knobs import K
 from gpuboost.learners.base import Proposal
 from gpuboost.model.terms import Perceptron, Scaling
 from gpuboost.newton import NewtonStep
 from gpuboost.perceptron import HIDDEN_UNITS, Training, forward, squash
 from gpuboost.ridge import TINY
 
-BATCHES_PER_EPOCH = K("nb", 64)
-FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = K("minb", 64), 1024
+BATCHES_PER_EPOCH = 50
+FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 80, 1024
 
 # The length of the first turn. Each later one is twice as long as the one before.
-EPOCHS = K("epochs", 10)
-FEWEST_STEPS, MOST_STEPS = K("minsteps", 40), 2000
+EPOCHS = 10
+FEWEST_STEPS, MOST_STEPS = 100, 2000
 
-PEAK_RATE = K("lr", 0.02)
+PEAK_RATE = 0.02
 WARM_UP = 0.1  # of a turn's steps; over the others, the rate falls to zero
 
 # Pulls the outputs toward zero, so that classes which are easy to part do not get endless scores.
-OUTPUT_PENALTY = K("npen", 0.002)
-JITTER = K("jitter", 0.05)
+OUTPUT_PENALTY = 0.002
+
+# Noise on the scaled inputs, for classes. It widens their margins, but would blur a precise number.
+JITTER = 0.05
 
 UNIT_ROWS = 4096
 ROW_CELLS = 4 * max(HIDDEN_UNITS)
@@ -42,14 +43,12 @@ ROW_CELLS = 4 * max(HIDDEN_UNITS)
 
 @dataclass(frozen=True)
 class PerceptronLearner:
-    """Each turn goes on from the weights of the last. `jitter` is noise on the scaled inputs."""
-
-    jitter: float = 0.0
+    """Each turn goes on from the weights of the last."""
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         course = data.keep(self, lambda: _Course(data, step, rng))
         with np.errstate(all="ignore"):  # the loop declines a network that has diverged
-            course.take_turn(step, self.jitter, rng)
+            course.take_turn(step, JITTER if data.has_classes else 0.0, rng)
             return course.proposal()
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
@@ -84,7 +83,7 @@ class _Course:
     def take_turn(self, step: NewtonStep, jitter: float, rng: np.random.Generator) -> None:
         size = min(max(self._n_rows // BATCHES_PER_EPOCH, FEWEST_BATCH_ROWS), MOST_BATCH_ROWS)
         n_steps = min(max(EPOCHS * self._n_rows // size, FEWEST_STEPS), MOST_STEPS)
-        n_steps = int(n_steps * K("grow", 2) ** self._n_turns)
+        n_steps <<= self._n_turns
         self._n_turns += 1
         self._network.restart()
         others, noise = 0.0, self._backend.xp.full(self._inputs.shape[1], jitter, np.float32)

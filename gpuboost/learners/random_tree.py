@@ -1,6 +1,5 @@
 """Trees that differ by chance, so that their errors cancel: in rows, in columns and in splits."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,23 +10,21 @@ from gpuboost.backend import Backend, SplitRule
 from gpuboost.data.bins import BinnedColumns, Binning
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.grower import GrownTrees, grow, grower_bytes, read_trees
-from gpuboost.knobs import K
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.merits import Merits, column_merits
 from gpuboost.model.terms import Trees
-from gpuboost.newton import NewtonStep, draw_rows, draw_telling_rows
+from gpuboost.newton import NewtonStep, draw_telling_rows
 
-COLUMN_SHARE = K("cols", 0.6)
-ROW_SHARE = K("rows", 0.8)
-NOISE = K("noise", 1.5)
+ROW_SHARE = 0.65
+NOISE = 1.5
 
 # A leaf is shrunk as if it had this many more rows with no gradient. Their curvature is the mean,
 # since a fixed one would stop easy classes from learning, but it falls only so far from the start.
-PRIOR_ROWS = K("l2", 10)
-LEAST_CURVATURE = K("l2f", 0.05)
+PRIOR_ROWS = 10
+LEAST_CURVATURE = 0.05
 
 # With more outputs, splits are searched for this many random mixtures of their gradients.
-MOST_SEARCHED = K("sketch", 3)
+MOST_SEARCHED = 3
 
 
 @dataclass(frozen=True)
@@ -35,8 +32,8 @@ class RandomTreeLearner:
     """One tree for all outputs, with a vector in each leaf."""
 
     max_depth: int
-    column_share: float = COLUMN_SHARE
-    min_samples_leaf: int = K("minr", 5)
+    column_share: float = 0.6
+    min_samples_leaf: int = 5
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         columns = draw_columns(data, self.column_share, rng)
@@ -58,7 +55,7 @@ class RandomTreeLearner:
     ) -> Proposal:
         backend, penalty = data.backend, leaf_penalty(data, step)
         grown = self.grow(data, step, columns, penalty, rng)
-        if len(grown.leaves) < len(step.g) or K("refit", 0):
+        if len(grown.leaves) < len(step.g):
             leaves, ones = (
                 grown.leaves[0, data.training.rows],
                 backend.xp.ones((1, step.g.shape[1])),
@@ -81,13 +78,7 @@ class RandomTreeLearner:
     ) -> GrownTrees:
         """With several outputs, only the splits count, unless each output needs its own tree."""
         backend, xp, g, h = data.backend, data.backend.xp, step.g, step.h
-        if K("mvs", 1) and data.training.y.dtype == np.float32 or K("mvs", 1) == 2:
-            rows, factors = draw_telling_rows(xp, g, h, K("mrows", 0.5), rng)
-        else:
-            rows, factors = (
-                draw_rows(xp, g.shape[1], math.ceil(ROW_SHARE * g.shape[1]), 1, rng),
-                1.0,
-            )
+        rows, factors = draw_telling_rows(xp, g, h, ROW_SHARE, rng)
         if columns.directions.any():  # a constraint can bind only leaves of one value
             g, h = (g * factors)[:, None], (h * factors)[:, None]
         else:
@@ -106,22 +97,14 @@ def draw_columns(
 ) -> BinnedColumns:
     """A share of the binned columns, or of those at the places `among`."""
     places = np.arange(len(data.binning.columns)) if among is None else among
-    count = max(K("mincols", 2), round(share * len(places)))
-    merits = column_merits(data).values[data.binning.columns[places]]
-    keys = K("imp", 0.0) * np.log(merits / merits.mean() + 0.1) + rng.gumbel(size=len(places))
-    return data.binned_columns.take(data.backend, places[np.argsort(-keys)[:count]])
+    count = max(2, round(share * len(places)))
+    return data.binned_columns.take(data.backend, rng.permutation(places)[:count])
 
 
 def leaf_penalty(data: Dataset, step: NewtonStep) -> Array:
     mean = step.h.mean()
-    least = data.keep(
-        "least curvature", lambda: LEAST_CURVATURE * mean * len(step.h) ** K("l2k", 0.5)
-    )
-    return (
-        PRIOR_ROWS
-        * data.backend.xp.maximum(mean, least)
-        * (1 if data.training.y.dtype == np.float32 else K("l2r", 1))
-    )
+    least = data.keep("least curvature", lambda: LEAST_CURVATURE * len(step.h) ** 0.5 * mean)
+    return PRIOR_ROWS * data.backend.xp.maximum(mean, least)
 
 
 def read_and_credit(binning: Binning, merits: Merits, *arrays: HostArray) -> Trees:

@@ -8,7 +8,6 @@ from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, as_nodes
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.scaling import scaling_on_device
-from gpuboost.knobs import K
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.merits import best_numeric_columns, column_merits, draw_by_weight
 from gpuboost.learners.random_tree import (
@@ -20,23 +19,24 @@ from gpuboost.learners.random_tree import (
 from gpuboost.model.terms import WidenedTrees
 from gpuboost.newton import NewtonStep
 
-SLOPES = K("sl", 6)
+SLOPES = 6
 # The slopes of a tree are drawn among so many of the best columns.
-CANDIDATES = K("scand", 24)
-SLOPE_PENALTY = K("sl2", 2.0)  # times that of a leaf's value
+CANDIDATES = 24
+SLOPE_PENALTY = 2.0  # times that of a leaf's value
 
 
 @dataclass(frozen=True)
 class SlopedTreeLearner(RandomTreeLearner):
     """It leaves out constrained columns, since neighbouring slopes could cross."""
 
-    min_samples_leaf: int = K("sminr", 20)
+    min_samples_leaf: int = 20
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         if not len(best := best_numeric_columns(data, CANDIDATES)):
             return super().fit(data, step, rng)
         backend, merits, penalty = data.backend, column_merits(data), leaf_penalty(data, step)
-        columns = draw_columns(data, self.column_share, rng, np.flatnonzero(data.binned_columns.directions == 0))
+        free = np.flatnonzero(data.binned_columns.directions == 0)
+        columns = draw_columns(data, self.column_share, rng, free)
         grown = self.grow(data, step, columns, penalty, rng)
 
         scaling = data.scaled_columns(for_distances=True, rescale=True).scaling

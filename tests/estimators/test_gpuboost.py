@@ -57,7 +57,7 @@ def test_the_defaults_beat_a_plain_booster():
     ("family", "signal"),
     [
         ("pair_trees", lambda X: X[:, 0] > X[:, 1]),
-        ("linear_leaves", lambda X: np.where(X[:, 0] > 0, X[:, 1], -X[:, 2])),
+        ("linear_leaves", lambda X: np.abs(X[:, 0]) + X[:, 1:].sum(axis=1)),
         ("network", lambda X: np.abs(X.sum(axis=1))),
     ],
 )

@@ -1,0 +1,44 @@
+"""When a fit ends, and how much of it is kept."""
+
+import math
+import time
+from dataclasses import dataclass
+
+# Below this share of the first loss, a fit is all but exact, and gains are measured against that.
+EXACT_SHARE = 0.002
+
+
+@dataclass
+class BestRound:
+    """Follows the validation loss, to say which round was best and when to give up."""
+
+    min_delta: float
+    patience: int | None
+    deadline: float = math.inf  # on `time.monotonic`
+    tolerance: float = 0.0  # the share of the loss that has to be gained within `patience` rounds
+    number: int = 0
+    loss: float = math.inf
+
+    def __post_init__(self) -> None:
+        self._last_progress, self._goal, self._exact_loss = 0, math.inf, 0.0
+
+    def record(self, number: int, loss: float | None) -> None:
+        """Without a validation loss, the latest round counts as the best."""
+        if loss is None:
+            self.number = self._last_progress = number
+            return
+        if not number:
+            self._exact_loss = EXACT_SHARE * abs(loss)
+        if loss < self.loss - self.min_delta:
+            self.number, self.loss = number, loss
+            if loss < self._goal:
+                self._last_progress = number
+                self._goal = loss - self.tolerance * max(abs(loss), self._exact_loss)
+
+    def last_kept(self, number: int) -> int:
+        """Where the model ends, if the fit stops after this round."""
+        return number if self.patience is None else self.number
+
+    def should_stop(self, number: int) -> bool:
+        has_stalled = self.patience is not None and number - self._last_progress >= self.patience
+        return has_stalled or time.monotonic() >= self.deadline
