@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.boosting import VALIDATION, Booster
 from gpuboost.data.bags import Bag
@@ -112,7 +112,9 @@ class BaseBooster(FittedBooster, ABC):
         """The members' rows, and the plan as it suits them."""
         return [Bag(training.examples)], plan
 
-    def _calibrate(self, model: Ensemble, scores: HostArray, target: Target) -> Ensemble:
+    def _calibrate(
+        self, backend: Backend, model: Ensemble, scores: Array, target: Target
+    ) -> Ensemble:
         """The final model, given all members' raw scores on their validation rows."""
         return model
 
@@ -295,8 +297,7 @@ class BaseBooster(FittedBooster, ABC):
         kept = range(best.last_kept(number) + 1)
         model = model.keep(kept)
         if held_out is not None:
-            (scores_on_host,) = backend.to_host([held_out])
-            model = self._calibrate(model, scores_on_host, booster.targets[VALIDATION])
+            model = self._calibrate(backend, model, held_out, booster.targets[VALIDATION])
         self._adopt(model, keep_rounds(history, kept), best.number)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from gpuboost.arrays import HostArray
+from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.calibration import calibration_factor
 from gpuboost.data.bags import Bag, split_into_bags
@@ -199,8 +199,11 @@ class GPUBoostClassifier(GPUBoost, Classifier):
         CLASSIFIER_PARAMETERS,
     )
 
-    def _calibrate(self, model: Ensemble, scores: HostArray, target: Target) -> Ensemble:
-        return model.scaled(calibration_factor(scores, model.base_score, target))
+    def _calibrate(
+        self, backend: Backend, model: Ensemble, scores: Array, target: Target
+    ) -> Ensemble:
+        (on_host,) = backend.to_host([scores])
+        return model.scaled(calibration_factor(on_host, model.base_score, target))
 
 
 @estimator

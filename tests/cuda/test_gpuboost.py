@@ -18,13 +18,13 @@ FITS = {
 def short_schedule(monkeypatch):
     """Each learner plays once, in the order of the pool."""
     monkeypatch.setattr(selection, "OPENING_ROUNDS", 0)
-    monkeypatch.setattr(selection, "RIVAL_ROUND", 6)
+    monkeypatch.setattr(selection, "RIVAL_ROUND", 7)
 
 
 def booster(name, **settings):
     n_classes, own = FITS[name]
     kind = GPUBoostClassifier if n_classes else GPUBoostRegressor
-    common = {"num_iterations": 7, "n_bags": 2, "random_state": 0, "early_stopping_rounds": None}
+    common = {"num_iterations": 8, "n_bags": 2, "random_state": 0, "early_stopping_rounds": None}
     return kind(**common | own | settings)
 
 
@@ -36,7 +36,7 @@ def test_a_fit_matches_the_cpu(gpu, name):
         booster(name).fit(X, y, weights),
         booster(name, device="cuda").fit(on_gpu, y, weights),
     )
-    assert cuda.history_["learner_index"] == list(range(7))
+    assert cuda.history_["learner_index"] == list(range(8))
     assert min(gpu.launches[kernel] for kernel in ("leaf_products", "gate", "adam_step")) > 0
     for loss in "training_loss", "validation_loss":
         assert cuda.history_[loss] == pytest.approx(cpu.history_[loss], rel=0.01)
@@ -51,7 +51,7 @@ def test_a_round_of_all_members_waits_once_unless_it_chooses_pairs(emulated):
     waits = []
     model = booster("many classes", device="cuda")
     model.fit(*table(300, n_classes=5), callbacks=[lambda _: waits.append(emulated.machine.waits)])
-    assert np.diff(waits)[[0, 1, 3, 4, 5]].tolist() == [1] * 5
+    assert np.diff(waits)[[0, 1, 2, 4, 5, 6]].tolist() == [1] * 6
 
 
 @pytest.mark.parametrize("name", ["regression", "many classes"])

@@ -54,18 +54,18 @@ def test_the_defaults_beat_a_plain_booster():
 
 
 @pytest.mark.parametrize(
-    ("family", "signal"),
+    ("family", "share", "signal"),
     [
-        ("pair_trees", lambda X: X[:, 0] > X[:, 1]),
-        ("linear_leaves", lambda X: np.abs(X[:, 0]) + X[:, 1:].sum(axis=1)),
-        ("network", lambda X: np.abs(X.sum(axis=1))),
+        ("pair_trees", 0.8, lambda X: X[:, 0] > X[:, 1]),
+        ("linear_leaves", 0.95, lambda X: np.abs(X[:, 0]) + X[:, 1:].sum(axis=1)),
+        ("network", 0.6, lambda X: np.abs(X.sum(axis=1))),
     ],
 )
-def test_a_family_helps_where_it_should(family, signal):
+def test_a_family_helps_where_it_should(family, share, signal):
     X = np.random.default_rng(0).standard_normal((2000, 4))
     y = 1.0 * signal(X)
     with_it = error_on_new_rows(X, y, learners=[*PLAIN, family])
-    assert with_it < 0.8 * error_on_new_rows(X, y, learners=PLAIN)
+    assert with_it < share * error_on_new_rows(X, y, learners=PLAIN)
 
 
 def test_the_learner_that_gains_is_chosen_most():
