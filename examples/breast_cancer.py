@@ -5,7 +5,7 @@ from collections import Counter
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
-from gpuboost import SnapBoostClassifier
+from gpuboost import GPUBoostClassifier
 
 table = load_breast_cancer()
 labels = table.target_names[table.target]
@@ -13,8 +13,7 @@ X_train, X_test, y_train, y_test = train_test_split(
     table.data, labels, stratify=labels, random_state=0
 )
 
-model = SnapBoostClassifier(p_tree=0.7, p_linear=0.1, device="auto", random_state=0)
-model.fit(X_train, y_train)
+model = GPUBoostClassifier(device="auto", random_state=0).fit(X_train, y_train)
 
 rounds = Counter(type(model.base_learners_[i]).__name__ for i in model.history_["learner_index"])
 print(f"Trained on {model.device_}. Rounds: {dict(rounds)}")

@@ -88,7 +88,7 @@ class Booster:
         return self._backend.xp.concatenate(own, axis=1)
 
     def play(self, number: int) -> Round:
-        """Play a round. Its draws depend only on the seed and on its `number`."""
+        """Play a round. Its random numbers depend only on the seed and on its `number`."""
         plan = self._plan
         rng = np.random.default_rng([plan.seed, number])
         nominees = plan.selection.nominate(number, rng)
@@ -101,10 +101,8 @@ class Booster:
         steps = RIVAL_SHARES if is_rival else [plan.learning_rate * f for f in factors]
         losses, arrays = self._judge(proposals, steps)
 
-        judged = np.nan_to_num(
-            losses[:, :, VALIDATION if is_rival else TRAINING], nan=np.inf, posinf=np.inf
-        )
-        best, place = divmod(int(judged.argmin()), len(steps))
+        judged = losses[:, :, VALIDATION if is_rival else TRAINING]
+        best, place = divmod(int(np.fmin(judged, np.inf).argmin()), len(steps))  # NaN comes last
         after = losses[best, place]
         is_taken = self._is_gain(after) if is_rival else self._is_safe(after, number)
         step = steps[place] if is_taken else 0.0

@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass
 
-# Below this share of the first loss, a fit is all but exact, and gains are measured against that.
+# Below this share of the first loss, a fit is all but exact.
 EXACT_SHARE = 0.002
 
 
@@ -15,12 +15,12 @@ class BestRound:
     min_delta: float
     patience: int | None
     deadline: float = math.inf  # on `time.monotonic`
-    tolerance: float = 0.0  # the share of the loss that has to be gained within `patience` rounds
+    tolerance: float = 0.0  # the share of `_yardstick` that `patience` rounds have to gain
     number: int = 0
     loss: float = math.inf
 
     def __post_init__(self) -> None:
-        self._last_progress, self._goal, self._exact_loss = 0, math.inf, 0.0
+        self._last_progress, self._goal, self._first_loss = 0, math.inf, 0.0
 
     def record(self, number: int, loss: float | None) -> None:
         """Without a validation loss, the latest round counts as the best."""
@@ -28,12 +28,12 @@ class BestRound:
             self.number = self._last_progress = number
             return
         if not number:
-            self._exact_loss = EXACT_SHARE * abs(loss)
+            self._first_loss = loss
         if loss < self.loss - self.min_delta:
             self.number, self.loss = number, loss
             if loss < self._goal:
                 self._last_progress = number
-                self._goal = loss - self.tolerance * max(abs(loss), self._exact_loss)
+                self._goal = loss - self.tolerance * self._yardstick()
 
     def last_kept(self, number: int) -> int:
         """Where the model ends, if the fit stops after this round."""
@@ -42,3 +42,8 @@ class BestRound:
     def should_stop(self, number: int) -> bool:
         has_stalled = self.patience is not None and number - self._last_progress >= self.patience
         return has_stalled or time.monotonic() >= self.deadline
+
+    def _yardstick(self) -> float:
+        """The loss, or what has been gained if less, since the rest may be an outlier's."""
+        left = max(abs(self.loss), EXACT_SHARE * abs(self._first_loss))
+        return min(left, self._first_loss - self.loss)

@@ -16,7 +16,7 @@ from gpuboost.model.terms import Trees
 from gpuboost.newton import NewtonStep, draw_telling_rows
 
 ROW_SHARE = 0.65
-NOISE = 1.5
+NOISE = 1.5  # see `SplitRule`
 
 # A leaf is shrunk as if it had this many more rows with no gradient. Their curvature is the mean,
 # since a fixed one would stop easy classes from learning, but it falls only so far from the start.
@@ -56,10 +56,8 @@ class RandomTreeLearner:
         backend, penalty = data.backend, leaf_penalty(data, step)
         grown = self.grow(data, step, columns, penalty, rng)
         if len(grown.leaves) < len(step.g):
-            leaves, ones = (
-                grown.leaves[0, data.training.rows],
-                backend.xp.ones((1, step.g.shape[1])),
-            )
+            leaves = grown.leaves[0, data.training.rows]
+            ones = backend.xp.ones((1, len(leaves)))
             g, h = (
                 backend.leaf_products(leaves, len(grown.records), each, ones)[:, :, 0]
                 for each in (step.g, step.h)

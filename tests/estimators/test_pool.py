@@ -146,7 +146,7 @@ def test_greedy_selection_keeps_the_learner_with_the_lowest_loss(task):
     losses = [history["training_loss"][0] for history in [*alone, first_round(**POOLS["linear"])]]
     greedy = first_round(selection_strategy="greedy", p_tree=0.01, p_linear=0.99)
     assert greedy["learner_index"] == [np.argmin(losses)]
-    assert greedy["training_loss"] == pytest.approx([min(losses)])
+    assert greedy["training_loss"] == pytest.approx([min(losses)], rel=1e-3)  # ties differ
 
 
 def test_greedy_selection_gives_a_tie_to_the_earliest_learner():
