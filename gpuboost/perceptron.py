@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpuboost.arrays import Array, Namespace
+from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend
 
 HIDDEN_UNITS = (64, 64)
@@ -42,13 +42,14 @@ class Training:
     """
 
     def __init__(
-        self, backend: Backend, n_inputs: int, n_outputs: int, rng: np.random.Generator
+        self, backend: Backend, factors: HostArray, n_outputs: int, rng: np.random.Generator
     ) -> None:
+        n_inputs = len(factors)
         self._backend, self._sizes = backend, (n_inputs, *HIDDEN_UNITS, n_outputs)
         size = n_inputs + 1 + sum((inputs + 1) * units for inputs, units in pairwise(self._sizes))
         start = np.zeros(size, np.float32)
-        factors, layers = self._views(start)
-        factors[:] = 1
+        first_factors, layers = self._views(start)
+        first_factors[:] = np.append(factors, 1)
         for layer in layers[:-1]:
             layer[:] = rng.normal(0, layer.shape[1] ** -0.5, layer.shape)
             layer[:, -1] = rng.normal(0, BIAS_DEVIATION, len(layer))

@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *(ROOT / "docs" / f"{n}.md" for n in ("gpuboost", "guide", "families"))]
+PAGES = [
+    ROOT / "README.md",
+    *(ROOT / "docs" / f"{n}.md" for n in ("gpuboost", "guide", "families")),
+]
 
 
 def test_the_example_classifies_well(capsys):

@@ -1,5 +1,6 @@
 """The rows that each member of a model trains on, and those that it holds out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -47,8 +48,27 @@ def draw_splits(target: Target, n_splits: int, groups: HostArray | None, seed: i
     if target.classes is not None:
         labels = y.astype(np.intp)
         folds[np.bincount(labels)[labels] < FEWEST_CLASS_ROWS] = -1
-    splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds)]
-    return [split for split in splits if all(map(len, split))][:n_splits]
+    splits = ((np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds))
+    return usable_splits(splits, target, n_splits)
+
+
+def usable_splits(splits: Iterable[Split], target: Target, most: int | None = None) -> list[Split]:
+    """The first splits with rows on both sides.
+
+    A held-out row is dropped if its class is not trained on: its loss could only rise, and would
+    end the fit.
+    """
+    usable: list[Split] = []
+    for training, held_out in splits:
+        if target.classes is not None:
+            held_out = held_out[
+                np.isin(target.values[held_out], np.unique(target.values[training]))
+            ]
+        if len(training) and len(held_out):
+            usable.append((training, held_out))
+        if len(usable) == most:
+            break
+    return usable
 
 
 def split_into_bags(

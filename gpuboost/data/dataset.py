@@ -1,7 +1,7 @@
 """The rows of one fit, on its device."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from gpuboost.data.bins import BinnedColumns, Binning, as_bins, fit_binning, hee
 from gpuboost.data.scaling import ScaledColumns, robust_summaries, scale_columns, weighted_summaries
 from gpuboost.data.survey import sample_rows, survey_columns
 from gpuboost.data.target import Target
+from gpuboost.model.terms import Scaling
 
 # Enough for a column's scale, and to place a jump of the target within a thirtieth of a bin.
 SAMPLE_ROWS = 8192
@@ -123,11 +124,24 @@ class Dataset:
         kept: Result = self._kept[key]
         return kept
 
-    def scaled_columns(
-        self, *, for_distances: bool, rescale: bool, clip: bool = True
-    ) -> ScaledColumns:
+    def scaling_in_range(self, *, fenced: bool) -> Scaling:
+        """The columns that a distance reads, held to their range in training.
+
+        Held-out rows cannot vouch for what a learner does beyond it, as on later dates.
+        """
+
+        def narrow() -> Scaling:
+            scaling = self.scaled_columns(for_distances=True, rescale=True).scaling
+            wide = self.scaled_columns(for_distances=False, rescale=True).scaling
+            scaling = scaling if fenced else wide.take(scaling.columns)
+            ends = np.reshape([self._surveys[j].extremes for j in scaling.columns], (-1, 2))
+            low, high = np.maximum(scaling.low, ends[:, 0]), np.minimum(scaling.high, ends[:, 1])
+            return replace(scaling, low=low, high=high)
+
+        return self.keep((Scaling, fenced), narrow)
+
+    def scaled_columns(self, *, for_distances: bool, rescale: bool) -> ScaledColumns:
         """The columns that vary. A distance clips them, and leaves out any that is constrained."""
-        clip = clip and for_distances and self._robust_scaling
 
         def scale() -> ScaledColumns:
             surveys = {
@@ -140,6 +154,7 @@ class Dataset:
             else:
                 matrix, weights = self.matrix[self.training.rows], self.training.weights
                 summaries = weighted_summaries(self.backend, matrix, weights, surveys)
+            clip = for_distances and self._robust_scaling
             return scale_columns(self.backend, [*surveys], summaries, clip=clip, rescale=rescale)
 
-        return self.keep((ScaledColumns, for_distances, rescale, clip), scale)
+        return self.keep((ScaledColumns, for_distances, rescale), scale)

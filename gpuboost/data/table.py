@@ -26,7 +26,7 @@ class Table:
     source: Any  # a Narwhals frame, or a two-dimensional array
     names: tuple[Hashable, ...] | None
     xp: Namespace = np  # the array's own
-    categorical: frozenset[int] = frozenset()  # columns to read as categories, whatever their type
+    categorical: frozenset[int] = frozenset()  # columns to read as if they had a categorical type
     positions: HostArray | None = None  # of the rows in the table as given, if some were dropped
 
     @property

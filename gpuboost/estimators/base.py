@@ -106,11 +106,13 @@ class BaseBooster(FittedBooster, ABC):
         """The training table, with what the parameters say about its columns."""
         return table
 
-    def _bag(
-        self, backend: Backend, given: Given, training: Training, plan: Plan
-    ) -> tuple[list[Bag], Plan]:
-        """The members' rows, and the plan as it suits them."""
-        return [Bag(training.examples)], plan
+    def _bag(self, backend: Backend, given: Given, training: Training, seed: int) -> list[Bag]:
+        """The rows of each member."""
+        return [Bag(training.examples)]
+
+    def _adapt(self, plan: Plan, *, has_validation: bool) -> Plan:
+        """The plan, once it is known whether the members have validation rows."""
+        return plan
 
     def _calibrate(
         self, backend: Backend, model: Ensemble, scores: Array, target: Target
@@ -186,7 +188,8 @@ class BaseBooster(FittedBooster, ABC):
             objective.check_target(validation.target.values, VALIDATION_Y)
         start = Ensemble(schema, objective.base_score, (), (), objective.link)
         self._describe(start, objective, backend)
-        bags, plan = self._bag(backend, given, training, plan)
+        bags = self._bag(backend, given, training, plan.seed)
+        plan = self._adapt(plan, has_validation=len(bags[0].examples) > 1)
         booster = Booster(backend, bags, training.directions, objective, plan)
         del bags  # the members have their own copies
         self._train(backend, booster, start, best, observers)

@@ -66,6 +66,11 @@ class FittedBooster(Predictor):
                 f"min_abs_weight={threshold} would remove every round: the largest step is "
                 f"{max(self._model.steps)}."
             )
+        if not self._model.stands_alone(kept):
+            raise ValueError(
+                f"min_abs_weight={threshold} would remove rounds that a later network round builds "
+                "on. Lower it."
+            )
         history = keep_rounds(self.history_, kept)
         losses = history["validation_loss"]
         best = int(np.argmin(losses)) if losses else len(kept) - 1

@@ -18,7 +18,7 @@ from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster, Given, Training, document
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.history import Metric
-from gpuboost.estimators.holdout import choose_splits
+from gpuboost.estimators.holdout import MAX_BAGS, choose_splits
 from gpuboost.estimators.observers import Callback
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
@@ -31,8 +31,6 @@ from gpuboost.model.ensemble import Ensemble
 from gpuboost.plan import Plan
 from gpuboost.selection import AdaptiveSelection
 from gpuboost.stopping import BestRound
-
-MAX_BAGS = 100
 
 # Members, for tables of up to so many rows. The fewer the rows, the more a member errs by chance.
 BAGS_BY_ROWS = ((1_000, 8), (2_500, 6), (5_000, 4), (10_000, 3), (math.inf, 2))
@@ -81,6 +79,10 @@ PARAMETERS = """\
 GROUPS_PARAMETER = """
 groups : array of shape (rows,), optional
     Rows with the same label are held out together. `cv` also gets these labels.
+
+Notes
+-----
+`eval_metric` gets the rows of all members, one member after another.
 """
 
 
@@ -130,7 +132,9 @@ class GPUBoost(BaseBooster):
         }
         own = [entry for entry in wanted if not isinstance(entry, str)]
         if names == {"network"} and not own:
-            parameters.refuse("learners", "more than the network, which is their rival", wanted)
+            parameters.refuse(
+                "learners", "a pool with trees or a regressor beside the network", wanted
+            )
         pool = [each for name, family in FAMILIES.items() if name in names for each in family] + own
         pool.sort(key=lambda entry: isinstance(entry, PerceptronLearner))
         return [(entry, 1 / len(pool)) for entry in pool]
@@ -146,6 +150,7 @@ class GPUBoost(BaseBooster):
         return replace(plan, deadline=time.monotonic() + seconds)
 
     def _best_round(self, plan: Plan, *, has_validation: bool) -> BestRound:
+        # Without an eval_set, the members hold out rows of their own.
         return replace(super()._best_round(plan, has_validation=True), tolerance=TOLERANCE)
 
     def _constraints(self, table: Table) -> HostArray:
@@ -155,9 +160,7 @@ class GPUBoost(BaseBooster):
         places = parameters.columns("categorical_features", self.categorical_features, table)
         return replace(table, categorical=places)
 
-    def _bag(
-        self, backend: Backend, given: Given, training: Training, plan: Plan
-    ) -> tuple[list[Bag], Plan]:
+    def _bag(self, backend: Backend, given: Given, training: Training, seed: int) -> list[Bag]:
         table, examples = training.table, training.examples
         n_bags = next(count for rows, count in BAGS_BY_ROWS if table.n_rows <= rows)
         if self.n_bags is not None:
@@ -171,19 +174,22 @@ class GPUBoost(BaseBooster):
         else:
             wanted = MAX_BAGS if self.cv is not None and self.n_bags is None else n_bags
             target = examples[0].target
-            splits = choose_splits(self.cv, wanted, given, table, target, plan.seed)
+            splits = choose_splits(self.cv, wanted, given, table, target, seed)
             cross_fitted = find_cross_fitted(table, training.schema, target.n_outputs)
-            bags = split_into_bags(backend, examples[0], cross_fitted, splits, plan.seed)
+            bags = split_into_bags(backend, examples[0], cross_fitted, splits, seed)
         self.n_bags_ = sum(bag.share > 0 for bag in bags)
+        return bags
 
-        is_watched = len(bags[0].examples) > 1
-        if not is_watched:
+    def _adapt(self, plan: Plan, *, has_validation: bool) -> Plan:
+        if not has_validation:
             self.num_iterations_ = min(self.num_iterations_, UNWATCHED_ROUNDS)
-        pool = [each for each in plan.pool if is_watched or not isinstance(each, PerceptronLearner)]
+        pool = [
+            one for one in plan.pool if has_validation or not isinstance(one, PerceptronLearner)
+        ]
         has_rival = isinstance(pool[-1], PerceptronLearner)
         n_openers = sum(map(_opens, pool)) or len(pool) - has_rival
         selection = AdaptiveSelection(len(pool), n_openers, has_rival=has_rival)
-        return bags, replace(plan, pool=pool, selection=selection)
+        return replace(plan, pool=pool, selection=selection)
 
 
 def _opens(learner: Learner) -> bool:

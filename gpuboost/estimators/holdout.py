@@ -1,16 +1,19 @@
 """The `cv` and `groups` arguments, as splits of the rows that are trained on."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import check_cv
 
 from gpuboost.arrays import HostArray
-from gpuboost.data.bags import Split, draw_splits
+from gpuboost.data.bags import Split, draw_splits, usable_splits
 from gpuboost.data.columns import factorise
 from gpuboost.data.table import Table, as_array
 from gpuboost.data.target import Target, read_vector, refuse_gaps
 from gpuboost.estimators.base import Given
+
+MAX_BAGS = 100
 
 
 def choose_splits(
@@ -27,12 +30,18 @@ def choose_splits(
 
     if groups is not None and np.isscalar(cv):
         raise ValueError(f"cv={cv!r} would ignore groups. Use n_bags, or a splitter of groups.")
+    splitter = check_cv(cv, y, classifier=target.classes is not None)
+    given_splits = list(islice(splitter.split(given.X, y, groups), MAX_BAGS + 1))
+    if not 0 < len(given_splits) <= MAX_BAGS:
+        found = "more" if given_splits else "none. A generator is used up by one fit"
+        raise ValueError(f"cv must give 1 to {MAX_BAGS} splits, but gave {found}.")
     places = np.full(len(y), -1)
     places[positions] = np.arange(len(positions))
-    splitter = check_cv(cv, y, classifier=target.classes is not None)
-    splits = [_kept(places, *split) for split in splitter.split(given.X, y, groups)]
-    if not (splits := [split for split in splits if all(map(len, split))]):
-        raise ValueError("cv gave no split with rows of positive weight on both of its sides.")
+    if not (splits := usable_splits((_kept(places, *split) for split in given_splits), target)):
+        raise ValueError(
+            "No split of cv holds out a row of positive weight, and of a class that it also trains "
+            "on. If the rows are sorted by class, use a splitter that shuffles."
+        )
     return splits[-most:]
 
 
@@ -46,7 +55,10 @@ def _group_codes(groups: HostArray | None, positions: HostArray) -> HostArray | 
 
 
 def _kept(places: HostArray, training: Any, held_out: Any) -> Split:
-    training, held_out = places[training], places[held_out]
+    try:
+        training, held_out = places[training], places[held_out]
+    except IndexError as error:
+        raise ValueError(f"cv must give positions of rows of X ({error}).") from error
     training, held_out = training[training >= 0], held_out[held_out >= 0]
     if np.isin(held_out, training).any():
         raise ValueError("cv gave a split that trains on rows which it also holds out.")

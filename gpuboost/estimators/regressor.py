@@ -130,6 +130,10 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
                 return GammaDeviance.start(y, weights)
             case "tweedie":
                 return TweedieDeviance.start(y, weights, self._objective_parameter("(1, 2)") or 1.5)
+        if parameters.is_sequence(self.objective_parameter):
+            parameters.refuse(
+                "With a list as objective_parameter, objective", "'quantile'", self.objective
+            )
         return SquaredError.start(y, weights)
 
     def _objective_parameter(self, interval: str) -> float | None:

@@ -84,7 +84,7 @@ class _Bank:
 
 def _offer(data: Dataset, best: HostArray) -> _Offer:
     backend, (n_rows, width) = data.backend, data.matrix.shape
-    scaling = data.scaled_columns(for_distances=True, rescale=True, clip=False).scaling.take(best)
+    scaling = data.scaling_in_range(fenced=False).take(best)
     on_device = scaling_on_device(backend, scaling)
     sample = sample_rows(backend.xp, data.matrix[data.training.rows], SURVEY_ROWS)
     surveys = survey_columns(backend, pair_columns(backend, sample, on_device), PAIR_BINS)

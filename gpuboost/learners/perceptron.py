@@ -14,8 +14,10 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, block_rows, for_blocks
 from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.survey import sample_rows
 from gpuboost.learners.base import Proposal
+from gpuboost.learners.merits import column_merits
 from gpuboost.model.terms import Perceptron, Scaling
 from gpuboost.newton import NewtonStep
 from gpuboost.perceptron import HIDDEN_UNITS, Training, forward, squash
@@ -36,6 +38,9 @@ OUTPUT_PENALTY = 0.002
 
 # Noise on the scaled inputs, for classes. It widens their margins, but would blur a precise number.
 JITTER = 0.05
+
+# An input starts as loud as this power of what trees have gained from it.
+MERIT_POWER = 0.5
 
 UNIT_ROWS = 4096
 ROW_CELLS = 4 * max(HIDDEN_UNITS)
@@ -63,16 +68,18 @@ class _Course:
     def __init__(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> None:
         self._backend = backend = data.backend
         xp, (n_outputs, self._n_rows) = backend.xp, step.g.shape
-        scaled = data.scaled_columns(for_distances=True, rescale=True, clip=False)
-        self._scaling, n_inputs = scaled.scaling, len(scaled.scaling.columns)
+        self._scaling = scaling = data.scaling_in_range(fenced=False)
+        on_device, n_inputs = scaling_on_device(backend, scaling), len(scaling.columns)
         self._inputs = xp.empty((len(data.matrix), n_inputs + 1), np.float32)
 
         def fill(rows: slice) -> None:
-            z = backend.standardise(data.matrix[rows], scaled.on_device)
+            z = backend.standardise(data.matrix[rows], on_device)
             self._inputs[rows] = squash(xp, z).T
 
         for_blocks(backend, len(data.matrix), n_inputs + 1, fill)
-        self._network, self._n_turns = Training(backend, n_inputs, n_outputs, rng), 0
+        merits = column_merits(data).values[scaling.columns]
+        factors = (merits * len(merits) / merits.sum()) ** MERIT_POWER
+        self._network, self._n_turns = Training(backend, factors, n_outputs, rng), 0
 
         # The network's outputs and their gradients are counted in their usual sizes at the start.
         rows = sample_rows(xp, data.all_rows[0], UNIT_ROWS)

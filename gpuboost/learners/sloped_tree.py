@@ -27,7 +27,10 @@ SLOPE_PENALTY = 2.0  # times that of a leaf's value
 
 @dataclass(frozen=True)
 class SlopedTreeLearner(RandomTreeLearner):
-    """It leaves out constrained columns, since neighbouring slopes could cross."""
+    """It leaves out constrained columns, since neighbouring slopes could cross.
+
+    With no column to slope on, it is a plain tree.
+    """
 
     min_samples_leaf: int = 20
 
@@ -39,7 +42,7 @@ class SlopedTreeLearner(RandomTreeLearner):
         columns = draw_columns(data, self.column_share, rng, free)
         grown = self.grow(data, step, columns, penalty, rng)
 
-        scaling = data.scaled_columns(for_distances=True, rescale=True).scaling
+        scaling = data.scaling_in_range(fenced=True)
         sloped = best[draw_by_weight(merits.values[best], SLOPES, rng)]
         z = backend.standardise(data.matrix, scaling_on_device(backend, scaling.take(sloped)))
         rows, n_records = data.training.rows, len(grown.records)

@@ -34,6 +34,12 @@ class Ensemble:
         terms = tuple(self.terms[i] for i in rounds)
         return replace(self, terms=terms, steps=tuple(self.steps[i] for i in rounds))
 
+    def stands_alone(self, rounds: Sequence[int]) -> bool:
+        """Whether none of these rounds takes back a share of a round that is not among them."""
+        others = {*range(len(self.terms))} - {*rounds}
+        dropped = {part for i in others if self.steps[i] for part, _ in simple_terms(self.terms[i])}
+        return not any(part in dropped for i in rounds for part, _ in simple_terms(self.terms[i]))
+
     @cached_property
     def merged_terms(self) -> list[Term]:
         """As few terms as possible with the same sum, steps included."""

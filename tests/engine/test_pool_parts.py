@@ -29,7 +29,10 @@ def plain_forward(layers, values):
 
 def test_a_networks_gradient_matches_finite_differences(backend):
     rng = np.random.default_rng(0)
-    network, inputs = Training(backend, 3, 2, rng), rng.standard_normal((4, 20), np.float32)
+    network, inputs = (
+        Training(backend, np.ones(3), 2, rng),
+        rng.standard_normal((4, 20), np.float32),
+    )
     network.parameters += 0.1 * rng.standard_normal(len(network.parameters), np.float32)
     gradient, start = network.gradient(inputs, lambda outputs: outputs), network.parameters.copy()
 
@@ -45,7 +48,7 @@ def test_a_networks_gradient_matches_finite_differences(backend):
 
 def test_descent_is_adam_with_weight_decay(backend):
     rng = np.random.default_rng(0)
-    network = Training(backend, 2, 1, rng)
+    network = Training(backend, np.ones(2), 1, rng)
     expected, mean, square = network.parameters.astype(float), 0, 0
     for taken in range(1, 6):
         gradient = rng.standard_normal(len(expected), np.float32)

@@ -110,6 +110,29 @@ def test_a_network_takes_its_share_from_the_earlier_rounds():
     assert_allclose(after, before + share * model.ensemble_[-1].predict(X), atol=1e-6)
 
 
+def test_compacting_keeps_the_rounds_that_a_network_builds_on():
+    X = np.random.default_rng(0).standard_normal((1000, 6))
+    model = booster(num_iterations=41).fit(X, X.sum(axis=1))
+    assert_allclose(model.compact().predict(X), model.predict(X))
+    with pytest.raises(ValueError, match="a later network round builds on"):
+        model.compact(0.1)
+
+
+def test_later_dates_get_the_prediction_of_the_last():
+    X, y = problem(rows=600)
+    X[:, 2] = np.arange(600)
+    model = booster(num_iterations=80, learners=[*PLAIN, "linear_leaves", "network"]).fit(X, y)
+    last, later = (np.column_stack([X[:, :2], np.full(600, day)]) for day in (599, 2000))
+    assert_array_equal(model.predict(later), model.predict(last))
+
+
+def test_an_outlier_among_the_validation_rows_does_not_end_the_fit():
+    (X, y), (X_valid, y_valid) = problem(rows=1000, noise=0), problem(noise=0, seed=1)
+    y_valid[0] = 1e6
+    model = booster(objective="absolute_error", num_iterations=90)
+    assert model.fit(X, y, eval_set=(X_valid, y_valid)).n_iter_ > 80
+
+
 def test_noise_is_not_learned():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.random(2000), "id": rng.integers(300, size=2000).astype(str)})
@@ -269,10 +292,11 @@ def test_a_long_fit_in_a_terminal_shows_a_bar(monkeypatch, is_terminal, seconds,
         ({"time_limit": 0}, "time_limit must be"),
         ({"learners": []}, "learners must be a list"),
         ({"learners": ["forest"]}, "Each name in learners must be one of"),
-        ({"learners": ["network"]}, "more than the network"),
+        ({"learners": ["network"]}, "beside the network"),
         ({"categorical_features": ["shop"]}, "names 'shop', which is not a column"),
         ({"categorical_features": "shop"}, "categorical_features must be a list"),
         ({"categorical_features": [True]}, "a mask with an entry for each of 3"),
+        ({"objective_parameter": [0.1, 0.9]}, "objective must be 'quantile'"),
         ({"objective": "quantile", "objective_parameter": [0.9, 0.1]}, "in rising order"),
         ({"objective": "quantile", "objective_parameter": [0.5, 1]}, "Each of objective_parameter"),
     ],

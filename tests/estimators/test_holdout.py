@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.model_selection import GroupKFold, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, LeaveOneOut, TimeSeriesSplit
 
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.bags import draw_splits, split_into_bags
@@ -84,6 +84,15 @@ def test_rows_in_time_are_judged_on_later_ones_and_the_model_sees_all():
     assert_array_equal(training, [*ROWS[5:40], *ROWS[5:60], *ROWS[5:]])
 
 
+@pytest.mark.parametrize("cv", [None, TimeSeriesSplit(3)], ids=str)
+def test_a_class_that_a_member_never_sees_does_not_judge_it(cv):
+    (X, y), seen = problem("binary"), []
+    y[270:] = 2
+    model, groups = booster("binary", cv=cv, n_bags=8, num_iterations=1), np.arange(300) // 30
+    model.fit(X, y, groups=None if cv else groups, eval_metric=lambda y, _: seen.append(y) or 0)
+    assert [2 in part for part in seen] == [True, False]
+
+
 def test_without_n_bags_each_split_is_a_member():
     assert rows_seen({"cv": 5, "n_bags": None})[0].n_bags_ == 5
 
@@ -97,7 +106,10 @@ def test_without_n_bags_each_split_is_a_member():
         ({}, {"groups": [1, 2]}, "groups has 2 rows"),
         ({}, {"groups": np.full(300, np.nan)}, "groups is missing"),
         ({"cv": [([0, 1], [1, 2])]}, {}, "also holds out"),
-        ({"cv": []}, {}, "no split"),
+        ({"cv": []}, {}, "gave none"),
+        ({"cv": LeaveOneOut()}, {}, "1 to 100 splits, but gave more"),
+        ({"cv": [([0], [300])]}, {}, "positions of rows"),
+        ({"cv": [([0], [1])]}, {"sample_weight": np.arange(300)}, "No split of cv"),
     ],
 )
 def test_a_bad_split_is_named(settings, arguments, message):
