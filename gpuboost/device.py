@@ -1,6 +1,7 @@
 """From the `device` parameter to a backend."""
 
 import re
+import sys
 import warnings
 
 from gpuboost.backend import Backend
@@ -37,5 +38,13 @@ def choose_backend(device: str, n_jobs: int | None, *, warn: bool) -> Backend:
             f"device={device!r} is not available, so training runs on the CPU. {problem}. "
             "To choose without this warning, pass device='cpu' or device='auto'."
         )
-        warnings.warn(message, DeviceFallbackWarning, stacklevel=4)
+        warnings.warn(message, DeviceFallbackWarning, stacklevel=_callers_level())
     return CpuBackend(n_jobs)
+
+
+def _callers_level() -> int:
+    """The stack level of the user's own line, which lies deeper in some estimators than others."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gpuboost."):
+        frame, level = frame.f_back, level + 1
+    return level
