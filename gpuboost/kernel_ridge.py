@@ -10,15 +10,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from gpuboost.arrays import Array, Namespace
 from gpuboost.backend import Backend, for_blocks
 from gpuboost.data.survey import sample_rows
+from gpuboost.losses import EPSILON
 from gpuboost.newton import NewtonStep
 from gpuboost.ridge import ROUNDING_MARGIN, TINY
-
-EPSILON = float(np.finfo(np.float64).eps)
 
 # The most that the fitted values may be off, as a share of the response's weighted deviation.
 TOLERANCE = 1e-6

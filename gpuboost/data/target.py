@@ -74,6 +74,15 @@ def weigh_rows(table: Table, y: HostArray, weights: HostArray | None) -> Rows:
     return table, y, None if (weights == 1).all() else weights / weights.mean()
 
 
+def beside_target(
+    predicted: Any, y: Any, weights: Any
+) -> tuple[HostArray, HostArray, HostArray | None]:
+    """A regressor's predictions on the host, and the numbers and weights to score them by."""
+    predicted = as_array(predicted)
+    numbers = read_numbers(read_vector(y, len(predicted)), "y")
+    return predicted, numbers, read_weights(weights, len(numbers))
+
+
 def read_vector(y: Any, n_rows: int, name: str = "y") -> HostArray:
     if y is None:
         raise ValueError(f"This requires y to be passed, but the target {name} is None.")

@@ -4,7 +4,6 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv
 
 from gpuboost.arrays import HostArray
 from gpuboost.data.bags import Split, draw_splits, usable_splits
@@ -27,6 +26,8 @@ def choose_splits(
         refuse_gaps(groups, "groups")
     if cv is None:
         return draw_splits(target, most, _group_codes(groups, positions), seed)
+
+    from sklearn.model_selection import check_cv  # slow to import, and seldom needed
 
     if groups is not None and np.isscalar(cv):
         raise ValueError(f"cv={cv!r} would ignore groups. Use n_bags, or a splitter of groups.")

@@ -13,8 +13,7 @@ from gpuboost.backend import Backend
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.encoding import fit_schema
-from gpuboost.data.table import as_array
-from gpuboost.data.target import Target, read_numbers, read_rows, read_vector, read_weights
+from gpuboost.data.target import Target, beside_target, read_numbers, read_rows
 from gpuboost.estimators import parameters
 from gpuboost.estimators.predictor import Estimator, Predictor, unchanged
 from gpuboost.learners.base import Learner
@@ -77,9 +76,8 @@ class LoneLearner(RegressorMixin, Predictor, ABC):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of the target's variance that is explained."""
-        predicted = as_array(self.predict(X))
-        y = read_numbers(read_vector(y, len(predicted)), "y")
-        return float(r2_score(y, predicted, sample_weight=read_weights(sample_weight, len(y))))
+        predicted, y, weights = beside_target(self.predict(X), y, sample_weight)
+        return float(r2_score(y, predicted, sample_weight=weights))
 
     def _describe_term(self, term: Term) -> None:
         """Set the attributes that show the fitted term, which adds to `_model.base_score`."""

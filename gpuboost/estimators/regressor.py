@@ -8,8 +8,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.data.table import as_array
-from gpuboost.data.target import Target, read_numbers, read_vector, read_weights
+from gpuboost.data.target import Target, beside_target, read_numbers
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster
 from gpuboost.estimators.predictor import estimator, unchanged
@@ -64,25 +63,18 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
 
         For a list of quantiles, it is the mean share of the pinball loss that is explained.
         """
-        predicted = as_array(self.predict(X))
-        y = read_numbers(read_vector(y, len(predicted)), "y")
-        weights = read_weights(sample_weight, len(y))
+        predicted, y, weights = beside_target(self.predict(X), y, sample_weight)
         if predicted.ndim == 1:
             return float(r2_score(y, predicted, sample_weight=weights))
-        columns = zip(self._levels, predicted.T, strict=True)
-        return float(
-            np.mean(
-                [
-                    d2_pinball_score(y, own, sample_weight=weights, alpha=level)
-                    for level, own in columns
-                ]
-            )
-        )
+        shares = [
+            d2_pinball_score(y, own, sample_weight=weights, alpha=level)
+            for level, own in zip(self._levels, predicted.T, strict=True)
+        ]
+        return float(np.mean(shares))
 
     def evaluate(self, X: Any, y: Any) -> float:
         """Print and return the root mean squared error, or a list of quantiles' pinball loss."""
-        predicted = as_array(self.predict(X))
-        y = read_numbers(read_vector(y, len(predicted)), "y")
+        predicted, y, _ = beside_target(self.predict(X), y, None)
         if predicted.ndim > 1:
             levels: Any = np.array(self._levels)
             pinball = float(Quantile.compute_loss(y[:, None], predicted, levels).mean())

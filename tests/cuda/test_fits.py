@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from gpuboost import SnapBoostClassifier, SnapBoostRegressor
-from tests.cuda.tables import MIXED, table
+from tests.cuda.tables import MIXED, fit_on_both, table
 
 FITS = {
     "squared error": (0, {}),
@@ -33,11 +33,7 @@ def raw_scores(model, X):
 def test_a_mixed_fit_matches_the_cpu(gpu, name):
     n_classes, options = FITS[name]
     X, y = table(n_classes=n_classes)
-    extras = {"sample_weight": np.arange(500) % 4, "eval_set": (X[500:], y[500:])}
-    cpu, cuda = (
-        estimator(n_classes, device=device, **options).fit(X[:500], y[:500], **extras)
-        for device in ("cpu", "cuda")
-    )
+    cpu, cuda = fit_on_both(estimator(n_classes, **options), X, y)
     assert cuda.device_ == "cuda"
     assert gpu.launches["build_histograms"] > 0
     assert gpu.launches["standardise"] > 0

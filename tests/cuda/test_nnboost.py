@@ -5,7 +5,7 @@ import pytest
 
 from gpuboost.estimators.nnboost import NNBoostClassifier, NNBoostRegressor, ShallowNNRegressor
 from gpuboost.learners.descent import STEPS_PER_WAIT
-from tests.cuda.tables import table
+from tests.cuda.tables import fit_on_both, table
 
 QUICK = {"num_iterations": 2, "max_iter": 15, "learning_rate_nn": 0.1, "random_state": 0}
 
@@ -36,11 +36,7 @@ def second_round(machine, n_classes=0, n_rows=600, **options):
 )
 def test_a_fit_matches_the_cpu(gpu, n_classes, options):
     X, y = table(n_classes=n_classes)
-    extras = {"sample_weight": np.arange(500) % 4, "eval_set": (X[500:], y[500:])}
-    cpu, cuda = (
-        estimator(n_classes, device=device, **options).fit(X[:500], y[:500], **extras)
-        for device in ("cpu", "cuda")
-    )
+    cpu, cuda = fit_on_both(estimator(n_classes, **options), X, y)
     assert cuda.device_ == "cuda"
     assert gpu.launches["standardise"] > 0
     assert cuda.history_["validation_loss"] == pytest.approx(cpu.history_["validation_loss"], 1e-3)

@@ -8,18 +8,15 @@ from sklearn.tree import DecisionTreeRegressor
 from gpuboost import SnapBoostClassifier, SnapBoostRegressor, losses
 from gpuboost.estimators.hnbm import HNBMClassifier, HNBMRegressor
 from gpuboost.learners.tree import TreeLearner
-from tests.cuda.tables import MIXED, table
+from tests.cuda.tables import MIXED, fit_on_both, table
 from tests.cuda.test_costs import one_round
 
 OBJECTIVES = ["absolute_error", "poisson", "gamma", "tweedie"]
 
 
 def check_parity(gpu, model, X, y):
-    def fit(device):
-        model.set_params(device=device)
-        return model.fit(X[:500], y[:500], np.arange(500) % 4, (X[500:], y[500:])).history_
-
-    on_cpu, on_gpu = fit("cpu"), fit("cuda")
+    cpu, model = fit_on_both(model, X, y)
+    on_cpu, on_gpu = cpu.history_, model.history_
     assert gpu.launches["build_histograms"] > 0
     for loss in "training_loss", "validation_loss":
         assert on_gpu[loss] == pytest.approx(on_cpu[loss], rel=0.01)
