@@ -20,7 +20,6 @@ def _logistic(xp: Namespace, x: Array) -> Array:
 
 
 ACTIVATIONS: dict[str, Callable[[Namespace, Array], Array]] = {
-    "cos": lambda xp, x: xp.cos(x, out=x),
     "relu": lambda xp, x: xp.clip(x, 0, SATURATION, out=x),
     "tanh": lambda xp, x: xp.tanh(x, out=x),
     "logistic": _logistic,

@@ -54,7 +54,7 @@ NODE = np.dtype(
 
 def as_nodes(node_bytes: HostArray) -> HostArray:
     """Rows of `Growth.nodes` on the host, seen as records."""
-    return node_bytes.reshape(-1).view(NODE)
+    return np.frombuffer(node_bytes, NODE)
 
 
 def node_word(field: str) -> int:
@@ -63,7 +63,7 @@ def node_word(field: str) -> int:
     return int(offset // dtype.itemsize)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bins:
     """A table of one-byte bin codes, in the two layouts that growing reads.
 
@@ -105,11 +105,11 @@ class Growth:
     derivatives: Array  # (sets, rows, V + W) int64; tree t fits set t % sets
     penalties: Array  # (sets, 1 or V): `rule.l2` in fixed point
     noises: Array  # (sets,): `rule.noise` in fixed point
-    few_rows: int  # siblings of no more rows than this are searched without histograms
     n_trees: int
     rows: Array  # (2, drawn rows of all trees) uint32; see `rows_at`
     nodes: Array  # (capacity, NODE.itemsize) uint8, since CuPy has no record arrays
     values: Array  # (capacity, V) float64, as ratios of the fixed-point sums
+    n_nodes: int  # records that have been handed out
 
     @property
     def is_coupled(self) -> bool:
@@ -118,6 +118,17 @@ class Growth:
     def rows_at(self, depth: int) -> Array:
         """The rows of the nodes at a depth. Partitioning writes them into the other buffer."""
         return self.rows[depth % 2]
+
+    def reserve(self, xp: Namespace, n_more: int) -> None:
+        """Make room for so many more records."""
+
+        def extended(table: Array) -> Array:
+            longer = xp.zeros((2 * self.n_nodes + n_more, table.shape[1]), table.dtype)
+            longer[: self.n_nodes] = table[: self.n_nodes]
+            return longer
+
+        if self.n_nodes + n_more > len(self.nodes):
+            self.nodes, self.values = extended(self.nodes), extended(self.values)
 
 
 @dataclass(frozen=True)
@@ -131,7 +142,6 @@ class Level:
     depth: int
     ids: Array  # (1 or 2, nodes) uint32
     parent_histograms: Array | None
-    has_histograms: bool = True  # false if all are known to be within `Growth.few_rows`
 
 
 @dataclass(frozen=True)
@@ -154,7 +164,6 @@ class Backend(Protocol):
     block_cells: int  # how many array elements to work on at a time
     histogram_bytes: int  # the most that the histograms of one `Level` should take
     dense_depth: int  # above this depth, carrying unsplit nodes along beats finding out which
-    few_rows_per_bin: float  # `Growth.few_rows`, for each bin of the average column
 
     def __enter__(self) -> Self: ...
 
@@ -204,6 +213,15 @@ class Backend(Protocol):
     def logistic_terms(self, y: Array, f: Array, floor: float, g: Array, h: Array) -> None:
         """Write that loss's derivatives at `f`, with h raised to at least `floor * abs(g)`."""
 
+    def softmax_losses(self, y: Array, f: Array) -> Array:
+        """Each row's log loss, for float32 class numbers and contiguous scores of (K, rows)."""
+
+    def softmax_terms(self, y: Array, f: Array, floor: float) -> Array:
+        """That loss's g and diagonal h, as (2, K, rows), with h raised in the same way."""
+
+    def cosine(self, x: Array) -> Array:
+        """Replace a contiguous float32 array with its cosines, and return it."""
+
     def gate(self, x: Array) -> Array:
         """A network's units, x(1 + x/√(1 + x²))/2, above a row of ones. x becomes their slopes.
 
@@ -227,6 +245,12 @@ class Backend(Protocol):
         A Hessian is at least one unit.
         """
 
+    def grow_subtrees(self, growth: Growth, level: Level) -> Array:
+        """Grow to the end the siblings that are best left to one thread each, if there are any.
+
+        Returns the other columns of `level.ids`, which take the next three steps together.
+        """
+
     def build_histograms(self, growth: Growth, level: Level) -> Array:
         """Sum the rows of `level.ids[0]` by bin, into (slots, all bins, V + W + 1) int64.
 
@@ -243,7 +267,7 @@ class Backend(Protocol):
     def partition(self, growth: Growth, level: Level) -> None:
         """Hand the rows of each split node to its children, in any order."""
 
-    def find_leaves(self, growth: Growth, depth: int) -> Array:
+    def find_leaves(self, bins: Bins, records: Array, n_trees: int) -> Array:
         """The record of each tree's leaf for every row of the bins: (trees, rows) uint32."""
 
     def leaf_scores(self, leaves: Array, values: Array, z: Array) -> Array:

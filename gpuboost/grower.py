@@ -1,11 +1,10 @@
 """The depth-wise histogram grower. It grows a batch of trees together, a level at a time."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
+from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import (
     HESSIAN_BITS,
     NODE,
@@ -52,32 +51,42 @@ class GrownTrees:
 
 
 def grow(
-    backend: Backend, bins: Bins, rule: SplitRule, g: Array, h: Array, rows: Array, seed: int
+    backend: Backend, bins: Bins, rule: SplitRule, g: Array, h: Array, rows: Array | None, seed: int
 ) -> GrownTrees:
     """Fit trees to gradients (sets, V, training rows) and Hessians (sets, W, training rows).
 
     `Growth.derivatives` says what W may be. `rows`, of shape (trees or 1, drawn), lists the rows of
-    each tree, with repeats if wanted. Tree t fits set `t % sets`. The training rows are the first
-    rows of the bins.
+    each tree, with repeats if wanted; None is all. Tree t fits set `t % sets`. The training rows
+    are the first rows of the bins.
     """
-    scales = fixed_point_scales(backend, g, h, rows.shape[1])
-    growth = _plant(backend, bins, rule, g, h, scales, rows, seed)
-    n_nodes, depth = growth.n_trees, 0
+    row_lists = _list_rows(backend.xp, rows, len(g), g.shape[2])
+    scales = fixed_point_scales(backend, g, h, row_lists.shape[2])
+    growth = _plant(backend, bins, rule, g, h, scales, row_lists, seed)
     pending = _Frontier(backend, growth)
     while level := pending.pop():
-        first_child, n_nodes = n_nodes, n_nodes + 2 * level.ids.size
-        _reserve(backend, growth, n_nodes)
+        growth.reserve(backend.xp, 2 * level.ids.size)
         histograms = backend.build_histograms(growth, level)
-        children = backend.split(growth, level, histograms, first_child)
-        depth = max(depth, level.depth + 1)
+        children = backend.split(growth, level, histograms, growth.n_nodes)
+        growth.n_nodes += 2 * level.ids.size
         if level.depth + 1 < rule.max_depth:
             backend.partition(growth, level)
             pending.add(level.depth + 1, children, histograms)
 
-    records, units = growth.nodes[:n_nodes], scales[:, 1] / scales[:, 0]
+    records, units = growth.nodes[: growth.n_nodes], scales[:, 1] / scales[:, 0]
     sets = records.view(np.uint32)[:, TREE_WORD] % len(g) if len(g) > 1 else ...
-    values = growth.values[:n_nodes] * units[sets][:, None]
-    return GrownTrees(backend.find_leaves(growth, depth), records, values, units / scales[:, 0])
+    values = growth.values[: growth.n_nodes] * units[sets][:, None]
+    n_trees = growth.n_trees
+    del growth, pending, row_lists  # a fit's memory is at its peak
+    leaves = backend.find_leaves(bins, records, n_trees)
+    return GrownTrees(leaves, records, values, units / scales[:, 0])
+
+
+def _list_rows(xp: Namespace, rows: Array | None, n_sets: int, n_rows: int) -> Array:
+    """The two buffers of `Growth.rows`, as (2, trees, drawn)."""
+    rows = xp.arange(n_rows, dtype=np.uint32)[None] if rows is None else rows
+    row_lists = xp.empty((2, max(n_sets, len(rows)), rows.shape[1]), np.uint32)
+    row_lists[0] = rows
+    return row_lists
 
 
 def fixed_point_scales(backend: Backend, g: Array, h: Array, n_rows: int) -> Array:
@@ -95,13 +104,11 @@ def _plant(
     g: Array,
     h: Array,
     scales: Array,
-    rows: Array,
+    row_lists: Array,
     seed: int,
 ) -> Growth:
     xp = backend.xp
-    (n_sets, width, _), n_trees, n_drawn = g.shape, max(len(g), len(rows)), rows.shape[1]
-    row_lists = xp.empty((2, n_trees, n_drawn), np.uint32)
-    row_lists[0] = rows
+    (n_sets, width, _), (_, n_trees, n_drawn) = g.shape, row_lists.shape
     roots = np.zeros(n_trees, NODE)
     roots["tree"] = roots["child"] = trees = np.arange(n_trees)
     roots["start"], roots["stop"] = trees * n_drawn, (trees + 1) * n_drawn
@@ -122,26 +129,14 @@ def _plant(
         backend.to_fixed_point(g, h, scales),
         penalties,
         noises,
-        int(backend.few_rows_per_bin * bins.n_bins / len(bins.sizes)),
         n_trees,
         row_lists.reshape(2, -1),
         xp.asarray(roots.view(np.uint8).reshape(n_trees, -1)),
         xp.zeros((n_trees, width)),
+        n_trees,
     )
-    _reserve(backend, growth, n_trees * 2 ** min(rule.max_depth, backend.dense_depth))
+    growth.reserve(xp, n_trees * 2 ** (1 + min(rule.max_depth, backend.dense_depth)))
     return growth
-
-
-def _reserve(backend: Backend, growth: Growth, n_nodes: int) -> None:
-    """Make room for `n_nodes` records, and for as many again."""
-
-    def extended(table: Array) -> Array:
-        longer = backend.xp.zeros((2 * n_nodes, table.shape[1]), table.dtype)
-        longer[: len(table)] = table
-        return longer
-
-    if n_nodes > len(growth.nodes):
-        growth.nodes, growth.values = extended(growth.nodes), extended(growth.values)
 
 
 class _Frontier:
@@ -151,30 +146,22 @@ class _Frontier:
         self._backend, self._growth = backend, growth
         # A stack: when a level is cut into batches, each is finished before the next takes memory.
         self._batches: list[Level] = []
-        # Small nodes take no histograms. They come last, so that a depth's all go together.
-        self._small: dict[int, list[HostArray]] = defaultdict(list)
-        self._add_batches(0, backend.xp.arange(growth.n_trees, dtype=np.uint32)[None], None)
+        self.add(0, backend.xp.arange(growth.n_trees, dtype=np.uint32)[None], None)
 
     def pop(self) -> Level | None:
-        if self._batches:
-            return self._batches.pop()
-        if not self._small:
-            return None
-        depth = min(self._small)
-        ids = np.concatenate(self._small.pop(depth), axis=1)
-        return Level(depth, self._backend.xp.asarray(ids), None, has_histograms=False)
+        return self._batches.pop() if self._batches else None
 
-    def add(self, depth: int, children: Array, parent_histograms: Array) -> None:
+    def add(self, depth: int, ids: Array, parent_histograms: Array | None) -> None:
         backend, growth = self._backend, self._growth
-        if depth >= backend.dense_depth:  # wait, to drop the pairs that are too small to be split
-            larger = growth.nodes.view(np.int64)[:, COUNT_WORD][children[1]]
-            ids, counts = backend.to_host([children, larger])
+        ids = backend.grow_subtrees(growth, Level(depth, ids, parent_histograms))
+        if not ids.size:
+            return
+        if depth >= max(1, backend.dense_depth):  # wait, to drop the pairs that cannot be split
+            larger = growth.nodes.view(np.int64)[:, COUNT_WORD][ids[1]]
+            ids, counts = backend.to_host([ids, larger])
             can_split = counts >= 2 * growth.rule.min_samples_leaf
-            is_small = counts <= growth.few_rows
-            if (small := ids.compress(can_split & is_small, axis=1)).size:
-                self._small[depth].append(small)
-            children = backend.xp.asarray(ids.compress(can_split & ~is_small, axis=1))
-        self._add_batches(depth, children, parent_histograms)
+            ids = backend.xp.asarray(ids.compress(can_split, axis=1))
+        self._add_batches(depth, ids, parent_histograms)
 
     def _add_batches(self, depth: int, ids: Array, parent_histograms: Array | None) -> None:
         """Cut the nodes of a depth into levels whose histograms fit the backend's budget."""
@@ -206,21 +193,36 @@ def grower_bytes(
     return histograms + nodes + (12 + 12 * n_derivatives) * n_trees * size.rows
 
 
+def node_order(records: HostArray) -> HostArray:
+    """The records in use, in an order that depends on neither the threads nor the device.
+
+    The roots come first, and siblings come together, after their parent.
+    """
+    nodes = as_nodes(records)
+    parents = as_nodes(records.compress(nodes["gain"] > 0, axis=0))
+    lefts = parents["child"][np.lexsort((-parents["count"], parents["start"]))]
+    n_trees = np.count_nonzero(nodes["count"]) - 2 * len(lefts)
+    order = np.arange(n_trees + 2 * len(lefts))
+    order[n_trees::2], order[n_trees + 1 :: 2] = lefts, lefts + 1
+    return order
+
+
 def read_trees(
     binning: Binning, records: HostArray, values: HostArray, gain_units: HostArray
 ) -> Trees:
-    """Drop the unused records, and go from bins and fixed point to the data's own units."""
-    is_used = as_nodes(records)["count"] > 0
-    grown = as_nodes(records.compress(is_used, axis=0))
-    columns = grown["column"].astype(np.intp)
+    """Put the records in `node_order`, and go from bins and fixed point to the data's own units."""
+    order, places = node_order(records), np.empty(len(records), np.uint32)
+    places[order] = np.arange(len(order))
+    grown = as_nodes(records.take(order, axis=0))
+    columns, trees = grown["column"].astype(np.intp), grown["tree"]
 
     nodes = np.zeros(len(grown), TREE_NODE)
     nodes["threshold"] = binning.edges[columns, grown["cut"]]
-    nodes["gain"] = grown["gain"] * gain_units[grown["tree"] % len(gain_units)]
+    nodes["gain"] = grown["gain"] * gain_units[trees % len(gain_units)]
     nodes["cover"] = grown["count"]
     nodes["column"] = binning.columns[columns]
-    nodes["child"] = (is_used.cumsum() - 1)[grown["child"]]
+    nodes["child"] = places.take(grown["child"])
     nodes["missing_right"] = grown["low"]
-    roots = np.arange(grown["tree"].max() + 1, dtype=np.uint32)
+    roots = np.arange(trees.max() + 1, dtype=np.uint32)
     outputs = roots % len(gain_units) * values.shape[1]
-    return Trees.flat(nodes, values.compress(is_used, axis=0), roots, outputs)
+    return Trees.flat(nodes, values.take(order, axis=0), roots, outputs)

@@ -1,5 +1,7 @@
 """Raw scores of a fitted model, on any backend."""
 
+from functools import partial
+
 import numpy as np
 
 from gpuboost.activations import ACTIVATIONS
@@ -41,7 +43,7 @@ def prediction_bytes(backend: Backend, model: Ensemble, matrix: Array) -> int:
     upload = 0 if isinstance(matrix, backend.xp.ndarray) else matrix.nbytes
     terms = model.merged_terms
     has_blocks = not all(isinstance(term, Trees) for term in terms)
-    block = has_blocks * block_bytes(backend, n_rows, n_columns)
+    block = block_bytes(backend, n_rows, n_columns) if has_blocks else 0
     kernels = [term for term in terms if isinstance(term, Kernel)]
     kernel = 2 * max((k.basis.centres.nbytes + k.coefficients.nbytes for k in kernels), default=0)
     return int(upload + 8 * n_rows * (6 + 4 * len(model.base_score)) + block + kernel)
@@ -158,7 +160,8 @@ def _add_linear(backend: Backend, term: Linear, matrix: Array, scores: Array) ->
 
 
 def _add_hidden_layer(backend: Backend, term: HiddenLayer, matrix: Array, scores: Array) -> None:
-    xp, activate = backend.xp, ACTIVATIONS[term.activation]
+    xp, name = backend.xp, term.activation
+    activate = backend.cosine if name == "cos" else partial(ACTIVATIONS[name], xp)
     scaling = scaling_on_device(backend, term.scaling)
     projection, coefficients = (
         xp.asarray(term.projection, np.float64),
@@ -170,8 +173,6 @@ def _add_hidden_layer(backend: Backend, term: HiddenLayer, matrix: Array, scores
         for first in range(0, len(projection), UNITS_PER_PASS):
             units = slice(first, first + UNITS_PER_PASS)
             # The products are float64: in float32, a row's score would depend on its neighbours.
-            block += coefficients[:, units] @ activate(
-                xp, (projection[units] @ z).astype(np.float32)
-            )
+            block += coefficients[:, units] @ activate((projection[units] @ z).astype(np.float32))
 
     for_blocks(backend, len(matrix), max(UNITS_PER_PASS, projection.shape[1]), add)

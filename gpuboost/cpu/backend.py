@@ -7,12 +7,26 @@ from typing import Any, Self
 import numpy as np
 
 from gpuboost.arrays import HostArray, Namespace
-from gpuboost.backend import Growth, Item, Level, LibraryTree, Result, SplitRule, as_nodes
-from gpuboost.cpu import fixed_point, logistic, perceptron, routing
+from gpuboost.backend import (
+    Bins,
+    Growth,
+    Item,
+    Level,
+    LibraryTree,
+    Result,
+    SplitRule,
+    as_nodes,
+)
+from gpuboost.cpu import fixed_point, log_loss, perceptron, routing
 from gpuboost.cpu import leaves as leaf_kernels
-from gpuboost.cpu.columns import bin_values, standardise, transpose_codes
-from gpuboost.cpu.histograms import build_histograms, empty_codes
-from gpuboost.cpu.splits import split_nodes
+from gpuboost.cpu.codes import codes_of, empty_codes, transpose_codes
+from gpuboost.cpu.columns import bin_values, standardise
+from gpuboost.cpu.cosine import cosine
+from gpuboost.cpu.forest import forest_of
+from gpuboost.cpu.histograms import build_histograms
+from gpuboost.cpu.partition import partition
+from gpuboost.cpu.splits import search_of, split_nodes
+from gpuboost.cpu.subtrees import grow_small_subtrees
 from gpuboost.cpu.threads import Threads, thread_count
 from gpuboost.model.terms import Scaling, Trees
 
@@ -30,13 +44,12 @@ class CpuBackend:
     block_cells = 2**18  # about what a core's cache holds
     histogram_bytes = 2**25
     dense_depth = 6
-    few_rows_per_bin = 1.0
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        self._n_threads = thread_count(n_jobs)
+        self._n_jobs = n_jobs
 
     def __enter__(self) -> Self:
-        self._threads = Threads(self._n_threads)
+        self._threads = Threads(self._n_jobs)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -60,10 +73,10 @@ class CpuBackend:
         items: Sequence[Item],
         n_threads: int | None = None,
     ) -> Iterable[Result]:
-        if n_threads is None:
-            return self._threads.map(function, items)
         if n_threads == 1 or len(items) == 1:
             return map(function, items)
+        if n_threads is None:
+            return self._threads.map(function, items)
         with ThreadPoolExecutor(thread_count(n_threads)) as pool:
             try:
                 return list(pool.map(function, items))
@@ -75,8 +88,9 @@ class CpuBackend:
         self, matrix: HostArray, columns: HostArray, edges: HostArray
     ) -> tuple[HostArray, HostArray]:
         by_row, by_column = empty_codes(len(matrix), len(columns))
-        arguments = _read_only(matrix), columns, edges, by_row, by_column
+        arguments = _read_only(matrix), columns, edges, by_column
         self._threads.run(bin_values, 8 * by_column.size, *arguments)
+        self._threads.run(transpose_codes, by_column.size, by_column, by_row.view(np.uint32))
         return by_row, by_column
 
     def lay_out(self, codes: HostArray) -> tuple[HostArray, HostArray]:
@@ -92,21 +106,34 @@ class CpuBackend:
         return z
 
     def add_trees(self, matrix: HostArray, trees: Trees, scores: HostArray) -> None:
-        arrays = matrix, *vars(trees).values()
-        work = 8 * len(matrix) * len(trees.roots)
-        self._threads.run(routing.add_trees, work, *map(_read_only, arrays), scores)
+        work = 4 * len(matrix) * len(trees.roots)
+        self._threads.run(routing.add_trees, work, _read_only(matrix), forest_of(trees), scores)
 
     def logistic_losses(
         self, y: HostArray, f: HostArray, update: HostArray, step: float
     ) -> HostArray:
         losses = np.empty(len(y))
-        logistic.logistic_losses(y, f, update, step, losses)
+        log_loss.logistic_losses(y, f, update, step, losses)
         return losses
 
     def logistic_terms(
         self, y: HostArray, f: HostArray, floor: float, g: HostArray, h: HostArray
     ) -> None:
-        logistic.logistic_terms(y, f, floor, g, h)
+        log_loss.logistic_terms(y, f, floor, g, h)
+
+    def softmax_losses(self, y: HostArray, f: HostArray) -> HostArray:
+        losses = np.empty(len(y))
+        log_loss.softmax_losses(y, f, np.empty_like(f), losses)
+        return losses
+
+    def softmax_terms(self, y: HostArray, f: HostArray, floor: float) -> HostArray:
+        terms = np.empty((2, *f.shape))
+        log_loss.softmax_terms(y, f, floor, *terms)
+        return terms
+
+    def cosine(self, x: HostArray) -> HostArray:
+        cosine(x.reshape(-1))
+        return x
 
     def gate(self, x: HostArray) -> HostArray:
         values = np.empty((len(x) + 1, x.shape[1]), np.float32)
@@ -131,27 +158,19 @@ class CpuBackend:
     def to_fixed_point(self, g: HostArray, h: HostArray, scales: HostArray) -> HostArray:
         n_sets, width, n_rows = g.shape
         fixed = np.empty((n_sets, n_rows, width + h.shape[1]), np.int64)
-        self._threads.run(fixed_point.to_fixed_point, 2 * g.size, g, h, scales, fixed)
+        self._threads.run(fixed_point.to_fixed_point, 3 * g.size, g, h, scales, fixed)
         return fixed
 
+    def grow_subtrees(self, growth: Growth, level: Level) -> HostArray:
+        return grow_small_subtrees(self._threads, growth, level)
+
     def build_histograms(self, growth: Growth, level: Level) -> HostArray:
-        bins, rows = growth.bins, growth.rows_at(level.depth)
+        bins, rows, nodes = growth.bins, growth.rows_at(level.depth), as_nodes(growth.nodes)
         shape = bins.n_bins, growth.derivatives.shape[2] + 1
-        if not level.has_histograms:
-            return np.empty((0, *shape), np.int64)
-        work = len(rows) * len(bins.sizes) * (shape[1] // 2) // (3 if level.depth else 1)
+        work = int(nodes["count"][level.ids[0]].sum()) * len(bins.sizes) * (shape[1] // 2)
         histograms = np.empty((level.ids.size, *shape), np.int64)
         remainders = np.empty((self._threads.workers_for(work), *shape), np.int64)
-        codes = bins.by_row, bins.by_row.view(np.uint32), bins.by_column
-        inputs = (
-            *codes,
-            bins.offsets,
-            growth.derivatives,
-            rows,
-            as_nodes(growth.nodes),
-            level.ids,
-            max(growth.few_rows + 1, 2 * growth.rule.min_samples_leaf if level.depth else 0),
-        )
+        inputs = codes_of(bins), growth.derivatives, rows, nodes, level.ids[0]
         continued = self._threads.run(build_histograms, work, *inputs, histograms, remainders)
         for worker, slot in enumerate(continued):
             if slot >= 0:
@@ -162,42 +181,23 @@ class CpuBackend:
         self, growth: Growth, level: Level, histograms: HostArray, first_child: int
     ) -> HostArray:
         children = np.empty((2, level.ids.size), np.uint32)
-        self._threads.run(
-            split_nodes,
-            6 * histograms.size or 200 * level.ids.size * len(growth.bins.sizes),
-            histograms,
-            histograms if level.parent_histograms is None else level.parent_histograms,
-            growth.bins.offsets,
-            growth.bins.by_column,
-            growth.derivatives,
-            growth.rows_at(level.depth),
-            growth.few_rows,
-            as_nodes(growth.nodes),
-            growth.values,
-            level.ids,
-            growth.penalties,
-            growth.noises,
-            growth.rule.directions,
-            growth.rule.min_samples_leaf,
-            growth.rule.columns_per_split,
-            first_child,
-            children,
-        )
+        parents = histograms if level.parent_histograms is None else level.parent_histograms
+        inputs = codes_of(growth.bins), search_of(growth), histograms, parents, level.ids
+        self._threads.run(split_nodes, 2 * histograms.size, *inputs, first_child, children)
         return children
 
     def partition(self, growth: Growth, level: Level) -> None:
         source, target = growth.rows_at(level.depth), growth.rows_at(level.depth + 1)
-        nodes = as_nodes(growth.nodes), growth.nodes.view(np.int64)
         # Siblings in turn: smaller nodes cost more for each row, and must not all go to one thread.
-        arguments = growth.bins.by_column, source, target, *nodes, level.ids.T.ravel()
-        work = 2 * len(source) if level.has_histograms else 100 * level.ids.size
-        self._threads.run(routing.partition, work, *arguments)
+        nodes, ids = as_nodes(growth.nodes), level.ids.T.ravel()
+        ids = ids[nodes["gain"][ids] > 0]
+        arguments = growth.bins.by_column, source, target, nodes, growth.nodes.view(np.int64), ids
+        self._threads.run(partition, 2 * int(nodes["count"][ids].sum()), *arguments)
 
-    def find_leaves(self, growth: Growth, depth: int) -> HostArray:
-        bins = growth.bins
-        leaves = np.empty((growth.n_trees, len(bins.by_row)), np.uint32)
-        arguments = bins.by_row, bins.by_column, as_nodes(growth.nodes), depth, leaves
-        self._threads.run(routing.find_leaves, leaves.size * depth, *arguments)
+    def find_leaves(self, bins: Bins, records: HostArray, n_trees: int) -> HostArray:
+        leaves = np.empty((n_trees, len(bins.by_row)), np.uint32)
+        arguments = bins.by_column, as_nodes(records), leaves
+        self._threads.run(routing.find_leaves, 4 * leaves.size, *arguments)
         return leaves
 
     def leaf_scores(self, leaves: HostArray, values: HostArray, z: HostArray) -> HostArray:

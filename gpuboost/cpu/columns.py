@@ -3,11 +3,40 @@
 import numpy as np
 
 from gpuboost.arrays import HostArray
-from gpuboost.cpu.jit import kernel
+from gpuboost.cpu.jit import helper, kernel, lean_helper
 from gpuboost.cpu.shares import share
 
 # Rows that stay in the cache while each of their columns is read in turn.
 TILE_ROWS = 256
+
+
+@helper
+def halve(edges: HostArray, step: int, code: np.uint64, x: float) -> np.uint64:
+    """A step of binary search."""
+    return code + np.uint64(step) * np.uint64(edges[code + np.uint64(step - 1)] < x)
+
+
+@lean_helper
+def bin_tile(
+    matrix: HostArray, columns: HostArray, edges: HostArray, by_column: HostArray, start: int
+) -> None:
+    """Write the codes of `matrix` into `by_column`, from row `start` on."""
+    for first in range(0, len(matrix), TILE_ROWS):
+        tile = matrix[first : first + TILE_ROWS]
+        last = np.uint64(len(tile) - 1)
+        for j in range(len(columns)):
+            column, own, codes = columns[j], edges[j], by_column[j, start + first :]
+            # Four searches side by side, since each step of one must wait for the last.
+            for quad in range((len(tile) + 3) // 4):
+                p, q = np.uint64(4 * quad), min(np.uint64(4 * quad + 1), last)
+                r, s = min(np.uint64(4 * quad + 2), last), min(np.uint64(4 * quad + 3), last)
+                w, x, y, z = tile[p, column], tile[q, column], tile[r, column], tile[s, column]
+                a = b = c = d = np.uint64(0)
+                for power in range(8):
+                    step = 128 >> power
+                    a, b = halve(own, step, a, w), halve(own, step, b, x)
+                    c, d = halve(own, step, c, y), halve(own, step, d, z)
+                codes[p], codes[q], codes[r], codes[s] = a, b, c, d
 
 
 @kernel
@@ -15,43 +44,12 @@ def bin_values(
     matrix: HostArray,
     columns: HostArray,
     edges: HostArray,
-    by_row: HostArray,
     by_column: HostArray,
     worker: int,
     n_workers: int,
 ) -> None:
     begin, end = share(len(matrix), worker, n_workers)
-    values = np.empty(TILE_ROWS, np.float64)
-    codes = np.empty(TILE_ROWS, np.uint64)
-    for first in range(begin, end, TILE_ROWS):
-        tile = matrix[first : min(first + TILE_ROWS, end)]
-        for j in range(len(columns)):
-            for i in range(len(tile)):
-                values[i], codes[i] = tile[i, columns[j]], 0
-            # A whole tile takes each step of the binary search together: no step waits on the last.
-            for power in range(7, -1, -1):
-                step, probes = np.uint64(1 << power), edges[j, (1 << power) - 1 :]
-                for i in range(len(tile)):
-                    codes[i] += step * np.uint64(probes[codes[i]] < values[i])
-            for i in range(len(tile)):
-                row = np.uint64(first + i)
-                by_row[row, j] = by_column[j, row] = codes[i]
-
-
-@kernel
-def transpose_codes(by_column: HostArray, words: HostArray, worker: int, n_workers: int) -> None:
-    """Fill the rows, seen as words of four codes."""
-    begin, end = share(len(words), worker, n_workers)
-    packed = np.empty(TILE_ROWS, np.uint32)
-    for first in range(begin, end, TILE_ROWS):
-        tile = words[first : min(first + TILE_ROWS, end)]
-        for word in range(len(by_column) // 4):
-            a, b = by_column[4 * word, first:], by_column[4 * word + 1, first:]
-            c, d = by_column[4 * word + 2, first:], by_column[4 * word + 3, first:]
-            for i in range(len(tile)):
-                packed[i] = a[i] | b[i] << 8 | c[i] << 16 | d[i] << 24
-            for i in range(len(tile)):
-                tile[i, word] = packed[i]
+    bin_tile(matrix[begin:end], columns, edges, by_column, begin)
 
 
 @kernel

@@ -6,7 +6,7 @@ Sums are laid out as `Growth.derivatives` is, with a count of rows after them.
 import numpy as np
 
 from gpuboost.arrays import HostArray
-from gpuboost.cpu.jit import helper, lean_helper
+from gpuboost.cpu.jit import fused_helper, helper, lean_helper
 
 # Gains below these shares of the parent's strength are rounding errors, as in a pure node.
 ROUNDING, COUPLED_ROUNDING = 1e-18, 1e-12
@@ -42,6 +42,23 @@ def free_gain(gl: float, hl: float, gr: float, hr: float) -> float:
     """gl²/hl + gr²/hr - g²/h, in a form that subtracts no large terms and divides once."""
     cross = gl * hr - gr * hl
     return cross * cross / (hl * hr * (hl + hr))
+
+
+@helper
+def bar_for(gain: float, g: float, h: float) -> tuple[float, float, float, float]:
+    """What `falls_short` needs to compare cuts with `gain`, in a node whose sides sum to g and h.
+
+    The margins are far above any rounding, so that it never changes which cut is best.
+    """
+    return g / h, (1e-12 * g) ** 2, (1 - 1e-6) * gain / h, (1 - 1e-14) * h
+
+
+@fused_helper
+def falls_short(gl: float, hl: float, bar: tuple[float, float, float, float]) -> bool:
+    """`free_gain`, which no constraint can raise, with no division. Nearly all cuts end here."""
+    mean, slack, height, span = bar
+    excess = gl - mean * hl
+    return excess * excess + slack < height * hl * (span - hl)
 
 
 @lean_helper

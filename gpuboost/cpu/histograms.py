@@ -8,7 +8,8 @@ import numpy as np
 
 from gpuboost.arrays import HostArray
 from gpuboost.backend import HESSIAN_BITS
-from gpuboost.cpu.jit import add_two, helper, inlined, kernel, prefetch
+from gpuboost.cpu.codes import WORD_COLUMNS, Codes
+from gpuboost.cpu.jit import add_two, inlined, kernel, lean_helper, prefetch
 from gpuboost.cpu.shares import share_of_nodes
 
 # In the packed table, the count rides in the low bits of the Hessian sum. Runs are short enough
@@ -17,53 +18,32 @@ RUN_ROWS = 2**15 - 1
 COUNT_BITS = RUN_ROWS.bit_length()
 assert HESSIAN_BITS + 2 * COUNT_BITS < 63
 
-# The codes of four columns are read as one uint32.
-WORD_COLUMNS = 4
 # A stripe's bins fit in the second-level cache. At 256 bins apart, its columns would share sets.
 STRIPE_COLUMNS = 32
 COLUMN_BINS = 260
 
-# With fewer rows than this, unpacking the sums costs more than packing them saves.
-FEWEST_PACKED_ROWS = 256
-TILE_ROWS = 4096
+TILE_ROWS = 8192
 PREFETCH_ROWS = 16
 
 
-def empty_codes(n_rows: int, n_columns: int) -> tuple[HostArray, HostArray]:
-    """Zeros by row and by column, padded so that no row's stripe lies across two cache lines."""
-    n_columns += -n_columns % WORD_COLUMNS
-    width = n_columns + -n_columns % min(STRIPE_COLUMNS, 1 << (n_columns - 1).bit_length())
-    space = np.zeros(n_rows * width + STRIPE_COLUMNS, np.uint8)
-    by_row = space[-space.ctypes.data % STRIPE_COLUMNS :][: n_rows * width]
-    return by_row.reshape(n_rows, width), np.zeros((n_columns, n_rows), np.uint8)
-
-
-@helper
-def add_rows(
-    by_row: HostArray, offsets: HostArray, fixed: HostArray, rows: HostArray, histogram: HostArray
-) -> None:
-    n_columns, n_channels = len(offsets) - 1, histogram.shape[1]
-    for row in rows:
+@lean_helper
+def add_rows(codes: Codes, fixed: HostArray, rows: HostArray, histogram: HostArray) -> None:
+    by_row, offsets, n_channels = codes.by_row, codes.offsets, histogram.shape[1]
+    for i in range(len(rows)):
+        row = rows[i]
         # Two channels at a time. The count is the last, alone or as the second of a pair.
         for channel in range(0, n_channels - 1, 2):
             first = fixed[row, channel]
             second = fixed[row, channel + 1] if channel + 2 < n_channels else 1
-            for j in range(n_columns):
+            for j in range(len(offsets) - 1):
                 at = (offsets[j] + by_row[row, j]) * n_channels + channel
                 add_two(histogram, at, first, second)
         if n_channels % 2:
-            for j in range(n_columns):
-                histogram[offsets[j] + by_row[row, j], n_channels - 1] += 1
+            for j in range(len(offsets) - 1):
+                histogram[offsets[j] + by_row[row, j], np.uint64(n_channels - 1)] += 1
 
 
-@inlined
-def add_word(bins: HostArray, codes: int, g: int, h_and_count: int) -> None:
-    """Add a row to the column that starts at `bins`, and to the next three."""
-    for lane in range(WORD_COLUMNS):
-        add_two(bins, 2 * (lane * COLUMN_BINS + (codes >> 8 * lane & 255)), g, h_and_count)
-
-
-@helper
+@lean_helper
 def add_scattered(
     words: HostArray, first: int, stop: int, fixed: HostArray, rows: HostArray, packed: HostArray
 ) -> None:
@@ -71,50 +51,76 @@ def add_scattered(
     for i in range(len(rows)):
         upcoming = rows[np.uint64(min(i + PREFETCH_ROWS, len(rows) - 1))]
         prefetch(words, upcoming * words.shape[1] + first)
+        prefetch(words, upcoming * words.shape[1] + stop - 1)
         prefetch(fixed, upcoming * 2)
         row = rows[i]
         g, h_and_count = fixed[row, 0], (fixed[row, 1] << COUNT_BITS) + 1
-        for word in range(stop - first):
-            add_word(
-                packed[WORD_COLUMNS * word], words[row, np.uint64(first + word)], g, h_and_count
-            )
+        for word in range(STRIPE_COLUMNS // WORD_COLUMNS):  # a fixed count, so that it unrolls
+            if first + word == stop:
+                break
+            bins, four = packed[WORD_COLUMNS * word], words[row, np.uint64(first + word)]
+            for lane in range(WORD_COLUMNS):
+                add_two(bins, 2 * (lane * COLUMN_BINS + (four >> 8 * lane & 255)), g, h_and_count)
 
 
-@helper
+@lean_helper
 def add_neighbours(
-    stripe: HostArray, fixed: HostArray, start: int, stop: int, packed: HostArray
+    stripe: HostArray, fixed: HostArray, start: int, stop: int, packed: HostArray, pairs: HostArray
 ) -> None:
     """Add consecutive rows four columns at a time, whose bins stay in the first-level cache."""
-    pairs, codes = np.empty((TILE_ROWS, 2), np.int64), np.empty(TILE_ROWS, np.uint32)
     for first in range(start, stop, TILE_ROWS):
-        own = fixed[first : min(first + TILE_ROWS, stop)]
-        for i in range(len(own)):
-            pairs[i, 0], pairs[i, 1] = own[i, 0], (own[i, 1] << COUNT_BITS) + 1
+        n_rows = min(TILE_ROWS, stop - first)
+        for i in range(n_rows):
+            row = np.uint64(first + i)
+            pairs[i, 0], pairs[i, 1] = fixed[row, 0], (fixed[row, 1] << COUNT_BITS) + 1
         for j in range(0, len(stripe), WORD_COLUMNS):
-            a, b = stripe[j, first:], stripe[j + 1, first:]
-            c, d = stripe[j + 2, first:], stripe[j + 3, first:]
-            for i in range(len(own)):
-                codes[i] = a[i] | b[i] << 8 | c[i] << 16 | d[i] << 24
-            for i in range(len(own)):
-                add_word(packed[j], codes[i], pairs[i, 0], pairs[i, 1])
+            bins, four = packed[j], stripe[j : j + WORD_COLUMNS]
+            for i in range(n_rows):
+                g, h_and_count = pairs[i, 0], pairs[i, 1]
+                for lane in range(WORD_COLUMNS):
+                    code = four[lane, np.uint64(first + i)]
+                    add_two(bins, 2 * (lane * COLUMN_BINS + code), g, h_and_count)
 
 
-@helper
-def unpack(packed: HostArray, offsets: HostArray, histogram: HostArray) -> None:
+@lean_helper
+def deposit(bins: HostArray, b: int, g: int, h_and_count: int, is_first: bool) -> None:
+    h, count = h_and_count >> COUNT_BITS, h_and_count & RUN_ROWS
+    if not is_first:
+        g, h, count = g + bins[b, 0], h + bins[b, 1], count + bins[b, 2]
+    bins[b, 0], bins[b, 1], bins[b, 2] = g, h, count
+
+
+@lean_helper
+def unpack(
+    packed: HostArray, codes: Codes, starts: HostArray, histogram: HostArray, is_first: bool
+) -> None:
     """Move a stripe's sums to the histogram, and leave `packed` empty."""
-    for j in range(STRIPE_COLUMNS):
-        sums = packed[j]
-        if j + 1 < len(offsets):
-            bins = histogram[offsets[j] : offsets[j + 1]]
+    for k in range(min(STRIPE_COLUMNS, len(starts) - 1)):
+        sums = packed[k]
+        for member in range(starts[k], starts[k + 1]):
+            column, lowest = codes.members[member, 0], codes.members[member, 1]
+            worth, origin = codes.members[member, 2], codes.offsets[column]
+            deposit(histogram, origin, 0, 0, is_first)
+            bins = histogram[origin + lowest : codes.offsets[column + 1]]
+            if member + 1 == starts[k + 1]:
+                for b in range(len(bins)):
+                    deposit(bins, b, sums[b, 0], sums[b, 1], is_first)
+                    sums[b, 0] = sums[b, 1] = 0
+                continue
+            # Each value of the highest digit has a block. Summing the blocks removes that digit.
             for b in range(len(bins)):
-                bins[b, 0] += sums[b, 0]
-                bins[b, 1] += sums[b, 1] >> COUNT_BITS
-                bins[b, 2] += sums[b, 1] & RUN_ROWS
-                sums[b, 0] = sums[b, 1] = 0
-        sums[0, 0] = sums[0, 1] = 0  # where padding lands
+                block, g, h_and_count = sums[b * worth :], 0, 0
+                for i in range(worth):
+                    own_g, own_h = block[i, 0], block[i, 1]
+                    g, h_and_count = g + own_g, h_and_count + own_h
+                    block[i, 0] = block[i, 1] = 0
+                    add_two(sums, 2 * i, own_g, own_h)
+                deposit(bins, b, g, h_and_count, is_first)
+    for k in range(len(starts) - 1, STRIPE_COLUMNS):
+        packed[k, 0, 0] = packed[k, 0, 1] = 0  # where padding lands
 
 
-@helper
+@lean_helper
 def are_consecutive(rows: HostArray) -> bool:
     if rows[-1] != rows[0] + len(rows) - 1:
         return False
@@ -124,51 +130,60 @@ def are_consecutive(rows: HostArray) -> bool:
     return in_order
 
 
+@inlined
+def packing_room() -> tuple[HostArray, HostArray]:
+    return np.zeros((STRIPE_COLUMNS, COLUMN_BINS, 2), np.int64), np.empty((TILE_ROWS, 2), np.int64)
+
+
+@lean_helper
+def fill_histogram(
+    codes: Codes,
+    fixed: HostArray,
+    rows: HostArray,
+    histogram: HostArray,
+    room: tuple[HostArray, HostArray],
+) -> None:
+    (packed, pairs), bundles = room, codes.bundles_by_column
+    n_cells = len(histogram) if len(codes.starts) == len(codes.offsets) else 256 * len(bundles)
+    # With few rows for each bin, unpacking the sums costs more than packing them saves.
+    if fixed.shape[1] > 2 or 2 * len(rows) * len(codes.offsets) <= n_cells:
+        for i in range(histogram.size):
+            histogram.flat[i] = 0
+        add_rows(codes, fixed, rows, histogram)
+        return
+    for start in range(0, len(rows), RUN_ROWS):
+        run = rows[start : start + RUN_ROWS]
+        consecutive = are_consecutive(run)
+        for j in range(0, len(bundles), STRIPE_COLUMNS):
+            stripe = bundles[j : j + STRIPE_COLUMNS]
+            if consecutive:
+                add_neighbours(stripe, fixed, run[0], run[0] + len(run), packed, pairs)
+            else:
+                first, stop = j // WORD_COLUMNS, (j + len(stripe)) // WORD_COLUMNS
+                add_scattered(codes.bundles_by_row, first, stop, fixed, run, packed)
+            unpack(packed, codes, codes.starts[j:], histogram, start == 0)
+
+
 @kernel
 def build_histograms(
-    by_row: HostArray,
-    words: HostArray,
-    by_column: HostArray,
-    offsets: HostArray,
+    codes: Codes,
     derivatives: HostArray,
     rows: HostArray,
     nodes: HostArray,
     ids: HostArray,
-    fewest_rows: int,
     histograms: HostArray,
     remainders: HostArray,
     worker: int,
     n_workers: int,
 ) -> int:
-    """Skips the pairs whose larger sibling has under `fewest_rows`.
-
-    Returns the slot to which `remainders[worker]` is still to be added, or -1.
-    """
-    packed = np.zeros((STRIPE_COLUMNS, COLUMN_BINS, 2), np.int64)
-    continued_slot = -1
-    is_wanted = np.empty(ids.shape[1], np.bool_)
-    for slot in range(len(is_wanted)):
-        is_wanted[slot] = nodes[ids[-1, slot]]["count"] >= fewest_rows
-    pieces = share_of_nodes(nodes, ids[0], is_wanted, worker, n_workers)
+    """Returns the slot to which `remainders[worker]` is still to be added, or -1."""
+    room, continued_slot = packing_room(), -1
+    pieces = share_of_nodes(nodes, ids, worker, n_workers)
     for p in range(len(pieces)):
         slot, piece = pieces[p, 0], rows[pieces[p, 1] : pieces[p, 2]]
         histogram = histograms[slot]
         if not pieces[p, 3]:
             histogram, continued_slot = remainders[worker], slot
-        histogram.reshape(-1)[:] = 0
-        fixed = derivatives[nodes[ids[0, slot]]["tree"] % len(derivatives)]
-        if fixed.shape[1] > 2 or len(piece) < FEWEST_PACKED_ROWS:
-            add_rows(by_row, offsets, fixed, piece, histogram)
-            continue
-        for start in range(0, len(piece), RUN_ROWS):
-            run = piece[start : start + RUN_ROWS]
-            consecutive = are_consecutive(run)
-            for j in range(0, len(by_column), STRIPE_COLUMNS):
-                stripe = by_column[j : j + STRIPE_COLUMNS]
-                if consecutive:
-                    add_neighbours(stripe, fixed, run[0], run[0] + len(run), packed)
-                else:
-                    first, stop = j // WORD_COLUMNS, (j + len(stripe)) // WORD_COLUMNS
-                    add_scattered(words, first, stop, fixed, run, packed)
-                unpack(packed, offsets[j:], histogram)
+        fixed = derivatives[nodes[ids[slot]]["tree"] % len(derivatives)]
+        fill_histogram(codes, fixed, piece, histogram, room)
     return continued_slot

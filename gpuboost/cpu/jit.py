@@ -1,7 +1,6 @@
 """How kernels are compiled, and four machine instructions that Numba does not offer."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -9,18 +8,23 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from gpuboost.cpu.notice import CompilingNotice
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _njit: Any = numba.njit
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_notice = CompilingNotice()
 
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use. There is no fastmath, so that floats round as they do on the GPU."""
     compiled = _njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+    try:
         compiled.enable_caching()
+    except RuntimeError:  # no folder is writable, so each process compiles for itself
+        _notice.is_cached = False
     return cast(Function, compiled)
 
 
@@ -33,6 +37,10 @@ def helper(function: Function, **options: Any) -> Function:
     """Compile a function that only kernels call, and so needs no wrapper for Python."""
     options |= {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, _njit(**options)(function))
+
+
+def fused_helper(function: Function) -> Function:
+    return helper(function, fastmath={"contract"})
 
 
 def lean_helper(function: Function) -> Function:

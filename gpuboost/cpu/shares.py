@@ -15,26 +15,21 @@ def share(size: int, worker: int, n_workers: int) -> tuple[int, int]:
 
 
 @helper
-def share_of_nodes(
-    nodes: HostArray, ids: HostArray, is_wanted: HostArray, worker: int, n_workers: int
-) -> HostArray:
-    """An even share of the wanted nodes' rows, as rows of (slot, start, stop, opens the node).
+def share_of_nodes(nodes: HostArray, ids: HostArray, worker: int, n_workers: int) -> HostArray:
+    """An even share of the nodes' rows, as rows of (slot, start, stop, opens the node).
 
     Only the first piece of a share can continue a node that another worker opens.
     """
     total = 0
     for slot in range(len(ids)):
         node = nodes[ids[slot]]
-        if is_wanted[slot]:
-            total += node["stop"] - node["start"] + NODE_OVERHEAD
+        total += node["stop"] - node["start"] + NODE_OVERHEAD
     begin, end = share(total, worker, n_workers)
 
     pieces = np.empty((len(ids), 4), np.int64)
     n_pieces = position = 0
     for slot in range(len(ids)):
         node = nodes[ids[slot]]
-        if not is_wanted[slot]:
-            continue
         n_rows = node["stop"] - node["start"]
         if max(begin, position) < min(end, position + n_rows + NODE_OVERHEAD):
             pieces[n_pieces, 0] = slot

@@ -1,15 +1,62 @@
 """Each node's choice among its columns. cuda/kernels/splits.cu makes the same choice."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpuboost.arrays import HostArray
-from gpuboost.backend import MOST_COUPLED
-from gpuboost.cpu.cuts import best_scalar_cut, best_vector_cut, clear, list_occupied, sum_rows
+from gpuboost.backend import MOST_COUPLED, Growth, as_nodes
+from gpuboost.cpu.codes import Codes
+from gpuboost.cpu.cuts import best_scalar_cut, best_vector_cut, close_up, sum_rows
 from gpuboost.cpu.gains import leaf_value, toll
-from gpuboost.cpu.jit import helper, kernel, lean_helper
+from gpuboost.cpu.jit import helper, inlined, kernel, lean_helper
 
-# Slots that a thread takes at a time once there are many, so that threads write far apart.
-MOST_SLOTS_PER_TURN = 64
+
+class Search(NamedTuple):
+    """What the search of every node reads and writes, from `Growth` and its rule."""
+
+    derivatives: HostArray
+    nodes: HostArray
+    values: HostArray
+    penalties: HostArray
+    noises: HostArray
+    directions: HostArray
+    min_rows: int
+    columns_per_split: int
+
+
+def search_of(growth: Growth) -> Search:
+    rule, tables = growth.rule, (growth.derivatives, as_nodes(growth.nodes), growth.values)
+    limits = rule.directions, rule.min_samples_leaf, rule.columns_per_split
+    return Search(*tables, growth.penalties, growth.noises, *limits)
+
+
+class Room(NamedTuple):
+    """A thread's working memory."""
+
+    sums: HostArray  # of the best split's two sides, and of the node
+    running: HostArray
+    one_column: HostArray
+    listed: HostArray
+    listed_codes: HostArray
+    marks: HostArray
+    own_derivatives: HostArray
+    matrix: HostArray
+
+
+@inlined
+def search_room(search: Search, few_rows: int) -> Room:
+    n_channels = search.derivatives.shape[2] + 1
+    return Room(
+        np.zeros((3, n_channels), np.int64),
+        np.zeros((2, n_channels), np.int64),
+        np.zeros((256, n_channels), np.int64),
+        np.zeros((256, n_channels), np.int64),
+        np.zeros(256, np.int64),
+        np.zeros(4, np.uint64),
+        np.zeros((few_rows, n_channels - 1), np.int64),
+        np.empty((search.values.shape[1] + 1, MOST_COUPLED)),
+    )
 
 
 @helper
@@ -35,11 +82,11 @@ def bell(draw: np.uint64) -> float:
 
 
 @lean_helper
-def sum_bins(bins: HostArray, chosen: HostArray, sums: HostArray) -> None:
-    for channel in range(len(sums)):
+def sum_bins(bins: HostArray, sums: HostArray) -> None:
+    for channel in range(bins.shape[1]):
         total = 0
-        for i in range(len(chosen)):
-            total += bins[chosen[i], channel]
+        for b in range(len(bins)):
+            total += bins[b, channel]
         sums[channel] = total
 
 
@@ -52,16 +99,10 @@ def set_values(values: HostArray, sums: HostArray, penalties: HostArray, node: n
 
 
 @lean_helper
-def make_children(
-    nodes: HostArray,
-    values: HostArray,
-    node: np.void,
-    slot: int,
-    sums: HostArray,
-    penalties: HostArray,
-    direction: int,
-) -> None:
-    first = np.int64(node["child"])
+def make_children(search: Search, node: np.void, first: int, slot: int, sums: HostArray) -> None:
+    nodes, values = search.nodes, search.values
+    penalties = search.penalties[node["tree"] % len(search.penalties)]
+    node["child"] = first
     for side in range(2):
         child = nodes[first + side]
         child["count"] = sums[side, -1]
@@ -70,6 +111,7 @@ def make_children(
         child["key"], child["tree"] = mix(node["key"], side), node["tree"]
         child["parent_slot"], child["child"], child["cut"] = slot, first + side, 255
         set_values(values[first + side], sums[side], penalties, node)
+    direction = search.directions[node["column"]]
     if direction:
         # No leaf below one child may pass a leaf below the other.
         middle = (values[first, 0] + values[first + 1, 0]) / 2
@@ -79,8 +121,12 @@ def make_children(
 
 @lean_helper
 def subtract(parent: HostArray, sibling: HostArray, own: HostArray) -> None:
-    for i in range(len(own)):
-        own[i] = parent[i] - sibling[i]
+    if own.ctypes.data == parent.ctypes.data:  # the other loop vectorises only for distinct arrays
+        for i in range(own.size):
+            own.flat[i] -= sibling.flat[i]
+    else:
+        for i in range(own.size):
+            own.flat[i] = parent.flat[i] - sibling.flat[i]
 
 
 @lean_helper
@@ -96,148 +142,113 @@ def gather(derivatives: HostArray, rows: HostArray, own: HostArray, totals: Host
 
 @lean_helper
 def split_node(
-    node: np.void,
-    bins: HostArray,
-    offsets: HostArray,
-    by_column: HostArray,
-    rows: HostArray,
-    derivatives: HostArray,
-    penalties: HostArray,
-    noise: float,
-    directions: HostArray,
-    min_rows: int,
-    n_wanted: int,
-    sums: HostArray,
-    room: tuple[HostArray, HostArray, HostArray, HostArray],
+    codes: Codes, search: Search, node_id: int, histogram: HostArray, rows: HostArray, room: Room
 ) -> None:
-    """Write the best split into `node`, and its sides' sums into `sums`, whose last row has all.
+    """Write the best split, if any, into the node, and its sides' sums into `room.sums`.
 
-    With `rows` to sum, `bins` is empty room for one column. With none, it is the histogram.
+    The node is read from `rows` if they are given, and otherwise from its histogram.
     """
-    marks, all_occupied, running, matrix = room
-    totals, n_columns = sums[2], len(directions)
-    node_toll = toll(totals, len(matrix) - 1, penalties, node, matrix)
+    node, offsets, n_columns = search.nodes[node_id], codes.offsets, len(search.directions)
+    own = node["tree"] % len(search.derivatives)
+    penalties, min_rows = search.penalties[own], search.min_rows
+    left, found_left, totals = room.sums[0], room.sums[1], room.sums[2]
+    if len(rows):
+        gather(search.derivatives[own], rows, room.own_derivatives, totals)
+    else:
+        sum_bins(histogram[: offsets[1]], totals)
+    if node_id == node["tree"]:  # any node but a root got its value from its parent
+        set_values(search.values[node_id], totals, penalties, node)
+    node_toll = toll(totals, len(room.matrix) - 1, penalties, node, room.matrix)
+
     best_score = -np.inf
     # The columns that were not drawn get their turn only if no other can split the node.
-    for wants_drawn in (True, False):
-        n_left_to_draw = n_wanted
+    for turn in range(2):
+        n_left_to_draw = search.columns_per_split
         for column in range(n_columns):
             draw = mix(node["key"], 2 + column)
             drawn = is_drawn(draw, n_left_to_draw, n_columns - column)
             n_left_to_draw -= drawn
-            if drawn != wants_drawn:
+            if drawn == turn:
                 continue
             if len(rows):
-                origin = 0
-                n = sum_rows(by_column[column], rows, derivatives, bins, marks, all_occupied)
+                sum_rows(
+                    codes.by_row, column, rows, room.own_derivatives, room.one_column, room.marks
+                )
+                n_listed = close_up(room.one_column, room.marks, room.listed, room.listed_codes)
+                bins, has_missing = room.listed[:n_listed], room.listed_codes[0] == 0
             else:
-                origin = offsets[column]
-                n = list_occupied(bins, origin, offsets[column + 1], all_occupied)
-            occupied, direction = all_occupied[:n], directions[column]
-            has_missing = occupied[0] == origin
+                bins = histogram[offsets[column] : offsets[column + 1]]
+                has_missing = bins[0, -1] > 0
 
-            gain, low, place = 0.0, 0, 0
+            bonus = search.noises[own] * bell(draw)
+            needed = best_score - bonus - 1e-12 * (abs(best_score) + abs(bonus))
+            gain, low, place = max(needed, node_toll, 0.0), 0, -1
             for first in range(1 + has_missing):  # missing values left, then right
                 if len(totals) == 3:
-                    found, at = best_scalar_cut(
-                        bins, occupied[first:], totals, penalties[0], min_rows, node, direction
+                    limits = min_rows, node, search.directions[column]
+                    gain, at = best_scalar_cut(
+                        bins[first:], totals, penalties[0], *limits, gain, found_left
                     )
                 else:
-                    found, at = best_vector_cut(
-                        bins, occupied[first:], totals, penalties, min_rows, running, matrix
+                    spare = room.running, room.matrix
+                    gain, at = best_vector_cut(
+                        bins[first:], totals, penalties, min_rows, *spare, gain, found_left
                     )
-                if found > gain:
-                    gain, low, place = found, first, first + at
+                if at >= 0:
+                    low, place = first, first + at
+            if place < 0 or gain + bonus <= best_score:
+                continue
 
-            score = gain + noise * bell(draw)
-            if gain > node_toll and score > best_score:
-                best_score = score
-                sum_bins(bins, occupied[low : place + 1], sums[0])
-                # Halfway to the next bin with rows, as far as can be from those on either side.
-                last = np.int64(occupied[place])
-                following = occupied[place + 1] if place + 1 < n else last + 1
-                node["gain"], node["column"] = gain - node_toll, column
-                node["cut"] = (last + following - 1) // 2 - origin
-                # A gap first seen later goes with the larger side.
-                node["low"] = low if has_missing else 2 * sums[0, -1] < totals[-1]
-            if len(rows):
-                clear(bins, occupied)
-        if node["gain"] > 0 or n_wanted == n_columns:
+            best_score = gain + bonus
+            for channel in range(len(left)):
+                left[channel] = found_left[channel]
+            node["gain"], node["column"] = gain - node_toll, column
+            node["cut"] = cut_after(place, bins, room.listed_codes[: len(rows)])
+            # A gap first seen later goes with the larger side.
+            node["low"] = low if has_missing else 2 * left[-1] < totals[-1]
+        if node["gain"] > 0 or search.columns_per_split == n_columns:
             break
-    subtract(totals, sums[0], sums[1])
+    for channel in range(len(left)):
+        room.sums[1, channel] = totals[channel] - left[channel]
+
+
+@lean_helper
+def cut_after(place: int, bins: HostArray, listed_codes: HostArray) -> int:
+    """Halfway to the next bin with rows, as far as can be from those on either side."""
+    following = place + 1
+    while following < len(bins) and not bins[following, -1]:
+        following += 1
+    if following == len(bins):
+        return int(listed_codes[place]) if len(listed_codes) else place
+    if len(listed_codes):
+        place, following = listed_codes[place], listed_codes[following]
+    return (place + following - 1) // 2
 
 
 @kernel
 def split_nodes(
+    codes: Codes,
+    search: Search,
     histograms: HostArray,
     parent_histograms: HostArray,
-    offsets: HostArray,
-    by_column: HostArray,
-    derivatives: HostArray,
-    rows: HostArray,
-    few_rows: int,
-    nodes: HostArray,
-    values: HostArray,
     ids: HostArray,
-    penalties: HostArray,
-    noises: HostArray,
-    directions: HostArray,
-    min_rows: int,
-    columns_per_split: int,
     first_child: int,
     children: HostArray,
     worker: int,
     n_workers: int,
 ) -> None:
-    (n_sides, n_built), n_channels, width = ids.shape, histograms.shape[2], values.shape[1]
-    sums, one_column = np.zeros((3, n_channels), np.int64), np.zeros((256, n_channels), np.int64)
-    own_derivatives = np.empty((few_rows, n_channels - 1), np.int64)
-    room = (
-        np.zeros(4, np.uint64),
-        np.empty(257, np.uint32),
-        np.empty((2, n_channels), np.int64),
-        np.empty((width + 1, MOST_COUPLED)),
-    )
-    turn = min(MOST_SLOTS_PER_TURN, 1 + ids.size // (16 * n_workers))
-    for slot in range(ids.size):
-        if slot // turn % n_workers != worker:
-            continue
-        node_id, child = ids[slot // n_built, slot % n_built], first_child + 2 * slot
-        node = nodes[node_id]
+    room, n_built, no_rows = search_room(search, 0), ids.shape[1], ids[0, :0]
+    for slot in range(worker, ids.size, n_workers):
+        node_id, child = int(np.int64(ids.flat[slot])), first_child + 2 * slot
+        node = search.nodes[node_id]
         children[0, slot], children[1, slot] = child, child + 1
-        if n_sides == 2 and node["count"] < 2 * min_rows:
+        if len(ids) == 2 and node["count"] < 2 * search.min_rows:
             continue
-        own = node["tree"] % len(derivatives)
-        if nodes[ids[-1, slot % n_built]]["count"] <= few_rows:
-            bins, own_rows = one_column, rows[node["start"] : node["stop"]]
-            gather(derivatives[own], own_rows, own_derivatives, sums[2])
-        else:
-            bins, own_rows = histograms[slot], rows[:0]
-            if slot >= n_built:
-                parent, sibling = parent_histograms[node["parent_slot"]], histograms[slot - n_built]
-                subtract(parent.reshape(-1), sibling.reshape(-1), bins.reshape(-1))
-            sum_bins(bins, room[1][: list_occupied(bins, 0, offsets[1], room[1])], sums[2])
-        if n_sides == 1:  # any other node got its value from its parent
-            set_values(values[node_id], sums[2], penalties[own], node)
-
-        split_node(
-            node,
-            bins,
-            offsets,
-            by_column,
-            own_rows,
-            own_derivatives,
-            penalties[own],
-            noises[own],
-            directions,
-            min_rows,
-            columns_per_split,
-            sums,
-            room,
-        )
+        if slot >= n_built:
+            parent = parent_histograms[node["parent_slot"]]
+            subtract(parent, histograms[slot - n_built], histograms[slot])
+        split_node(codes, search, node_id, histograms[slot], no_rows, room)
         if node["gain"] > 0:
-            node["child"] = child
-            direction = directions[node["column"]]
-            make_children(nodes, values, node, slot, sums, penalties[own], direction)
-            if sums[0, -1] >= sums[1, -1]:
+            make_children(search, node, child, slot, room.sums)
+            if room.sums[0, -1] >= room.sums[1, -1]:
                 children[0, slot], children[1, slot] = child + 1, child

@@ -3,9 +3,9 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from concurrent.futures import CancelledError
+from functools import cache, cached_property, partial
+from queue import SimpleQueue
 from typing import Any
 
 import joblib
@@ -13,19 +13,26 @@ from threadpoolctl import ThreadpoolController
 
 from gpuboost.backend import Item, Result
 
-# Waking a thread takes tens of microseconds, so it needs this many cheap operations to pay.
-WORK_PER_THREAD = 250_000
+# Work is counted in cells of a histogram, which take under a nanosecond each. Waking a thread takes
+# tens of microseconds, so it needs this many to pay.
+WORK_PER_THREAD = 125_000
 
 # Items that a thread maps before it reports back. This bounds the results held at once.
 ITEMS_PER_TURN = 8
 
 
 @cache
+def _machine_cores() -> int:
+    return int(joblib.cpu_count())  # heeds affinity and container quotas
+
+
 def _usable_cores() -> int:
-    cores = int(joblib.cpu_count())  # heeds affinity and container quotas
-    # joblib sets this in its workers, to keep nested threads from multiplying.
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores, int(limit))) if limit.isdigit() else cores
+    """Within a joblib worker, only its share, so that threads do not multiply."""
+    share = os.environ.get("OMP_NUM_THREADS", "")  # joblib sets it in the processes that it starts
+    is_worker = bool(joblib.parallel.get_active_backend()[0].nesting_level)
+    if is_worker and not (share and threading.current_thread() is threading.main_thread()):
+        return 1
+    return max(1, min(_machine_cores(), int(share))) if share.isdigit() else _machine_cores()
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -43,22 +50,24 @@ class _SerialBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._limit = ExitStack()
-        self._libraries = ThreadpoolController().select(user_api="blas")
+        self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        self._lowered: list[tuple[Any, int]] = []
 
-    @contextmanager
-    def hold(self) -> Iterator[None]:
+    def hold(self) -> None:
         with self._lock:
             if not self._holders:
-                self._limit.enter_context(self._libraries.limit(limits=1))
+                counts = ((library, library.get_num_threads()) for library in self._libraries)
+                self._lowered = [(library, count) for library, count in counts if count != 1]
+                for library, _ in self._lowered:
+                    library.set_num_threads(1)
             self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._limit.close()
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                for library, count in self._lowered:
+                    library.set_num_threads(count)
 
 
 _serial_blas = _SerialBlas()
@@ -70,16 +79,26 @@ class Threads:
     Work is dealt out in even, contiguous shares, so that rows tend to stay in one core's cache.
     """
 
-    def __init__(self, count: int) -> None:
-        self.count = count
+    def __init__(self, n_jobs: int | None) -> None:
+        self._n_jobs = n_jobs
         self.cancelled = False
-        self._pool = ThreadPoolExecutor(max(1, count - 1), thread_name_prefix="gpuboost")
-        self._cleanup = ExitStack()
-        self._cleanup.enter_context(_serial_blas.hold())
-        self._cleanup.callback(self._pool.shutdown, cancel_futures=True)
+        self._helpers: list[threading.Thread] = []
+        self._jobs: SimpleQueue[Any] = SimpleQueue()
+        _serial_blas.hold()
+
+    @cached_property
+    def count(self) -> int:
+        return thread_count(self._n_jobs)
 
     def close(self) -> None:
-        self._cleanup.close()
+        try:
+            self.cancelled = True
+            for _ in self._helpers:
+                self._jobs.put(None)
+            for helper in self._helpers:
+                helper.join()
+        finally:
+            _serial_blas.release()
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         def map_share(turn: Sequence[Item], worker: int, n_workers: int) -> list[Result]:
@@ -93,12 +112,32 @@ class Threads:
                 yield from results
 
     def workers_for(self, work: int) -> int:
-        return max(1, min(self.count, work // WORK_PER_THREAD))
+        return 1 if work < 2 * WORK_PER_THREAD else min(self.count, work // WORK_PER_THREAD)
 
     def run(self, kernel: Callable[..., Result], work: int, *arguments: Any) -> list[Result]:
         """Call `kernel(*arguments, worker, n_workers)` on as many threads as `work` deserves."""
         if self.cancelled:
             raise CancelledError
-        n_workers = self.workers_for(work)
-        others = [self._pool.submit(kernel, *arguments, i, n_workers) for i in range(1, n_workers)]
-        return [kernel(*arguments, 0, n_workers), *(other.result() for other in others)]
+        if (n_workers := self.workers_for(work)) == 1:
+            return [kernel(*arguments, 0, 1)]
+        while len(self._helpers) < n_workers - 1:
+            helper = threading.Thread(target=self._serve, name="gpuboost", daemon=True)
+            helper.start()
+            self._helpers.append(helper)
+        replies: list[SimpleQueue[Any]] = [SimpleQueue() for _ in range(1, n_workers)]
+        for worker, reply in enumerate(replies, 1):
+            self._jobs.put((partial(kernel, *arguments, worker, n_workers), reply))
+        results = [kernel(*arguments, 0, n_workers), *(reply.get() for reply in replies)]
+        for result in results:
+            if isinstance(result, BaseException):
+                raise result
+        return results
+
+    def _serve(self) -> None:
+        """Plain queues hand work over in a third of the time that futures take."""
+        for job, reply in iter(self._jobs.get, None):
+            try:
+                reply.put(CancelledError() if self.cancelled else job())
+            except BaseException as error:
+                reply.put(error)
+            del job, reply  # they hold arrays as large as the table

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import (
+    Bins,
     Growth,
     Item,
     Level,
@@ -50,7 +51,6 @@ class CudaBackend:
     xp: Namespace = cupy
     block_cells = 2**25
     dense_depth = 10
-    few_rows_per_bin = 0.0
 
     def __init__(self, index: int | None = None) -> None:
         self.name = "cuda" if index is None else f"cuda:{index}"
@@ -161,6 +161,19 @@ class CudaBackend:
         grid = (self._card.blocks_for(len(y)),)
         self._card.launch("logistic_terms", grid, y, f, floor, len(y), g, h)
 
+    def softmax_losses(self, y: Array, f: Array) -> Array:
+        losses, grid = cupy.empty(len(y)), (self._card.blocks_for(len(y)),)
+        self._card.launch("softmax_losses", grid, y, f, *f.shape, losses)
+        return losses
+
+    def softmax_terms(self, y: Array, f: Array, floor: float) -> Array:
+        terms, grid = cupy.empty((2, *f.shape)), (self._card.blocks_for(len(y)),)
+        self._card.launch("softmax_terms", grid, y, f, floor, *f.shape, terms[0], terms[1])
+        return terms
+
+    def cosine(self, x: Array) -> Array:
+        return cupy.cos(x, out=x)
+
     def gate(self, x: Array) -> Array:
         values = cupy.empty((len(x) + 1, x.shape[1]), np.float32)
         self._card.launch(
@@ -186,6 +199,9 @@ class CudaBackend:
         grid = self._card.blocks_for(n_rows, shared_by=n_sets), n_sets
         self._card.launch("to_fixed_point", grid, g, width, h, h.shape[1], scales, n_rows, fixed)
         return fixed
+
+    def grow_subtrees(self, growth: Growth, level: Level) -> Array:
+        return level.ids  # a card is best kept busy by a whole level
 
     def build_histograms(self, growth: Growth, level: Level) -> Array:
         bins, rows, built = growth.bins, growth.rows_at(level.depth), level.ids[0]
@@ -245,11 +261,11 @@ class CudaBackend:
         affordable = SPECULATIVE_BLOCKS * self._card.n_multiprocessors // n_tasks
         return max(1, min(ceil_div(tree_rows, piece_rows), affordable))
 
-    def find_leaves(self, growth: Growth, depth: int) -> Array:
-        by_row, n_trees = growth.bins.by_row, growth.n_trees
+    def find_leaves(self, bins: Bins, records: Array, n_trees: int) -> Array:
+        by_row = bins.by_row
         leaves = cupy.empty((n_trees, len(by_row)), np.uint32)
         grid = self._card.blocks_for(len(by_row), shared_by=n_trees), n_trees
-        self._card.launch("find_leaves", grid, by_row, *by_row.shape, growth.nodes, leaves)
+        self._card.launch("find_leaves", grid, by_row, *by_row.shape, records, leaves)
         return leaves
 
     def leaf_scores(self, leaves: Array, values: Array, z: Array) -> Array:

@@ -11,7 +11,7 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 _FILES = (
     "common.cuh",
     "columns.cu",
-    "logistic.cu",
+    "log_loss.cu",
     "perceptron.cu",
     "fixed_point.cu",
     "histograms.cu",

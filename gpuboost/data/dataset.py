@@ -108,11 +108,6 @@ class Dataset:
         return BinnedColumns(binning, bins.by_column, bins.sizes, self.directions[binning.columns])
 
     @cached_property
-    def all_rows(self) -> Array:
-        """The training rows, as a draw of shape (1, rows)."""
-        return self.backend.xp.arange(len(self.training.y), dtype=np.uint32)[None]
-
-    @cached_property
     def binned_directions(self) -> Array:
         return self.backend.xp.asarray(self.directions[self.binning.columns])
 

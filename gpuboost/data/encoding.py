@@ -1,5 +1,7 @@
 """From a table to its matrix of derived columns, in fit and in prediction."""
 
+from functools import cache
+
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
@@ -61,10 +63,7 @@ def find_cross_fitted(table: Table, schema: Schema, n_outputs: int) -> list[Cros
 def encode(table: Table, schema: Schema, model_name: str) -> Array:
     """The derived columns of new rows: C-contiguous, float32 or float64, with NaN for gaps."""
     positions = _match_columns(table, schema, model_name)
-    if _needs_no_encoding(table) and all(
-        isinstance(encoding, NumberEncoding) and not encoding.origin
-        for encoding in schema.encodings
-    ):
+    if schema.is_plain and _needs_no_encoding(table):
         return _as_matrix(table)
     return _side_by_side(
         [
@@ -198,7 +197,7 @@ def _encode_numbers(column: Numbers, origin: int, label: str) -> HostArray:
 
 
 def _refuse_infinity(values: HostArray, label: str) -> None:
-    if count := int(np.isinf(values).sum()):
+    if count := np.count_nonzero(np.isinf(values)):
         raise ValueError(
             f"{label} holds infinity in {count} of its rows. Replace it with a finite number, or "
             "with NaN for a missing value."
@@ -209,6 +208,7 @@ def _needs_no_encoding(table: Table) -> bool:
     return table.is_numeric_array and not table.categorical and not _has_huge_integers(table.source)
 
 
+@cache
 def _float_type(*dtypes: np.dtype[np.generic]) -> type[np.floating]:
     """float32 where that loses nothing."""
     return np.float32 if all(np.can_cast(dtype, np.float32) for dtype in dtypes) else np.float64

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import narwhals as nw
@@ -10,7 +11,7 @@ import scipy.sparse
 
 from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend
-from gpuboost.data.columns import Column, Numbers, as_levels, read_column
+from gpuboost.data.columns import Column, Numbers, as_levels, factorise, read_column
 
 MAX_ROWS = 2**31 - 1
 MAX_DENSIFIED_CELLS = 2**31
@@ -19,6 +20,9 @@ MAX_DENSIFIED_CELLS = 2**31
 CUDA_MEMORY = (2, 13)
 
 CATEGORICAL = (nw.Categorical, nw.Enum)
+
+# Up to this many rows, taking a column out of a pandas frame costs more than reading its values.
+FEW_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,9 @@ class Table:
     def column(self, index: int) -> Column:
         declared = index in self.categorical
         try:
+            if self._short_columns:
+                values, is_categorical = self._short_columns[index]
+                return read_column(values, declared=declared or is_categorical)
             if self.names is not None:
                 return _read_series(self.source.get_column(self.names[index]), declared)
             return read_column(as_array(self.source[:, index]), declared=declared)
@@ -61,10 +68,16 @@ class Table:
                 "be a string, a number or a date."
             ) from error
 
+    @cached_property
+    def _short_columns(self) -> list[tuple[HostArray, bool]]:
+        is_short = self.names is not None and self.n_rows <= FEW_ROWS
+        is_pandas = is_short and self.source.implementation.is_pandas()
+        return _all_columns(self.source.to_native()) if is_pandas else []
+
 
 def read_table(X: Any, backend: Backend) -> Table:
     """An array on a GPU moves to the backend's device. Any other table is read on the host."""
-    frame = nw.from_native(X, pass_through=True)
+    frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect or compute it first.")
     if isinstance(frame, nw.DataFrame):
@@ -84,13 +97,16 @@ def read_table(X: Any, backend: Backend) -> Table:
 
 
 def is_on_gpu(X: Any) -> bool:
-    if hasattr(X, "__arrow_c_array__"):  # asked for its device, it raises if it holds text or gaps
+    # An Arrow array that is asked for its device raises if it holds text or gaps.
+    if isinstance(X, np.ndarray) or hasattr(X, "__arrow_c_array__"):
         return False
     return hasattr(X, "__dlpack_device__") and X.__dlpack_device__()[0] in CUDA_MEMORY
 
 
 def as_array(values: Any) -> HostArray:
     """`np.asarray` from any device, without ignoring masks or turning numbers into text."""
+    if type(values) is np.ndarray:
+        return values
     if is_on_gpu(values) or (hasattr(values, "__dlpack__") and not hasattr(values, "__array__")):
         return np.from_dlpack(values, device="cpu")
     series = nw.from_native(values, series_only=True, pass_through=True)
@@ -131,7 +147,13 @@ def _read_series(series: nw.Series[Any], declared: bool) -> Column:
     dtype = series.dtype
     if dtype.is_nested():
         raise TypeError(f"its type is {dtype}")
-    if dtype in (nw.Int64, nw.UInt64) and series.null_count():  # as floats they would lose digits
+    if series.implementation.is_pandas() and _is_pandas_text(series.to_native().dtype):
+        # pandas finds the levels without making a string for each row.
+        codes, levels = series.to_native().factorize(use_na_sentinel=False)
+        column = factorise(levels.to_numpy(object), declared=declared or dtype in CATEGORICAL)
+        return replace(column, codes=column.codes[codes])
+    values = _series_values(series)
+    if dtype in (nw.Int64, nw.UInt64) and values.dtype.kind not in "iu":  # floats lose digits
         numbers = Numbers(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
         return as_levels(numbers) if declared else numbers
     zone = None
@@ -139,13 +161,30 @@ def _read_series(series: nw.Series[Any], declared: bool) -> Column:
         # From a time of our own, since the column's may lie beyond Python's last year.
         epoch = series.head(1).is_null().cast(nw.Int64).cast(dtype)
         zone = epoch.item().tzinfo
-    return read_column(as_array(series), zone=zone, declared=declared or dtype in CATEGORICAL)
+    return read_column(as_array(values), zone=zone, declared=declared or dtype in CATEGORICAL)
+
+
+def _is_pandas_text(dtype: Any) -> bool:
+    return (dtype.categories.dtype if hasattr(dtype, "categories") else dtype).type is str
+
+
+def _all_columns(frame: Any) -> list[tuple[HostArray, bool]]:
+    """A pandas frame's values in one go, and which are categorical. Empty for unusual types."""
+    dtypes, columns = frame.dtypes.tolist(), []
+    if not all(isinstance(dtype, np.dtype) or _is_pandas_text(dtype) for dtype in dtypes):
+        return []
+    for cells, dtype in zip(frame.to_numpy(object).T, dtypes, strict=True):
+        values = [cell.to_numpy() for cell in cells] if dtype.kind in "mM" else cells
+        own_type = dtype if isinstance(dtype, np.dtype) else object
+        columns.append((np.asarray(values, own_type), hasattr(dtype, "categories")))
+    return columns
 
 
 def _series_values(series: nw.Series[Any]) -> HostArray:
-    if series.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
+    dtype = series.dtype
+    if dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
         return np.array(series.to_list())
-    if series.dtype not in CATEGORICAL or not series.null_count():
+    if dtype not in CATEGORICAL or not series.null_count():
         return series.to_numpy()
     # Left to convert the gaps, Arrow fills them with a level, and pandas rounds large integers.
     present = series.drop_nulls().to_numpy()

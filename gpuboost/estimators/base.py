@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +30,7 @@ from gpuboost.estimators.observers import Callback, Observers, read_observers
 from gpuboost.estimators.predictor import by_row, estimator
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.schema import Schema
+from gpuboost.model.terms import Term
 from gpuboost.objectives import Objective
 from gpuboost.plan import Plan
 from gpuboost.selection import RandomSelection
@@ -270,15 +271,20 @@ class BaseBooster(FittedBooster, ABC):
         self,
         backend: Backend,
         booster: Booster,
-        model: Ensemble,
+        start: Ensemble,
         best: BestRound,
         observers: Observers,
     ) -> None:
         history, held_out = empty_history(), None
+        terms: list[Term] = []
+
+        def so_far() -> Ensemble:
+            return replace(start, terms=tuple(terms), steps=tuple(history["learner_weight"]))
+
         with observers.progress(self.num_iterations_, type(self).__name__) as show:
             for number in range(self.num_iterations_):
                 played = booster.play(number)
-                model = model.extended(played.term, played.step)
+                terms.append(played.term)
                 best.record(number, played.validation_loss)
                 record_round(history, played)
                 show(played)
@@ -292,13 +298,13 @@ class BaseBooster(FittedBooster, ABC):
                         history, observers.metric, booster.targets, [*map(by_row, scores)]
                     )
                 if observers.callbacks:
-                    self._adopt(model, history, best.number)
+                    self._adopt(so_far(), history, best.number)
                     if observers.want_to_stop(self, number, played):
                         break
                 if best.should_stop(number):
                     break
         kept = range(best.last_kept(number) + 1)
-        model = model.keep(kept)
+        model = so_far().keep(kept)
         if held_out is not None:
             model = self._calibrate(backend, model, held_out, booster.targets[VALIDATION])
         self._adopt(model, keep_rounds(history, kept), best.number)

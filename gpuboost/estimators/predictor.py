@@ -81,7 +81,8 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
             del self.feature_names_in_
 
     def _predict(self, X: Any, finish: Finish) -> Array:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check takes longer than a row does
+            check_is_fitted(self)
         with self._backend() as backend:
             matrix = upload(X, self._model, type(self).__name__, backend)
             scores = raw_scores(backend, self._model, matrix)
@@ -99,8 +100,9 @@ def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
 def deliver(backend: Backend, model: Ensemble, scores: Array, finish: Finish, X: Any) -> Array:
     """The finished result, which stays on the GPU if that is where X was."""
     xp = backend.xp
-    with np.errstate(over="ignore"):
-        scores = xp.exp(scores) if model.link == "log" else scores
+    if model.link == "log":
+        with np.errstate(over="ignore"):
+            scores = xp.exp(scores)
     if not xp.isfinite(scores).all():
         raise FloatingPointError("Some scores overflowed. X holds values far outside those of fit.")
     result = finish(xp, xp.sort(scores.T, axis=1) if model.link == "sorted" else by_row(scores))

@@ -38,8 +38,7 @@ class FourierLearner:
 
         def features(rows: slice) -> Array:
             z = backend.standardise(data.matrix[rows], inputs.on_device)
-            phases = on_device @ z.astype(np.float32)
-            return xp.cos(phases, out=phases)
+            return backend.cosine(on_device @ z.astype(np.float32))
 
         design = Design(len(projection), max(projection.shape), np.float32, features)
         # The features' usual factor of √(2/D) is cheaper to put into the penalty.

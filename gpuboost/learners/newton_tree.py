@@ -37,7 +37,7 @@ class NewtonTreeLearner:
             h = xp.concatenate([diagonal, weighted[below] * p[before]])
         rule = TreeLearner(self.max_depth, self.min_samples_leaf, None).split_rule(data)
         rule = replace(rule, l2=xp.asarray(self.l2))
-        grown = grow(backend, data.bins, rule, g[None], h[None], data.all_rows, seed=0)
+        grown = grow(backend, data.bins, rule, g[None], h[None], rows=None, seed=0)
 
         # Sum by leaf, not by record: each sum is a matrix, and few of the records are leaves.
         (records,) = backend.to_host([grown.records])

@@ -82,7 +82,7 @@ class _Course:
         self._network, self._n_turns = Training(backend, factors, n_outputs, rng), 0
 
         # The network's outputs and their gradients are counted in their usual sizes at the start.
-        rows = sample_rows(xp, data.all_rows[0], UNIT_ROWS)
+        rows = sample_rows(xp, xp.arange(len(data.training.y), dtype=np.uint32), UNIT_ROWS)
         g, h = step.afresh(rows, xp.zeros((n_outputs, len(rows))))
         self._gradient_unit = xp.maximum(xp.abs(g).sum(axis=0).mean(), TINY)
         self._unit = self._gradient_unit / h.sum(axis=0, keepdims=True).mean(axis=1)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend, as_nodes
+from gpuboost.backend import Backend
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.scaling import scaling_on_device
+from gpuboost.grower import node_order
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.merits import best_numeric_columns, column_merits, draw_by_weight
 from gpuboost.learners.random_tree import (
@@ -51,7 +52,7 @@ class SlopedTreeLearner(RandomTreeLearner):
 
         def read(records: HostArray, values: HostArray, gain_units: HostArray) -> WidenedTrees:
             trees = read_and_credit(columns.binning, merits, records, values[..., -1], gain_units)
-            slopes = values[as_nodes(records)["count"] > 0, :, :-1]
+            slopes = values[node_order(records), :, :-1]
             slope_columns = places.astype(np.uint32)[None]
             return WidenedTrees(scaling, replace(trees, slopes=slopes, slope_columns=slope_columns))
 

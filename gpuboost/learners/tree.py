@@ -27,8 +27,7 @@ class TreeLearner:
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         g, h, seed = step.g[:, None], step.h[:, None], int(rng.integers(2**62))
-        rows = data.all_rows if step.rows is None else step.rows
-        grown = grow(data.backend, data.bins, self.split_rule(data), g, h, rows, seed)
+        grown = grow(data.backend, data.bins, self.split_rule(data), g, h, step.rows, seed)
         return Proposal(
             grown.scores(data.backend)[:, 0], grown.arrays, partial(read_trees, data.binning)
         )

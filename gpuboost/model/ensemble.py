@@ -23,9 +23,6 @@ class Ensemble:
     # row's scores in rising order, so that quantiles cannot cross.
     link: str = "identity"
 
-    def extended(self, term: Term, step: float) -> Self:
-        return replace(self, terms=(*self.terms, term), steps=(*self.steps, step))
-
     def scaled(self, factor: float) -> Self:
         return replace(self, steps=tuple(factor * step for step in self.steps))
 

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import cached_property
 from typing import ClassVar, TypeAlias
 
 from gpuboost.arrays import HostArray
@@ -58,3 +59,8 @@ class Schema:
 
     names: tuple[Hashable, ...] | None
     encodings: tuple[Encoding, ...]
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the derived columns of a numeric array are its own."""
+        return all(isinstance(each, NumberEncoding) and not each.origin for each in self.encodings)

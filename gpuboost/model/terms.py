@@ -154,7 +154,7 @@ class HiddenLayer:
     scaling: Scaling
     projection: HostArray  # (units, d + 1)
     coefficients: HostArray  # (K, units)
-    activation: str = "cos"  # a key of `gpuboost.activations.ACTIVATIONS`
+    activation: str = "cos"  # or a key of `gpuboost.activations.ACTIVATIONS`
 
     @property
     def merge_key(self) -> object:

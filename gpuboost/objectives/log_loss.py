@@ -1,4 +1,4 @@
-"""The classifiers' objectives."""
+"""The classifiers' objectives. They have kernels, as array code would take a fifth of a fit."""
 
 from typing import Self
 
@@ -14,7 +14,7 @@ LOG_ODDS_REACH = 3.0
 
 
 class BinaryLogLoss(Objective):
-    """For y = 0 or 1. As array code this took a fifth of a large fit, so it has kernels."""
+    """For y = 0 or 1."""
 
     name = "log_loss"
     loss = Logistic
@@ -41,16 +41,15 @@ class MulticlassLogLoss(Objective):
         return cls(_log_shares(y, weights))
 
     def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
-        return self.loss.compute_loss(y, (f + step * update).T, xp=backend.xp)
+        moved = backend.xp.ascontiguousarray(step * update)
+        moved += f
+        return backend.softmax_losses(y, moved)
 
     def fill_terms(
         self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
     ) -> None:
-        xp = backend.xp
-        # float32 is precise enough for a step, and its exp is four times as quick.
-        first, second = self.loss.compute_derivatives(y, f.astype(np.float32).T, xp=xp)
-        g[...] = first.T
-        h[...] = xp.maximum(second.T, xp.abs(first.T) * (rate / LOG_ODDS_REACH))
+        terms = backend.softmax_terms(y, backend.xp.ascontiguousarray(f), rate / LOG_ODDS_REACH)
+        g[...], h[...] = terms[0], terms[1]
 
 
 def _log_shares(y: HostArray, weights: HostArray | None) -> HostArray:

@@ -10,8 +10,8 @@ from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.model.terms import Scaling
 from tests.emulation import thread_order
-from tests.engine.growing import PROBLEMS, assert_identical, grow_problem
-from tests.engine.test_losses import check_logistic_kernels
+from tests.engine.growing import PROBLEMS, ByLevels, assert_identical, grow_problem
+from tests.engine.test_losses import check_logistic_kernels, check_softmax_kernels
 
 
 @pytest.fixture(params=["forwards", "backwards"])
@@ -36,9 +36,8 @@ def record_histograms(backend):
 
 
 def check_growth(cuda, problem):
-    cpu = CpuBackend()
+    cpu = ByLevels()
     cpu.dense_depth = cuda.dense_depth = 5  # so that both take the nodes in the same order
-    cpu.few_rows_per_bin = 0
     cpu.histogram_bytes = cuda.histogram_bytes = 300_000
     expected, actual = record_histograms(cpu), record_histograms(cuda)
     assert_identical(grow_problem(cpu, problem), grow_problem(cuda, problem))
@@ -127,6 +126,10 @@ def test_a_networks_kernels_match_the_cpus(gpu, either_order):
 
 def test_the_logistic_kernels_match_the_plain_form(gpu, either_order):
     check_logistic_kernels(gpu.backend())
+
+
+def test_the_softmax_kernels_match_the_plain_form(gpu, either_order):
+    check_softmax_kernels(gpu.backend())
 
 
 @pytest.mark.parametrize("depth", [7, 12])

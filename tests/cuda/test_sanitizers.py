@@ -40,5 +40,5 @@ def test_a_missing_barrier_is_caught(emulated, monkeypatch, barrier):
     parts = card.read_source().split("__syncthreads();")
     parts[barrier : barrier + 2] = [parts[barrier] + parts[barrier + 1]]
     monkeypatch.setattr(card, "read_source", lambda: "__syncthreads();".join(parts))
-    with pytest.raises(AssertionError):
+    with pytest.raises((AssertionError, ValueError)):  # other trees, or records that are no tree
         check_growth(emulated.backend(), PROBLEMS["empty nodes"])

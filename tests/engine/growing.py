@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuboost.backend import SplitRule
+from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.target import Target
 from gpuboost.grower import grow, read_trees
@@ -73,7 +74,7 @@ def grow_problem(backend, problem):
         per_split = problem.columns_per_split or n_binned
         limits = problem.depth, problem.min_rows, per_split, data.binned_directions
         rule = SplitRule(*limits, problem.l2, problem.noise)
-        rows = data.all_rows if rows is None else xp.asarray(rows)
+        rows = None if rows is None else xp.asarray(rows)
         grown = grow(backend, data.bins, rule, xp.asarray(g), xp.asarray(h), rows, problem.seed)
         scores, codes, *arrays = backend.to_host(
             [grown.scores(backend), data.bins.by_row, *grown.arrays]
@@ -81,21 +82,18 @@ def grow_problem(backend, problem):
     return Grown(read_trees(data.binning, *arrays), scores, codes[:, :n_binned], data.binning)
 
 
-def nested(term, index):
-    """A tree as nested tuples, which do not depend on how its nodes are numbered."""
-    node = term.nodes[index]
-    fields = ("threshold", "gain", "cover", "column", "missing_right")
-    own = *(node[field].item() for field in fields), term.values[index].tolist()
-    if node["child"] == index:
-        return own
-    return *own, nested(term, node["child"]), nested(term, node["child"] + 1)
+class ByLevels(CpuBackend):
+    """Takes every node a level at a time, as a GPU does."""
+
+    def grow_subtrees(self, growth, level):
+        return level.ids
 
 
 def assert_identical(first, second):
     np.testing.assert_array_equal(first.codes, second.codes)
     np.testing.assert_array_equal(first.scores, second.scores)
-    for root in first.term.roots:
-        assert nested(first.term, root) == nested(second.term, root)
+    for name, array in vars(first.term).items():
+        np.testing.assert_array_equal(array, getattr(second.term, name))
 
 
 PROBLEMS = {

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from gpuboost.backend import Bins, SplitRule
-from gpuboost.cpu import threads
+from gpuboost.cpu import subtrees, threads
 from gpuboost.cpu.backend import CpuBackend
-from gpuboost.data.bins import Binning
+from gpuboost.cpu.codes import codes_of
+from gpuboost.data.bins import Binning, as_bins
 from gpuboost.grower import grow, read_trees
-from tests.engine.growing import PROBLEMS, Problem, assert_identical, grow_problem
+from tests.engine.growing import PROBLEMS, ByLevels, Problem, assert_identical, grow_problem
 
 
 def naive_scores(problem, codes, directions, g, h, rows):
@@ -110,26 +111,59 @@ def test_each_column_is_as_likely_to_be_drawn():
 @pytest.mark.parametrize("n_jobs", [2, 3, 7])
 @pytest.mark.parametrize("problem", [*PROBLEMS.values(), Problem(rows=80_000, trees=2, depth=7)])
 def test_any_thread_count_grows_the_same_trees(problem, n_jobs, monkeypatch):
+    alone = grow_problem(CpuBackend(1), problem)
     monkeypatch.setattr(threads, "WORK_PER_THREAD", 1)
-    assert_identical(
-        grow_problem(CpuBackend(1), problem), grow_problem(CpuBackend(n_jobs), problem)
-    )
+    monkeypatch.setattr(subtrees, "LEAST_SHARED_CELLS", 0)
+    assert_identical(alone, grow_problem(CpuBackend(n_jobs), problem))
 
 
 @pytest.mark.parametrize(("dense_depth", "histogram_bytes"), [(0, 2**25), (9, 1), (2, 200_000)])
 def test_batches_do_not_change_the_trees(dense_depth, histogram_bytes):
     problem = replace(PROBLEMS["drawn columns"], trees=3, depth=7)
-    batched = CpuBackend()
+    batched = ByLevels()
     batched.dense_depth, batched.histogram_bytes = dense_depth, histogram_bytes
     assert_identical(grow_problem(CpuBackend(), problem), grow_problem(batched, problem))
 
 
-@pytest.mark.parametrize("few_rows_per_bin", [0, 0.1, 100])
+@pytest.mark.parametrize("few_rows_per_bin", [0, 0.25, 100])
+@pytest.mark.parametrize("most_cells", [1000, 2**25])
 @pytest.mark.parametrize("name", PROBLEMS)
-def test_small_nodes_get_the_splits_that_histograms_would_give(name, few_rows_per_bin):
-    other = CpuBackend()
-    other.few_rows_per_bin, other.dense_depth = few_rows_per_bin, 2
-    assert_identical(*(grow_problem(cpu, PROBLEMS[name]) for cpu in (CpuBackend(), other)))
+def test_subtrees_get_the_splits_that_levels_would_give(
+    name, most_cells, few_rows_per_bin, monkeypatch
+):
+    monkeypatch.setattr(subtrees, "FEW_ROWS_PER_BIN", few_rows_per_bin)
+    monkeypatch.setattr(subtrees, "MOST_CELLS", most_cells)
+    assert_identical(*(grow_problem(cpu, PROBLEMS[name]) for cpu in (CpuBackend(), ByLevels())))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_histograms_are_the_plain_sums_however_columns_are_bundled(seed):
+    rng = np.random.default_rng(seed)
+    n_rows, n_columns = [600, 5000, 70_000][seed % 3], [3, 20, 150][seed // 3]
+    sizes = rng.choice([2, 3, 3, 4, 9, 17, 129, 256], n_columns)
+    lowest = rng.integers(2, size=n_columns)  # some columns have no gaps
+    codes = rng.integers(lowest[:, None], sizes[:, None], (n_columns, n_rows), np.uint8)
+    g, h = rng.normal(size=(1, 1, n_rows)), rng.random((1, 1, n_rows))
+    rule = SplitRule(1, 1, n_columns, np.zeros(n_columns, np.int8))
+    seen = []
+
+    class Checking(ByLevels):
+        def split(self, growth, level, histograms, first_child):
+            rows = growth.rows_at(0)
+            expected = np.zeros_like(histograms[0])
+            added = np.column_stack([growth.derivatives[0, rows], np.ones(len(rows), np.int64)])
+            for offset, column in zip(growth.bins.offsets, codes, strict=False):
+                np.add.at(expected, offset + column[rows].astype(np.intp), added)
+            np.testing.assert_array_equal(histograms[0], expected)
+            seen.append(len(codes_of(growth.bins).starts) - 1)
+            return super().split(growth, level, histograms, first_child)
+
+    with Checking() as backend:
+        bins = as_bins(backend, *backend.lay_out(codes), sizes)
+        for rows in None, rng.integers(n_rows, size=(1, n_rows // 2), dtype=np.uint32):
+            grow(backend, bins, rule, g, h, rows, seed)
+    assert len(seen) == 2
+    assert n_columns == 3 or seen[0] < n_columns
 
 
 def test_noise_breaks_ties_at_random():

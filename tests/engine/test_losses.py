@@ -95,3 +95,28 @@ def check_logistic_kernels(backend):
 
 def test_the_logistic_kernels_match_the_plain_form():
     check_logistic_kernels(CpuBackend())
+
+
+def check_softmax_kernels(backend):
+    rng = np.random.default_rng(0)
+    f = rng.normal(size=(5, 999)) * 10 ** rng.uniform(-2, 3, 999)
+    y, spoilt = rng.integers(5, size=999).astype(np.float32), f.copy()
+    spoilt[np.arange(999) % 5, np.arange(999)] = np.nan
+    with backend:
+        y_, f_, spoilt = map(backend.xp.asarray, (y, f, spoilt))
+        losses, (g, h), spoilt = backend.to_host(
+            [
+                backend.softmax_losses(y_, f_),
+                backend.softmax_terms(y_, f_, 0.1),
+                backend.softmax_losses(y_, spoilt),
+            ]
+        )
+    first, second = Softmax.compute_derivatives(y, f.T)
+    np.testing.assert_allclose(losses, Softmax.compute_loss(y, f.T), rtol=1e-12, atol=1e-13)
+    np.testing.assert_allclose(g.T, first, rtol=1e-12, atol=1e-14)
+    np.testing.assert_allclose(h.T, np.maximum(second, 0.1 * abs(first)), rtol=1e-12, atol=1e-14)
+    assert np.isnan(spoilt).all()
+
+
+def test_the_softmax_kernels_match_the_plain_form():
+    check_softmax_kernels(CpuBackend())

@@ -2,9 +2,11 @@
 
 import threading
 
+import joblib
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from gpuboost.cpu import threads
 from gpuboost.cpu.backend import CpuBackend
 
 
@@ -32,3 +34,16 @@ def test_map_keeps_order_and_an_error_leaves_no_thread():
         with pytest.raises(ZeroDivisionError):
             list(backend.map(lambda i: 1 / (i - 20), range(100)))
     assert threading.active_count() == before
+
+
+def test_a_cpu_quota_sets_the_default(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # joblib reads it along with a container's quota
+    monkeypatch.setattr(threads, "_machine_cores", threads._machine_cores.__wrapped__)
+    assert [threads.thread_count(n_jobs) for n_jobs in (None, -1, -2, 3)] == [1, 1, 1, 3]
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_threads_do_not_multiply_under_joblib(backend):
+    n_jobs = max(2, joblib.cpu_count() // 2)
+    counts = joblib.Parallel(n_jobs, backend)([joblib.delayed(threads.thread_count)(None)] * 2)
+    assert max(counts) <= max(1, joblib.cpu_count() // n_jobs)

@@ -1,4 +1,4 @@
-"""The two-class loss in one pass. `gpuboost.losses.Logistic` is its plain form and its test oracle.
+"""The classifiers' losses as kernels. `gpuboost.losses` has their plain forms and test oracles.
 
 The C library's exp and log1p would keep these loops from vectorising, so they are series here.
 """
@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from gpuboost.arrays import HostArray
-from gpuboost.cpu.jit import fused_kernel, inlined
+from gpuboost.cpu.jit import fused_helper, fused_kernel, inlined
 
 EPSILON = float(np.finfo(np.float64).eps)
 LN_2 = math.log(2)
@@ -65,3 +65,39 @@ def logistic_terms(y: HostArray, f: HostArray, floor: float, g: HostArray, h: Ho
         smaller = odds * larger
         wrong = smaller if sign * f[i] > 0 else larger
         g[i], h[i] = -sign * wrong, max(smaller * larger, floor * wrong, EPSILON)
+
+
+@fused_helper
+def exponentiate(f: HostArray, shares: HostArray) -> tuple[HostArray, HostArray]:
+    """Write exp(score - its row's largest) into `shares`. Returns each row's largest and sum."""
+    largest, totals = np.empty(f.shape[1]), np.empty(f.shape[1])
+    for i in range(len(largest)):
+        largest[i], totals[i] = f[0, i], 0
+    for k in range(1, len(f)):
+        for i in range(len(largest)):
+            largest[i] = f[k, i] if f[k, i] > largest[i] else largest[i]
+    for k in range(len(f)):
+        for i in range(len(largest)):
+            shares[k, i] = exp_of_negative(largest[i] - f[k, i])
+        for i in range(len(largest)):
+            totals[i] += shares[k, i]
+    return largest, totals
+
+
+@fused_kernel
+def softmax_losses(y: HostArray, f: HostArray, shares: HostArray, losses: HostArray) -> None:
+    largest, totals = exponentiate(f, shares)
+    for i in range(len(y)):
+        losses[i] = math.log(totals[i]) + (largest[i] - f[np.uint32(y[i]), i])
+
+
+@fused_kernel
+def softmax_terms(y: HostArray, f: HostArray, floor: float, g: HostArray, h: HostArray) -> None:
+    _, factors = exponentiate(f, g)
+    for i in range(len(y)):
+        factors[i] = 1 / factors[i]
+    for k in range(len(f)):
+        for i in range(len(y)):
+            p = g[k, i] * factors[i]
+            slope = p - 1 if y[i] == np.float32(k) else p
+            g[k, i], h[k, i] = slope, max(p * (1 - p), floor * abs(slope), EPSILON)

@@ -1,0 +1,72 @@
+"""Trees as the CPU predicts with them.
+
+Rows are binned by the trees' own thresholds, so that a split compares bytes, 32 rows at a time.
+"""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.model.terms import Trees
+
+# The fields of `gpuboost.backend.NODE` that route a row.
+ROUTE = np.dtype(
+    [("child", np.uint32), ("column", np.uint32), ("low", np.uint8), ("cut", np.uint8)], align=True
+)
+# A column with more thresholds than a byte can tell apart is binned several times.
+CUTS_PER_BYTE = 254
+
+# A tile's codes should stay in the cache while all trees read them.
+TILE_BYTES = 2**16
+FEWEST_TILE_ROWS, MOST_TILE_ROWS = 1024, 4096
+
+
+class Forest(NamedTuple):
+    columns: HostArray  # with `edges`, as `Backend.bin` takes them
+    edges: HostArray
+    tile_rows: int
+    nodes: HostArray  # of ROUTE
+    values: HostArray  # (leaf width, nodes)
+    roots: HostArray
+    outputs: HostArray
+    slopes: HostArray
+    slope_columns: HostArray
+
+
+_forests: WeakKeyDictionary[Trees, Forest] = WeakKeyDictionary()
+
+
+def forest_of(trees: Trees) -> Forest:
+    """Made once for as long as the trees live."""
+    if (forest := _forests.get(trees)) is None:
+        forest = _forests[trees] = _make_forest(trees)
+    return forest
+
+
+def _make_forest(trees: Trees) -> Forest:
+    nodes = np.zeros(len(trees.nodes), ROUTE)
+    nodes["child"], nodes["cut"] = trees.nodes["child"], 255
+    splits = np.flatnonzero(nodes["child"] != np.arange(len(nodes)))
+
+    # Number the distinct cuts by column and then by threshold.
+    thresholds, ranks = np.unique(trees.nodes["threshold"][splits], return_inverse=True)
+    keys = trees.nodes["column"][splits].astype(np.int64) * len(thresholds) + ranks
+    cuts, cut_of_split = np.unique(keys, return_inverse=True)
+    columns, ranks = np.divmod(cuts, len(thresholds))
+    places = 1 + (np.arange(len(cuts)) - columns.searchsorted(columns)) % CUTS_PER_BYTE
+    binned = (places == 1).cumsum() - 1
+
+    # A leaf reads the first column, so there must be one.
+    columns = columns[places == 1] if len(cuts) else np.zeros(1)
+    edges = np.full((len(columns), 256), np.inf)
+    edges[:, 0], edges[binned, places] = -np.inf, thresholds[ranks]
+    nodes["column"][splits], nodes["cut"][splits] = binned[cut_of_split], places[cut_of_split]
+    nodes["low"][splits] = trees.nodes["missing_right"][splits]
+
+    tile_rows = min(max(TILE_BYTES // len(columns) // 128 * 128, FEWEST_TILE_ROWS), MOST_TILE_ROWS)
+    # Copies, since Numba compiles anew for each layout, and for arrays that are read-only.
+    arrays = trees.values.T, trees.roots, trees.outputs, trees.slopes, trees.slope_columns
+    copies = (array.copy(order="C") for array in arrays)
+    return Forest(columns.astype(np.uint32), edges, tile_rows, nodes, *copies)

@@ -1,0 +1,147 @@
+"""The steps of a level, taken depth first by one thread, once nodes are too small to share.
+
+A subtree's rows and histograms then stay in that core's cache, and Python has no part in it.
+"""
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.backend import Growth, Level, as_nodes
+from gpuboost.cpu.codes import Codes, codes_of
+from gpuboost.cpu.histograms import fill_histogram, packing_room
+from gpuboost.cpu.jit import fetch_add, kernel
+from gpuboost.cpu.partition import copy, divide
+from gpuboost.cpu.splits import Search, make_children, search_of, search_room, split_node, subtract
+from gpuboost.cpu.threads import Threads
+
+# A node of under this many rows for each bin of the average column is searched with no histogram.
+FEW_ROWS_PER_BIN = 0.25
+
+# A subtree of fewer cells over all its levels is done before threads could share it out...
+LEAST_SHARED_CELLS = 10**7
+# ...and one of more cells in its first level would keep a Ctrl-C waiting.
+MOST_CELLS = 2**25
+# Between the two, each thread should get several, so that all end at about the same time.
+SUBTREES_PER_THREAD = 2
+
+NEXT_TASK, NEXT_RECORD = 0, 1
+
+
+def grow_small_subtrees(threads: Threads, growth: Growth, level: Level) -> HostArray:
+    """`Backend.grow_subtrees`."""
+    bins, n_levels = growth.bins, growth.rule.max_depth - level.depth
+    row_cells = len(bins.sizes) * growth.derivatives.shape[2] // 2
+    least_shared = LEAST_SHARED_CELLS // (row_cells * (n_levels + 2))
+    most_rows = MOST_CELLS // row_cells
+
+    counts = as_nodes(growth.nodes)["count"][level.ids].sum(axis=0)
+    order = counts.argsort()[::-1]  # the largest first, so that threads end together
+    sizes, ids = counts[order].tolist(), level.ids.take(order, axis=1)
+    n_large = _count_large(sizes, threads.count, least_shared, most_rows)
+    small, sizes = ids[:, n_large:].copy(), sizes[n_large:]
+    large: HostArray = ids[:, :n_large]
+    if not sizes:
+        return large
+
+    most_leaves = min(sum(sizes) // growth.rule.min_samples_leaf, small.size << n_levels)
+    growth.reserve(np, 2 * most_leaves)
+    counters, parents = np.array([0, growth.n_nodes]), level.parent_histograms
+    arguments = (
+        codes_of(bins),
+        search_of(growth),
+        growth.rows_at(level.depth),
+        growth.rows_at(level.depth + 1),
+        small,
+        np.empty((0, 0, 0), np.int64) if parents is None else parents,
+        n_levels,
+        int(FEW_ROWS_PER_BIN * bins.n_bins / len(bins.sizes)),
+        min(n_levels, sizes[0].bit_length()) + 1,
+        most_rows,
+        counters,
+    )
+    work_to_share = 2 * sum(sizes[1:]) * row_cells * min(n_levels, 8)
+    while counters[NEXT_TASK] < len(sizes):
+        threads.run(grow_subtrees, work_to_share, *arguments)
+    growth.n_nodes = int(counters[NEXT_RECORD])
+    return large
+
+
+def _count_large(sizes: list[int], n_threads: int, least_shared: int, most_rows: int) -> int:
+    """How many of these subtrees, by their falling counts of rows, are too large for one thread."""
+    remaining = sum(sizes)
+    for place, size in enumerate(sizes):
+        is_fair = n_threads == 1 or size * n_threads * SUBTREES_PER_THREAD <= remaining
+        if size <= most_rows and (is_fair or size < least_shared):
+            return place
+        remaining -= size
+    return len(sizes)
+
+
+@kernel
+def grow_subtrees(
+    codes: Codes,
+    search: Search,
+    rows: HostArray,
+    spare_rows: HostArray,
+    ids: HostArray,
+    parent_histograms: HostArray,
+    n_levels: int,
+    few_rows: int,
+    n_slots: int,
+    most_rows: int,
+    counters: HostArray,
+    worker: int,
+    n_workers: int,
+) -> None:
+    """Threads take the columns of `ids`, and records for new nodes, from shared `counters`.
+
+    Each returns once it has taken `most_rows`, so that Python gets to see a Ctrl-C.
+    """
+    nodes, n_bins = search.nodes, np.int64(codes.offsets[-1])
+    histograms = np.empty((n_slots, n_bins, search.derivatives.shape[2] + 1), np.int64)
+    packing, room = packing_room(), search_room(search, few_rows)
+    # Each entry is a pair of siblings, their level, and the slot with their parent's histogram.
+    # The larger sibling's takes the place of the parent's, and the smaller's goes in the next slot.
+    stack = np.zeros((n_slots, 4), np.int64)
+    while most_rows >= 0:
+        task = fetch_add(counters, NEXT_TASK, 1)
+        if task >= ids.shape[1]:
+            return
+        stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = ids[0, task], ids[-1, task], 0, 0
+        height, most_rows = 1, most_rows - nodes[ids[-1, task]]["count"]
+        while height:
+            height -= 1
+            smaller, larger, level, slot = stack[height]
+            built = nodes[smaller]
+            if nodes[larger]["count"] > few_rows:
+                fixed = search.derivatives[built["tree"] % len(search.derivatives)]
+                own_slot = slot + (smaller != larger)  # a root is its own sibling
+                own_rows = rows[built["start"] : built["stop"]]
+                fill_histogram(codes, fixed, own_rows, histograms[own_slot], packing)
+                if smaller != larger:
+                    parent = histograms[slot] if level else parent_histograms[built["parent_slot"]]
+                    subtract(parent, histograms[own_slot], histograms[slot])
+
+            for side in range(1 + (smaller != larger)):
+                node_id = smaller if side else larger
+                node = nodes[node_id]
+                if node["count"] < 2 * search.min_rows and smaller != larger:
+                    continue
+                own_rows = rows[node["start"] : node["stop"]]
+                listed = own_rows if len(own_rows) <= few_rows else own_rows[:0]
+                split_node(codes, search, node_id, histograms[slot + side], listed, room)
+                if not node["gain"] > 0:
+                    continue
+                left = fetch_add(counters, NEXT_RECORD, 2)
+                make_children(search, node, left, 0, room.sums)
+                n_left, n_right = room.sums[0, -1], room.sums[1, -1]
+                if level + 1 == n_levels or max(n_left, n_right) < 2 * search.min_rows:
+                    continue
+                rights = spare_rows[node["start"] :]
+                divide(codes.by_column, node, own_rows, own_rows, rights)
+                copy(rights, n_right, own_rows[n_left:])
+                nodes[left]["stop"] = nodes[left + 1]["start"] = node["start"] + n_left
+                entry = stack[height]
+                entry[0], entry[1] = left + (n_left >= n_right), left + (n_left < n_right)
+                entry[2], entry[3] = level + 1, slot + side
+                height += 1

@@ -1,0 +1,41 @@
+"""A first run, with nowhere to keep its kernels."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gpuboost
+
+PROGRAM = """
+import numpy as np
+from gpuboost.cpu import backend, notice
+notice.QUIET_SECONDS = {quiet}
+print(backend.CpuBackend().cosine(np.zeros(1, np.float32)), backend.__file__)
+"""
+
+
+@pytest.mark.parametrize(("quiet", "n_notices"), [(0, 1), (1000, 0)])
+def test_it_works_and_says_once_that_it_is_compiling(tmp_path, quiet, n_notices):
+    package = tmp_path / "gpuboost"
+    shutil.copytree(gpuboost.__path__[0], package, ignore=shutil.ignore_patterns("__pycache__"))
+    # Files in the folders' places, since permissions would not stop root.
+    for blocked in tmp_path / "home", package / "cpu" / "__pycache__":
+        blocked.touch()
+    unset = "NUMBA_CACHE_DIR", "XDG_CACHE_HOME"
+    environment = {name: value for name, value in os.environ.items() if name not in unset}
+    done = subprocess.run(
+        [sys.executable, "-c", PROGRAM.format(quiet=quiet)],
+        cwd=tmp_path,
+        env=environment | {"HOME": str(tmp_path / "home")},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    result, path = done.stdout.split(maxsplit=1)
+    assert result == "[1.]"
+    assert Path(path.strip()).is_relative_to(package)
+    assert done.stderr.count("set NUMBA_CACHE_DIR") == n_notices
