@@ -1,60 +1,140 @@
-"""Fit time on a large numeric table, as a ratio to the faster of XGBoost and LightGBM."""
+"""gpuboost's speed and memory on the CPU, as ratios to its peers in the same run."""
 
 import argparse
-import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-import numpy as np
-from lightgbm import LGBMClassifier
-from sklearn.datasets import make_classification
-from sklearn.metrics import log_loss
-from xgboost import XGBClassifier
+import ceilings
+import footprint
+from contest import Settings, made_up, take_turns
+from protocol import FOLDER_HELP, Split, for_peers, read_tables
+from threadpoolctl import threadpool_limits
 
-from gpuboost import SnapBoostClassifier
+TREE_PEERS = ("xgboost", "lightgbm")
+LOSS_MARGIN = 1.01
 
-TEST_ROWS = 200_000
+
+class Entry:
+    """A booster for each table, in the form that it takes. Converting a table is not timed."""
+
+    def __init__(self, name: str, settings: Settings, splits: list[Split]) -> None:
+        converts = name != "gpuboost" and hasattr(splits[0].train, "columns")
+        self.pairs = [(getattr(settings, name)(), for_peers(s) if converts else s) for s in splits]
+
+    def fit(self, rows: slice = slice(None)) -> None:
+        for model, split in self.pairs:
+            model.fit(split.train[rows], split.y_train[rows])
+
+    def predicting(self, rows: slice, n_calls: int) -> Callable[[], object]:
+        ((model, split),) = self.pairs
+        model.predict_proba(split.test[:1])
+        table = split.test[rows]
+        return lambda: [model.predict_proba(table) for _ in range(n_calls)]
+
+    def loss(self) -> float:
+        return fmean(split.loss(split.predict(model)) for model, split in self.pairs)
 
 
-def contestants(trees: int, depth: int, threads: int) -> dict[str, Any]:
-    shared = {"learning_rate": 0.1, "n_jobs": threads, "random_state": 0}
-    return {
-        "gpuboost": SnapBoostClassifier(
-            num_iterations=trees, p_tree=1, min_max_depth=depth, max_max_depth=depth, **shared
-        ),
-        "xgboost": XGBClassifier(n_estimators=trees, max_depth=depth, **shared),
-        "lightgbm": LGBMClassifier(
-            n_estimators=trees, max_depth=depth, num_leaves=2**depth, verbose=-1, **shared
-        ),
-    }
+@dataclass(frozen=True)
+class Races:
+    """Each part yields lines of the report."""
+
+    settings: Settings
+    folder: Path | None
+    seconds: float
+
+    def large(self) -> Iterator[str]:
+        split = made_up(10**6, 28)
+        for depth in 6, 10:
+            yield self._fit(f"1,000,000 × 28, depth {depth}", [split], depth=depth)
+
+    def shapes(self) -> Iterator[str]:
+        for name, split in self._real("flights", "letter"):
+            yield self._fit(name, [split])
+        # On one table this short, any two boosters' losses differ by over 1% by chance.
+        for shape in (20_000, 1000), (2000, 20):
+            splits = [made_up(*shape, 20_000, seed) for seed in range(3)]
+            yield self._fit("three of {:,} × {:,}".format(*shape), splits)
+
+    def mixed(self) -> Iterator[str]:
+        for peer, n_rows in ("snapml", 500_000), ("snapboost", 50_000):
+            yield self._fit(f"{n_rows:,} × 28, mixed", [made_up(n_rows, 28)], (peer,), p_tree=0.8)
+
+    def predict(self) -> Iterator[str]:
+        entries = self._fitted(made_up(50_000, 28, 10**6), rounds=500)
+        yield self._predict("1,000,000 rows, 500 trees", entries, slice(None), 1)
+        for name, split in ("an array", made_up(50_000, 28)), *self._real("flights", "adult"):
+            yield self._predict(f"one row of {name}, 100 times", self._fitted(split), slice(1), 100)
+
+    def memory(self) -> Iterator[str]:
+        return footprint.memory(self.settings)
+
+    def scaling(self) -> Iterator[str]:
+        return footprint.scaling(self.settings)
+
+    def start(self) -> Iterator[str]:
+        return footprint.start_up(self.settings, self.seconds)
+
+    def limits(self) -> Iterator[str]:
+        return ceilings.report() if self.settings.threads == 1 else iter(())
+
+    def _real(self, *names: str) -> Iterator[tuple[str, Split]]:
+        tables = read_tables(self.folder, list(names)) if self.folder else ()
+        return ((name, splits[0]) for name, splits in tables)
+
+    def _fitted(self, split: Split, **changes: Any) -> dict[str, Entry]:
+        settings = replace(self.settings, **changes)
+        entries = {name: Entry(name, settings, [split]) for name in ("gpuboost", *TREE_PEERS)}
+        for entry in entries.values():
+            entry.fit()
+        return entries
+
+    def _fit(
+        self, label: str, splits: list[Split], peers: tuple[str, ...] = TREE_PEERS, **changes: Any
+    ) -> str:
+        settings = replace(self.settings, **changes)
+        Entry("gpuboost", replace(settings, rounds=10), splits[:1]).fit()  # loads every kernel
+        for peer in peers:
+            Entry(peer, replace(settings, rounds=1), splits[:1]).fit(slice(2000))
+        entries = {name: Entry(name, settings, splits) for name in ("gpuboost", *peers)}
+        return self._race(f"Fit {label}", entries, {name: e.fit for name, e in entries.items()})
+
+    def _predict(self, label: str, entries: dict[str, Entry], rows: slice, n_calls: int) -> str:
+        tasks = {name: entry.predicting(rows, n_calls) for name, entry in entries.items()}
+        return self._race(f"Predict {label}", entries, tasks)
+
+    def _race(
+        self, label: str, entries: dict[str, Entry], tasks: dict[str, Callable[[], object]]
+    ) -> str:
+        times = take_turns(tasks, self.seconds)
+        losses = {name: entry.loss() for name, entry in entries.items()}
+        peer = min(times.keys() - {"gpuboost"}, key=times.__getitem__)
+        verdict = f"{times[peer] / times['gpuboost']:.2f}× {peer}'s speed"
+        if losses["gpuboost"] > LOSS_MARGIN * losses[peer]:
+            verdict += ", which does not count at this loss"
+        details = "; ".join(f"{n} {times[n]:.3g} s, loss {losses[n]:.4f}" for n in entries)
+        return f"{label}: {verdict} ({details})"
 
 
 def main() -> None:
+    parts = [name for name in vars(Races) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"rows": 10**6, "trees": 100, "depth": 6, "threads": 2, "runs": 3}.items():
-        parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
+    parser.add_argument("folder", type=Path, nargs="?", help=f"for the real tables; {FOLDER_HELP}")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--seconds", type=float, default=5, help="to repeat each race for")
     options = parser.parse_args()
 
-    X, y = make_classification(
-        options.rows + TEST_ROWS, 28, n_informative=20, n_clusters_per_class=8, random_state=0
-    )
-    X = X.astype(np.float32)
-    models = contestants(options.trees, options.depth, options.threads)
-    for model in models.values():  # compiles kernels and loads libraries
-        model.fit(X[:2000], y[:2000])
-
-    times: dict[str, list[float]] = {name: [] for name in models}
-    for _ in range(options.runs):  # in turn, so that a slow spell falls on all alike
-        for name, model in models.items():
-            started = time.perf_counter()
-            model.fit(X[TEST_ROWS:], y[TEST_ROWS:])
-            times[name].append(time.perf_counter() - started)
-
-    seconds = {name: np.median(runs) for name, runs in times.items()}
-    for name, model in models.items():
-        loss = log_loss(y[:TEST_ROWS], model.predict_proba(X[:TEST_ROWS]))
-        print(f"{name:9} {seconds[name]:6.2f} s   test log loss {loss:.4f}")
-    ratio = min(seconds["xgboost"], seconds["lightgbm"]) / seconds["gpuboost"]
-    print(f"gpuboost is {ratio:.2f}× as fast as the faster peer")
+    for threads in options.threads:
+        print(f"On {threads} thread(s)", flush=True)
+        races = Races(Settings(threads), options.folder, options.seconds)
+        with threadpool_limits(threads):
+            for part in options.parts:
+                for line in getattr(races, part)():
+                    print(f"  {line}", flush=True)
 
 
 if __name__ == "__main__":

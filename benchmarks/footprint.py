@@ -1,0 +1,96 @@
+"""The parts of speed.py that need a process of their own: memory, scaling and start-up.
+
+Memory is read from Linux's /proc.
+"""
+
+import ctypes
+import multiprocessing
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from contest import Settings, take_turns
+
+FIRST_PREDICTION = """
+import numpy as np
+from {package} import {estimator}
+X = np.random.default_rng(0).normal(size=(2000, 20))
+{estimator}(n_jobs={threads}, {settings}).fit(X, X[:, 0] * X[:, 1] > 0).predict_proba(X[:1])
+"""
+
+
+@dataclass(frozen=True)
+class Size:
+    rows: int = 100_000
+    columns: int = 28
+    classes: int = 3
+    rounds: int = 20
+
+
+def memory(settings: Settings) -> Iterator[str]:
+    size = Size(rows=10**7, classes=2, rounds=10)
+    _, n_bytes = _fit_alone(settings, size)
+    ratio = n_bytes / (4 * size.rows * size.columns)
+    yield f"Peak memory of a mixed fit on 10,000,000 × 28, beyond the input: {ratio:.2f}× the input"
+
+
+def scaling(settings: Settings) -> Iterator[str]:
+    base = _fit_alone(settings, Size())
+    for name, value in vars(Size()).items():
+        seconds, n_bytes = np.divide(_fit_alone(settings, Size(**{name: 10 * value})), base)
+        yield f"Ten times the {name}: {seconds:.1f}× the time, {n_bytes:.1f}× the memory"
+
+
+def start_up(settings: Settings, seconds: float) -> Iterator[str]:
+    program = partial(FIRST_PREDICTION.format, threads=settings.threads)
+    programs = {
+        "gpuboost": program(package="gpuboost", estimator="SnapBoostClassifier", settings=""),
+        "lightgbm": program(package="lightgbm", estimator="LGBMClassifier", settings="verbose=-1"),
+    }
+    with TemporaryDirectory() as folder:
+        caches = {"NUMBA_CACHE_DIR": folder, "PYTHONPYCACHEPREFIX": folder}
+        environment = os.environ | caches | {"PYTHONDONTWRITEBYTECODE": ""}
+        run = partial(subprocess.run, env=environment, check=True, capture_output=True)
+        run([sys.executable, "-c", "import gpuboost, lightgbm"])  # as an installer compiles them
+        tasks = {
+            name: partial(run, [sys.executable, "-c", code]) for name, code in programs.items()
+        }
+        first, later = take_turns(tasks, 0), take_turns(tasks, 3 * seconds)
+    ours, theirs = later["gpuboost"], later["lightgbm"]
+    yield (
+        f"Import, fit and predict in a new process: {ours / theirs:.2f}× lightgbm's time "
+        f"({ours:.2f} s, {theirs:.2f} s). The first time, {first['gpuboost'] - ours:.0f} s more"
+    )
+
+
+def _fit_alone(settings: Settings, size: Size) -> tuple[float, int]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_measure, settings, size).result()
+
+
+def _measure(settings: Settings, size: Size) -> tuple[float, int]:
+    """The seconds of a mixed fit, and the most bytes that it adds to the process."""
+    X = np.random.default_rng(0).standard_normal((size.rows, size.columns), np.float32)
+    signal = X[:, 0] * X[:, 1] + np.sin(X[:, 2:9]).sum(axis=1)
+    y = np.quantile(signal, np.arange(1, size.classes) / size.classes).searchsorted(signal)
+    mixed = replace(settings, p_tree=0.8, rounds=size.rounds)
+    replace(mixed, rounds=10).gpuboost().fit(X[:100_000, :28], y[:100_000] % 3)  # loads kernels
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, started = _status_bytes("VmRSS"), time.perf_counter()
+    mixed.gpuboost().fit(X, y)
+    return time.perf_counter() - started, _status_bytes("VmHWM") - before
+
+
+def _status_bytes(field: str) -> int:
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return 1024 * int(status[field].split()[0])
