@@ -13,9 +13,11 @@ from gpuboost.data.dataset import Dataset
 from gpuboost.data.target import Target, join_targets
 from gpuboost.learners.base import Proposal
 from gpuboost.member import Member
+from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Sum, Term
 from gpuboost.objectives import Objective
 from gpuboost.plan import Plan, estimate_bytes
+from gpuboost.prediction import raw_scores
 
 LINE_SEARCH_FACTORS = (0.25, 0.5, 1.0, 1.5, 2.0)
 
@@ -70,10 +72,21 @@ class Booster:
             [part.target for bag in bags for part in bag.examples[kind : kind + 1]]
             for kind in range(len(self._pooling))
         ]
-        at_start = [loss for each in self._members for loss in each.losses_after(each.scores, 0.0)]
-        self._losses = self._pool(np.array(backend.to_host(at_start)))
+        self._losses = self._measure()
         self._setback = LARGEST_SETBACK * abs(self._losses[TRAINING] - objective.least_loss)
         self._ceiling = self._losses[TRAINING] + self._setback
+
+    def take_over(self, model: Ensemble) -> None:
+        """Go on from a model that has the objective's base score."""
+        for member in self._members:
+            member.scores = raw_scores(self._backend, model, member.data.matrix)
+        self._losses = self._measure()
+        self._ceiling = self._losses[TRAINING] + self._setback
+
+    @property
+    def losses(self) -> list[float]:
+        """The training loss, and any validation loss."""
+        return [*map(float, self._losses)]
 
     @cached_property
     def targets(self) -> list[Target]:
@@ -117,7 +130,7 @@ class Booster:
         plan.selection.record(nominees[best], number, before[-1], self._losses[-1])
         ceiling = self._losses[TRAINING] + self._setback
         self._ceiling = ceiling if is_rival else min(self._ceiling, ceiling)
-        return Round(self._average(terms), nominees[best], step, *self._losses.tolist())
+        return Round(self._average(terms), nominees[best], step, *self.losses)
 
     def _propose(
         self, place: int, nominees: list[int], number: int, rng: np.random.Generator
@@ -155,6 +168,10 @@ class Booster:
             [[next(fetched) for _ in each.arrays] for each in of_nominee]
             for of_nominee in proposals
         ]
+
+    def _measure(self) -> HostArray:
+        losses = [loss for each in self._members for loss in each.losses_after(each.scores, 0.0)]
+        return self._pool(np.array(self._backend.to_host(losses)))
 
     def _pool(self, losses: HostArray) -> HostArray:
         """From each part of each member, along the last axis, to training and validation."""

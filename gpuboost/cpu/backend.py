@@ -1,5 +1,7 @@
 """`gpuboost.backend.Backend` on the CPU. The protocol documents each method."""
 
+import math
+import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
@@ -30,6 +32,11 @@ from gpuboost.cpu.subtrees import grow_small_subtrees
 from gpuboost.cpu.threads import Threads, thread_count
 from gpuboost.model.terms import Scaling, Trees
 
+# Windows does not tell, but it refuses an allocation that it cannot keep.
+MACHINE_BYTES = (
+    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+)
+
 
 def _read_only(matrix: HostArray) -> HostArray:
     """Numba would compile a kernel once for writable input, and again for read-only input."""
@@ -56,7 +63,13 @@ class CpuBackend:
         self._threads.close()
 
     def require_memory(self, n_bytes: int) -> None:
-        """The operating system is the judge: it can page, and knows of limits that we do not."""
+        """Refuses only what is hopeless: an estimate can be three times too high."""
+        if n_bytes > 3 * MACHINE_BYTES:
+            raise MemoryError(
+                f"This needs up to {n_bytes / 2**30:,.0f} GiB, and the machine has "
+                f"{MACHINE_BYTES / 2**30:,.0f} GiB. Memory grows with rows times classes, so if "
+                "y is a quantity, use a regressor. Otherwise pass fewer rows."
+            )
 
     def adopt(self, array: Any) -> HostArray:
         return np.from_dlpack(array, device="cpu")
@@ -169,7 +182,7 @@ class CpuBackend:
         shape = bins.n_bins, growth.derivatives.shape[2] + 1
         work = int(nodes["count"][level.ids[0]].sum()) * len(bins.sizes) * (shape[1] // 2)
         histograms = np.empty((level.ids.size, *shape), np.int64)
-        remainders = np.empty((self._threads.workers_for(work), *shape), np.int64)
+        remainders = np.empty((self._threads.shares_for(work), *shape), np.int64)
         inputs = codes_of(bins), growth.derivatives, rows, nodes, level.ids[0]
         continued = self._threads.run(build_histograms, work, *inputs, histograms, remainders)
         for worker, slot in enumerate(continued):

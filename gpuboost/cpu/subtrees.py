@@ -19,8 +19,8 @@ FEW_ROWS_PER_BIN = 0.25
 
 # A subtree of fewer cells over all its levels is done before threads could share it out...
 LEAST_SHARED_CELLS = 10**7
-# ...and one of more cells in its first level would keep a Ctrl-C waiting.
-MOST_CELLS = 2**25
+# ...and one of more would keep a Ctrl-C waiting.
+MOST_CELLS = 2**27
 # Between the two, each thread should get several, so that all end at about the same time.
 SUBTREES_PER_THREAD = 2
 
@@ -32,7 +32,7 @@ def grow_small_subtrees(threads: Threads, growth: Growth, level: Level) -> HostA
     bins, n_levels = growth.bins, growth.rule.max_depth - level.depth
     row_cells = len(bins.sizes) * growth.derivatives.shape[2] // 2
     least_shared = LEAST_SHARED_CELLS // (row_cells * (n_levels + 2))
-    most_rows = MOST_CELLS // row_cells
+    most_rows = MOST_CELLS // (row_cells * min(n_levels, 32))
 
     counts = as_nodes(growth.nodes)["count"][level.ids].sum(axis=0)
     order = counts.argsort()[::-1]  # the largest first, so that threads end together

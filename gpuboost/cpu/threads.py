@@ -11,11 +11,13 @@ from typing import Any
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from gpuboost.backend import Item, Result
+from gpuboost.backend import Item, Result, ceil_div
 
 # Work is counted in cells of a histogram, which take under a nanosecond each. Waking a thread takes
 # tens of microseconds, so it needs this many to pay.
 WORK_PER_THREAD = 125_000
+# Python sees a Ctrl-C only between kernels, so a thread takes no more than this at a time.
+WORK_PER_TURN = 2**27
 
 # Items that a thread maps before it reports back. This bounds the results held at once.
 ITEMS_PER_TURN = 8
@@ -52,6 +54,11 @@ class _SerialBlas:
         self._holders = 0
         self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
         self._lowered: list[tuple[Any, int]] = []
+        if hasattr(os, "register_at_fork"):  # a child must not inherit the lock held
+            lock = self._lock
+            os.register_at_fork(
+                before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+            )
 
     def hold(self) -> None:
         with self._lock:
@@ -103,31 +110,44 @@ class Threads:
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         def map_share(turn: Sequence[Item], worker: int, n_workers: int) -> list[Result]:
             start, stop = (len(turn) * i // n_workers for i in (worker, worker + 1))
-            return [function(item) for item in turn[start:stop]]
+            return [function(item) for item in turn[start:stop] if not self.cancelled]
 
         turn_size = ITEMS_PER_TURN * self.count
         for first in range(0, len(items), turn_size):
             turn = items[first : first + turn_size]
             for results in self.run(map_share, len(turn) * WORK_PER_THREAD, turn):
+                if self.cancelled:
+                    raise CancelledError
                 yield from results
 
-    def workers_for(self, work: int) -> int:
-        return 1 if work < 2 * WORK_PER_THREAD else min(self.count, work // WORK_PER_THREAD)
+    def shares_for(self, work: int) -> int:
+        """One for each thread that the work deserves, or several each if it is long."""
+        if work < 2 * WORK_PER_THREAD:
+            return 1
+        n_threads = min(self.count, work // WORK_PER_THREAD)
+        return n_threads * ceil_div(work, n_threads * WORK_PER_TURN)
 
     def run(self, kernel: Callable[..., Result], work: int, *arguments: Any) -> list[Result]:
-        """Call `kernel(*arguments, worker, n_workers)` on as many threads as `work` deserves."""
+        """Call `kernel(*arguments, worker, n_workers)` for each share of the work."""
         if self.cancelled:
             raise CancelledError
-        if (n_workers := self.workers_for(work)) == 1:
+        if (n_shares := self.shares_for(work)) == 1:
             return [kernel(*arguments, 0, 1)]
-        while len(self._helpers) < n_workers - 1:
+        jobs = [partial(kernel, *arguments, share, n_shares) for share in range(n_shares)]
+        turns = (jobs[first : first + self.count] for first in range(0, n_shares, self.count))
+        return [result for turn in turns for result in self._run_together(turn)]
+
+    def _run_together(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+        if self.cancelled:
+            raise CancelledError
+        while len(self._helpers) < len(jobs) - 1:
             helper = threading.Thread(target=self._serve, name="gpuboost", daemon=True)
             helper.start()
             self._helpers.append(helper)
-        replies: list[SimpleQueue[Any]] = [SimpleQueue() for _ in range(1, n_workers)]
-        for worker, reply in enumerate(replies, 1):
-            self._jobs.put((partial(kernel, *arguments, worker, n_workers), reply))
-        results = [kernel(*arguments, 0, n_workers), *(reply.get() for reply in replies)]
+        replies: list[SimpleQueue[Any]] = [SimpleQueue() for _ in jobs[1:]]
+        for job, reply in zip(jobs[1:], replies, strict=True):
+            self._jobs.put((job, reply))
+        results = [jobs[0](), *(reply.get() for reply in replies)]
         for result in results:
             if isinstance(result, BaseException):
                 raise result

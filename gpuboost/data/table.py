@@ -14,6 +14,7 @@ from gpuboost.backend import Backend
 from gpuboost.data.columns import Column, Numbers, as_levels, factorise, read_column
 
 MAX_ROWS = 2**31 - 1
+MAX_COLUMNS = 10**6
 MAX_DENSIFIED_CELLS = 2**31
 
 # DLPack's codes for CUDA memory and CUDA managed memory.
@@ -91,8 +92,9 @@ def read_table(X: Any, backend: Backend) -> Table:
     for size, what in zip(shape, ("sample", "feature"), strict=True):
         if not size:
             raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
-    if table.n_rows > MAX_ROWS:
-        raise ValueError(f"X has {table.n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
+    for size, what, limit in zip(shape, ("rows", "columns"), (MAX_ROWS, MAX_COLUMNS), strict=True):
+        if size > limit:
+            raise ValueError(f"X has {size:,} {what}, and the limit is {limit:,}.")
     return table
 
 

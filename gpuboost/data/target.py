@@ -13,6 +13,8 @@ from gpuboost.data.columns import NUMBER_TYPES, factorise, is_missing
 from gpuboost.data.table import Table, as_array, read_table
 
 MAX_CLASSES = 2000
+# Above this many, labels that are mostly different in each row are a quantity or an identifier.
+MOST_LONE_CLASSES = 100
 
 # A table, its y, and weights as in `Target`.
 Rows: TypeAlias = tuple[Table, HostArray, HostArray | None]
@@ -146,6 +148,11 @@ def read_classes(y: HostArray) -> tuple[HostArray, HostArray]:
         raise ValueError(
             f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Use a regressor "
             "if it is a quantity."
+        )
+    if len(classes) > max(MOST_LONE_CLASSES, len(y) // 2):
+        raise ValueError(
+            f"y has {len(classes):,} classes in only {len(y):,} rows. Above {MOST_LONE_CLASSES} "
+            "classes, each needs two rows on average. Use a regressor if y is a quantity."
         )
     return classes, classes.searchsorted(labels)[codes].astype(np.float32)
 

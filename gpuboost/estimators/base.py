@@ -22,15 +22,16 @@ from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.estimators.history import (
     Metric,
     empty_history,
+    history_to_continue,
     keep_rounds,
     record_metric,
     record_round,
 )
 from gpuboost.estimators.observers import Callback, Observers, read_observers
 from gpuboost.estimators.predictor import by_row, estimator
+from gpuboost.estimators.resuming import encode_again, in_fitted_order, refuse_change
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.schema import Schema
-from gpuboost.model.terms import Term
 from gpuboost.objectives import Objective
 from gpuboost.plan import Plan
 from gpuboost.selection import RandomSelection
@@ -98,6 +99,10 @@ class BaseBooster(FittedBooster, ABC):
 
     @abstractmethod
     def _n_rounds(self) -> int: ...
+
+    def _is_resuming(self) -> bool:
+        wanted = parameters.flag("warm_start", getattr(self, "warm_start", False))
+        return wanted and self.__sklearn_is_fitted__()
 
     def _constraints(self, table: Table) -> HostArray:
         """A monotone direction for each column."""
@@ -188,14 +193,40 @@ class BaseBooster(FittedBooster, ABC):
         for validation in examples[1:]:
             objective.check_target(validation.target.values, VALIDATION_Y)
         start = Ensemble(schema, objective.base_score, (), (), objective.link)
+        course = {
+            "constraints": training.directions.tolist(),
+            "objective": self._loss_name(objective),
+        }
+        if self._is_resuming():
+            start = self._model_to_continue(course)
+            objective = replace(objective, base_score=start.base_score)
+        self._progress = {"seed": plan.seed, **course}
         self._describe(start, objective, backend)
         bags = self._bag(backend, given, training, plan.seed)
         plan = self._adapt(plan, has_validation=len(bags[0].examples) > 1)
         booster = Booster(backend, bags, training.directions, objective, plan)
         del bags  # the members have their own copies
+        if start.terms:
+            booster.take_over(start)
         self._train(backend, booster, start, best, observers)
 
+    def _loss_name(self, objective: Objective) -> str:
+        """What tells one objective from another."""
+        return objective.name
+
+    def _model_to_continue(self, course: dict[str, Any]) -> Ensemble:
+        """The model so far, if its rounds were played on the same `course`."""
+        for name, value in course.items():
+            if value != self._progress[name]:
+                refuse_change(f"the {name} changed since it was fitted")
+        if self.num_iterations_ < self.n_iter_:
+            refuse_change(
+                f"num_iterations={self.num_iterations_} is the total, and it has {self.n_iter_}"
+            )
+        return self._model
+
     def _plan(self, candidate_n_jobs: int) -> Plan:
+        keeps_seed = self._is_resuming() and self.random_state is None
         entries, probabilities = zip(*self._pool(), strict=True)
         self._describe_pool(list(entries), list(probabilities))
         self.num_iterations_ = self._n_rounds()
@@ -205,7 +236,7 @@ class BaseBooster(FittedBooster, ABC):
             selection=RandomSelection(np.array(probabilities)),
             learning_rate=self.learning_rate_,
             max_bins=parameters.integer("max_bins", self.max_bins, 2, MAX_BINS),
-            seed=parameters.seed(self.random_state),
+            seed=parameters.seed(self._progress["seed"] if keeps_seed else self.random_state),
             candidate_threads=parameters.jobs("candidate_n_jobs", candidate_n_jobs),
         )
 
@@ -225,12 +256,21 @@ class BaseBooster(FittedBooster, ABC):
     def _read_training(
         self, table: Table, y: HostArray, weights: HostArray | None, seed: int
     ) -> Training:
-        target, constraints = self._learn_target(y, weights), self._constraints(table)
+        if is_resuming := self._is_resuming():
+            table = in_fitted_order(table, self._model.schema)
+        target = (
+            self._read_target(y, weights, "y") if is_resuming else self._learn_target(y, weights)
+        )
+        constraints = self._constraints(table)
         if constraints.any() and target.n_outputs > 1:
             raise ValueError(
                 f"monotonic_cst needs regression or two classes, but y has {target.n_outputs}."
             )
-        schema, matrix = fit_schema(table, target, constraints, seed)
+        if is_resuming:
+            schema = self._model.schema
+            matrix = encode_again(table, target, schema, seed, type(self).__name__)
+        else:
+            schema, matrix = fit_schema(table, target, constraints, seed)
         directions = constraints.repeat([encoding.width for encoding in schema.encodings])
         return Training(table, schema, [Examples(matrix, target)], directions)
 
@@ -275,14 +315,18 @@ class BaseBooster(FittedBooster, ABC):
         best: BestRound,
         observers: Observers,
     ) -> None:
-        history, held_out = empty_history(), None
-        terms: list[Term] = []
+        history, held_out, terms = empty_history(), None, list(start.terms)
+        if terms:
+            history = history_to_continue(self.history_, len(booster.losses), observers.metric)
+            best.catch_up(len(terms), history["validation_loss"], booster.losses[VALIDATION:])
+        number = len(terms) - 1
 
         def so_far() -> Ensemble:
             return replace(start, terms=tuple(terms), steps=tuple(history["learner_weight"]))
 
-        with observers.progress(self.num_iterations_, type(self).__name__) as show:
-            for number in range(self.num_iterations_):
+        rounds = range(len(terms), self.num_iterations_)
+        with observers.progress(len(rounds), type(self).__name__) as show:
+            for number in rounds:
                 played = booster.play(number)
                 terms.append(played.term)
                 best.record(number, played.validation_loss)

@@ -73,7 +73,7 @@ class FittedBooster(Predictor):
             )
         history = keep_rounds(self.history_, kept)
         losses = history["validation_loss"]
-        best = int(np.argmin(losses)) if losses else len(kept) - 1
+        best = int(np.fmin(losses, np.inf).argmin()) if losses else len(kept) - 1
         compacted = self if parameters.flag("inplace", inplace) else copy.deepcopy(self)
         compacted._adopt(self._model.keep(kept), history, best)
         return compacted

@@ -20,6 +20,16 @@ def empty_history() -> History:
     return {key: [] for key in [*measures, "learner_index", "learner_weight"]}
 
 
+def history_to_continue(history: History, n_parts: int, metric: Metric | None) -> History:
+    """A copy with what the next rounds will record, and NaN for what was not recorded so far."""
+    continued, unknown = empty_history(), [np.nan] * len(history["learner_index"])
+    measures = ("loss",) if metric is None else ("loss", "metric")
+    recorded = [f"{part}_{measure}" for measure in measures for part in PARTS[:n_parts]]
+    for key in [*recorded, "learner_index", "learner_weight"]:
+        continued[key] = list(history[key] or unknown)
+    return continued
+
+
 def summarise(played: Round) -> dict[str, Any]:
     return {
         "training_loss": played.training_loss,

@@ -11,6 +11,7 @@ from gpuboost.estimators import parameters
 from gpuboost.estimators.base import document
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.predictor import estimator
+from gpuboost.estimators.resuming import WARM_START_PARAMETER
 from gpuboost.learners.base import Learner
 from gpuboost.learners.newton_tree import NewtonTreeLearner
 from gpuboost.objectives import Objective
@@ -32,7 +33,7 @@ PARAMETERS = """\
 class NewtonTreeClassifier(Classifier):
     __doc__ = document(
         "One tree a round, whose leaves take the full Newton step for all classes together.",
-        *(PARAMETERS, CLASSIFIER_PARAMETERS),
+        *(PARAMETERS, WARM_START_PARAMETER, CLASSIFIER_PARAMETERS),
     )
 
     num_iterations: int = 200
@@ -41,6 +42,7 @@ class NewtonTreeClassifier(Classifier):
     min_samples_leaf: int = 3
     l1: float | Sequence[float] = 0.1
     l2: float | Sequence[float] = 5.0
+    warm_start: bool = False
 
     def _n_rounds(self) -> int:
         return parameters.integer("num_iterations", self.num_iterations, 1)

@@ -11,6 +11,7 @@ from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.predictor import estimator
+from gpuboost.estimators.resuming import WARM_START_PARAMETER
 from gpuboost.objectives import Objective
 from gpuboost.plan import Plan
 from gpuboost.selection import GreedySelection, RandomSelection, Selection
@@ -20,12 +21,12 @@ SELECTIONS: dict[str, Callable[[HostArray], Selection]] = {
     "greedy": GreedySelection,
 }
 
-POOL_PARAMETERS = """\
+POOL_PARAMETERS = f"""\
     num_iterations : int, default=100
         Rounds of boosting.
     learning_rate : float, default=0.1
         The share of each fitted step that is taken.
-    selection_strategy : {"random", "greedy"}, default="random"
+    selection_strategy : {{"random", "greedy"}}, default="random"
         Draw one learner a round, or try them all and keep the best.
     line_search : bool, default=False
         Take the best of 0.25, 0.5, 1, 1.5 and 2 times `learning_rate` in each round.
@@ -33,7 +34,7 @@ POOL_PARAMETERS = """\
         The share of rows that each round fits.
     min_delta : float, default=0.0
         The least fall in validation loss that counts as a gain.
-"""
+{WARM_START_PARAMETER}"""
 
 POOL_CLASSIFIER_PARAMETERS = f"""{CLASSIFIER_PARAMETERS}\
     objective, objective_parameter
@@ -48,6 +49,7 @@ class PoolBooster(BaseBooster):
     line_search: bool = False
     min_delta: float = 0.0
     subsample: float = 1.0
+    warm_start: bool = False
 
     def _n_rounds(self) -> int:
         return parameters.integer("num_iterations", self.num_iterations, 1)

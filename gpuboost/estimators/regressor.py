@@ -128,6 +128,10 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
             )
         return SquaredError.start(y, weights)
 
+    def _loss_name(self, objective: Objective) -> str:
+        given = np.ravel([] if self.objective_parameter is None else self.objective_parameter)
+        return f"{objective.name} {objective.link} {given.tolist()}"
+
     def _objective_parameter(self, interval: str) -> float | None:
         if self.objective_parameter is None:
             return None

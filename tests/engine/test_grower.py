@@ -126,7 +126,7 @@ def test_batches_do_not_change_the_trees(dense_depth, histogram_bytes):
 
 
 @pytest.mark.parametrize("few_rows_per_bin", [0, 0.25, 100])
-@pytest.mark.parametrize("most_cells", [1000, 2**25])
+@pytest.mark.parametrize("most_cells", [4000, 2**27])
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_subtrees_get_the_splits_that_levels_would_give(
     name, most_cells, few_rows_per_bin, monkeypatch

@@ -1,0 +1,113 @@
+"""A fit in two parts is the fit in one."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
+
+import gpuboost
+from tests.estimators.helpers import MIXED, booster, every_task, problem, raw_scores, regressor
+
+TREE = gpuboost.HistogramTreeRegressor(max_depth=3)
+FAMILIES = [
+    gpuboost.SnapBoostClassifier(**MIXED, subsample=0.7, max_features=2),
+    gpuboost.SnapBoostRegressor(objective="quantile", objective_parameter=[0.2, 0.8]),
+    gpuboost.SnapBoostRegressor(objective="poisson", selection_strategy="greedy"),
+    gpuboost.SnapBoostKernelRidgeRegressor(p_tree=0.5),
+    gpuboost.HNBMRegressor(base_learners=[TREE, Ridge()], verbose=False),
+    gpuboost.NNBoostClassifier(max_iter=10),
+    gpuboost.NewtonTreeClassifier(),
+]
+
+
+def frame(rows=600, seed=0):
+    X, y = problem(rows=rows, seed=seed)
+    shops = np.random.default_rng(seed).integers(40, size=rows)
+    table = pd.DataFrame(X, columns=["a", "b", "c"]).assign(shop=[f"s{k}" for k in shops])
+    return table, y + shops % 2
+
+
+@pytest.mark.parametrize("model", FAMILIES, ids=lambda model: type(model).__name__)
+def test_adding_rounds_gives_the_model_of_one_long_fit(model):
+    X, y = frame()
+    y = np.digitize(y, [-0.5, 1])
+    whole = clone(model).set_params(num_iterations=12, random_state=3).fit(X, y)
+    parts = clone(whole).set_params(num_iterations=5, warm_start=True).fit(X, y)
+    early = raw_scores(parts, X)
+    parts.set_params(num_iterations=12).fit(X[X.columns[::-1]], y)
+    assert parts.history_["learner_index"] == whole.history_["learner_index"]
+    assert_allclose(parts.history_["training_loss"], whole.history_["training_loss"], rtol=1e-4)
+    assert_allclose(raw_scores(parts, X), raw_scores(whole, X), atol=1e-4)
+    stages = getattr(parts, "staged_decision_function", parts.staged_predict)(X)
+    assert_allclose(list(stages)[4], early, atol=1e-6)
+
+
+def test_without_a_seed_the_first_fits_is_kept():
+    X, y = frame()
+    model = regressor(**MIXED, random_state=None, warm_start=True, num_iterations=3).fit(X, y)
+    whole = regressor(**MIXED, random_state=model._progress["seed"]).fit(X, y)
+    assert_allclose(
+        model.set_params(num_iterations=20).fit(X, y).predict(X), whole.predict(X), 1e-3
+    )
+
+
+@every_task
+def test_the_same_total_changes_nothing(task):
+    X, y = problem(task)
+    model = booster(task, warm_start=True).fit(X, y)
+    before, history = raw_scores(model, X), model.history_
+    assert_array_equal(raw_scores(model.fit(X, y), X), before)
+    assert (model.history_, model.n_iter_, model.best_iteration_) == (history, 20, 19)
+
+
+def test_early_stopping_remembers_the_best_round():
+    (X, y), valid = problem(noise=1.5), problem(noise=1.5, seed=1)
+    settings = {"p_tree": 1.0, "num_iterations": 60, "early_stopping_rounds": 100}
+    whole = regressor(**settings).fit(X, y, eval_set=valid)
+    parts = regressor(p_tree=1.0, num_iterations=30, warm_start=True).fit(X, y, eval_set=valid)
+    parts.set_params(**settings).fit(X, y, eval_set=valid)
+    assert parts.best_iteration_ == whole.best_iteration_ < 29
+    assert_allclose(parts.predict(X), whole.predict(X))
+
+
+@pytest.mark.parametrize("first_validation", [None, problem(noise=0, seed=2)])
+def test_losses_on_other_validation_rows_do_not_decide_the_best_round(first_validation):
+    (X, y), valid = problem(), problem(noise=2, seed=1)
+    model = regressor(num_iterations=2, warm_start=True).fit(X, y, eval_set=first_validation)
+    model.set_params(num_iterations=20, early_stopping_rounds=5)
+    model.fit(X, y, eval_set=valid, eval_metric=lambda y, raw: abs(y - raw).mean())
+    assert model.n_iter_ == model.best_iteration_ + 1 > 2
+    assert {len(values) for values in model.history_.values()} == {model.n_iter_}
+    assert np.isnan(model.history_["training_metric"][:2]).all()
+    assert model.compact().best_iteration_ >= 0
+
+
+def test_new_rows_may_lack_a_class():
+    X, y = problem("multiclass")
+    model = booster("multiclass", warm_start=True).fit(X, y)
+    X, y = problem("multiclass", seed=1)
+    before = model.predict_proba(X[y < 2])[:, 2].mean()
+    model.set_params(num_iterations=30).fit(X[y < 2], y[y < 2])
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert model.predict_proba(X[y < 2])[:, 2].mean() < before
+
+
+@pytest.mark.parametrize(
+    ("change", "data", "message"),
+    [
+        ({"num_iterations": 19}, frame(), "is the total, and it has 20"),
+        ({"objective": "absolute_error"}, frame(), "objective changed"),
+        ({"monotonic_cst": {"a": 1}}, frame(), "constraints changed"),
+        ({}, frame(seed=1), "Column 'shop' has many categories"),
+        ({}, (frame()[0].drop(columns="b"), frame()[1]), "lacks columns.*'b'"),
+    ],
+)
+def test_what_cannot_be_continued_is_refused_and_changes_nothing(change, data, message):
+    X, y = frame()
+    model = regressor(warm_start=True).fit(X, y)
+    before = model.predict(X)
+    with pytest.raises(ValueError, match=message):
+        model.set_params(**{"num_iterations": 30} | change).fit(*data)
+    assert_array_equal(model.predict(X), before)
