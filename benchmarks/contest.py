@@ -92,8 +92,8 @@ class Settings:
         }
 
 
-def take_turns(tasks: dict[str, Callable[[], object]], seconds: float) -> dict[str, float]:
-    """Median times, over as many turns as start within `seconds`. A slow spell falls on all."""
+def take_turns(tasks: dict[str, Callable[[], object]], seconds: float) -> dict[str, list[float]]:
+    """The times of as many turns as start within `seconds`. A slow spell falls on all."""
     times: dict[str, list[float]] = {name: [] for name in tasks}
     end = time.perf_counter() + seconds
     while True:
@@ -102,4 +102,4 @@ def take_turns(tasks: dict[str, Callable[[], object]], seconds: float) -> dict[s
             task()
             times[name].append(time.perf_counter() - started)
         if time.perf_counter() > end:
-            return {name: float(np.median(own)) for name, own in times.items()}
+            return times

@@ -29,10 +29,10 @@ X = np.random.default_rng(0).normal(size=(2000, 20))
 
 @dataclass(frozen=True)
 class Size:
-    rows: int = 100_000
+    rows: int = 50_000
     columns: int = 28
     classes: int = 3
-    rounds: int = 20
+    rounds: int = 100
 
 
 def memory(settings: Settings) -> Iterator[str]:
@@ -43,7 +43,7 @@ def memory(settings: Settings) -> Iterator[str]:
 
 
 def scaling(settings: Settings) -> Iterator[str]:
-    base = _fit_alone(settings, Size())
+    base = np.median([_fit_alone(settings, Size()) for _ in range(3)], axis=0)
     for name, value in vars(Size()).items():
         seconds, n_bytes = np.divide(_fit_alone(settings, Size(**{name: 10 * value})), base)
         yield f"Ten times the {name}: {seconds:.1f}× the time, {n_bytes:.1f}× the memory"
@@ -64,10 +64,10 @@ def start_up(settings: Settings, seconds: float) -> Iterator[str]:
             name: partial(run, [sys.executable, "-c", code]) for name, code in programs.items()
         }
         first, later = take_turns(tasks, 0), take_turns(tasks, 3 * seconds)
-    ours, theirs = later["gpuboost"], later["lightgbm"]
+    ours, theirs = np.median(later["gpuboost"]), np.median(later["lightgbm"])
     yield (
         f"Import, fit and predict in a new process: {ours / theirs:.2f}× lightgbm's time "
-        f"({ours:.2f} s, {theirs:.2f} s). The first time, {first['gpuboost'] - ours:.0f} s more"
+        f"({ours:.2f} s, {theirs:.2f} s). The first time, {first['gpuboost'][0] - ours:.0f} s more"
     )
 
 

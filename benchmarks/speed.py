@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 import ceilings
@@ -69,6 +69,8 @@ class Races:
         for name, split in ("an array", made_up(50_000, 28)), *self._real("flights", "adult"):
             yield self._predict(f"one row of {name}, 100 times", self._fitted(split), slice(1), 100)
 
+        yield self._predict_natively(self._fitted(made_up(50_000, 28)))
+
     def memory(self) -> Iterator[str]:
         return footprint.memory(self.settings)
 
@@ -82,6 +84,8 @@ class Races:
         return ceilings.report() if self.settings.threads == 1 else iter(())
 
     def _real(self, *names: str) -> Iterator[tuple[str, Split]]:
+        if not self.folder:
+            print(f"  Skipped, for want of a folder: {', '.join(names)}")
         tables = read_tables(self.folder, list(names)) if self.folder else ()
         return ((name, splits[0]) for name, splits in tables)
 
@@ -106,17 +110,28 @@ class Races:
         tasks = {name: entry.predicting(rows, n_calls) for name, entry in entries.items()}
         return self._race(f"Predict {label}", entries, tasks)
 
+    def _predict_natively(self, entries: dict[str, Entry]) -> str:
+        """The peers' own boosters skip the checks of their scikit-learn estimators."""
+        (ours, split), (xgboost, _), (lightgbm, _) = (entry.pairs[0] for entry in entries.values())
+        calls = ours.predict_proba, xgboost.get_booster().inplace_predict, lightgbm.booster_.predict
+        rows = [split.test[:1]] * 100
+        tasks = {n: lambda call=c: [*map(call, rows)] for n, c in zip(entries, calls, strict=True)}
+        return self._race(
+            "Predict one row 100 times, beside the peers' bare boosters", entries, tasks
+        )
+
     def _race(
         self, label: str, entries: dict[str, Entry], tasks: dict[str, Callable[[], object]]
     ) -> str:
-        times = take_turns(tasks, self.seconds)
+        turns = take_turns(tasks, self.seconds)
+        times = {name: median(own) for name, own in turns.items()}
         losses = {name: entry.loss() for name, entry in entries.items()}
         peer = min(times.keys() - {"gpuboost"}, key=times.__getitem__)
         verdict = f"{times[peer] / times['gpuboost']:.2f}× {peer}'s speed"
         if losses["gpuboost"] > LOSS_MARGIN * losses[peer]:
             verdict += ", which does not count at this loss"
         details = "; ".join(f"{n} {times[n]:.3g} s, loss {losses[n]:.4f}" for n in entries)
-        return f"{label}: {verdict} ({details})"
+        return f"{label}: {verdict} ({len(turns[peer])} turns; {details})"
 
 
 def main() -> None:

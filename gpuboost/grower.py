@@ -200,6 +200,7 @@ def node_order(records: HostArray) -> HostArray:
     """
     nodes = as_nodes(records)
     parents = as_nodes(records.compress(nodes["gain"] > 0, axis=0))
+    # A node's rows lie within its parent's, so this is the order of a walk, depth first.
     lefts = parents["child"][np.lexsort((-parents["count"], parents["start"]))]
     n_trees = np.count_nonzero(nodes["count"]) - 2 * len(lefts)
     order = np.arange(n_trees + 2 * len(lefts))

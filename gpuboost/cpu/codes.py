@@ -31,9 +31,7 @@ class Codes(NamedTuple):
     bundles_by_row: HostArray  # as uint32 words
     bundles_by_column: HostArray
     starts: HostArray
-    members: (
-        HostArray  # (columns, 3): a column, the code that is its digit 0, and the digit's worth
-    )
+    members: HostArray  # (columns, 3): a column, its lowest code, and its digit's worth
 
 
 def empty_codes(n_rows: int, n_columns: int) -> tuple[HostArray, HostArray]:

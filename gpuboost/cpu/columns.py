@@ -26,6 +26,9 @@ def bin_tile(
         last = np.uint64(len(tile) - 1)
         for j in range(len(columns)):
             column, own, codes = columns[j], edges[j], by_column[j, start + first :]
+            longest_step = 128
+            while longest_step > 1 and own[longest_step - 1] == np.inf:
+                longest_step //= 2
             # Four searches side by side, since each step of one must wait for the last.
             for quad in range((len(tile) + 3) // 4):
                 p, q = np.uint64(4 * quad), min(np.uint64(4 * quad + 1), last)
@@ -34,8 +37,9 @@ def bin_tile(
                 a = b = c = d = np.uint64(0)
                 for power in range(8):
                     step = 128 >> power
-                    a, b = halve(own, step, a, w), halve(own, step, b, x)
-                    c, d = halve(own, step, c, y), halve(own, step, d, z)
+                    if step <= longest_step:
+                        a, b = halve(own, step, a, w), halve(own, step, b, x)
+                        c, d = halve(own, step, c, y), halve(own, step, d, z)
                 codes[p], codes[q], codes[r], codes[s] = a, b, c, d
 
 

@@ -28,7 +28,7 @@ class Forest(NamedTuple):
     edges: HostArray
     tile_rows: int
     nodes: HostArray  # of ROUTE
-    values: HostArray  # (leaf width, nodes)
+    values: HostArray  # this and the rest as in `Trees`
     roots: HostArray
     outputs: HostArray
     slopes: HostArray
@@ -66,7 +66,7 @@ def _make_forest(trees: Trees) -> Forest:
     nodes["low"][splits] = trees.nodes["missing_right"][splits]
 
     tile_rows = min(max(TILE_BYTES // len(columns) // 128 * 128, FEWEST_TILE_ROWS), MOST_TILE_ROWS)
-    # Copies, since Numba compiles anew for each layout, and for arrays that are read-only.
-    arrays = trees.values.T, trees.roots, trees.outputs, trees.slopes, trees.slope_columns
-    copies = (array.copy(order="C") for array in arrays)
-    return Forest(columns.astype(np.uint32), edges, tile_rows, nodes, *copies)
+    # Numba would compile anew for another layout, and for arrays that are read-only.
+    arrays = trees.values, trees.roots, trees.outputs, trees.slopes, trees.slope_columns
+    plain = (np.require(array, requirements=["C", "W"]) for array in arrays)
+    return Forest(columns.astype(np.uint32), edges, tile_rows, nodes, *plain)

@@ -144,7 +144,8 @@ def fill_histogram(
     room: tuple[HostArray, HostArray],
 ) -> None:
     (packed, pairs), bundles = room, codes.bundles_by_column
-    n_cells = len(histogram) if len(codes.starts) == len(codes.offsets) else 256 * len(bundles)
+    is_bundled = len(codes.starts) < len(codes.offsets)
+    n_cells = 256 * len(bundles) if is_bundled else len(histogram)
     # With few rows for each bin, unpacking the sums costs more than packing them saves.
     if fixed.shape[1] > 2 or 2 * len(rows) * len(codes.offsets) <= n_cells:
         for i in range(histogram.size):

@@ -106,10 +106,10 @@ def add_trees(
         at = leaves[: len(tile)]
         for tree in range(len(forest.roots)):
             descend(by_column, 0, forest.nodes, forest.roots[tree], at, room)
-            for v in range(len(forest.values)):
-                out, values = scores[forest.outputs[tree] + v, first:], forest.values[v]
+            for v in range(forest.values.shape[1]):
+                out = scores[forest.outputs[tree] + v, first:]
                 for i in range(len(at)):
-                    out[i] += values[at[i]]
+                    out[i] += forest.values[at[i], v]
                 for j in range(forest.slopes.shape[2]):
                     column = forest.slope_columns[tree, j]
                     for i in range(len(at)):

@@ -34,7 +34,7 @@ def search_of(growth: Growth) -> Search:
 class Room(NamedTuple):
     """A thread's working memory."""
 
-    sums: HostArray  # of the best split's two sides, and of the node
+    sums: HostArray  # of the best split's two sides, of the node, and of a candidate's left side
     running: HostArray
     one_column: HostArray
     listed: HostArray
@@ -48,7 +48,7 @@ class Room(NamedTuple):
 def search_room(search: Search, few_rows: int) -> Room:
     n_channels = search.derivatives.shape[2] + 1
     return Room(
-        np.zeros((3, n_channels), np.int64),
+        np.zeros((4, n_channels), np.int64),
         np.zeros((2, n_channels), np.int64),
         np.zeros((256, n_channels), np.int64),
         np.zeros((256, n_channels), np.int64),
@@ -151,7 +151,7 @@ def split_node(
     node, offsets, n_columns = search.nodes[node_id], codes.offsets, len(search.directions)
     own = node["tree"] % len(search.derivatives)
     penalties, min_rows = search.penalties[own], search.min_rows
-    left, found_left, totals = room.sums[0], room.sums[1], room.sums[2]
+    left, totals, found_left = room.sums[0], room.sums[2], room.sums[3]
     if len(rows):
         gather(search.derivatives[own], rows, room.own_derivatives, totals)
     else:

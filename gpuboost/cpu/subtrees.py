@@ -3,6 +3,8 @@
 A subtree's rows and histograms then stay in that core's cache, and Python has no part in it.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gpuboost.arrays import HostArray
@@ -18,11 +20,15 @@ from gpuboost.cpu.threads import Threads
 FEW_ROWS_PER_BIN = 0.25
 
 # A subtree of fewer cells over all its levels is done before threads could share it out...
-LEAST_SHARED_CELLS = 10**7
+LEAST_SHARED_CELLS = 7_500_000
 # ...and one of more would keep a Ctrl-C waiting.
-MOST_CELLS = 2**27
+MOST_CELLS = 2**26
 # Between the two, each thread should get several, so that all end at about the same time.
 SUBTREES_PER_THREAD = 2
+
+# These bound a thread's memory: records are set aside for every leaf that a subtree might get.
+MOST_LEAVES = 2**17
+MOST_HISTOGRAM_BYTES = 2**28
 
 NEXT_TASK, NEXT_RECORD = 0, 1
 
@@ -30,40 +36,47 @@ NEXT_TASK, NEXT_RECORD = 0, 1
 def grow_small_subtrees(threads: Threads, growth: Growth, level: Level) -> HostArray:
     """`Backend.grow_subtrees`."""
     bins, n_levels = growth.bins, growth.rule.max_depth - level.depth
-    row_cells = len(bins.sizes) * growth.derivatives.shape[2] // 2
-    least_shared = LEAST_SHARED_CELLS // (row_cells * (n_levels + 2))
-    most_rows = MOST_CELLS // (row_cells * min(n_levels, 32))
+    row_cells = len(bins.sizes) * growth.derivatives.shape[2] // 2 * min(n_levels, 32)
+    few_rows = int(FEW_ROWS_PER_BIN * bins.n_bins / len(bins.sizes))
 
     counts = as_nodes(growth.nodes)["count"][level.ids].sum(axis=0)
     order = counts.argsort()[::-1]  # the largest first, so that threads end together
     sizes, ids = counts[order].tolist(), level.ids.take(order, axis=1)
-    n_large = _count_large(sizes, threads.count, least_shared, most_rows)
-    small, sizes = ids[:, n_large:].copy(), sizes[n_large:]
-    large: HostArray = ids[:, :n_large]
-    if not sizes:
-        return large
+    # Only a smaller sibling takes a new histogram, and it has at most half its parent's rows.
+    n_slots = min(n_levels, sizes[0].bit_length()) + 1
+    most_rows = MOST_CELLS // row_cells
+    if 2**n_levels > MOST_LEAVES // len(sizes):
+        most_rows = min(most_rows, MOST_LEAVES * growth.rule.min_samples_leaf)
+    if 8 * n_slots * bins.n_bins * growth.derivatives.shape[2] > MOST_HISTOGRAM_BYTES:
+        most_rows = min(most_rows, few_rows)
 
-    most_leaves = min(sum(sizes) // growth.rule.min_samples_leaf, small.size << n_levels)
-    growth.reserve(np, 2 * most_leaves)
-    counters, parents = np.array([0, growth.n_nodes]), level.parent_histograms
-    arguments = (
-        codes_of(bins),
-        search_of(growth),
-        growth.rows_at(level.depth),
-        growth.rows_at(level.depth + 1),
-        small,
-        np.empty((0, 0, 0), np.int64) if parents is None else parents,
-        n_levels,
-        int(FEW_ROWS_PER_BIN * bins.n_bins / len(bins.sizes)),
-        min(n_levels, sizes[0].bit_length()) + 1,
-        most_rows,
-        counters,
-    )
-    work_to_share = 2 * sum(sizes[1:]) * row_cells * min(n_levels, 8)
-    while counters[NEXT_TASK] < len(sizes):
-        threads.run(grow_subtrees, work_to_share, *arguments)
-    growth.n_nodes = int(counters[NEXT_RECORD])
+    n_large = _count_large(sizes, threads.count, LEAST_SHARED_CELLS // row_cells, most_rows)
+    parents = level.parent_histograms
+    for turn in _turns(sizes, n_large, SUBTREES_PER_THREAD * threads.count * most_rows):
+        tops, n_rows = ids[:, turn].copy(), sum(sizes[turn])
+        growth.reserve(np, 2 * min(n_rows // growth.rule.min_samples_leaf, tops.size << n_levels))
+        counters = np.array([0, growth.n_nodes])
+        threads.run(
+            grow_subtrees,
+            min(2 * (n_rows - sizes[turn.start]) * row_cells, MOST_CELLS),
+            *(codes_of(bins), search_of(growth)),
+            *(growth.rows_at(level.depth), growth.rows_at(level.depth + 1)),
+            *(tops, np.empty((0, 0, 0), np.int64) if parents is None else parents),
+            *(n_levels, few_rows, n_slots, counters),
+        )
+        growth.n_nodes = int(counters[NEXT_RECORD])
+    large: HostArray = ids[:, :n_large]
     return large
+
+
+def _turns(sizes: list[int], start: int, most_rows: int) -> Iterator[slice]:
+    """Cut the sizes from `start` on into runs of at most so many rows."""
+    n_rows = 0
+    for place in range(start, len(sizes)):
+        n_rows += sizes[place]
+        if place + 1 == len(sizes) or n_rows + sizes[place + 1] > most_rows:
+            yield slice(start, place + 1)
+            start, n_rows = place + 1, 0
 
 
 def _count_large(sizes: list[int], n_threads: int, least_shared: int, most_rows: int) -> int:
@@ -88,27 +101,23 @@ def grow_subtrees(
     n_levels: int,
     few_rows: int,
     n_slots: int,
-    most_rows: int,
     counters: HostArray,
     worker: int,
     n_workers: int,
 ) -> None:
-    """Threads take the columns of `ids`, and records for new nodes, from shared `counters`.
-
-    Each returns once it has taken `most_rows`, so that Python gets to see a Ctrl-C.
-    """
+    """Threads take the columns of `ids`, and records for new nodes, from shared `counters`."""
     nodes, n_bins = search.nodes, np.int64(codes.offsets[-1])
     histograms = np.empty((n_slots, n_bins, search.derivatives.shape[2] + 1), np.int64)
     packing, room = packing_room(), search_room(search, few_rows)
     # Each entry is a pair of siblings, their level, and the slot with their parent's histogram.
     # The larger sibling's takes the place of the parent's, and the smaller's goes in the next slot.
     stack = np.zeros((n_slots, 4), np.int64)
-    while most_rows >= 0:
+    while True:
         task = fetch_add(counters, NEXT_TASK, 1)
         if task >= ids.shape[1]:
             return
         stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = ids[0, task], ids[-1, task], 0, 0
-        height, most_rows = 1, most_rows - nodes[ids[-1, task]]["count"]
+        height = 1
         while height:
             height -= 1
             smaller, larger, level, slot = stack[height]

@@ -100,8 +100,7 @@ class Threads:
     def close(self) -> None:
         try:
             self.cancelled = True
-            for _ in self._helpers:
-                self._jobs.put(None)
+            self._jobs.put(None)
             for helper in self._helpers:
                 helper.join()
         finally:
@@ -161,3 +160,4 @@ class Threads:
             except BaseException as error:
                 reply.put(error)
             del job, reply  # they hold arrays as large as the table
+        self._jobs.put(None)  # for the next helper, even one whose start a Ctrl-C cut short
