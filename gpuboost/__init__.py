@@ -23,8 +23,10 @@ from gpuboost.estimators.nnboost import (
     make_shallow_nn_pool,
 )
 from gpuboost.estimators.preprocessing import LaplacianSampler, make_tabular_preprocessor
+from gpuboost.estimators.saving import load
 from gpuboost.estimators.snapboost import SnapBoostClassifier, SnapBoostRegressor
 from gpuboost.losses import Logistic, MeanSquaredError, PseudoHuber, Quantile, Softmax
+from gpuboost.model.file.checks import ModelFileError
 
 __version__ = "0.2.0"
 __all__ = [
@@ -39,6 +41,7 @@ __all__ = [
     "LaplacianSampler",
     "Logistic",
     "MeanSquaredError",
+    "ModelFileError",
     "NNBoostClassifier",
     "NNBoostRegressor",
     "NewtonTreeClassifier",
@@ -53,6 +56,7 @@ __all__ = [
     "Softmax",
     "WeightedKernelRidgeRegressor",
     "WeightedLinearRegressor",
+    "load",
     "losses",
     "make_shallow_nn_pool",
     "make_tabular_preprocessor",

@@ -1,9 +1,10 @@
-"""What every estimator that holds a fitted model shares: its device, and prediction."""
+"""What every estimator that holds a fitted model shares: its device, prediction and saving."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -57,6 +58,29 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to a file, which `gpuboost.load` reads in any later release.
+
+        If this fails, a file that was there is left whole. A model that holds your own Python
+        objects, such as a loss or a regressor, raises TypeError and must be pickled instead.
+        """
+        check_is_fitted(self)
+        _saving().save(self, path)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if name := _saving().name_of(type(self)):
+            return _saving().blank, (name,), self.__getstate__()
+        return super().__reduce_ex__(protocol)
+
+    def __getstate__(self) -> Any:
+        if self.__sklearn_is_fitted__():
+            return _saving().pickled_state(self)
+        return super().__getstate__()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        is_fitted = _saving().ARCHIVE in state
+        super().__setstate__(_saving().unpickled_state(state) if is_fitted else state)
+
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
         before = self.__dict__.copy()
@@ -89,6 +113,12 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
             result = deliver(backend, self._model, scores, finish, X)
             del matrix, scores  # so that the backend can give its memory back
         return result
+
+
+def _saving() -> Any:
+    from gpuboost.estimators import saving  # which imports every subclass of Predictor
+
+    return saving
 
 
 def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:

@@ -163,8 +163,10 @@ class HiddenLayer:
     @classmethod
     def merge(cls, terms: Sequence[Self], steps: Sequence[float]) -> Self:
         weighted = [step * term.coefficients for term, step in zip(terms, steps, strict=True)]
-        projection = np.vstack([term.projection for term in terms])
-        return replace(terms[0], projection=projection, coefficients=np.hstack(weighted))
+        # In C order, as a loaded model has them: the layout decides how a product rounds.
+        projection = np.ascontiguousarray(np.vstack([term.projection for term in terms]))
+        coefficients = np.ascontiguousarray(np.hstack(weighted))
+        return replace(terms[0], projection=projection, coefficients=coefficients)
 
 
 @dataclass(frozen=True, eq=False)

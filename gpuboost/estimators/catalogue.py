@@ -1,0 +1,81 @@
+"""The only classes that a model file can name. A name, once here, stays for good."""
+
+from dataclasses import fields
+
+from gpuboost import losses
+from gpuboost.estimators import (
+    deepgboost,
+    gpuboost,
+    hnbm,
+    kernel_ridge,
+    lone_regressors,
+    newton_tree,
+    nnboost,
+    snapboost,
+)
+from gpuboost.estimators.predictor import Predictor
+from gpuboost.learners.fourier import FourierLearner
+from gpuboost.learners.kernel import KernelLearner
+from gpuboost.learners.layer import LayerLearner
+from gpuboost.learners.library_tree import LibraryTreeLearner
+from gpuboost.learners.linear import LinearLearner
+from gpuboost.learners.newton_tree import NewtonTreeLearner
+from gpuboost.learners.pair_tree import PairTreeLearner
+from gpuboost.learners.perceptron import PerceptronLearner
+from gpuboost.learners.random_tree import RandomTreeLearner
+from gpuboost.learners.sloped_tree import SlopedTreeLearner
+from gpuboost.learners.tree import TreeLearner
+from gpuboost.model.file.values import Known
+
+# Estimators and losses go by their public names.
+_ESTIMATORS: list[type[Predictor]] = [
+    deepgboost.DeepGBoostClassifier,
+    deepgboost.DeepGBoostRegressor,
+    gpuboost.GPUBoostClassifier,
+    gpuboost.GPUBoostRegressor,
+    hnbm.HNBMClassifier,
+    hnbm.HNBMRegressor,
+    kernel_ridge.SnapBoostKernelRidgeClassifier,
+    kernel_ridge.SnapBoostKernelRidgeRegressor,
+    lone_regressors.HistogramTreeRegressor,
+    lone_regressors.RandomFourierRidgeRegressor,
+    lone_regressors.WeightedKernelRidgeRegressor,
+    lone_regressors.WeightedLinearRegressor,
+    newton_tree.NewtonTreeClassifier,
+    nnboost.NNBoostClassifier,
+    nnboost.NNBoostRegressor,
+    nnboost.ShallowNNRegressor,
+    snapboost.SnapBoostClassifier,
+    snapboost.SnapBoostRegressor,
+]
+ESTIMATORS = {
+    cls.__name__: Known(cls, [field.name for field in fields(cls)]) for cls in _ESTIMATORS
+}
+LOSSES = {name: Known(getattr(losses, name)) for name in losses.__all__}
+
+# The entries of `base_learners_`. Their classes are internal, so the file has its own names.
+_TREE = "max_depth", "min_samples_leaf", "max_features"
+_RANDOM_TREE = "max_depth", "column_share", "min_samples_leaf"
+_LAYER = "tree", "n_trees", "n_layers", "smallest_share", "solver", "hessian_reg", "projection"
+LEARNERS = {
+    "tree": Known(TreeLearner, _TREE),
+    "library_tree": Known(LibraryTreeLearner, _TREE),
+    "random_tree": Known(RandomTreeLearner, _RANDOM_TREE),
+    "pair_tree": Known(PairTreeLearner, _RANDOM_TREE),
+    "sloped_tree": Known(SlopedTreeLearner, _RANDOM_TREE),
+    "newton_tree": Known(NewtonTreeLearner, ("max_depth", "min_samples_leaf", "l1", "l2")),
+    "layer": Known(LayerLearner, _LAYER),
+    "linear": Known(LinearLearner, ("alpha", "scale_features")),
+    "fourier": Known(
+        FourierLearner, ("kernel", "gamma", "n_components", "alpha", "scale_features")
+    ),
+    "kernel": Known(KernelLearner, ("gamma", "alpha", "scale_features")),
+    "perceptron": Known(PerceptronLearner),
+}
+
+EVERY_CLASS = ESTIMATORS | LOSSES | LEARNERS
+
+
+def name_of(cls: type) -> str | None:
+    """None for a user's subclass."""
+    return next((name for name, known in ESTIMATORS.items() if known.cls is cls), None)
