@@ -18,9 +18,9 @@ def require(condition: object, problem: str) -> None:
 
 def typed(value: Any, kind: type[Kind]) -> Kind:
     """The exact type, since a bool would pass for an int."""
-    if type(value) is not kind:
-        raise ValueError(f"found {value!r:.60} where a value of type {kind.__name__} belongs")
-    return value
+    if isinstance(value, kind) and type(value) is kind:
+        return value
+    raise ValueError(f"found {value!r:.60} where a value of type {kind.__name__} belongs")
 
 
 def entry(table: Sequence[Kind], index: Any) -> Kind:

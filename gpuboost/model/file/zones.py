@@ -11,6 +11,7 @@ from gpuboost.model.file.checks import one_of, require, typed
 
 # Never a path, which dateutil would open.
 ZONE_NAME = re.compile(r"[\w+-]{1,40}(/[\w+-]{1,40}){0,3}", re.ASCII)
+NAME_ATTRIBUTES = "key", "zone", "_filename"  # of zoneinfo, pytz and dateutil
 
 
 def write_zone(zone: Any) -> Json | None:
@@ -18,10 +19,13 @@ def write_zone(zone: Any) -> Json | None:
     library = type(zone).__module__.partition(".")[0]
     if library not in ("datetime", "zoneinfo", "pytz", "dateutil"):
         return None
-    attribute = {"zoneinfo": "key", "pytz": "zone"}.get(library, "_filename")
-    name = (getattr(zone, attribute, None) or "").rpartition("zoneinfo/")[2]
-    if ZONE_NAME.fullmatch(name):
-        return {"library": library, "name": name}
+    if name := next(filter(None, (getattr(zone, each, None) for each in NAME_ATTRIBUTES)), None):
+        record = {"library": library, "name": name.rpartition("zoneinfo/")[2]}
+        try:
+            read_zone(record)
+        except (KeyError, ValueError):  # it came from a file of the user's own
+            return None
+        return record
     if library == "zoneinfo" or (offset := zone.utcoffset(None)) is None:
         return None
     return {"library": library, "seconds": offset.total_seconds()}
