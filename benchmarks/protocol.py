@@ -43,14 +43,16 @@ def parser_for_tables(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def read_tables(folder: Path, names: list[str] | None) -> Iterator[tuple[str, list[Split]]]:
-    """Each table's splits: five below 2,000 rows, or one. A quarter of the rows is for testing."""
+def read_tables(
+    folder: Path, names: list[str] | None, n_splits: int | None = None
+) -> Iterator[tuple[str, list[Split]]]:
+    """Each table's splits, by default five below 2,000 rows, or one. A quarter is for testing."""
     tasks = pd.read_csv(folder / "index.csv", index_col="name")["task"]
     for name in names or tasks.index:
         X, regression = pd.read_parquet(folder / f"{name}.parquet"), tasks[name] == "regression"
         y = X.pop("target").to_numpy()
         y, strata = (y.astype(float), None) if regression else (np.unique_inverse(y)[1],) * 2
-        seeds = range(5 if len(X) < 2000 else 1)
+        seeds = range(n_splits or (5 if len(X) < 2000 else 1))
         parts = (train_test_split(X, y, random_state=seed, stratify=strata) for seed in seeds)
         yield name, [Split(*part, regression) for part in parts]
 

@@ -9,7 +9,7 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.data.bags import Bag
-from gpuboost.data.dataset import Dataset
+from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.target import Target, join_targets
 from gpuboost.learners.base import Proposal
 from gpuboost.member import Member
@@ -92,6 +92,12 @@ class Booster:
     def targets(self) -> list[Target]:
         """Those that go with the training scores, and with any validation scores."""
         return [join_targets(own) for own in self._targets]
+
+    def held_out(self) -> list[Examples]:
+        """The validation rows of each member that has some."""
+        members = [member.data for member in self._members if len(member.data.parts) > VALIDATION]
+        matrices = [data.matrix[data.part_rows[VALIDATION]] for data in members]
+        return [*map(Examples, matrices, self._targets[VALIDATION])]
 
     def scores(self, part: int) -> Array:
         """A copy of the training or validation scores of all members, side by side: (K, rows)."""

@@ -121,7 +121,7 @@ class BaseBooster(FittedBooster, ABC):
         return plan
 
     def _calibrate(
-        self, backend: Backend, model: Ensemble, scores: Array, target: Target
+        self, backend: Backend, model: Ensemble, scores: Array, booster: Booster
     ) -> Ensemble:
         """The final model, given all members' raw scores on their validation rows."""
         return model
@@ -350,7 +350,7 @@ class BaseBooster(FittedBooster, ABC):
         kept = range(best.last_kept(number) + 1)
         model = so_far().keep(kept)
         if held_out is not None:
-            model = self._calibrate(backend, model, held_out, booster.targets[VALIDATION])
+            model = self._calibrate(backend, model, held_out, booster)
         self._adopt(model, keep_rounds(history, kept), best.number)
 
 

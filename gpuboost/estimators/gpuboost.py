@@ -7,21 +7,24 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+from sklearn.utils.validation import check_is_fitted
+
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
+from gpuboost.boosting import VALIDATION, Booster
 from gpuboost.calibration import calibration_factor
 from gpuboost.data.bags import Bag, split_into_bags
 from gpuboost.data.encoding import find_cross_fitted
 from gpuboost.data.table import Table
-from gpuboost.data.target import Target
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster, Given, Training, document
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.history import Metric
 from gpuboost.estimators.holdout import MAX_BAGS, choose_splits
 from gpuboost.estimators.observers import Callback
-from gpuboost.estimators.predictor import estimator
+from gpuboost.estimators.predictor import estimator, hand_over, upload
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
+from gpuboost.intervals import fit_intervals, interval_ends
 from gpuboost.learners.base import Learner
 from gpuboost.learners.pair_tree import PairTreeLearner
 from gpuboost.learners.perceptron import PerceptronLearner
@@ -206,10 +209,12 @@ class GPUBoostClassifier(GPUBoost, Classifier):
     )
 
     def _calibrate(
-        self, backend: Backend, model: Ensemble, scores: Array, target: Target
+        self, backend: Backend, model: Ensemble, scores: Array, booster: Booster
     ) -> Ensemble:
         (on_host,) = backend.to_host([scores])
-        return model.scaled(calibration_factor(on_host, model.base_score, target))
+        return model.scaled(
+            calibration_factor(on_host, model.base_score, booster.targets[VALIDATION])
+        )
 
 
 @estimator
@@ -219,3 +224,23 @@ class GPUBoostRegressor(GPUBoost, Regressor):
         PARAMETERS,
         REGRESSOR_PARAMETERS,
     )
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+        """The ends of an interval for each row, as (rows, 2).
+
+        Over rows like those of the fit, the share `coverage` have their y within it. Intervals are
+        wider where the held-out rows showed larger errors.
+        """
+        check_is_fitted(self)
+        coverage = parameters.number("coverage", coverage, "(0, 1)")
+        with self._backend() as backend:
+            matrix = upload(X, self._model, type(self).__name__, backend)
+            ends = hand_over(backend, interval_ends(backend, self._model, matrix, coverage), X)
+            del matrix  # so that the backend can give its memory back
+        return ends
+
+    def _calibrate(
+        self, backend: Backend, model: Ensemble, scores: Array, booster: Booster
+    ) -> Ensemble:
+        held_out, seed = booster.held_out(), self._progress["seed"]
+        return replace(model, intervals=fit_intervals(backend, model, held_out, scores, seed))

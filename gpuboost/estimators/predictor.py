@@ -128,7 +128,6 @@ def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
 
 
 def deliver(backend: Backend, model: Ensemble, scores: Array, finish: Finish, X: Any) -> Array:
-    """The finished result, which stays on the GPU if that is where X was."""
     xp = backend.xp
     if model.link == "log":
         with np.errstate(over="ignore"):
@@ -136,6 +135,11 @@ def deliver(backend: Backend, model: Ensemble, scores: Array, finish: Finish, X:
     if not xp.isfinite(scores).all():
         raise FloatingPointError("Some scores overflowed. X holds values far outside those of fit.")
     result = finish(xp, xp.sort(scores.T, axis=1) if model.link == "sorted" else by_row(scores))
+    return hand_over(backend, result, X)
+
+
+def hand_over(backend: Backend, result: Array, X: Any) -> Array:
+    """A result stays on the GPU only if that is where X was."""
     if isinstance(result, np.ndarray) or is_on_gpu(X):
         return result
     return backend.to_host([result])[0]

@@ -12,6 +12,15 @@ from gpuboost.model.terms import Term, simple_terms
 
 
 @dataclass(frozen=True, eq=False)
+class Intervals:
+    """The truth is below prediction + exp(spread) × `errors[i]` with the chance `levels[i]`."""
+
+    spread: "Ensemble"  # of the derived columns, and then the prediction
+    levels: HostArray  # rising
+    errors: HostArray
+
+
+@dataclass(frozen=True, eq=False)
 class Ensemble:
     """Raw scores are `base_score` plus the sum of `steps[i] * terms[i]`, with a term a round."""
 
@@ -22,14 +31,18 @@ class Ensemble:
     # The output stage. With "log", a prediction is exp of the raw score. With "sorted", it is a
     # row's scores in rising order, so that quantiles cannot cross.
     link: str = "identity"
+    intervals: Intervals | None = None
 
     def scaled(self, factor: float) -> Self:
         return replace(self, steps=tuple(factor * step for step in self.steps))
 
     def keep(self, rounds: Sequence[int]) -> Self:
-        """The model made of these rounds alone."""
-        terms = tuple(self.terms[i] for i in rounds)
-        return replace(self, terms=terms, steps=tuple(self.steps[i] for i in rounds))
+        """The model made of these rounds alone. It has no intervals if it predicts otherwise."""
+        terms, steps = tuple(self.terms[i] for i in rounds), tuple(self.steps[i] for i in rounds)
+        is_whole = self.intervals and sum(map(bool, steps)) == sum(map(bool, self.steps))
+        return replace(
+            self, terms=terms, steps=steps, intervals=self.intervals if is_whole else None
+        )
 
     def stands_alone(self, rounds: Sequence[int]) -> bool:
         """Whether none of these rounds takes back a share of a round that is not among them."""

@@ -65,4 +65,14 @@ def test_the_memory_estimate_is_a_little_above_the_peak(emulated, monkeypatch, n
     assert machine.peak_bytes <= estimates[0] <= 4 * machine.peak_bytes
     machine.reset_counters()
     model.predict(X)
-    assert machine.peak_bytes <= estimates[1]
+    assert machine.peak_bytes <= estimates[-1]
+
+
+def test_intervals_agree_across_devices_and_stay_where_the_rows_are(gpu):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1200, 2))
+    y = X[:, 0] + np.exp(X[:, 1]) * rng.normal(size=1200)
+    model = GPUBoostRegressor(num_iterations=3, n_bags=2, device="cuda", random_state=0).fit(X, y)
+    assert model._model.intervals.spread.terms
+    on_device = model.predict_interval(gpu.backend().xp.asarray(X)).get()
+    np.testing.assert_allclose(on_device, model.set_params(device="cpu").predict_interval(X))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.arrays import HostArray
-from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.ensemble import Ensemble, Intervals
 from gpuboost.model.file.archive import Json
 from gpuboost.model.file.checks import entry, one_of, require, typed
 from gpuboost.model.file.forest import read_forest
@@ -41,7 +41,18 @@ def read_model(record: Json, values: ValueReader) -> Ensemble:
     n_columns = sum(encoding.width for encoding in schema.encodings)
     rounds = _Tables(record, values, n_columns, len(base_score)).weighted(record["rounds"])
     link = one_of(record["link"], LINKS, "link")
-    return Ensemble(schema, base_score, rounds.parts, rounds.weights, link)
+    intervals = record.get("intervals") and _read_intervals(record["intervals"], values, n_columns)
+    return Ensemble(schema, base_score, rounds.parts, rounds.weights, link, intervals or None)
+
+
+def _read_intervals(record: Json, values: ValueReader, n_columns: int) -> Intervals:
+    spread = read_model(record["spread"], values)
+    shape = sum(encoding.width for encoding in spread.schema.encodings), len(spread.base_score)
+    require(shape == (n_columns + 1, 1), "the intervals do not match the model")
+    levels, errors = rows = values.arrays.array(record["rows"], "float64", 2, None)
+    is_rising = np.isfinite(rows).all() and (rows[:, 1:] >= rows[:, :-1]).all()
+    require(len(levels) and is_rising, "the intervals' quantiles do not rise")
+    return Intervals(spread, levels, errors)
 
 
 class _Tables:

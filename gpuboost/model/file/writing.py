@@ -26,7 +26,7 @@ from gpuboost.model.terms import (
 
 def write_model(model: Ensemble, values: ValueWriter) -> Json:
     tables = _Tables(values)
-    return {
+    record = {
         "schema": write_schema(model.schema, values),
         "base_score": tables.floats(model.base_score),
         "link": model.link,
@@ -35,6 +35,10 @@ def write_model(model: Ensemble, values: ValueWriter) -> Json:
         "inputs": tables.inputs,
         "forest": write_forest(tables.forest, values.arrays),
     }
+    if intervals := model.intervals:
+        quantiles = tables.floats([intervals.levels, intervals.errors])
+        record["intervals"] = {"spread": write_model(intervals.spread, values), "rows": quantiles}
+    return record
 
 
 class _Tables:

@@ -1,0 +1,133 @@
+"""Prediction intervals from held-out residuals, by conformal prediction with a learned scale.
+
+A small booster learns how large each row's residual tends to be. Every residual is then divided by
+the size that was predicted for it without its help, and the quotients' quantiles are kept.
+"""
+
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.backend import Backend
+from gpuboost.boosting import VALIDATION, Booster
+from gpuboost.data.bags import Bag
+from gpuboost.data.bins import MAX_BINS
+from gpuboost.data.dataset import Examples
+from gpuboost.data.survey import sample_rows
+from gpuboost.data.target import Target, join_targets
+from gpuboost.learners.random_tree import RandomTreeLearner
+from gpuboost.model.ensemble import Ensemble, Intervals
+from gpuboost.model.schema import NumberEncoding, Schema
+from gpuboost.objectives import GammaDeviance
+from gpuboost.plan import Plan
+from gpuboost.prediction import raw_scores
+from gpuboost.selection import RandomSelection
+from gpuboost.stopping import BestRound
+
+LEARNER = RandomTreeLearner(3, column_share=1, min_samples_leaf=20)
+RATE, MOST_ROUNDS, PATIENCE = 0.2, 60, 5
+# With fewer rows, one size serves all.
+FEWEST_LEARNED_ROWS = 200
+
+# Sizes are held between this share of their mean and this quantile, so that no one row decides.
+SMALLEST_SIZE, LARGEST_SIZE = 0.05, 0.998
+MOST_ROWS, MOST_FOLDS, MOST_LEVELS = 20_000, 4, 2001
+
+
+def fit_intervals(
+    backend: Backend, model: Ensemble, held_out: list[Examples], scores: Array, seed: int
+) -> Intervals:
+    """`scores` are the members' raw scores on their `held_out` rows, side by side."""
+    xp = backend.xp
+    if all(own.target is held_out[0].target for own in held_out):  # so the model itself is judged
+        scores, held_out = scores.reshape(len(scores), len(held_out), -1).mean(axis=1), held_out[:1]
+    rows = sample_rows(np, np.arange(scores.shape[1]), MOST_ROWS)
+    predicted = _centre(xp, model, scores)[xp.asarray(rows)]
+    matrix = xp.concatenate([own.matrix for own in held_out])[xp.asarray(rows)]
+    target = join_targets([own.target for own in held_out]).take(rows)
+
+    residuals, weights = target.values - backend.to_host([predicted])[0], target.weights
+    sizes = np.minimum(np.abs(residuals), np.quantile(np.abs(residuals), LARGEST_SIZE))
+    unit = np.average(sizes, weights=weights) or 1.0
+    target = Target(np.maximum(sizes / unit, SMALLEST_SIZE), weights, classes=None)
+    examples = Examples(_beside(xp, matrix, predicted), target)
+    spread, logs = _learn_spread(backend, examples, _folds(held_out)[rows], seed)
+    return Intervals(spread, *_quantiles(residuals / np.exp(logs), weights))
+
+
+def interval_ends(backend: Backend, model: Ensemble, matrix: Array, coverage: float) -> Array:
+    """Shape (rows, 2), with equal chances of a miss on either side."""
+    xp, tail = backend.xp, (1 - coverage) / 2
+    if (intervals := model.intervals) is None:
+        raise ValueError(
+            "This model has no intervals: it was compacted, its fit had not ended, or no rows "
+            "could be held out. Fit it again."
+        )
+    if tail < intervals.levels[0] - 1e-12:
+        most = np.floor(1e4 * (1 - 2 * intervals.levels[0])) / 1e4
+        raise ValueError(
+            f"coverage={coverage} is more than this model's held-out rows can vouch for. Ask for "
+            f"at most {most}, or fit on more rows."
+        )
+    errors = np.interp([tail, 1 - tail], intervals.levels, intervals.errors)
+    predicted = _centre(xp, model, raw_scores(backend, model, matrix))
+    spread = raw_scores(backend, intervals.spread, _beside(xp, matrix, predicted))[0]
+    ends = predicted[:, None] + xp.exp(spread)[:, None] * xp.asarray(errors)
+    return xp.maximum(ends, 0) if model.link == "log" else ends
+
+
+def _centre(xp: Namespace, model: Ensemble, scores: Array) -> Array:
+    """The prediction, or the mean of several quantiles."""
+    return (xp.exp(scores) if model.link == "log" else scores).mean(axis=0)
+
+
+def _folds(held_out: list[Examples]) -> HostArray:
+    """A member's rows stay together, since they may be whole groups or one stretch of time."""
+    sizes = [len(own.matrix) for own in held_out]
+    if len(sizes) == 1:
+        return np.arange(sizes[0]) * 2 // sizes[0]
+    return np.arange(len(sizes)).repeat(sizes) % MOST_FOLDS
+
+
+def _beside(xp: Namespace, matrix: Array, predicted: Array) -> Array:
+    return xp.concatenate([matrix, predicted[:, None]], axis=1)
+
+
+def _learn_spread(
+    backend: Backend, examples: Examples, folds: HostArray, seed: int
+) -> tuple[Ensemble, HostArray]:
+    """A model of the logarithm of the target, and each row's score from the other folds."""
+    matrix, target = examples.matrix, examples.target
+    objective = GammaDeviance.start(target.values, target.weights)
+    schema = Schema(None, (NumberEncoding(),) * matrix.shape[1])
+    scores, rounds, best = np.full(len(folds), objective.base_score[0]), [], BestRound(0, PATIENCE)
+    if len(folds) < FEWEST_LEARNED_ROWS or not np.ptp(folds):
+        return Ensemble(schema, objective.base_score, (), ()), scores
+
+    splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
+    parts = [[Examples(matrix[backend.xp.asarray(r)], target.take(r)) for r in s] for s in splits]
+    plan = Plan([LEARNER], RandomSelection(np.ones(1)), RATE, MAX_BINS, seed)
+    # One member makes the model. A mean would be steadier than the sizes that were calibrated.
+    bags = [Bag(own, float(place == 0)) for place, own in enumerate(parts)]
+    booster = Booster(backend, bags, np.zeros(matrix.shape[1], np.int8), objective, plan)
+    for number in range(MOST_ROUNDS):
+        rounds.append(booster.play(number))
+        best.record(number, rounds[-1].validation_loss)
+        if best.number == number:
+            by_fold = booster.scores(VALIDATION)
+        if best.should_stop(number):
+            break
+    scores[np.concatenate([rows for _, rows in splits])] = backend.to_host([by_fold])[0][0]
+    terms, steps = zip(*((each.term, each.step) for each in rounds[: best.number + 1]), strict=True)
+    return Ensemble(schema, objective.base_score, terms, steps), scores
+
+
+def _quantiles(errors: HostArray, weights: HostArray | None) -> tuple[HostArray, HostArray]:
+    """A new error is as likely to fall in any of the n + 1 gaps that n errors leave."""
+    order = errors.argsort()
+    shares = np.ones(len(errors)) if weights is None else weights[order]
+    shares = shares / shares.sum()
+    n_effective = 1 / np.square(shares).sum()
+    levels = (n_effective * (shares.cumsum() - shares / 2) + 0.5) / (n_effective + 1)
+    ends = 1 / (n_effective + 1), n_effective / (n_effective + 1)
+    kept = np.linspace(*ends, min(len(errors), MOST_LEVELS))
+    return kept, np.interp(kept, levels, errors[order])
