@@ -18,7 +18,8 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
 
 import gpuboost as gb
 from gpuboost.estimators.catalogue import ESTIMATORS
@@ -197,6 +198,14 @@ def test_a_splitter_is_saved_as_text_that_a_new_fit_refuses(tmp_path):
     with pytest.raises(ValueError, match=r"cv.*TimeSeriesSplit"):
         loaded.fit(X, y)
     assert through_a_pickle(model).cv.n_splits == 2
+
+
+def test_the_best_model_of_a_search_over_a_pipeline_can_be_saved(tmp_path):
+    X, y = table()
+    grid = {"snapboostregressor__learning_rate": np.array([0.1, 0.3])}
+    search = GridSearchCV(make_pipeline(quick(gb.SnapBoostRegressor)), grid, cv=2).fit(X, y)
+    model = search.best_estimator_[-1]
+    assert_same(through_a_file(model, tmp_path), model, X)
 
 
 class Noon(tzinfo):

@@ -16,17 +16,17 @@ def require(condition: object, problem: str) -> None:
         raise ValueError(problem)
 
 
-def typed(value: Any, kind: type[Kind]) -> Kind:
+def typed(value: object, kind: type[Kind]) -> Kind:
     """The exact type, since a bool would pass for an int."""
-    if isinstance(value, kind) and type(value) is kind:
+    if type(value) is kind:
         return value
     raise ValueError(f"found {value!r:.60} where a value of type {kind.__name__} belongs")
 
 
-def entry(table: Sequence[Kind], index: Any) -> Kind:
-    if not 0 <= typed(index, int) < len(table):
-        raise ValueError(f"it refers to entry {index} of a table of {len(table)}")
-    return table[index]
+def entry(table: Sequence[Kind], index: object) -> Kind:
+    if not 0 <= (place := typed(index, int)) < len(table):
+        raise ValueError(f"it refers to entry {place} of a table of {len(table)}")
+    return table[place]
 
 
 def one_of(name: Any, known: Any, what: str) -> str:
