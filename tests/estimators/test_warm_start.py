@@ -44,6 +44,23 @@ def test_adding_rounds_gives_the_model_of_one_long_fit(model):
     assert_allclose(list(stages)[4], early, atol=1e-6)
 
 
+@pytest.mark.parametrize("model", [FAMILIES[i] for i in (0, 1, 5, 6)], ids=repr)
+def test_a_checkpoint_from_a_callback_is_resumed_after_loading(model, tmp_path):
+    X, y = frame()
+    y, path = np.digitize(y, [-0.5, 1]), tmp_path / "checkpoint.zip"
+
+    def checkpoint(state):
+        if state["iteration"] == 4:
+            state["estimator"].save(path)
+
+    whole = clone(model).set_params(num_iterations=12, random_state=1)
+    whole.fit(X, y, callbacks=[checkpoint])
+    resumed = gpuboost.load(path)
+    assert resumed.n_iter_ == 5
+    resumed.set_params(warm_start=True).fit(X, y)
+    assert_allclose(raw_scores(resumed, X), raw_scores(whole, X), atol=1e-4)
+
+
 def test_without_a_seed_the_first_fits_is_kept():
     X, y = frame()
     model = regressor(**MIXED, random_state=None, warm_start=True, num_iterations=3).fit(X, y)

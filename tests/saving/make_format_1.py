@@ -17,7 +17,7 @@ from tests.saving.own_objects import SlopesAndTrees, SquaredLoss
 def cases():
     X, y = table(80)
     pool = [gb.ShallowNNRegressor(2, name, max_iter=9) for name in ("relu", "tanh", "logistic")]
-    narrow = X[["a", "b"]]
+    narrow, (longer, longer_y) = X[["a", "b"]], table(900)
     return {
         "snapboost": (
             gb.SnapBoostClassifier(
@@ -57,6 +57,7 @@ def cases():
             y,
         ),
         "newton_tree": (gb.NewtonTreeClassifier(**QUICK), X, labels(y, (3, 5, 8))),
+        "intervals": (gb.GPUBoostRegressor(n_bags=2, **QUICK), longer[["a", "b"]], longer_y),
         "lone": (gb.ShallowNNRegressor(2, random_state=0), narrow, y),
         "own_objects": (SlopesAndTrees(objective=SquaredLoss(), verbose=False, **QUICK), X, y),
     }
@@ -76,6 +77,8 @@ if __name__ == "__main__":
         ):
             model.fit(X, y)
         expected = {"scores": scores(model, rows).tolist(), "predict": model.predict(rows).tolist()}
+        if hasattr(model, "predict_interval"):
+            expected["intervals"] = model.predict_interval(rows, 0.8).tolist()
         (KEPT / f"{name}.json").write_text(json.dumps(expected) + "\n")
         (KEPT / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=5))
         if name != "own_objects":

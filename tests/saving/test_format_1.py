@@ -35,6 +35,8 @@ def test_a_kept_model_predicts_what_it_did(path):
     assert_allclose(scores(model, rows), expected["scores"], rtol=1e-5, atol=1e-5)
     if hasattr(model, "classes_"):
         assert repr(model.predict(rows).tolist()) == repr(expected["predict"])
+    if "intervals" in expected:
+        assert_allclose(model.predict_interval(rows, 0.8), expected["intervals"], 1e-5, 1e-5)
     if hasattr(model, "staged_predict"):
         assert len([*model.compact().staged_predict(rows)]) == np.count_nonzero(model._model.steps)
 
