@@ -1,5 +1,7 @@
 """Categories as numeric columns: indicators for few levels, and target means."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -11,11 +13,25 @@ from gpuboost.arrays import HostArray
 from gpuboost.data.columns import Levels
 from gpuboost.data.scaling import fences
 from gpuboost.data.target import Target
+from gpuboost.data.text import GAP_WORDS
 from gpuboost.model.schema import CategoryEncoding
 
 MOST_INDICATORS = 12
 N_FOLDS = 5
 PRIOR_ROWS = 10  # a level's mean is shrunk as if it had this many more rows at the overall mean
+
+# In a column with more levels than this, such as an identifier, those of one row count as unseen.
+MANY_LEVELS = 10_000
+# So do the rarest levels, until no more means than this are left: one for each level and class.
+MOST_MEANS = 2**22
+
+_TRUE, _FALSE = ("True", "TRUE", "true", "1"), ("False", "FALSE", "false", "0")
+_SYNONYMS: dict[str | None, Sequence[str | None]] = {
+    **dict.fromkeys(_TRUE, _TRUE),
+    **dict.fromkeys(_FALSE, _FALSE),
+    **dict.fromkeys(GAP_WORDS, (None,)),
+    None: sorted(GAP_WORDS),
+}
 
 
 class CrossFitted(NamedTuple):
@@ -23,7 +39,7 @@ class CrossFitted(NamedTuple):
 
     columns: slice
     codes: HostArray
-    n_levels: int
+    n_levels: int  # with the one that stands for all unseen levels
 
 
 @dataclass(frozen=True)
@@ -81,19 +97,24 @@ class TargetMeans:
 def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding, HostArray]:
     """The encoding, and the training rows' derived columns."""
     keys = [_key(level) for level in column.levels]
-    levels = {key: code for code, key in enumerate(sorted(set(keys), key=lambda key: key or ""))}
-    codes = np.array([levels[key] for key in keys])[column.codes]
+    levels = _common_levels(keys, column.codes, means.target.n_outputs)
     n_levels = len(levels)
+    codes = np.array([levels.get(key, n_levels) for key in keys])[column.codes]
 
-    # An unseen level gets the overall mean, and is missing from the indicators.
-    mean_table = np.pad(means.of_all_rows(codes, n_levels), ((0, 1), (0, 0)))
+    # An unseen level is missing from the indicators, and gets the mean of any levels that were too
+    # rare to keep, or else the overall mean.
+    mean_table = means.of_all_rows(codes, n_levels + 1)
     if n_levels > MOST_INDICATORS:
-        amounts = _amounts([*levels, None]) if column.has_text else mean_table[:, :0]
+        # Levels that are all digits may be amounts after all, so they get a column of their values.
+        are_digits = column.has_text and all(key is None or _is_amount(key) for key in levels)
+        amounts = _amounts([*levels, None]) if are_digits else mean_table[:, :0]
         encoding = CategoryEncoding(levels, np.hstack([mean_table, amounts]), column.has_text)
-        return encoding, np.hstack([means.of_other_folds(codes, n_levels), amounts[codes]])
+        return encoding, np.hstack([means.of_other_folds(codes, n_levels + 1), amounts[codes]])
 
     table = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
-    if n_levels <= 2:
+    if n_levels < len(set(keys)):  # the rare levels are one more, which the last must differ from
+        table = np.eye(n_levels + 1)
+    elif n_levels <= 2:
         table = table[:, -1:]
     elif not means.is_multiclass:
         # This only puts the levels in order, so that one split can take several. It stands first
@@ -104,6 +125,9 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
 
 def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) -> HostArray:
     derived: HostArray = encoding.table[level_codes(column, encoding, label)]
+    if len(encoding.levels) > MOST_INDICATORS and np.isnan(encoding.table[-1, -1]):
+        # That last column holds amounts, and an unseen level has one too.
+        derived[:, -1:] = _amounts([_key(level) for level in column.levels])[column.codes]
     return derived
 
 
@@ -111,24 +135,49 @@ def level_codes(column: Levels, encoding: CategoryEncoding, label: str) -> HostA
     """Each row's place in the encoding's table."""
     unseen = len(encoding.levels)
     rows = [encoding.levels.get(_key(level), unseen) for level in column.levels]
-    if column.has_text != encoding.from_text:
+    has_changed_type = column.has_text != encoding.from_text
+    for place in [place for place, row in enumerate(rows) if row == unseen]:
+        level = column.levels[place]
+        if known := [key for key in _other_keys(level) if key in encoding.levels]:
+            rows[place] = encoding.levels[known[0]]
         # 7 and "7" are one level. But here a level that fails to match may be "007" read as 7.
-        for level, row in zip(column.levels, rows, strict=True):
-            if row == unseen and level is not None:
-                held = "text" if encoding.from_text else "categories that were not text"
-                raise ValueError(
-                    f"{label} held {held} in fit, but now holds {level!r}. Give it the type that "
-                    "it had in fit."
-                )
+        elif has_changed_type and level is not None and _key(level) not in GAP_WORDS:
+            held = "text" if encoding.from_text else "categories that were not text"
+            raise ValueError(
+                f"{label} held {held} in fit, but now holds {level!r}. Give it the type that it "
+                "had in fit."
+            )
     codes: HostArray = np.array(rows)[column.codes]
     return codes
 
 
+def _common_levels(
+    keys: list[str | None], codes: HostArray, n_outputs: int
+) -> dict[str | None, int]:
+    """A code for each level that is worth a mean of its own, in sorted order."""
+    counts: Counter[str | None] = Counter()
+    for key, count in zip(keys, np.bincount(codes, minlength=len(keys)).tolist(), strict=True):
+        counts[key] += count
+    most, too_few = MOST_MEANS // n_outputs, int(len(counts) > MANY_LEVELS)
+    if len(counts) > most:
+        too_few = max(too_few, sorted(counts.values())[-most - 1])
+    common = [key for key, count in counts.items() if count > too_few]
+    return {key: code for code, key in enumerate(sorted(common, key=lambda key: key or ""))}
+
+
+def _is_amount(key: str) -> bool:
+    return key.isdecimal() and len(key) < 20
+
+
 def _amounts(keys: list[str | None]) -> HostArray:
-    """Levels that are all digits may be amounts after all, so they get a column of their values."""
-    if not all(key is None or (key.isdecimal() and len(key) < 20) for key in keys):
-        return np.empty((len(keys), 0))
-    return np.array([np.nan if key is None else float(key) for key in keys])[:, None]
+    return np.array([float(key) if key and _is_amount(key) else np.nan for key in keys])[:, None]
+
+
+def _other_keys(level: Any) -> Sequence[str | None]:
+    """What another reader or dtype would have made of a level."""
+    if isinstance(level, float) and abs(level) < 2**24 and not level.is_integer():
+        return str(np.float32(level)), str(float(np.float32(level)))
+    return _SYNONYMS.get(_key(level), ())
 
 
 def _key(level: Any) -> str | None:

@@ -1,7 +1,7 @@
 """The three forms in which a column is read, whatever container it came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from numbers import Real
@@ -13,6 +13,10 @@ from narwhals.dependencies import get_pandas
 from gpuboost.arrays import HostArray
 
 NUMBER_TYPES = (Real, Decimal, np.bool_)
+TIME_TYPES = (time, timedelta, np.timedelta64)
+
+# Beyond this, float64 no longer tells neighbouring integers apart.
+LARGEST_EXACT_INTEGER = 2**53
 
 
 @dataclass(frozen=True)
@@ -86,29 +90,33 @@ def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool
     """
     kind = values.dtype.kind
     if kind == "M":
-        return Dates(values.astype("datetime64[us]"), zone)
+        return Dates(_microseconds(values), zone)
     if kind == "m":
         return Numbers(values / np.timedelta64(1, "s"))
     if kind in "biuf" and not declared:
-        return Numbers(values)
+        return Numbers(values if values.itemsize <= 8 else _doubles(values))
 
     column = factorise(values, declared=declared)
     types = set(map(type, column.present))
-    if not types:
+    if types <= {str}:
         return column
+    if all(issubclass(found, TIME_TYPES) for found in types):  # first: NumPy's count as numbers
+        return numbers_from([seconds(level) for level in column.levels], column.codes)
     if not declared and all(issubclass(found, NUMBER_TYPES) for found in types):
         return numbers_from(column.levels, column.codes)
     if all(issubclass(found, date | np.datetime64) for found in types):
         return dates_from(column.levels, column.codes)
-    if all(issubclass(found, time | timedelta) for found in types):
-        return numbers_from([_seconds(level) for level in column.levels], column.codes)
+    if types == {getattr(get_pandas(), "Period", None)}:
+        return dates_from([level and level.start_time for level in column.levels], column.codes)
     if any(issubclass(found, complex | np.complexfloating) for found in types):
         raise TypeError("complex numbers have no order")
+    if any(issubclass(found, bytes) for found in types):
+        return replace(column, levels=[_decoded(level) for level in column.levels])
     return column
 
 
 def numbers_from(levels: Sequence[Any], codes: HostArray) -> Numbers:
-    whole = np.array([False if level is None else level for level in levels])
+    whole = np.array([False if level is None else _exact(level) for level in levels])
     if whole.dtype.kind in "biu":
         return Numbers(whole[codes], np.array([level is None for level in levels])[codes])
     return Numbers(np.array(levels, np.float64)[codes])
@@ -127,7 +135,33 @@ def dates_from(levels: Sequence[Any], codes: HostArray) -> Dates:
     return Dates((clocks - offsets)[codes], zone)
 
 
-def _seconds(value: time | timedelta | None) -> float | None:
+def seconds(value: time | timedelta | np.timedelta64 | None) -> float | None:
+    if isinstance(value, np.timedelta64):
+        return float(value / np.timedelta64(1, "s"))
     if isinstance(value, time):
         value = datetime.combine(date.min, value, tzinfo=None) - datetime.min
     return None if value is None else value.total_seconds()
+
+
+def _microseconds(instants: HostArray) -> HostArray:
+    converted = instants.astype("datetime64[us]")
+    is_coarser = instants.dtype != converted.dtype and np.can_cast(instants.dtype, converted.dtype)
+    if is_coarser and converted.astype(instants.dtype).tobytes() != instants.tobytes():
+        raise OverflowError("it holds dates beyond the year 290,000, so check their unit")
+    return converted
+
+
+def _doubles(values: HostArray) -> HostArray:
+    with np.errstate(over="ignore"):  # the infinity is refused by name later
+        return values.astype(np.float64)
+
+
+def _exact(number: Any) -> Any:
+    """Databases hand over their widest integers as decimals."""
+    is_whole = isinstance(number, Decimal) and number.is_finite() and number == int(number)
+    return int(number) if is_whole else number
+
+
+def _decoded(level: Any) -> Any:
+    text = level.decode(errors="backslashreplace") if isinstance(level, bytes) else level
+    return None if is_missing(text) else text

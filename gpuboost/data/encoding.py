@@ -13,11 +13,12 @@ from gpuboost.data.categories import (
     fit_categories,
     level_codes,
 )
-from gpuboost.data.columns import Column, Dates, Levels, Numbers, as_levels
+from gpuboost.data.columns import LARGEST_EXACT_INTEGER, Column, Dates, Levels, Numbers, as_levels
 from gpuboost.data.dates import CALENDAR_PARTS, encode_dates
+from gpuboost.data.names import check_header, is_saved_index, match_columns
 from gpuboost.data.table import Table, as_array
 from gpuboost.data.target import Target
-from gpuboost.data.text import interpret, parse_dates, parse_numbers
+from gpuboost.data.text import has_gap_words, interpret, parse_dates, parse_numbers
 from gpuboost.model.schema import (
     CategoryEncoding,
     DateEncoding,
@@ -27,9 +28,6 @@ from gpuboost.model.schema import (
     Schema,
 )
 
-# Beyond this, float64 no longer tells neighbouring integers apart.
-LARGEST_EXACT_INTEGER = 2**53
-
 
 def fit_schema(
     table: Table, target: Target, constraints: HostArray, seed: int
@@ -38,9 +36,10 @@ def fit_schema(
     if _needs_no_encoding(table):
         return Schema(None, (NumberEncoding(),) * table.n_columns), _as_matrix(table)
 
+    check_header(table)
     means = TargetMeans(target, seed)
     fitted = [
-        _fit_column(table.column(index), table.label(index), means, bool(constraints[index]))
+        _fit_column(table, index, means, bool(constraints[index]))
         for index in range(table.n_columns)
     ]
     encodings, derived = zip(*fitted, strict=True)
@@ -55,48 +54,35 @@ def find_cross_fitted(table: Table, schema: Schema, n_outputs: int) -> list[Cros
             column = table.column(index)
             assert isinstance(column, Levels)
             codes = level_codes(column, encoding, table.label(index))
-            found.append(CrossFitted(slice(first, first + n_outputs), codes, len(encoding.levels)))
+            found.append(CrossFitted(slice(first, first + n_outputs), codes, len(encoding.table)))
         first += encoding.width
     return found
 
 
 def encode(table: Table, schema: Schema, model_name: str) -> Array:
     """The derived columns of new rows: C-contiguous, float32 or float64, with NaN for gaps."""
-    positions = _match_columns(table, schema, model_name)
+    positions = match_columns(table, schema, model_name)
     if schema.is_plain and _needs_no_encoding(table):
         return _as_matrix(table)
     return _side_by_side(
         [
-            _encode_column(table.column(index), encoding, table.label(index))
+            _all_missing(table.n_rows)
+            if index is None or isinstance(encoding, EmptyEncoding)
+            else _encode_column(table.column(index), encoding, table.label(index))
             for index, encoding in zip(positions, schema.encodings, strict=True)
         ]
     )
 
 
-def _match_columns(table: Table, schema: Schema, model_name: str) -> list[int]:
-    """By name where both sides have names, and otherwise by position."""
-    if table.names is None or schema.names is None:
-        if table.n_columns != len(schema.encodings):
-            raise ValueError(
-                f"X has {table.n_columns} features, but {model_name} is expecting "
-                f"{len(schema.encodings)} features as input."
-            )
-        return list(range(table.n_columns))
-    positions = {name: index for index, name in enumerate(table.names)}
-    if absent := [name for name in schema.names if name not in positions]:
-        shown = ", ".join(map(repr, absent[:10])) + (" and more" if absent[10:] else "")
-        raise ValueError(f"X lacks columns that it had in fit: {shown}. Add or rename them.")
-    return [positions[name] for name in schema.names]
-
-
 def _fit_column(
-    column: Column, label: str, means: TargetMeans, is_constrained: bool
+    table: Table, index: int, means: TargetMeans, is_constrained: bool
 ) -> tuple[Encoding, HostArray]:
-    if not len(column.present):
-        return EmptyEncoding(), _all_missing(column)
+    column, label = table.column(index), table.label(index)
     from_text = isinstance(column, Levels)
     if isinstance(column, Levels):
         column = interpret(column, label)
+    if not len(column.present) or (not is_constrained and is_saved_index(table, index, column)):
+        return EmptyEncoding(), _all_missing(table.n_rows)
     encoding: Encoding
     match column:
         case Levels() if is_constrained:
@@ -118,8 +104,12 @@ def _encode_column(column: Column, encoding: Encoding, label: str) -> HostArray:
     match encoding, column:
         case NumberEncoding(), Numbers():
             return _encode_numbers(column, encoding.origin, label)
-        case NumberEncoding(), Levels() if encoding.from_text or not column.has_text:
-            return _encode_numbers(parse_numbers(column, label), encoding.origin, label)
+        case NumberEncoding(), Levels() if (
+            # One "NA" is enough for a reader to leave a whole column of numbers as text.
+            encoding.from_text or not column.has_text or has_gap_words(column)
+        ):
+            numbers = parse_numbers(column, label, or_times=encoding.from_text)
+            return _encode_numbers(numbers, encoding.origin, label)
         case DateEncoding(), Levels():
             return _encode_column(parse_dates(column, label), encoding, label)
         case DateEncoding(), Dates() if (encoding.zone is None) == (column.zone is None):
@@ -128,12 +118,10 @@ def _encode_column(column: Column, encoding: Encoding, label: str) -> HostArray:
             return encode_categories(column, encoding, label)
         case CategoryEncoding(), Numbers():
             return encode_categories(as_levels(column), encoding, label)
-        case EmptyEncoding(), _:
-            return _all_missing(column)
 
     # A column of nothing but gaps has whatever type its reader guessed.
     if not len(column.present):
-        missing = _all_missing(column)
+        missing = _all_missing(_n_rows(column))
         if isinstance(encoding, CategoryEncoding):
             return encode_categories(
                 Levels(np.zeros(len(missing), np.intp), [None]), encoding, label
@@ -162,10 +150,14 @@ def _example(column: Column) -> str:
             return f"text, such as {max(texts, key=lambda text: not text[-1].isdigit())!r}"
 
 
-def _all_missing(column: Column) -> HostArray:
+def _n_rows(column: Column) -> int:
     match column:
         case Numbers(rows) | Dates(rows) | Levels(rows):
-            return np.full((len(rows), 1), np.nan, np.float32)
+            return len(rows)
+
+
+def _all_missing(n_rows: int) -> HostArray:
+    return np.full((n_rows, 1), np.nan, np.float32)
 
 
 def _has_huge_integers(values: Array) -> bool:

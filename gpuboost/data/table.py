@@ -1,6 +1,6 @@
 """One view of arrays, sparse matrices and data frames. The caller's data is never written to."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,10 +8,18 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 import scipy.sparse
+from narwhals.dependencies import get_pyarrow
 
 from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend
-from gpuboost.data.columns import Column, Numbers, as_levels, factorise, read_column
+from gpuboost.data.columns import (
+    LARGEST_EXACT_INTEGER,
+    Column,
+    Numbers,
+    as_levels,
+    factorise,
+    read_column,
+)
 
 MAX_ROWS = 2**31 - 1
 MAX_DENSIFIED_CELLS = 2**31
@@ -20,6 +28,7 @@ MAX_DENSIFIED_CELLS = 2**31
 CUDA_MEMORY = (2, 13)
 
 CATEGORICAL = (nw.Categorical, nw.Enum)
+PANDAS_TEXT = ("str", "string", "string[pyarrow]", "large_string[pyarrow]")
 
 # Up to this many rows, taking a column out of a pandas frame costs more than reading its values.
 FEW_ROWS = 32
@@ -43,7 +52,9 @@ class Table:
 
     @property
     def is_numeric_array(self) -> bool:
-        return not isinstance(self.source, nw.DataFrame) and self.source.dtype.kind in "biuf"
+        if isinstance(self.source, nw.DataFrame):
+            return False
+        return self.source.dtype.kind in "biuf" and self.source.dtype.itemsize <= 8
 
     def label(self, index: int) -> str:
         """How a message refers to a column."""
@@ -62,7 +73,7 @@ class Table:
             if self.names is not None:
                 return _read_series(self.source.get_column(self.names[index]), declared)
             return read_column(as_array(self.source[:, index]), declared=declared)
-        except (TypeError, OverflowError) as error:
+        except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
             raise TypeError(
                 f"{self.label(index)} cannot be read ({error}). Each value of the X argument must "
                 "be a string, a number or a date."
@@ -77,7 +88,7 @@ class Table:
 
 def read_table(X: Any, backend: Backend) -> Table:
     """An array on a GPU moves to the backend's device. Any other table is read on the host."""
-    frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
+    frame = X if isinstance(X, np.ndarray) else nw.from_native(_plain_arrow(X), pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect or compute it first.")
     if isinstance(frame, nw.DataFrame):
@@ -85,7 +96,7 @@ def read_table(X: Any, backend: Backend) -> Table:
     elif is_on_gpu(X):
         table = Table(_checked(backend.adopt(X)), None, backend.xp)
     else:
-        table = Table(_checked(as_array(_densified(X))), None)
+        table = Table(_checked(_as_rows(_densified(X))), None)
 
     shape = table.source.shape
     for size, what in zip(shape, ("sample", "feature"), strict=True):
@@ -121,6 +132,40 @@ def as_array(values: Any) -> HostArray:
     return array
 
 
+def _plain_arrow(X: Any) -> Any:
+    """Narwhals does not know a record batch, and Arrow cannot take rows from a column of views."""
+    pa = get_pyarrow()
+    if pa is None or not isinstance(X, pa.Table | pa.RecordBatch):
+        return X
+    table = pa.Table.from_batches([X]) if isinstance(X, pa.RecordBatch) else X
+    plain = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+    for index, kind in enumerate(map(str, table.schema.types)):
+        if kind in plain:
+            table = table.set_column(index, table.field(index).name, table[index].cast(plain[kind]))
+    return table
+
+
+def _as_rows(X: Any) -> HostArray:
+    try:
+        array = as_array(X)
+    except ValueError as error:
+        raise ValueError(f"X must have as many values in each row ({error})") from error
+    has_fields = array.dtype.kind == "V"
+    is_one_object = array.dtype.kind in "OU" and not array.ndim
+    if has_fields or is_one_object or (array.shape[1:] == () and _holds_records(array)):
+        found = "a structured array" if has_fields else f"of type {type(X).__name__}"
+        raise ValueError(f"X is {found}, and not a table. Make a data frame of the data first.")
+    # Beside a float in a list, a huge integer has been rounded.
+    is_converted = isinstance(X, Sequence) and array.dtype.kind == "f"
+    if is_converted and (abs(array) >= np.float64(LARGEST_EXACT_INTEGER)).any():
+        return np.array(X, dtype=object)
+    return array
+
+
+def _holds_records(vector: HostArray) -> bool:
+    return any(isinstance(first, Mapping) for first in vector[:1])
+
+
 def _densified(X: Any) -> Any:
     if not scipy.sparse.issparse(X):
         return X
@@ -147,6 +192,8 @@ def _read_series(series: nw.Series[Any], declared: bool) -> Column:
     dtype = series.dtype
     if dtype.is_nested():
         raise TypeError(f"its type is {dtype}")
+    if isinstance(series.name, str) and series.name.startswith(("*", "^")):
+        series = series.alias("column")  # Polars would take the name for a pattern
     if series.implementation.is_pandas() and _is_pandas_text(series.to_native().dtype):
         # pandas finds the levels without making a string for each row.
         codes, levels = series.to_native().factorize(use_na_sentinel=False)
@@ -165,7 +212,7 @@ def _read_series(series: nw.Series[Any], declared: bool) -> Column:
 
 
 def _is_pandas_text(dtype: Any) -> bool:
-    return (dtype.categories.dtype if hasattr(dtype, "categories") else dtype).type is str
+    return (dtype.categories.dtype if hasattr(dtype, "categories") else dtype).name in PANDAS_TEXT
 
 
 def _all_columns(frame: Any) -> list[tuple[HostArray, bool]]:

@@ -1,8 +1,9 @@
 """Text that is not a category: the numbers and dates of a file that was read without types."""
 
 import re
-from collections.abc import Callable
-from datetime import datetime
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, time
 from typing import Any
 
 from gpuboost.data.bins import MAX_BINS
@@ -14,96 +15,161 @@ from gpuboost.data.columns import (
     Numbers,
     dates_from,
     numbers_from,
+    seconds,
 )
+from gpuboost.data.local_formats import LOCAL_DATE, LOCAL_NUMBER, LOCAL_TIME, NUMBER_WITH_UNIT
 
 # With this many distinct values or fewer, treating numbers or dates as categories loses little.
 FEW_VALUES = 12
-# More distinct exceptions than this, and the column is taken for codes that mix digits and letters.
+# More distinct exceptions than this, and the column is taken for codes of digits and letters...
 MOST_STRAYS = 5
+# ...unless all but this share of its values are fractions, as codes seldom are.
+MOST_STRAYS_AMONG_FRACTIONS = 0.1
 # Whole numbers as text can be codes only if each occurs this often, on average.
 ROWS_PER_CODE = 10
 POSTCODE_DIGITS = 5
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?")
-# How these are to be read depends on the country: 1,234 and 01/02/2024 have two meanings each.
-_LOCAL_NUMBER = re.compile(
-    r"""[+-]?[$€£¥]?[ ]?[+-]?\d+
-    ( ([,'\ ]\d{3})*(\.\d+)? | ([.'\ ]\d{3})*(,\d+)? )
-    [ ]?[%$€£¥]?""",
-    re.VERBOSE,
-)
-_DAY_OR_MONTH = r"(0?[1-9]|[12]\d|3[01])"
-_LOCAL_DATE = re.compile(
-    rf"(({_DAY_OR_MONTH}[./-]){{2}}(\d\d){{1,2}}|\d{{4}}([./]{_DAY_OR_MONTH}){{2}})([T ].+)?"
+# How programs write a gap. pandas reads most of these as one, and Polars none.
+GAP_WORDS = frozenset(
+    ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", r"\N"]
 )
 
 
-def _number(level: Any) -> Any:
-    if isinstance(level, NUMBER_TYPES):
-        return level
-    text = str(level).strip()
-    if not _NUMBER.fullmatch(text):
-        return None
+@dataclass(frozen=True)
+class Form:
+    """A way to write values that has only one reading."""
+
+    name: str
+    pattern: re.Pattern[str]
+    convert: Callable[[str], Any]
+
+    def read(self, level: Any) -> Any:
+        """None if the level is not in this form."""
+        text = str(level).strip()
+        try:
+            return self.convert(text) if self.pattern.fullmatch(text) else None
+        except ValueError:
+            return None
+
+
+def _number(text: str) -> float:
     return int(text) if text.lstrip("+-").isdigit() and len(text) <= 20 else float(text)
 
 
-def _date(level: Any) -> datetime | None:
-    text = str(level).strip().replace(" UTC", "Z")
-    try:
-        return datetime.fromisoformat(text) if _ISO_DATE.fullmatch(text) else None
-    except ValueError:
-        return None
+def _date(text: str) -> datetime:
+    is_month = text.count("-") == 1
+    return datetime.fromisoformat(f"{text}-01" if is_month else text.replace(" UTC", "Z"))
 
 
-def parse_numbers(column: Levels, label: str) -> Numbers:
-    return numbers_from(_parse_all(column, _number, label, "numbers"), column.codes)
+_NUMBERS = Form("numbers", re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII), _number)
+_BOOLEANS = Form("booleans", re.compile("(?i)true|false"), lambda text: text.lower() == "true")
+_TIMES = Form(
+    "times of day",
+    re.compile(r"([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?"),
+    lambda text: seconds(time.fromisoformat(text)),
+)
+_DATES = Form(
+    "ISO dates", re.compile(r"\d{4}-\d\d-\d\d([T ].+)?|(19|20)\d\d-(0[1-9]|1[0-2])"), _date
+)
+_FRACTION = re.compile(r"[+-]?\d*\.\d+")
+
+
+def has_gap_words(column: Levels) -> bool:
+    return any(map(_is_gap_word, column.levels))
+
+
+def parse_numbers(column: Levels, label: str, *, or_times: bool = True) -> Numbers:
+    """Numbers, booleans or times of day: whichever most of the first levels are."""
+    first = _texts(column.levels[: 4 * MOST_STRAYS])
+    forms = (_NUMBERS, _BOOLEANS, _TIMES) if or_times else (_NUMBERS, _BOOLEANS)
+    form = max(forms, key=lambda form: len([*filter(form.pattern.fullmatch, first)]))
+    return numbers_from(_parse_all(column, form, label), column.codes)
 
 
 def parse_dates(column: Levels, label: str) -> Dates:
     try:
-        return dates_from(_parse_all(column, _date, label, "ISO dates"), column.codes)
+        return dates_from(_parse_all(column, _DATES, label), column.codes)
     except TypeError as error:
         raise ValueError(f"{label} cannot be read as dates: {error}.") from error
 
 
-def _parse_all(column: Levels, parse: Callable[[Any], Any], label: str, kind: str) -> list[Any]:
-    parsed = [parse(level) for level in column.levels]
+def interpret(column: Levels, label: str) -> Column:
+    """The numbers or dates that a training column spells, or else its categories."""
+    if column.declared:
+        return column
+    texts = _texts(column.levels)
+    if _nearly_all(_NUMBERS.pattern.fullmatch, texts):
+        are_codes = _are_codes(texts, len(column.codes))
+        return _without_gap_words(column) if are_codes else parse_numbers(column, label)
+    if _nearly_all(_DATES.pattern.fullmatch, texts):
+        return parse_dates(column, label)
+    if any(_nearly_all(form.pattern.fullmatch, texts) for form in (_BOOLEANS, _TIMES)):
+        return parse_numbers(column, label)
+    if len(texts) > FEW_VALUES:
+        _refuse_local_formats(texts, label)
+    if _nearly_all(_FRACTION.fullmatch, texts, int(MOST_STRAYS_AMONG_FRACTIONS * len(texts))):
+        return numbers_from(_parse_all(column, _NUMBERS, label), column.codes)
+    return column
+
+
+def _is_gap_word(level: Any) -> bool:
+    return isinstance(level, str) and level.strip() in GAP_WORDS
+
+
+def _without_gap_words(column: Levels) -> Levels:
+    return replace(column, levels=[None if _is_gap_word(each) else each for each in column.levels])
+
+
+def _texts(levels: Sequence[Any]) -> list[str]:
+    """The levels that are not gaps."""
+    texts = (str(level).strip() for level in levels if level is not None)
+    return [text for text in texts if text not in GAP_WORDS]
+
+
+def _nearly_all(
+    matches: Callable[[str], object], texts: list[str], most_strays: int = MOST_STRAYS
+) -> bool:
+    strays = 0
+    for text in texts:
+        strays += not matches(text)
+        if strays > most_strays:
+            return False
+    return not strays or len(texts) - strays > FEW_VALUES
+
+
+def _parse_all(column: Levels, form: Form, label: str) -> list[Any]:
+    parsed = [
+        level if form is _NUMBERS and isinstance(level, NUMBER_TYPES) else form.read(level)
+        for level in column.levels
+    ]
     for level, value in zip(column.levels, parsed, strict=True):
-        if value is None and level is not None:
+        if value is None and level is not None and not _is_gap_word(level):
             raise ValueError(
-                f"{label} holds {kind}, but also {level!r}. Correct that value or mark it as "
+                f"{label} holds {form.name}, but also {level!r}. Correct that value or mark it as "
                 "missing. If the column is a category, give it a categorical type for fit."
             )
     return parsed
 
 
-def interpret(column: Levels, label: str) -> Column:
-    """The numbers or dates that a training column spells, or else the column as it is."""
-    if column.declared:
-        return column
-    texts = [str(level).strip() for level in column.present]
+def _refuse_local_formats(texts: list[str], label: str) -> None:
+    def unit(text: str) -> str | None:
+        match = NUMBER_WITH_UNIT.fullmatch(text)
+        return match and match["unit"]
 
-    def nearly_all(matches: Callable[[str], object]) -> bool:
-        strays = 0
-        for text in texts:
-            strays += not matches(text)
-            if strays > MOST_STRAYS:
-                return False
-        return not strays or len(texts) - strays > FEW_VALUES
-
-    if nearly_all(_ISO_DATE.fullmatch):
-        return parse_dates(column, label)
-    if nearly_all(_NUMBER.fullmatch):
-        return column if _are_codes(texts, len(column.codes)) else parse_numbers(column, label)
-    for pattern, kind in ((_LOCAL_DATE, "dates"), (_LOCAL_NUMBER, "numbers")):
-        if len(texts) > FEW_VALUES and nearly_all(pattern.fullmatch):
-            example = next(t for t in texts if pattern.fullmatch(t) and _number(t) is None)
+    first_unit = next(filter(None, map(unit, texts[: MOST_STRAYS + 1])), "")
+    formats: list[tuple[Callable[[str], object], Form, str]] = [
+        (LOCAL_DATE.fullmatch, _DATES, "dates"),
+        (LOCAL_TIME.fullmatch, _TIMES, "times or durations"),
+        (LOCAL_NUMBER.fullmatch, _NUMBERS, "numbers"),
+        (lambda text: unit(text) == first_unit, _NUMBERS, "numbers"),
+    ]
+    for matches, plain, kind in formats:
+        if _nearly_all(matches, texts):
+            example = next(t for t in texts if matches(t) and not plain.pattern.fullmatch(t))
             raise ValueError(
                 f"{label} holds {kind} as text in a local format, such as {example!r}. Convert it "
                 f"to {kind}. If the column is a category, give it a categorical type."
             )
-    return column
 
 
 def _are_codes(texts: list[str], n_rows: int) -> bool:

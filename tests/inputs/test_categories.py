@@ -6,9 +6,14 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpuboost import SnapBoostRegressor
+from gpuboost import GPUBoostClassifier, SnapBoostClassifier, SnapBoostRegressor
+from gpuboost.data import categories
+from gpuboost.data.encoding import fit_schema
+from gpuboost.data.table import read_table
+from gpuboost.data.target import Target
 from tests.estimators.helpers import classifier, regressor
 from tests.inputs.helpers import (
+    K,
     about,
     cases,
     every_categorical,
@@ -101,6 +106,44 @@ def test_numbered_levels_match_as_integers_floats_or_text(table):
     model = fit(in_pandas([7, 30, 2] * 200, "category"), ABC_TARGET)
     for values in ([2, 7], [2.0, 7.0], ["2", "7"]):
         assert model.predict(table(values)) == about([20, 0])
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [
+        ([False, True], [0.0, 1.0]),
+        ([0, 1], [False, True]),
+        ([0.1, 0.7], np.float32([0.1, 0.7])),
+        (np.float32([0.1, 0.7]), [0.1, 0.7]),
+        (["a", None], ["a", "N/A"]),
+        (["a", "NA"], ["a", None]),
+    ],
+)
+def test_a_level_is_known_again_in_another_type(fitted, given):
+    model = fit(in_pandas(np.tile(fitted, 120), "category"), K % 2)
+    assert model.predict(in_pandas(given)) == about([0, 1])
+
+
+def test_a_million_identifiers_and_a_hundred_classes_make_one_column():
+    rows = np.arange(1_000_000)
+    X = pl.select(id=pl.format("id {}", pl.int_range(len(rows))))
+    target = Target(np.float32(rows % 100), None, np.arange(100))
+    schema, matrix = fit_schema(read_table(X, None), target, np.zeros(1), seed=0)
+    assert matrix.shape == (len(rows), 1)
+    assert not schema.encodings[0].levels
+
+
+@cases("kind", snapboost=SnapBoostClassifier, gpuboost=GPUBoostClassifier)
+@pytest.mark.parametrize("n_common", [1, 20])
+@pytest.mark.parametrize(("limit", "value"), [("MANY_LEVELS", 100), ("MOST_MEANS", 3 * 100)])
+def test_among_too_many_levels_the_rare_count_as_unseen(monkeypatch, kind, n_common, limit, value):
+    monkeypatch.setattr(categories, limit, value)
+    k = np.arange(1200) % n_common
+    X = in_pandas([f"common {i}" for i in k] + [f"rare {i}" for i in range(300)])
+    y = np.r_[k % 2, np.full(300, 2), 1]
+    model = kind(num_iterations=20, random_state=0).fit(pd.concat([X, in_pandas(["odd"])]), y)
+    assert model.score(X, y[:-1]) == 1
+    assert model.predict(in_pandas(["new"])) == [2]
 
 
 def test_codes_that_lost_their_leading_zeros_are_an_error_and_not_new_levels():

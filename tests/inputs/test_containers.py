@@ -42,7 +42,9 @@ every_kind = cases(
     times=column(time),
     durations=column(lambda k: timedelta(hours=k)),
 )
-every_named_table = cases("table", pandas=pd.DataFrame, polars=pl.DataFrame, arrow=pa.table)
+every_named_table = cases(
+    "table", pandas=pd.DataFrame, polars=pl.DataFrame, arrow=pa.table, batch=pa.record_batch
+)
 
 
 def named_problem():
@@ -107,6 +109,9 @@ def test_the_dtype_of_an_array_does_not_matter(dtype):
     "form",
     fortran=np.asfortranarray,
     strided=lambda X: X[:, ::-1].repeat(2, axis=1)[:, ::-2],
+    backwards=lambda X: X[::-1].copy()[::-1],
+    unaligned=lambda X: np.frombuffer(b"\0" + X.tobytes(), offset=1).reshape(X.shape),
+    matrix=lambda X: X.view(np.matrix),
     lists=np.ndarray.tolist,
     csr=scipy.sparse.csr_array,
     csc=scipy.sparse.csc_matrix,
@@ -120,6 +125,13 @@ def test_the_layout_of_a_matrix_does_not_matter(form):
     model = fit(X, y, **MIXED)
     assert_array_equal(model.predict(form(X)), model.predict(X))
     assert_array_equal(fit(form(X), y, **MIXED).predict(X), model.predict(X))
+
+
+def test_a_memory_map_is_an_array(tmp_path):
+    X, y = problem()
+    np.save(tmp_path / "X.npy", X)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    assert_array_equal(fit(mapped, y, **MIXED).predict(mapped), fit(X, y, **MIXED).predict(X))
 
 
 @pytest.mark.parametrize("dtype", ["f8", "i8", "M8[ns]", "m8[ns]"])
@@ -162,6 +174,8 @@ def test_columns_are_matched_by_name(table):
     "names",
     numbers=[7, 0, 1],
     mixed=["a", 0, 2.5],
+    none=[None, "", 1],
+    nan=[np.nan, 1.0, 2.0],
     levels=pd.MultiIndex.from_tuples([("a", 1), ("a", 2), ("b", 1)]),
 )
 def test_names_need_not_be_text(names):
@@ -170,6 +184,33 @@ def test_names_need_not_be_text(names):
     model = fit(frame, y)
     assert_array_equal(model.predict(frame.iloc[:, ::-1]), model.predict(X))
     assert not hasattr(model, "feature_names_in_")
+
+
+@cases(
+    "names",
+    text=["0", "1", "2"],
+    padded=[" 0", "1 ", 2],
+    byte_order_marks=["\ufeff0", "ï»¿1", "2"],
+)
+def test_a_name_is_known_again_after_a_file_has_changed_it(names):
+    X, y = problem()
+    saved, original = pd.DataFrame(X, columns=names), pd.DataFrame(X)
+    for fitted_on, given in [(saved, original), (original, saved)]:
+        model = fit(fitted_on, y)
+        assert_array_equal(model.predict(given.iloc[:, ::-1]), model.predict(X))
+
+
+@pytest.mark.parametrize("given", [["a", "b", "c"], ["a", "a  ", " a "]])
+def test_a_name_is_not_guessed_from_one_that_is_taken_or_from_two(given):
+    X, y = problem()
+    with pytest.raises(ValueError, match="lacks columns that it had in fit: ' a'"):
+        fit(pd.DataFrame(X[:, :2], columns=["a", " a"]), y).predict(pd.DataFrame(X, columns=given))
+
+
+def test_polars_does_not_take_a_name_for_a_pattern():
+    times = column(lambda k: datetime(2024, 1, 1, k, tzinfo=UTC))
+    X = pl.DataFrame({"^a$": with_gaps(column(int)), "*": times})
+    assert fit(X).predict(X) == about(JUMP)
 
 
 def test_names_are_forgotten_by_a_fit_without_them():

@@ -106,13 +106,29 @@ def test_a_stray_value_among_dates_is_named_with_its_column(stray):
         ("{},5", "numbers"),
         ("${}.99", "numbers"),
         ("{}%", "numbers"),
+        ("({}.50)", "numbers"),
+        ("−{}.5", "numbers"),
+        ("USD {}", "numbers"),
+        ("₹1,{:02},000", "numbers"),
+        ("{}\u202f000,50\xa0€", "numbers"),
+        ("{}.5 kg", "numbers"),
+        ("{} Jan 2024", "dates"),
+        ("Jan {}, 2024", "dates"),
+        ("Friday, January {}th 2024 5:30 PM", "dates"),
+        ("{:02}-JAN-24", "dates"),
+        ("{}. März 2024", "dates"),
+        ("2024-1-{}", "dates"),
+        ("20{:02}Q1", "dates"),
+        ("{}:30 PM", "times or durations"),
+        ("{}:05:30", "times or durations"),
+        ("{} days 01:00:00", "times or durations"),
         ("{:02}/02/2024", "dates"),
         ("{}.2.24 10:30", "dates"),
     ],
 )
 def test_a_local_format_is_refused_and_not_guessed(form, kind):
     values = column(lambda k: form.format(k + 1))
-    with pytest.raises(ValueError, match=f"'value' holds {kind} .* '{re.escape(values[0])}'"):
+    with pytest.raises(ValueError, match=f"'value' holds {kind} .* {re.escape(repr(values[0]))}"):
         fit(in_pandas(values))
 
 
@@ -122,12 +138,38 @@ def test_a_local_format_is_refused_and_not_guessed(form, kind):
     postcodes=column(lambda k: str(90210 + k)),
     leading_zeros=column("{:03}".format),
     seats=column(lambda k: f"{k}A" if k % 3 else str(k)),
+    dutch_postcodes=column(lambda k: f"10{k:02} A{chr(65 + k)}"),
+    seasons=column(lambda k: f"{2000 + k}-{k + 1:02}"),
+    streets=column("{} High Street".format),
     doors=column(lambda k: ["2", "3", "4", "5more"][k % 4]),
 )
 def test_codes_with_digits_are_categories(table, values):
     model = fit(table(values), K % 2)
     assert model.predict(table(values)) == about(K % 2)
     assert np.isfinite(model.predict(table(["other"]))).all()
+
+
+def test_many_kinds_of_stray_do_not_make_categories_of_measurements():
+    values = [f"{row / 8:.3f}" if row % 30 else f"<{row}" for row in range(240)]
+    with pytest.raises(ValueError, match="'value' holds numbers, but also '<0'"):
+        fit(in_pandas(values))
+
+
+def test_a_month_is_its_first_day():
+    past, future = (pd.period_range(start, periods=240, freq="M") for start in ("1990", "2030"))
+    model = fit(in_pandas(past.astype(str)), past.month)
+    for X in (future, future.astype(str), future.to_timestamp()):
+        assert model.predict(in_pandas(X)) == about(future.month.to_numpy())
+
+
+def test_a_word_for_a_gap_can_still_be_a_category():
+    X = in_pandas(column(lambda k: ["NA", "None", "EU", None][k % 4]))
+    assert fit(X, K % 4).predict(X) == about(K % 4)
+
+
+def test_an_amount_that_was_taken_for_a_code_may_be_new():
+    model = fit(in_pandas([f"{row:04}" for row in range(0, 480, 2)]), np.repeat([0, 10], 120))
+    assert model.predict(in_pandas(["0001", "0477"])) == about([0, 10])
 
 
 def test_a_categorical_type_overrules_what_the_text_spells():
