@@ -1,7 +1,7 @@
 """The rows that each member of a model trains on, and those that it holds out."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -104,8 +104,8 @@ def _split(
         Examples(matrix[xp.asarray(rows)], examples.target.take(rows)) for rows in split
     )
     # Target means are made anew, so that none has seen a target of the held-out rows.
-    means = TargetMeans(training.target, seed)
-    for columns, codes, n_levels in cross_fitted:
+    means = replace(TargetMeans.of(examples.target, seed), target=training.target)
+    for columns, codes, n_levels, _ in cross_fitted:
         own, others = codes[split[0]], codes[split[1]]
         training.matrix[:, columns] = means.of_other_folds(own, n_levels)
         held_out.matrix[:, columns] = means.of_all_rows(own, n_levels)[others]

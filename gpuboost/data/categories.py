@@ -1,11 +1,12 @@
 """Categories as numeric columns: indicators for few levels, and target means."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class CrossFitted(NamedTuple):
     columns: slice
     codes: HostArray
     n_levels: int  # with the one that stands for all unseen levels
+    label: str
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,12 @@ class TargetMeans:
 
     target: Target
     seed: int
+    unit: float
+
+    @classmethod
+    def of(cls, target: Target, seed: int) -> Self:
+        """In units of the target's spread, since pairs subtract means from other columns."""
+        return cls(target, seed, _spread(target.values) if target.classes is None else 1.0)
 
     @property
     def is_multiclass(self) -> bool:
@@ -57,7 +65,7 @@ class TargetMeans:
     def _values(self) -> HostArray:
         y = self.target.values.astype(np.float64)
         if self.target.classes is None:  # one wild value would otherwise decide every mean
-            y = y.clip(*fences(np.sort(y)))
+            y = y.clip(*fences(np.sort(y))) / self.unit
         return y if self.is_multiclass else y - np.average(y, weights=self.target.weights)
 
     @cached_property
@@ -92,6 +100,12 @@ class TargetMeans:
     def _shrink(sums: HostArray, weights: HostArray) -> HostArray:
         means: HostArray = sums / (weights + PRIOR_ROWS)
         return means
+
+
+def _spread(y: HostArray) -> float:
+    """A power of two near the standard deviation, whatever the outliers."""
+    low, high = fences(np.sort(y))
+    return math.ldexp(1, math.frexp(high / 10 - low / 10)[1])
 
 
 def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding, HostArray]:

@@ -37,7 +37,7 @@ def fit_schema(
         return Schema(None, (NumberEncoding(),) * table.n_columns), _as_matrix(table)
 
     check_header(table)
-    means = TargetMeans(target, seed)
+    means = TargetMeans.of(target, seed)
     fitted = [
         _fit_column(table, index, means, bool(constraints[index]))
         for index in range(table.n_columns)
@@ -49,12 +49,14 @@ def fit_schema(
 def find_cross_fitted(table: Table, schema: Schema, n_outputs: int) -> list[CrossFitted]:
     """The target means that `fit_schema` took from other rows of this table."""
     found, first = [], 0
-    for index, encoding in enumerate(schema.encodings):
+    for index, encoding in zip(match_columns(table, schema, "fit"), schema.encodings, strict=True):
         if isinstance(encoding, CategoryEncoding) and len(encoding.levels) > MOST_INDICATORS:
-            column = table.column(index)
+            assert index is not None
+            column, label = table.column(index), table.label(index)
+            column = as_levels(column) if isinstance(column, Numbers) else column
             assert isinstance(column, Levels)
-            codes = level_codes(column, encoding, table.label(index))
-            found.append(CrossFitted(slice(first, first + n_outputs), codes, len(encoding.table)))
+            columns, codes = slice(first, first + n_outputs), level_codes(column, encoding, label)
+            found.append(CrossFitted(columns, codes, len(encoding.table), label))
         first += encoding.width
     return found
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from functools import cached_property
 from typing import Any, Self
 
@@ -196,8 +197,14 @@ def _read_series(series: nw.Series[Any], declared: bool) -> Column:
         raise TypeError(f"its type is {dtype}")
     if isinstance(series.name, str) and series.name.startswith(("*", "^")):
         series = series.alias("column")  # Polars would take the name for a pattern
-    if series.implementation.is_pandas() and _is_pandas_text(series.to_native().dtype):
-        # pandas finds the levels without making a string for each row.
+    native = series.to_native().dtype if series.implementation.is_pandas() else None
+    # pandas finds the levels without making a string for each row. Where it holds Python's strings
+    # already, that gains nothing, and it would end them at a NUL.
+    if (
+        native is not None
+        and _is_pandas_text(native)
+        and getattr(native, "storage", "") != "python"
+    ):
         codes, levels = series.to_native().factorize(use_na_sentinel=False)
         column = factorise(levels.to_numpy(object), declared=declared or dtype in CATEGORICAL)
         return replace(column, codes=column.codes[codes])
@@ -207,10 +214,15 @@ def _read_series(series: nw.Series[Any], declared: bool) -> Column:
         return as_levels(numbers) if declared else numbers
     zone = None
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
-        # From a time of our own, since the column's may lie beyond Python's last year.
-        epoch = series.head(1).is_null().cast(nw.Int64).cast(dtype)
-        zone = epoch.item().tzinfo
+        zone = _zone(series)
     return read_column(as_array(values), zone=zone, declared=declared or dtype in CATEGORICAL)
+
+
+def _zone(series: nw.Series[Any]) -> tzinfo | None:
+    """pandas has the zone itself, and not every one can be found again by its name."""
+    zone: tzinfo | None = getattr(getattr(series.to_native(), "dtype", None), "tz", None)
+    # From a time of our own, since the column's may lie beyond Python's last year.
+    return zone or series.head(1).is_null().cast(nw.Int64).cast(series.dtype).item().tzinfo
 
 
 def _is_pandas_text(dtype: Any) -> bool:

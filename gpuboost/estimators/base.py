@@ -256,21 +256,18 @@ class BaseBooster(FittedBooster, ABC):
     def _read_training(
         self, table: Table, y: HostArray, weights: HostArray | None, seed: int
     ) -> Training:
-        if is_resuming := self._is_resuming():
-            table = in_fitted_order(table, self._model.schema)
-        target = (
-            self._read_target(y, weights, "y") if is_resuming else self._learn_target(y, weights)
-        )
-        constraints = self._constraints(table)
+        constraints, name = self._constraints(table), type(self).__name__
+        if self._is_resuming():
+            target, schema = self._read_target(y, weights, "y"), self._model.schema
+            constraints = in_fitted_order(constraints, table, schema, name)
+            matrix = encode_again(table, target, schema, seed, name)
+        else:
+            target = self._learn_target(y, weights)
+            schema, matrix = fit_schema(table, target, constraints, seed)
         if constraints.any() and target.n_outputs > 1:
             raise ValueError(
                 f"monotonic_cst needs regression or two classes, but y has {target.n_outputs}."
             )
-        if is_resuming:
-            schema = self._model.schema
-            matrix = encode_again(table, target, schema, seed, type(self).__name__)
-        else:
-            schema, matrix = fit_schema(table, target, constraints, seed)
         directions = constraints.repeat([encoding.width for encoding in schema.encodings])
         return Training(table, schema, [Examples(matrix, target)], directions)
 

@@ -80,8 +80,6 @@ def test_the_units_of_the_columns_do_not_matter(family, data):
 def test_the_unit_of_the_target_does_not_matter(family, data, unit):
     problem = data.draw(problems(family, n_classes=[0]))
     (X, y, weights), model = problem.data(), problem.estimator()
-    if family == "GPUBoost":  # it takes differences with a category's mean, in the target's unit
-        X = X.drop(columns="town")
     expected = scores(model, X, y, weights)
     assert_allclose(scores(model, X, y * unit, weights) / unit, expected, atol=1e-5)
 
