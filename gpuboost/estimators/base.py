@@ -200,7 +200,9 @@ class BaseBooster(FittedBooster, ABC):
         if self._is_resuming():
             start = self._model_to_continue(course)
             objective = replace(objective, base_score=start.base_score)
-        self._progress = {"seed": plan.seed, **course}
+        starts = self._progress.get("starts", {}) if start.terms else {}
+        starts = {number: losses for number, losses in starts.items() if number < len(start.terms)}
+        self._progress = {"seed": plan.seed, "starts": starts, **course}
         self._describe(start, objective, backend)
         bags = self._bag(backend, given, training, plan.seed)
         plan = self._adapt(plan, has_validation=len(bags[0].examples) > 1)
@@ -208,6 +210,7 @@ class BaseBooster(FittedBooster, ABC):
         del bags  # the members have their own copies
         if start.terms:
             booster.take_over(start)
+        starts[len(start.terms)] = booster.losses  # see `losses_before`
         self._train(backend, booster, start, best, observers)
 
     def _loss_name(self, objective: Objective) -> str:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuboost.arrays import Array, HostArray
 from gpuboost.device import choose_backend
 from gpuboost.estimators import parameters
-from gpuboost.estimators.history import History, keep_rounds
+from gpuboost.estimators.history import History, keep_rounds, losses_before
 from gpuboost.estimators.predictor import Finish, Predictor, deliver, upload
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Term
@@ -45,6 +45,8 @@ class RoundLearner:
 
 
 class FittedBooster(Predictor):
+    _progress: dict[str, Any]  # what a fit leaves for the next one, and for the summary
+
     @property
     def ensemble_(self) -> list[Any]:
         """A learner for each round, or with more than two classes a list of one for each class."""
@@ -75,6 +77,8 @@ class FittedBooster(Predictor):
         losses = history["validation_loss"]
         best = int(np.fmin(losses, np.inf).argmin()) if losses else len(kept) - 1
         compacted = self if parameters.flag("inplace", inplace) else copy.deepcopy(self)
+        starts = dict(enumerate(self._losses_before()[kept].tolist()))
+        compacted._progress = {**vars(self).get("_progress", {}), "starts": starts}
         compacted._adopt(self._model.keep(kept), history, best)
         return compacted
 
@@ -113,6 +117,9 @@ class FittedBooster(Predictor):
         self.learner_weights_ = list(model.steps)
         self.n_iter_ = len(model.steps)
         self.best_iteration_ = best_round
+
+    def _losses_before(self) -> HostArray:
+        return losses_before(self.history_, vars(self).get("_progress", {}).get("starts", {}))
 
     def _staged_predict(self, X: Any, finish: Finish) -> Iterator[Array]:
         check_is_fitted(self)

@@ -60,3 +60,17 @@ def record_metric(
 
 def keep_rounds(history: History, rounds: Sequence[int]) -> History:
     return {key: [values[i] for i in rounds] if values else [] for key, values in history.items()}
+
+
+def losses_before(history: History, starts: dict[int, list[float]]) -> HostArray:
+    """The training and validation loss before each round, (rounds, 2), and NaN where unknown.
+
+    `starts` has them for the rounds that did not start where the one before them ended: the first
+    of each fit, and those that follow a dropped round.
+    """
+    before = np.full((len(history["training_loss"]), len(PARTS)), np.nan)
+    for column, part in zip(before.T, PARTS, strict=True):
+        column[1:] = history[f"{part}_loss"][:-1] or np.nan
+    for number, losses in starts.items():
+        before[number : number + 1] = [*losses, np.nan][: len(PARTS)]
+    return before
