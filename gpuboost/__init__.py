@@ -25,6 +25,7 @@ from gpuboost.estimators.nnboost import (
 from gpuboost.estimators.preprocessing import LaplacianSampler, make_tabular_preprocessor
 from gpuboost.estimators.snapboost import SnapBoostClassifier, SnapBoostRegressor
 from gpuboost.losses import Logistic, MeanSquaredError, PseudoHuber, Quantile, Softmax
+from gpuboost.plot import plot_importance
 
 __version__ = "0.2.0"
 __all__ = [
@@ -56,5 +57,6 @@ __all__ = [
     "losses",
     "make_shallow_nn_pool",
     "make_tabular_preprocessor",
+    "plot_importance",
     "utils",
 ]
