@@ -30,6 +30,7 @@ from gpuboost.estimators.history import (
 from gpuboost.estimators.observers import Callback, Observers, read_observers
 from gpuboost.estimators.predictor import by_row, estimator
 from gpuboost.estimators.resuming import encode_again, in_fitted_order, refuse_change
+from gpuboost.explain.quantiles import column_quantiles
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.schema import Schema
 from gpuboost.objectives import Objective
@@ -202,6 +203,7 @@ class BaseBooster(FittedBooster, ABC):
             objective = replace(objective, base_score=start.base_score)
         self._progress = {"seed": plan.seed, **course}
         self._describe(start, objective, backend)
+        self._column_quantiles = column_quantiles(backend, examples[0].matrix, schema)
         bags = self._bag(backend, given, training, plan.seed)
         plan = self._adapt(plan, has_validation=len(bags[0].examples) > 1)
         booster = Booster(backend, bags, training.directions, objective, plan)

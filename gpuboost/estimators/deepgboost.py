@@ -12,6 +12,7 @@ from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
 from gpuboost.estimators.snapboost import TREE_ENGINES
+from gpuboost.explain.columns import sources
 from gpuboost.learners.base import Learner
 from gpuboost.learners.layer import LayerLearner
 from gpuboost.learners.linear import LinearLearner
@@ -61,13 +62,12 @@ class DeepGBoost(BaseBooster):
     def feature_importances_(self) -> HostArray:
         """Each input column's share of the gain of a layer's splits, averaged over the layers."""
         check_is_fitted(self)
-        widths = [encoding.width for encoding in self._model.schema.encodings]
-        sources, shares = np.arange(len(widths)).repeat(widths), np.zeros(len(widths))
+        origins, shares = sources(self._model.schema), np.zeros(self.n_features_in_)
         for layer in self._model.terms:
             for trees, _ in simple_terms(layer):
                 if isinstance(trees, Trees) and (gains := trees.nodes["gain"]).any():
-                    columns = sources[trees.nodes["column"]]
-                    shares += np.bincount(columns, gains, len(widths)) / gains.sum()
+                    columns = origins[trees.nodes["column"]]
+                    shares += np.bincount(columns, gains, len(shares)) / gains.sum()
         return shares / (shares.sum() or 1)
 
     def _n_rounds(self) -> int:

@@ -10,13 +10,25 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.arrays import Array, HostArray
+from gpuboost.backend import Backend
+from gpuboost.data.encoding import encode
+from gpuboost.data.survey import sample_rows
+from gpuboost.data.table import read_table
 from gpuboost.device import choose_backend
 from gpuboost.estimators import parameters
 from gpuboost.estimators.history import History, keep_rounds
 from gpuboost.estimators.predictor import Finish, Predictor, deliver, upload
+from gpuboost.estimators.resuming import in_fitted_order
+from gpuboost.explain.explanation import Explanation, as_explanation
+from gpuboost.explain.importances import importances
+from gpuboost.explain.quantiles import typical_rows
+from gpuboost.explain.shapley import Game
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Term
 from gpuboost.prediction import add_term, constant_scores, raw_scores
+
+MOST_BACKGROUND_ROWS = 128
+MOST_COALITIONS = 2**16
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,6 +57,8 @@ class RoundLearner:
 
 
 class FittedBooster(Predictor):
+    _column_quantiles: HostArray  # set by fit
+
     @property
     def ensemble_(self) -> list[Any]:
         """A learner for each round, or with more than two classes a list of one for each class."""
@@ -52,6 +66,53 @@ class FittedBooster(Predictor):
         outputs = range(len(self._model.base_score))
         rounds = [[RoundLearner(self._model, i, k) for k in outputs] for i in range(self.n_iter_)]
         return rounds if len(outputs) > 1 else [learner for (learner,) in rounds]
+
+    @property
+    def feature_importances_(self) -> HostArray:
+        """Each input column's share of how far the raw score moves when one column varies.
+
+        The shares sum to one, unless the model is a constant. They are worked out at first use.
+        """
+        check_is_fitted(self)
+        with self._cpu_backend() as backend:
+            return importances(backend, self._model, self._column_quantiles)
+
+    def explain(self, X: Any, background: Any = None, *, n_coalitions: int = 64) -> Explanation:
+        """Shapley values of the input columns, which add up to each row's raw score.
+
+        They are worked out on the CPU, whatever the `device`.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        background : table, optional
+            The rows to compare with, of which at most 128 are drawn. By default, 32 rows are made
+            up from the quantiles of each training column.
+        n_coalitions : int, default=64
+            About how many sets of columns are scored for each row and background row. The values
+            are exact if that covers all sets, so by default for up to six columns.
+
+        Returns
+        -------
+        Explanation
+            With `values`, `base_values`, `data` and `feature_names`. If shap has been imported, it
+            is a `shap.Explanation`, which shap's plots take.
+        """
+        check_is_fitted(self)
+        n_coalitions = parameters.integer("n_coalitions", n_coalitions, 1, MOST_COALITIONS)
+        model, name = self._model, type(self).__name__
+        # Threads take whole rows, and each row is scored alone, so that it depends on no other.
+        with self._cpu_backend() as threads, choose_backend("cpu", 1, warn=False) as serial:
+            table = read_table(X, serial)
+            matrix = encode(table, model.schema, name)
+            game = Game(serial, model, self._background(background, serial), n_coalitions)
+            values = np.array([*threads.map(game.shapley_values, matrix)])
+        if not np.isfinite(values).all():
+            raise FloatingPointError(
+                "Some scores overflowed. X or background holds values far outside those of fit."
+            )
+        table = in_fitted_order(table, model.schema)
+        return as_explanation(values, game.base_value, table, model.schema)
 
     def compact(self, min_abs_weight: float = 0.0, inplace: bool = False) -> Self:
         """Keep only the rounds whose step exceeds `min_abs_weight`. Nothing is refitted.
@@ -105,6 +166,20 @@ class FittedBooster(Predictor):
             sample_weight=sample_weight,
             max_samples=max_samples,
         )
+
+    def _cpu_backend(self) -> Backend:
+        n_jobs = None if self.n_jobs is None else parameters.jobs("n_jobs", self.n_jobs)
+        return choose_backend("cpu", n_jobs, warn=False)
+
+    def _background(self, given: Any, backend: Backend) -> HostArray:
+        if given is None:
+            return typical_rows(self._column_quantiles, self._model.schema)
+        try:
+            matrix = upload(given, self._model, type(self).__name__, backend)
+        except ValueError as error:
+            raise ValueError(f"background must be a table like X. {error}") from error
+        rows: HostArray = sample_rows(np, matrix, MOST_BACKGROUND_ROWS)
+        return rows
 
     def _adopt(self, model: Ensemble, history: History, best_round: int) -> None:
         """Set every attribute that depends on which rounds are kept."""

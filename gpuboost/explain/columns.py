@@ -1,0 +1,56 @@
+"""Which input column each derived column came from, and which of them a model reads."""
+
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.schema import Schema
+from gpuboost.model.terms import (
+    HiddenLayer,
+    Kernel,
+    Linear,
+    Pairs,
+    Perceptron,
+    Term,
+    Trees,
+    WidenedTrees,
+)
+
+
+def spans(schema: Schema) -> list[slice]:
+    """The derived columns of each input column."""
+    ends = accumulate((encoding.width for encoding in schema.encodings), initial=0)
+    return [slice(start, stop) for start, stop in pairwise(ends)]
+
+
+def sources(schema: Schema) -> HostArray:
+    """The input column of each derived column."""
+    widths = [encoding.width for encoding in schema.encodings]
+    return np.arange(len(widths)).repeat(widths)
+
+
+def columns_in_use(model: Ensemble) -> HostArray:
+    """Input columns, in rising order. No other can change a score."""
+    origins = sources(model.schema)
+    is_used = np.zeros(len(model.schema.encodings), bool)
+    for term in model.merged_terms:
+        is_used[origins[_read_by(term, len(origins))]] = True
+    return np.flatnonzero(is_used)
+
+
+def _read_by(term: Term, width: int) -> HostArray:
+    match term:
+        case Trees(nodes):
+            split_on = nodes["column"][nodes["child"] != np.arange(len(nodes))]
+            columns = np.append(split_on, term.slope_columns)
+            return columns[columns < width]
+        case WidenedTrees(extra, trees):
+            scaling = extra.scaling if isinstance(extra, Pairs) else extra
+            return np.append(_read_by(trees, width), scaling.columns)
+        case Linear(scaling) | HiddenLayer(scaling) | Perceptron(scaling):
+            return scaling.columns
+        case Kernel(basis):
+            return basis.scaling.columns
+    return np.arange(width)

@@ -1,0 +1,87 @@
+"""Shapley values as users get them."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.data.table import Table, as_array
+from gpuboost.model.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """A row's `base_values` plus the sum of its `values` over the columns is its raw score.
+
+    It is indexed like `values`: by rows, then columns, then scores.
+
+    Attributes
+    ----------
+    values : array of shape (rows, columns), or (rows, columns, K) for several raw scores
+    base_values : array of shape (rows,) or (rows, K)
+    data : array of shape (rows, columns)
+        The rows as they were given, with the columns in the order of `fit`.
+    feature_names : list of str
+    """
+
+    values: HostArray
+    base_values: HostArray
+    data: HostArray
+    feature_names: list[str]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, index: Any) -> Self:
+        parts = list(index) if isinstance(index, tuple) else [index]
+        gap = next((i for i, part in enumerate(parts) if part is ...), len(parts))
+        parts[gap : gap + 1] = [slice(None)] * (self.values.ndim - len(parts) + (gap < len(parts)))
+        if len(parts) > self.values.ndim:
+            raise IndexError(f"Too many indices for an explanation of shape {self.shape}.")
+        # Earlier indexing may have removed axes, and the fields tell which are left.
+        has_columns = not isinstance(self.feature_names, str)
+        has_rows = np.ndim(self.data) > has_columns
+        axes = "r" * has_rows + "c" * has_columns + "k"
+
+        def take(field: Any, own_axes: str) -> Any:
+            own = [part for axis, part in zip(axes, parts, strict=False) if axis in own_axes]
+            for place, part in reversed([*enumerate(own)]):  # so that two lists do not pair up
+                field = field[(*[slice(None)] * place, part)]
+            return field
+
+        names = np.array(take(np.array(self.feature_names), "c")).tolist()
+        arrays = take(self.values, "rck"), take(self.base_values, "rk"), take(self.data, "rc")
+        return type(self)(*arrays, names)
+
+
+def as_explanation(
+    values: HostArray, base_value: HostArray, table: Table, schema: Schema
+) -> Explanation:
+    """From (rows, columns, K), (K,) and the table in the schema's order."""
+    base_values = np.tile(base_value, (len(values), 1))
+    if len(base_value) == 1:
+        values, base_values = values[..., 0], base_values[:, 0]
+    names = schema.names or table.names or [f"x{j}" for j in range(table.n_columns)]
+    # shap's plots take only its own class. Whoever calls them has imported it, which takes seconds.
+    kind: type[Explanation] = getattr(sys.modules.get("shap"), "Explanation", Explanation)
+    return kind(
+        values=values, base_values=base_values, data=_cells(table), feature_names=[*map(str, names)]
+    )
+
+
+def _cells(table: Table) -> HostArray:
+    """A copy: numbers if all columns hold them, and otherwise objects."""
+    if not isinstance(table.source, nw.DataFrame):
+        return np.array(table.source)
+    columns = [
+        as_array(series) if series.dtype.is_numeric() else np.array(series.to_list(), object)
+        for series in table.source.iter_columns()
+    ]
+    return np.column_stack(columns)
