@@ -115,6 +115,13 @@ class FittedBooster(Predictor):
         table = in_fitted_order(table, model.schema)
         return as_explanation(values, game.base_value, table, model.schema)
 
+    def summary(self) -> str:
+        """A few lines on the losses, what each family gained, and the most important columns."""
+        from gpuboost.estimators.summary import summarise  # which imports the subclasses
+
+        check_is_fitted(self)
+        return summarise(self)
+
     def compact(self, min_abs_weight: float = 0.0, inplace: bool = False) -> Self:
         """Keep only the rounds whose step exceeds `min_abs_weight`. Nothing is refitted.
 

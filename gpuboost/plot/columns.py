@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from gpuboost.arrays import HostArray
+from gpuboost.data.columns import is_missing
 from gpuboost.data.table import as_array, read_table
 from gpuboost.device import choose_backend
 from gpuboost.estimators import parameters
@@ -90,7 +91,7 @@ def plot_contributions(
     base = float(np.ravel(explanation.base_values) @ weights)
 
     shown = largest(values, max_columns)
-    names = column_labels(model._model.schema.names, shown, can_draw)
+    names = column_labels(explanation.feature_names, shown, can_draw)
     cells = [_cell(explanation.data[0][column]) for column in shown]
     labels, steps = [*map("{} = {}".format, names, cells)], values[shown]
     if len(others := np.delete(values, shown)):
@@ -160,7 +161,7 @@ def _find(output: Any, options: HostArray, name: str) -> int:
 
 
 def _cell(value: Any) -> str:
-    if value is None or str(value) in ("nan", "NaT", "<NA>"):
+    if is_missing(value):
         return "missing"
     if isinstance(value, float | np.floating):
         is_whole = float(value).is_integer() and abs(float(value)) < 1e15  # a year or a code
