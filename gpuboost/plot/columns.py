@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 ROW_INCHES = 0.28
-VALUE_WIDTH = 24
+VALUE_WIDTH = 25  # enough for a time with its zone
 RAISES, LOWERS = "tab:red", "tab:blue"
 
 
@@ -62,6 +62,7 @@ def plot_contributions(
     row: int = 0,
     *,
     output: Any = None,
+    background: Any = None,
     max_columns: int = 12,
     ax: Axes | None = None,
 ) -> Axes:
@@ -76,6 +77,8 @@ def plot_contributions(
     output : label or float, optional
         The class or the quantile level to explain. By default the predicted class, or the level
         nearest to 0.5.
+    background : table, optional
+        The rows to compare with, as in `model.explain`.
     max_columns : int, default=12
         The most columns to show. The others share one more bar.
     ax : matplotlib Axes, optional
@@ -86,7 +89,7 @@ def plot_contributions(
     one_row = _take_row(X, row)
     explain_output = _class if isinstance(model, Classifier) else _value
     weights, outcome, unit = explain_output(model, one_row, output)
-    explanation = model.explain(one_row)
+    explanation = model.explain(one_row, background)
     values = np.reshape(explanation.values, (-1, len(weights))) @ weights
     base = float(np.ravel(explanation.base_values) @ weights)
 

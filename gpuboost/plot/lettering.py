@@ -25,11 +25,12 @@ def _spare_font(character: str) -> str | None:
 
     if not character.isprintable() or _is_at_hand(character):
         return None
-    # "Last Resort" has a box for every character.
     names = {
         font.name
         for font in fontManager.ttflist
-        if (font.style, font.weight) == ("normal", 400) and not font.name.startswith("Last Resort")
+        if (font.style, font.weight) == ("normal", 400)
+        and not font.name.startswith("Last Resort")  # it has a box for every character
+        and ord(character) in _characters(font.fname)
     }
     sans_first = sorted(names, key=lambda name: ("Sans" not in name, name))
     return next((name for name in sans_first if _has(name, character)), None)
@@ -55,4 +56,7 @@ def _has(family: str, character: str) -> bool:
 def _characters(path: str) -> frozenset[int]:
     from matplotlib.font_manager import get_font
 
-    return frozenset(get_font(path).get_charmap())
+    try:
+        return frozenset(get_font(path).get_charmap())
+    except (OSError, RuntimeError):  # removed or damaged since matplotlib listed it
+        return frozenset()

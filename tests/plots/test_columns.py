@@ -29,9 +29,8 @@ def test_every_booster_shows_its_importances_and_contributions(name):
     assert bar_widths(ax) == sorted(model.feature_importances_, reverse=True)
     assert row_labels(ax)[-1] == "x2"
     scores = raw_scores(model, X)[7]
-    assert end_of(plot_contributions(model, X, 7)) == np.max(
-        abs(scores) if name == "NNBoost" else scores
-    )
+    for_predicted = abs(scores) if BOOSTERS[name][1] == "binary" else scores.max()
+    assert end_of(plot_contributions(model, X, 7)) == for_predicted
 
 
 def test_columns_beyond_the_limit_are_summed():
@@ -66,6 +65,12 @@ def test_any_quantile_can_be_explained():
     assert end_of(plot_contributions(model, X, output=0.9)) == high
     with pytest.raises(ValueError, match=r"one of the quantiles, \[0.1, 0.4, 0.9\], but is 0.5"):
         plot_contributions(model, X, output=0.5)
+
+
+def test_the_waterfall_starts_at_the_mean_of_the_background():
+    model = fitted("SnapBoost")
+    base, _ = plot_contributions(model, X, background=X[:5]).lines[0].get_xdata()
+    assert base == pytest.approx(model.predict(X[:5]).mean(), abs=1e-5)
 
 
 def test_a_log_link_is_named():
