@@ -2,12 +2,14 @@
 
 import sys
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 
 from gpuboost.arrays import HostArray
+from gpuboost.data.columns import is_missing
 from gpuboost.data.table import Table, as_array
 from gpuboost.model.schema import Schema
 
@@ -23,7 +25,7 @@ class Explanation:
     values : array of shape (rows, columns), or (rows, columns, K) for several raw scores
     base_values : array of shape (rows,) or (rows, K)
     data : array of shape (rows, columns)
-        The rows as they were given, with the columns in the order of `fit`.
+        The rows, with the columns in the order of `fit`. Dates are text, and gaps are NaN.
     feature_names : list of str
     """
 
@@ -78,10 +80,21 @@ def as_explanation(
 
 def _cells(table: Table) -> HostArray:
     """A copy: numbers if all columns hold them, and otherwise objects."""
-    if not isinstance(table.source, nw.DataFrame):
+    if table.is_numeric_array:
         return np.array(table.source)
-    columns = [
-        as_array(series) if series.dtype.is_numeric() else np.array(series.to_list(), object)
-        for series in table.source.iter_columns()
-    ]
-    return np.column_stack(columns)
+    source = table.source
+    columns = source.iter_columns() if isinstance(source, nw.DataFrame) else source.T
+    return np.column_stack([*map(_shown, columns)])
+
+
+def _shown(column: Any) -> HostArray:
+    """Numbers, text, and NaN for a gap, since shap's plots can print nothing else."""
+    values = as_array(column)
+    if values.dtype.kind in "biuf":
+        return values
+    cells = column.to_list() if isinstance(column, nw.Series) else values
+    shown = (
+        np.nan if is_missing(cell) else cell if isinstance(cell, Real) else str(cell)
+        for cell in cells
+    )
+    return np.fromiter(shown, object)

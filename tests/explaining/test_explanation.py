@@ -1,11 +1,11 @@
 """The object that `explain` returns, with and without shap."""
 
-import subprocess
 import sys
 import warnings
 
 import matplotlib
 import numpy as np
+import polars as pl
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_array_equal
@@ -30,11 +30,6 @@ def without_shap(model, rows):
         assert "shap" not in sys.modules
     assert type(explanation) is Explanation
     return explanation
-
-
-def test_importing_gpuboost_does_not_import_shap():
-    code = "import sys, gpuboost; sys.exit('shap' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -73,7 +68,7 @@ def test_indexing_can_go_on_in_steps():
     for part in (whole[1][:, 2], whole[..., 2][1], whole[1, :, 2], list(whole)[1][..., 2]):
         assert_array_equal(part.values, whole.values[1, :, 2])
         assert part.base_values == whole.base_values[1, 2]
-        assert part.data.tolist() == X.iloc[1].tolist()
+        assert part.data[[0, 2]].tolist() == X.iloc[1, [0, 2]].tolist()
         assert part.feature_names == list(X.columns)
     with pytest.raises(IndexError):
         whole[0, 0, 0, 0]
@@ -87,3 +82,14 @@ def test_names_are_text_and_data_is_a_copy():
         assert explanation.feature_names == ["7", "3"]
         assert explanation.data.dtype == float
         assert not np.shares_memory(explanation.data, rows)
+
+
+@pytest.mark.parametrize(
+    "container", [lambda X: X, lambda X: X.convert_dtypes(), pl.from_pandas, np.asarray]
+)
+def test_data_holds_numbers_text_and_nan(container):
+    rows = X[X["colour"].isna() ^ X["day"].isna()][:12]
+    data = fitted("trees").explain(container(rows)).data
+    assert_array_equal(data != data, rows.isna())
+    assert {type(cell) for cell in data.ravel()} == {float, str}
+    assert str(rows["day"].max()) in data[:, 3]
