@@ -27,6 +27,7 @@ from gpuboost.estimators.saving import load
 from gpuboost.estimators.snapboost import SnapBoostClassifier, SnapBoostRegressor
 from gpuboost.losses import Logistic, MeanSquaredError, PseudoHuber, Quantile, Softmax
 from gpuboost.model.file.checks import ModelFileError
+from gpuboost.plot import plot_importance
 
 __version__ = "0.2.0"
 __all__ = [
@@ -60,5 +61,6 @@ __all__ = [
     "losses",
     "make_shallow_nn_pool",
     "make_tabular_preprocessor",
+    "plot_importance",
     "utils",
 ]
