@@ -37,8 +37,10 @@ POOL_PARAMETERS = f"""\
 {WARM_START_PARAMETER}"""
 
 POOL_CLASSIFIER_PARAMETERS = f"""{CLASSIFIER_PARAMETERS}\
-    objective, objective_parameter
-        Log loss is the only objective, as "auto" or "log_loss", and it has no parameter.
+    objective : {{"auto", "log_loss"}}, default="auto"
+        Log loss is the only objective.
+    objective_parameter : None
+        Log loss has no parameter.
 """
 
 
