@@ -90,7 +90,7 @@ class FittedBooster(Predictor):
             up from the quantiles of each training column.
         n_coalitions : int, default=64
             About how many sets of columns are scored for each row and background row. The values
-            are exact if that covers all sets, so by default for up to six columns.
+            are exact if that covers all sets, so by default for up to six columns in use.
 
         Returns
         -------

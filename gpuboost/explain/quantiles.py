@@ -11,7 +11,7 @@ from gpuboost.data.survey import sample_rows
 from gpuboost.explain.columns import spans
 from gpuboost.model.schema import Schema
 
-SAMPLE_ROWS = 4096
+SAMPLE_ROWS = 2048
 TYPICAL_ROWS = 32
 
 # A sorted column is cut at these shares of its length, and the middle value of each part is kept.
