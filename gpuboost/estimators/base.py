@@ -41,7 +41,7 @@ from gpuboost.stopping import BestRound
 VALIDATION_Y = "eval_set's y"
 
 COMMON_PARAMETERS = """\
-    early_stopping_rounds : int, optional
+    early_stopping_rounds : int or None
         Stop after this many rounds with no gain on the validation rows, and keep the best round.
     max_bins : int, default=255
         Bins for each column that trees read, from 2 to 255. Missing values have one more.
@@ -201,7 +201,7 @@ class BaseBooster(FittedBooster, ABC):
         if self._is_resuming():
             start = self._model_to_continue(course)
             objective = replace(objective, base_score=start.base_score)
-        starts = self._progress.get("starts", {}) if start.terms else {}
+        starts = self._progress["starts"] if start.terms else {}
         starts = {number: losses for number, losses in starts.items() if number < len(start.terms)}
         self._progress = {"seed": plan.seed, "starts": starts, **course}
         self._describe(start, objective, backend)

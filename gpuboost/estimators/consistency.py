@@ -5,6 +5,7 @@ import numpy as np
 from gpuboost.estimators.classifier import Classifier
 from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.estimators.predictor import Predictor
+from gpuboost.explain.quantiles import SHARES
 from gpuboost.model.file.checks import require, typed
 
 
@@ -28,3 +29,8 @@ def check_attributes(estimator: Predictor) -> None:
         lengths = {len(typed(series, list)) for series in history.values()}
         fits = lengths <= {0, n_rounds} and "validation_loss" in history
         require(fits, "history_ does not match the model's rounds")
+        quantiles = typed(attributes["_column_quantiles"], np.ndarray)
+        shape = len(SHARES), sum(encoding.width for encoding in model.schema.encodings)
+        fits = quantiles.shape == shape and quantiles.dtype in (np.float32, np.float64)
+        require(fits, "the columns' quantiles do not match the model")
+        typed(typed(attributes["_progress"], dict)["starts"], dict)

@@ -18,7 +18,6 @@ from gpuboost.device import choose_backend
 from gpuboost.estimators import parameters
 from gpuboost.estimators.history import History, keep_rounds, losses_before
 from gpuboost.estimators.predictor import Finish, Predictor, deliver, upload
-from gpuboost.estimators.resuming import in_fitted_order
 from gpuboost.explain.explanation import Explanation, as_explanation
 from gpuboost.explain.importances import importances
 from gpuboost.explain.quantiles import typical_rows
@@ -112,7 +111,6 @@ class FittedBooster(Predictor):
             raise FloatingPointError(
                 "Some scores overflowed. X or background holds values far outside those of fit."
             )
-        table = in_fitted_order(table, model.schema)
         return as_explanation(values, game.base_value, table, model.schema)
 
     def summary(self) -> str:
@@ -145,7 +143,7 @@ class FittedBooster(Predictor):
         best = int(np.fmin(losses, np.inf).argmin()) if losses else len(kept) - 1
         compacted = self if parameters.flag("inplace", inplace) else copy.deepcopy(self)
         starts = dict(enumerate(self._losses_before()[kept].tolist()))
-        compacted._progress = {**vars(self).get("_progress", {}), "starts": starts}
+        compacted._progress = {**self._progress, "starts": starts}
         compacted._adopt(self._model.keep(kept), history, best)
         return compacted
 
@@ -200,7 +198,7 @@ class FittedBooster(Predictor):
         self.best_iteration_ = best_round
 
     def _losses_before(self) -> HostArray:
-        return losses_before(self.history_, vars(self).get("_progress", {}).get("starts", {}))
+        return losses_before(self.history_, self._progress["starts"])
 
     def _staged_predict(self, X: Any, finish: Finish) -> Iterator[Array]:
         check_is_fitted(self)

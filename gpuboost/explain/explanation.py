@@ -1,6 +1,7 @@
 """Shapley values as users get them."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
@@ -10,6 +11,7 @@ import numpy as np
 
 from gpuboost.arrays import HostArray
 from gpuboost.data.columns import is_missing
+from gpuboost.data.names import match_columns
 from gpuboost.data.table import Table, as_array
 from gpuboost.model.schema import Schema
 
@@ -66,25 +68,27 @@ class Explanation:
 def as_explanation(
     values: HostArray, base_value: HostArray, table: Table, schema: Schema
 ) -> Explanation:
-    """From (rows, columns, K), (K,) and the table in the schema's order."""
+    """From (rows, columns, K), (K,) and the table that was explained."""
     base_values = np.tile(base_value, (len(values), 1))
     if len(base_value) == 1:
         values, base_values = values[..., 0], base_values[:, 0]
     names = schema.names or table.names or [f"x{j}" for j in range(table.n_columns)]
     # shap's plots take only its own class. Whoever calls them has imported it, which takes seconds.
     kind: type[Explanation] = getattr(sys.modules.get("shap"), "Explanation", Explanation)
-    return kind(
-        values=values, base_values=base_values, data=_cells(table), feature_names=[*map(str, names)]
-    )
+    data = _cells(table, match_columns(table, schema, "explain"))
+    return kind(values=values, base_values=base_values, data=data, feature_names=[*map(str, names)])
 
 
-def _cells(table: Table) -> HostArray:
+def _cells(table: Table, places: Sequence[int | None]) -> HostArray:
     """A copy: numbers if all columns hold them, and otherwise objects."""
     if table.is_numeric_array:
         return np.array(table.source)
     source = table.source
-    columns = source.iter_columns() if isinstance(source, nw.DataFrame) else source.T
-    return np.column_stack([*map(_shown, columns)])
+    columns = [*(source.iter_columns() if isinstance(source, nw.DataFrame) else source.T)]
+    absent = np.full(table.n_rows, np.nan)
+    return np.column_stack(
+        [absent if place is None else _shown(columns[place]) for place in places]
+    )
 
 
 def _shown(column: Any) -> HostArray:

@@ -38,6 +38,9 @@ def test_a_kept_model_predicts_what_it_did(path):
     if "intervals" in expected:
         assert_allclose(model.predict_interval(rows, 0.8), expected["intervals"], 1e-5, 1e-5)
     if hasattr(model, "staged_predict"):
+        assert model.summary()
+        explained = model.explain(rows[:2], n_coalitions=8)
+        assert explained.values.shape[:2] == (2, model.n_features_in_)
         assert len([*model.compact().staged_predict(rows)]) == np.count_nonzero(model._model.steps)
 
 
