@@ -72,6 +72,7 @@ class Booster:
             [part.target for bag in bags for part in bag.examples[kind : kind + 1]]
             for kind in range(len(self._pooling))
         ]
+        self._held_out_rows = [part.rows for bag in bags for part in bag.examples[VALIDATION:]]
         self._losses = self._measure()
         self._setback = LARGEST_SETBACK * abs(self._losses[TRAINING] - objective.least_loss)
         self._ceiling = self._losses[TRAINING] + self._setback
@@ -97,7 +98,7 @@ class Booster:
         """The validation rows of each member that has some."""
         members = [member.data for member in self._members if len(member.data.parts) > VALIDATION]
         matrices = [data.matrix[data.part_rows[VALIDATION]] for data in members]
-        return [*map(Examples, matrices, self._targets[VALIDATION])]
+        return [*map(Examples, matrices, self._targets[VALIDATION], self._held_out_rows)]
 
     def scores(self, part: int) -> Array:
         """A copy of the training or validation scores of all members, side by side: (K, rows)."""

@@ -4,6 +4,8 @@ A small booster learns how large each row's residual tends to be. Every residual
 the size that was predicted for it without its help, and the quotients' quantiles are kept.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
@@ -17,6 +19,7 @@ from gpuboost.data.target import Target, join_targets
 from gpuboost.learners.random_tree import RandomTreeLearner
 from gpuboost.model.ensemble import Ensemble, Intervals
 from gpuboost.model.schema import NumberEncoding, Schema
+from gpuboost.model.terms import Linear, Scaling
 from gpuboost.objectives import GammaDeviance
 from gpuboost.plan import Plan
 from gpuboost.prediction import raw_scores
@@ -28,30 +31,40 @@ RATE, MOST_ROUNDS, PATIENCE = 0.2, 60, 5
 # With fewer rows, one size serves all.
 FEWEST_LEARNED_ROWS = 200
 
-# Sizes are held between this share of their mean and this quantile, so that no one row decides.
-SMALLEST_SIZE, LARGEST_SIZE = 0.05, 0.998
+# So that no few rows decide, sizes lie between a share of their mean and a multiple of a quantile.
+SMALLEST_SHARE, LARGEST_MULTIPLE, HIGH_QUANTILE = 0.05, 4, 0.95
 MOST_ROWS, MOST_FOLDS, MOST_LEVELS = 20_000, 4, 2001
+TINY = 1e-300
 
 
 def fit_intervals(
     backend: Backend, model: Ensemble, held_out: list[Examples], scores: Array, seed: int
 ) -> Intervals:
     """`scores` are the members' raw scores on their `held_out` rows, side by side."""
-    xp = backend.xp
-    if all(own.target is held_out[0].target for own in held_out):  # so the model itself is judged
+    xp, positions = backend.xp, [own.rows for own in held_out if own.rows is not None]
+    if positions:  # a row that several members hold out counts once
+        rows = np.sort(np.unique(np.concatenate(positions), return_index=True)[1])
+    else:  # all share an eval_set, on which the model itself can be judged
         scores, held_out = scores.reshape(len(scores), len(held_out), -1).mean(axis=1), held_out[:1]
-    rows = sample_rows(np, np.arange(scores.shape[1]), MOST_ROWS)
-    predicted = _centre(xp, model, scores)[xp.asarray(rows)]
-    matrix = xp.concatenate([own.matrix for own in held_out])[xp.asarray(rows)]
+        rows = np.arange(scores.shape[1])
+    rows = sample_rows(np, rows, MOST_ROWS)
+    raw = scores.mean(axis=0)[xp.asarray(rows)]
+    matrix = _beside(xp, xp.concatenate([own.matrix for own in held_out])[xp.asarray(rows)], raw)
     target = join_targets([own.target for own in held_out]).take(rows)
 
-    residuals, weights = target.values - backend.to_host([predicted])[0], target.weights
-    sizes = np.minimum(np.abs(residuals), np.quantile(np.abs(residuals), LARGEST_SIZE))
-    unit = np.average(sizes, weights=weights) or 1.0
-    target = Target(np.maximum(sizes / unit, SMALLEST_SIZE), weights, classes=None)
-    examples = Examples(_beside(xp, matrix, predicted), target)
+    (raw,), is_log = backend.to_host([raw]), model.link == "log"
+    residuals = target.values - (np.exp(raw) if is_log else raw)
+    # A mean that spans orders of magnitude has errors that grow as a power of it.
+    power = _slope(raw, np.log(np.abs(residuals) + TINY)) if is_log else 0.0
+    residuals /= np.exp(power * raw)
+    examples = Examples(matrix, _sizes(residuals, target.weights))
     spread, logs = _learn_spread(backend, examples, _folds(held_out)[rows], seed)
-    return Intervals(spread, *_quantiles(residuals / np.exp(logs), weights))
+    if power:
+        column = np.array([matrix.shape[1] - 1], np.uint32)
+        unscaled = Scaling(column, *np.array([[-np.inf], [np.inf], [0.0], [1.0]]))
+        growth = Linear(unscaled, np.array([[power, 0.0]]))
+        spread = replace(spread, terms=(*spread.terms, growth), steps=(*spread.steps, 1.0))
+    return Intervals(spread, *_quantiles(residuals / np.exp(logs), target.weights))
 
 
 def interval_ends(backend: Backend, model: Ensemble, matrix: Array, coverage: float) -> Array:
@@ -65,19 +78,30 @@ def interval_ends(backend: Backend, model: Ensemble, matrix: Array, coverage: fl
     if tail < intervals.levels[0] - 1e-12:
         most = np.floor(1e4 * (1 - 2 * intervals.levels[0])) / 1e4
         raise ValueError(
-            f"coverage={coverage} is more than this model's held-out rows can vouch for. Ask for "
-            f"at most {most}, or fit on more rows."
+            f"coverage={coverage} is more than this model can vouch for, which is at most {most}: "
+            f"its held-out rows count as {1 / intervals.levels[0] - 1:,.0f}, given any weights. "
+            "Fit with more rows, more bags, a longer eval_set or more even weights."
         )
     errors = np.interp([tail, 1 - tail], intervals.levels, intervals.errors)
-    predicted = _centre(xp, model, raw_scores(backend, model, matrix))
-    spread = raw_scores(backend, intervals.spread, _beside(xp, matrix, predicted))[0]
-    ends = predicted[:, None] + xp.exp(spread)[:, None] * xp.asarray(errors)
-    return xp.maximum(ends, 0) if model.link == "log" else ends
+    raw = raw_scores(backend, model, matrix).mean(axis=0)  # of several quantiles, say
+    spread = raw_scores(backend, intervals.spread, _beside(xp, matrix, raw))[0]
+    offsets = xp.exp(spread)[:, None] * xp.asarray(errors)
+    if model.link == "log":
+        return xp.maximum(xp.exp(raw)[:, None] + offsets, 0)
+    return raw[:, None] + offsets
 
 
-def _centre(xp: Namespace, model: Ensemble, scores: Array) -> Array:
-    """The prediction, or the mean of several quantiles."""
-    return (xp.exp(scores) if model.link == "log" else scores).mean(axis=0)
+def _slope(x: HostArray, y: HostArray) -> float:
+    """By least squares, from 0 to 1."""
+    centred = x - x.mean()
+    return float(np.clip(centred @ y / (centred @ centred), 0, 1)) if np.ptp(x) > 1e-6 else 0.0
+
+
+def _sizes(residuals: HostArray, weights: HostArray | None) -> Target:
+    sizes = np.abs(residuals)
+    sizes = np.minimum(sizes, LARGEST_MULTIPLE * np.quantile(sizes, HIGH_QUANTILE))
+    unit = np.average(sizes, weights=weights) or 1.0
+    return Target(np.maximum(sizes / unit, SMALLEST_SHARE), weights, classes=None)
 
 
 def _folds(held_out: list[Examples]) -> HostArray:
@@ -88,8 +112,8 @@ def _folds(held_out: list[Examples]) -> HostArray:
     return np.arange(len(sizes)).repeat(sizes) % MOST_FOLDS
 
 
-def _beside(xp: Namespace, matrix: Array, predicted: Array) -> Array:
-    return xp.concatenate([matrix, predicted[:, None]], axis=1)
+def _beside(xp: Namespace, matrix: Array, raw: Array) -> Array:
+    return xp.concatenate([matrix, raw[:, None]], axis=1)
 
 
 def _learn_spread(

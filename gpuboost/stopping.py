@@ -35,15 +35,13 @@ class BestRound:
                 self._last_progress = number
                 self._goal = loss - self.tolerance * self._yardstick()
 
-    def catch_up(self, n_rounds: int, recorded: list[float], now: list[float]) -> None:
+    def catch_up(self, n_rounds: int, best: int, recorded: list[float], now: list[float]) -> None:
         """Learn of an earlier fit's rounds. `now` holds their loss on any validation rows.
 
         What that fit `recorded` counts only if it ends at that loss, and so is of the same rows.
         """
-        is_known = now and not any(map(math.isnan, recorded))
-        if is_known and math.isclose(recorded[-1], now[0], rel_tol=1e-6):
-            for number, loss in enumerate(recorded):
-                self.record(number, loss)
+        if now and math.isclose(recorded[-1], now[0], rel_tol=1e-6):
+            self.record(best, recorded[best])
         else:
             self.record(n_rounds - 1, now[0] if now else None)
 

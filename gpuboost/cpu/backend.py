@@ -1,7 +1,5 @@
 """`gpuboost.backend.Backend` on the CPU. The protocol documents each method."""
 
-import math
-import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
@@ -30,12 +28,8 @@ from gpuboost.cpu.partition import partition
 from gpuboost.cpu.splits import search_of, split_nodes
 from gpuboost.cpu.subtrees import grow_small_subtrees
 from gpuboost.cpu.threads import Threads, thread_count
+from gpuboost.memory import require_host_memory
 from gpuboost.model.terms import Scaling, Trees
-
-# Windows does not tell, but it refuses an allocation that it cannot keep.
-MACHINE_BYTES = (
-    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
-)
 
 
 def _read_only(matrix: HostArray) -> HostArray:
@@ -63,13 +57,7 @@ class CpuBackend:
         self._threads.close()
 
     def require_memory(self, n_bytes: int) -> None:
-        """Refuses only what is hopeless: an estimate can be three times too high."""
-        if n_bytes > 3 * MACHINE_BYTES:
-            raise MemoryError(
-                f"This needs up to {n_bytes / 2**30:,.0f} GiB, and the machine has "
-                f"{MACHINE_BYTES / 2**30:,.0f} GiB. Memory grows with rows times classes, so if "
-                "y is a quantity, use a regressor. Otherwise pass fewer rows."
-            )
+        require_host_memory(n_bytes // 3)  # an estimate can be that much too high
 
     def adopt(self, array: Any) -> HostArray:
         return np.from_dlpack(array, device="cpu")

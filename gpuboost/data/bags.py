@@ -101,7 +101,7 @@ def _split(
     matrix = examples.matrix
     xp = np if isinstance(matrix, np.ndarray) else backend.xp
     training, held_out = (
-        Examples(matrix[xp.asarray(rows)], examples.target.take(rows)) for rows in split
+        Examples(matrix[xp.asarray(rows)], examples.target.take(rows), rows) for rows in split
     )
     # Target means are made anew, so that none has seen a target of the held-out rows.
     means = replace(TargetMeans.of(examples.target, seed), target=training.target)

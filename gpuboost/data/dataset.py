@@ -25,6 +25,7 @@ class Examples:
 
     matrix: Array
     target: Target
+    rows: HostArray | None = None  # where they stand in the table, if they are a part of it
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """`fit`, and the parameters that every booster shares."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,8 +21,10 @@ from gpuboost.estimators import parameters
 from gpuboost.estimators.entries import as_learner
 from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.estimators.history import (
+    History,
     Metric,
     empty_history,
+    fill_gaps,
     history_to_continue,
     keep_rounds,
     record_metric,
@@ -31,6 +34,7 @@ from gpuboost.estimators.observers import Callback, Observers, read_observers
 from gpuboost.estimators.predictor import by_row, estimator
 from gpuboost.estimators.resuming import encode_again, in_fitted_order, refuse_change
 from gpuboost.explain.quantiles import column_quantiles
+from gpuboost.memory import require_host_memory
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.schema import Schema
 from gpuboost.objectives import Objective
@@ -39,6 +43,9 @@ from gpuboost.selection import RandomSelection
 from gpuboost.stopping import BestRound
 
 VALIDATION_Y = "eval_set's y"
+
+# A score, its two derivatives and its update.
+LEAST_SCORE_BYTES = 32
 
 COMMON_PARAMETERS = """\
     early_stopping_rounds : int or None
@@ -205,7 +212,8 @@ class BaseBooster(FittedBooster, ABC):
         starts = {number: losses for number, losses in starts.items() if number < len(start.terms)}
         self._progress = {"seed": plan.seed, "starts": starts, **course}
         self._describe(start, objective, backend)
-        self._column_quantiles = column_quantiles(backend, examples[0].matrix, schema)
+        if not start.terms:
+            self._column_quantiles = column_quantiles(backend, examples[0].matrix, schema)
         bags = self._bag(backend, given, training, plan.seed)
         plan = self._adapt(plan, has_validation=len(bags[0].examples) > 1)
         booster = Booster(backend, bags, training.directions, objective, plan)
@@ -268,6 +276,7 @@ class BaseBooster(FittedBooster, ABC):
             matrix = encode_again(table, target, schema, seed, name)
         else:
             target = self._learn_target(y, weights)
+            require_host_memory(LEAST_SCORE_BYTES * len(y) * target.n_outputs)
             schema, matrix = fit_schema(table, target, constraints, seed)
         if constraints.any() and target.n_outputs > 1:
             raise ValueError(
@@ -309,6 +318,16 @@ class BaseBooster(FittedBooster, ABC):
         base_score = start.base_score
         self.base_score_ = float(base_score[0]) if len(base_score) == 1 else base_score.copy()
 
+    def _catch_up(self, booster: Booster, best: BestRound, observers: Observers) -> History:
+        """The history to go on with, once `best` knows of the rounds so far."""
+        history = history_to_continue(self.history_, len(booster.losses), observers.metric)
+        is_same = math.isclose(history["training_loss"][-1], booster.losses[0], rel_tol=1e-4)
+        if self.num_iterations_ == self.n_iter_ and not is_same:
+            refuse_change(f"it has all {self.n_iter_} already, and would learn nothing of new rows")
+        recorded, now = history["validation_loss"], booster.losses[VALIDATION:]
+        best.catch_up(self.n_iter_, self.best_iteration_, recorded, now)
+        return history
+
     def _train(
         self,
         backend: Backend,
@@ -317,20 +336,20 @@ class BaseBooster(FittedBooster, ABC):
         best: BestRound,
         observers: Observers,
     ) -> None:
-        history, held_out, terms = empty_history(), None, list(start.terms)
+        history, held_out, terms, steps = empty_history(), None, [*start.terms], [*start.steps]
         if terms:
-            history = history_to_continue(self.history_, len(booster.losses), observers.metric)
-            best.catch_up(len(terms), history["validation_loss"], booster.losses[VALIDATION:])
+            history = self._catch_up(booster, best, observers)
         number = len(terms) - 1
 
         def so_far() -> Ensemble:
-            return replace(start, terms=tuple(terms), steps=tuple(history["learner_weight"]))
+            return replace(start, terms=tuple(terms), steps=tuple(steps))
 
         rounds = range(len(terms), self.num_iterations_)
         with observers.progress(len(rounds), type(self).__name__) as show:
             for number in rounds:
                 played = booster.play(number)
                 terms.append(played.term)
+                steps.append(played.step)
                 best.record(number, played.validation_loss)
                 record_round(history, played)
                 show(played)
@@ -343,6 +362,7 @@ class BaseBooster(FittedBooster, ABC):
                     record_metric(
                         history, observers.metric, booster.targets, [*map(by_row, scores)]
                     )
+                fill_gaps(history)
                 if observers.callbacks:
                     self._adopt(so_far(), history, best.number)
                     if observers.want_to_stop(self, number, played):

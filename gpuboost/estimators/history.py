@@ -22,12 +22,18 @@ def empty_history() -> History:
 
 def history_to_continue(history: History, n_parts: int, metric: Metric | None) -> History:
     """A copy with what the next rounds will record, and NaN for what was not recorded so far."""
-    continued, unknown = empty_history(), [np.nan] * len(history["learner_index"])
-    measures = ("loss",) if metric is None else ("loss", "metric")
-    recorded = [f"{part}_{measure}" for measure in measures for part in PARTS[:n_parts]]
-    for key in [*recorded, "learner_index", "learner_weight"]:
-        continued[key] = list(history[key] or unknown)
+    continued = {key: list(values) for key, values in history.items()}
+    for measure in ("loss",) if metric is None else ("loss", "metric"):
+        for key in (f"{part}_{measure}" for part in PARTS[:n_parts]):
+            continued[key] = continued[key] or [np.nan] * len(history["learner_index"])
     return continued
+
+
+def fill_gaps(history: History) -> None:
+    """NaN for the last round, in what only an earlier fit recorded."""
+    for values in history.values():
+        if 0 < len(values) < len(history["learner_index"]):
+            values.append(np.nan)
 
 
 def summarise(played: Round) -> dict[str, Any]:

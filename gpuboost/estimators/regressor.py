@@ -130,7 +130,8 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
 
     def _loss_name(self, objective: Objective) -> str:
         given = np.ravel([] if self.objective_parameter is None else self.objective_parameter)
-        return f"{objective.name} {objective.link} {given.tolist()}"
+        loss = getattr(objective.loss, "__name__", type(objective.loss).__name__)
+        return f"{loss} {given.tolist()}"
 
     def _objective_parameter(self, interval: str) -> float | None:
         if self.objective_parameter is None:

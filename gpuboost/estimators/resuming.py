@@ -5,12 +5,13 @@ from typing import NoReturn
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.data.categories import TargetMeans
+from gpuboost.data.categories import MOST_INDICATORS, TargetMeans
 from gpuboost.data.encoding import encode, find_cross_fitted
-from gpuboost.data.names import match_columns
+from gpuboost.data.names import is_saved_index, match_columns
 from gpuboost.data.table import Table
 from gpuboost.data.target import Target
-from gpuboost.model.schema import Schema
+from gpuboost.data.text import GAP_WORDS
+from gpuboost.model.schema import CategoryEncoding, EmptyEncoding, Schema
 
 WARM_START_PARAMETER = """\
     warm_start : bool, default=False
@@ -34,6 +35,7 @@ def in_fitted_order(signs: HostArray, table: Table, schema: Schema, model_name: 
 def encode_again(table: Table, target: Target, schema: Schema, seed: int, model_name: str) -> Array:
     """The derived columns for training, in which no row's target mean has seen its own target."""
     matrix, means = encode(table, schema, model_name), TargetMeans.of(target, seed)
+    _refuse_the_unencoded(table, schema, matrix, model_name)
     for columns, codes, n_levels, label in find_cross_fitted(table, schema, target.n_outputs):
         # If the rows differ, the schema's means may have seen some, and there is no telling which.
         if not np.allclose(matrix[:, columns], means.of_all_rows(codes, n_levels)[codes]):
@@ -43,3 +45,20 @@ def encode_again(table: Table, target: Target, schema: Schema, seed: int, model_
             )
         matrix[:, columns] = means.of_other_folds(codes, n_levels)
     return matrix
+
+
+def _refuse_the_unencoded(table: Table, schema: Schema, matrix: Array, model_name: str) -> None:
+    """New rounds could learn nothing of what the first fit's encodings leave out."""
+    places, end = match_columns(table, schema, model_name), 0
+    for place, encoding in zip(places, schema.encodings, strict=True):
+        end += encoding.width
+        if place is None:
+            continue
+        if isinstance(encoding, EmptyEncoding):
+            column = table.column(place)
+            has_values = any(value not in GAP_WORDS for value in column.present)
+            if has_values and not is_saved_index(table, place, column):
+                refuse_change(f"{table.label(place)} was empty in the first fit")
+        is_few = isinstance(encoding, CategoryEncoding) and len(encoding.levels) <= MOST_INDICATORS
+        if is_few and np.isnan(matrix[:, end - 1]).any():  # as an unseen level's indicators are
+            refuse_change(f"{table.label(place)} has categories that the first fit did not")

@@ -2,6 +2,7 @@
 
 import io
 import os
+import pickle
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from gpuboost.estimators.consistency import check_attributes
 from gpuboost.estimators.predictor import Predictor
 from gpuboost.model.file.archive import Json, Reader, Writer
 from gpuboost.model.file.atomic import write_atomically
-from gpuboost.model.file.checks import one_of, reading, require, typed
+from gpuboost.model.file.checks import ModelFileError, one_of, reading, require, typed
 from gpuboost.model.file.reading import read_model
 from gpuboost.model.file.values import UnsavableError, ValueReader, ValueWriter
 from gpuboost.model.file.writing import write_model
@@ -50,6 +51,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     Raises `ModelFileError` if the file is damaged, is not a model, or has a later format.
     """
     with Path(path).open("rb") as file, reading(os.fspath(path)):
+        if file.read(1) == pickle.PROTO:
+            raise ModelFileError("it is a pickle. If you trust it, read it with pickle or joblib")
         values = ValueReader(Reader(file), EVERY_CLASS, objects=())
         sections = values.arrays.sections
         name = one_of(sections["estimator"], ESTIMATORS, "estimator")

@@ -15,7 +15,7 @@ from gpuboost.model.terms import Term, simple_terms
 class Intervals:
     """The truth is below prediction + exp(spread) × `errors[i]` with the chance `levels[i]`."""
 
-    spread: "Ensemble"  # of the derived columns, and then the prediction
+    spread: "Ensemble"  # of the derived columns, and then the mean of the raw scores
     levels: HostArray  # rising
     errors: HostArray
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import RepeatedKFold
 
 import gpuboost
 
@@ -111,3 +112,25 @@ def test_what_cannot_be_vouched_for_is_refused(model):
 def test_compacting_keeps_them_only_if_predictions_stay(model):
     assert_array_equal(model.compact().predict_interval(X), model.predict_interval(X))
     assert model._model.keep(range(3)).intervals is None
+
+
+def test_a_row_that_is_held_out_many_times_counts_once():
+    model = regressor(cv=RepeatedKFold(n_splits=3, n_repeats=3), num_iterations=3)
+    assert len(model.fit(X[:300], y[:300])._model.intervals.levels) == 300
+
+
+def test_a_few_wild_targets_do_not_decide_the_widths():
+    model = regressor(objective="pseudo_huber").fit(X, np.where(np.arange(6000) % 200, y, 9999))
+    widths, is_noisy = np.diff(model.predict_interval(X_new))[:, 0], X_new[:, 1] > 0
+    assert np.median(widths[is_noisy]) > 3 * np.median(widths[~is_noisy])
+
+
+def test_a_mean_that_spans_orders_of_magnitude_is_covered_at_both_ends():
+    rng = np.random.default_rng(0)
+    amounts, new = (np.exp(3 * rows[:, 0]) * rng.gamma(10, 0.1, len(rows)) for rows in (X, X_new))
+    low, high = (
+        regressor(objective="gamma", num_iterations=60).fit(X, amounts).predict_interval(X_new).T
+    )
+    for rows in X_new[:, 0] < -1, X_new[:, 0] > 1:
+        assert ((low <= new) & (new <= high))[rows].mean() == pytest.approx(0.9, abs=0.06)
+        assert np.median(high[rows] / new[rows]) < 2

@@ -9,13 +9,14 @@ resource = pytest.importorskip("resource")
 
 PROGRAM = """
 import resource
-import numpy as np, scipy.sparse
+import numpy as np, pandas as pd, scipy.sparse
 from gpuboost import *
-from gpuboost.cpu import backend
+from gpuboost import memory
 
-backend.MACHINE_BYTES = 2**34
+memory.MACHINE_BYTES = 2**34
 column = np.arange(10.0**6)[:, None]
 counts, endless = np.arange(10**6), np.broadcast_to(np.float32(1), (2**31, 2**21))
+shops = pd.DataFrame({{"shop": pd.Categorical(counts % 50)}})
 pages = int(open("/proc/self/statm").read().split()[0])
 resource.setrlimit(resource.RLIMIT_AS, [pages * resource.getpagesize() + 2**30] * 2)
 resource.setrlimit(resource.RLIMIT_CPU, [60, 60])
@@ -34,7 +35,9 @@ REFUSALS = {
     "GPUBoostClassifier().fit(column[:2500], counts[:2500] % 1500)": "1,500 classes in only 2,500",
     "GPUBoostClassifier(n_jobs=1).fit(column, counts % 1999)": "rows times classes",
     "SnapBoostClassifier(n_jobs=1).fit(column, counts % 1999)": "rows times classes",
-    "DeepGBoostRegressor(n_trees=10**7).fit(column, counts)": "the machine has 16 GiB",
+    "SnapBoostClassifier().fit(shops, counts % 1999)": "rows times classes",
+    "SnapBoostClassifier().fit(column[:300000], counts[:300000] % 1999)": "rows times classes",
+    "DeepGBoostRegressor(n_trees=10**7).fit(column, counts)": "the machine has 16.0 GiB",
     "GPUBoostRegressor().fit(endless[:, :1], endless[:, 0])": "2,147,483,648 rows",
     "GPUBoostRegressor().fit(endless[:9], counts[:9])": "2,097,152 columns",
     "GPUBoostRegressor().fit(scipy.sparse.eye(10**6), counts)": "has to be made dense",

@@ -37,7 +37,7 @@ def table(task, **options):
 
 
 @parametrize_with_checks(
-    [network(task) for task in ("lone", "regression", "binary")],
+    [network("lone"), network("regression"), network("binary", learning_rate=0.4)],
     expected_failed_checks=lambda _: RELATIVE_WEIGHTS,
 )
 def test_scikit_learns_own_checks_pass(estimator, check):

@@ -30,6 +30,7 @@ DEFAULTS = {
     "line_search": False,
     "early_stopping_rounds": None,
     "min_delta": 0.0,
+    "warm_start": False,
     "subsample": 1.0,
     "objective": "auto",
     "objective_parameter": None,

@@ -117,6 +117,7 @@ def test_new_rows_may_lack_a_class():
         ({"num_iterations": 19}, frame(), "is the total, and it has 20"),
         ({"objective": "absolute_error"}, frame(), "objective changed"),
         ({"monotonic_cst": {"a": 1}}, frame(), "constraints changed"),
+        ({"num_iterations": 20}, (frame()[0].assign(a=0.0), frame()[1]), "has all 20 already"),
         ({}, frame(seed=1), "Column 'shop' has many categories"),
         ({}, (frame()[0].drop(columns="b"), frame()[1]), "lacks columns.*'b'"),
     ],
@@ -128,3 +129,25 @@ def test_what_cannot_be_continued_is_refused_and_changes_nothing(change, data, m
     with pytest.raises(ValueError, match=message):
         model.set_params(**{"num_iterations": 30} | change).fit(*data)
     assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "message"),
+    [(["a", "b", "c"], ["a", "d", "c"], "has categories"), ([np.nan] * 3, [1, 2, 3], "was empty")],
+)
+def test_what_the_first_encoding_would_hide_is_refused(first, later, message):
+    X, y = pd.DataFrame({"x": np.arange(90), "kind": first * 30}), np.arange(90) % 3
+    model = regressor(warm_start=True).fit(X, y).set_params(num_iterations=25).fit(X, y)
+    with pytest.raises(ValueError, match=f"'kind' {message}"):
+        model.set_params(num_iterations=30).fit(X.assign(kind=later * 30), y)
+
+
+def test_history_and_the_best_round_last_through_several_fits():
+    (X, y), valid = problem(noise=1.5), problem(noise=1.5, seed=1)
+    model = regressor(p_tree=1.0, num_iterations=1, warm_start=True).fit(X, y)
+    for total in 30, 60:
+        model.set_params(num_iterations=total).fit(X, y, eval_set=valid)
+    losses = model.history_["validation_loss"]
+    assert model.best_iteration_ == np.nanargmin(losses) < 29
+    model.set_params(num_iterations=62).fit(X, y)
+    assert_array_equal(model.history_["validation_loss"], [*losses, np.nan, np.nan])

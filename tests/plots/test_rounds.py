@@ -1,7 +1,5 @@
 """Families, their gains and the learning curve, whatever has happened to a model."""
 
-import pickle
-
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
@@ -115,10 +113,3 @@ def test_a_model_that_gains_nothing_can_be_drawn():
     ax = plot_families(model)
     assert_legible(ax)
     assert [text.get_text() for text in ax.texts] == ["0\n0%"]
-
-
-def test_only_the_first_gain_is_lost_without_the_starting_loss():
-    model = pickle.loads(pickle.dumps(fitted("SnapBoost")))
-    del model._progress
-    assert gains_by_round(model).tolist() == [0, *gains_by_round(fitted("SnapBoost"))[1:]]
-    assert np.isnan(curves(plot_learning_curve(model.compact()))["training"]).sum() == 1

@@ -137,3 +137,8 @@ def test_a_member_must_match_its_header(dtype, length, path):
     np.lib.format.write_array_header_1_0(npy := io.BytesIO(), header)
     Parts(KEPT / "lone.zip").write(path, {"float64.npy": npy.getvalue() + bytes(8)})
     assert_refused(path, "belies its header")
+
+
+def test_a_pickle_is_named_as_one():
+    with pytest.raises(ValueError, match="it is a pickle"):
+        gpuboost.load(KEPT / "snapboost.pickle")

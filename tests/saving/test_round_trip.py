@@ -176,7 +176,7 @@ def test_a_zone_from_a_users_own_file_is_refused(tmp_path):
 def test_new_plain_attributes_and_our_own_losses_need_no_code(restore, tmp_path):
     X, y = table()
     model = quick(gb.SnapBoostRegressor, objective=gb.PseudoHuber).fit(X, y)
-    model._progress = {"rounds": 6, "best": float("inf"), "seed": 2**70, "name": "x", "gap": None}
+    model._progress |= {"rounds": 6, "best": float("inf"), "seed": 2**70, "name": "x", "gap": None}
     model.notes = [range(3), {1}, pd.NA, pd.NaT, np.eye(2), float("nan")]
     assert_same(restore(model, tmp_path), model, X)
 
