@@ -154,7 +154,7 @@ def _as_rows(X: Any) -> HostArray:
     except ValueError as error:
         raise ValueError(f"X must have as many values in each row ({error})") from error
     has_fields = array.dtype.kind == "V"
-    is_one_object = array.dtype.kind in "OU" and not array.ndim
+    is_one_object = not array.ndim
     if has_fields or is_one_object or (array.shape[1:] == () and _holds_records(array)):
         found = "a structured array" if has_fields else f"of type {type(X).__name__}"
         raise ValueError(f"X is {found}, and not a table. Make a data frame of the data first.")

@@ -30,7 +30,7 @@ def check_attributes(estimator: Predictor) -> None:
         fits = lengths <= {0, n_rounds} and "validation_loss" in history
         require(fits, "history_ does not match the model's rounds")
         quantiles = typed(attributes["_column_quantiles"], np.ndarray)
-        shape = len(SHARES), sum(encoding.width for encoding in model.schema.encodings)
-        fits = quantiles.shape == shape and quantiles.dtype in (np.float32, np.float64)
+        shape = 2, len(SHARES), sum(encoding.width for encoding in model.schema.encodings)
+        fits = quantiles.shape == shape and quantiles.dtype == np.float64
         require(fits, "the columns' quantiles do not match the model")
         typed(typed(attributes["_progress"], dict)["starts"], dict)

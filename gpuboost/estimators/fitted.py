@@ -18,15 +18,16 @@ from gpuboost.device import choose_backend
 from gpuboost.estimators import parameters
 from gpuboost.estimators.history import History, keep_rounds, losses_before
 from gpuboost.estimators.predictor import Finish, Predictor, deliver, upload
+from gpuboost.explain.background import Background, made_up
 from gpuboost.explain.explanation import Explanation, as_explanation
 from gpuboost.explain.importances import importances
-from gpuboost.explain.quantiles import typical_rows
 from gpuboost.explain.shapley import Game
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Term
 from gpuboost.prediction import add_term, constant_scores, raw_scores
 
 MOST_BACKGROUND_ROWS = 128
+MOST_ADDED_ROWS = 8  # to the default background, for rare values
 MOST_COALITIONS = 2**16
 
 
@@ -86,8 +87,8 @@ class FittedBooster(Predictor):
         ----------
         X : table of shape (rows, columns)
         background : table, optional
-            The rows to compare with, of which at most 128 are drawn. By default, 32 rows are made
-            up from the quantiles of each training column.
+            The rows to compare with, of which at most 128 are drawn. By default, 32 to 40 weighted
+            rows are made up from the quantiles of each training column.
         n_coalitions : int, default=64
             About how many sets of columns are scored for each row and background row. The values
             are exact if that covers all sets, so by default for up to six columns in use.
@@ -179,15 +180,15 @@ class FittedBooster(Predictor):
         n_jobs = None if self.n_jobs is None else parameters.jobs("n_jobs", self.n_jobs)
         return choose_backend("cpu", n_jobs, warn=False)
 
-    def _background(self, given: Any, backend: Backend) -> HostArray:
+    def _background(self, given: Any, backend: Backend) -> Background:
         if given is None:
-            return typical_rows(self._column_quantiles, self._model.schema)
+            return made_up(backend, self._model, self._column_quantiles, MOST_ADDED_ROWS)
         try:
             matrix = upload(given, self._model, type(self).__name__, backend)
         except ValueError as error:
             raise ValueError(f"background must be a table like X. {error}") from error
         rows: HostArray = sample_rows(np, matrix, MOST_BACKGROUND_ROWS)
-        return rows
+        return Background(rows, np.full(len(rows), 1 / len(rows)))
 
     def _adopt(self, model: Ensemble, history: History, best_round: int) -> None:
         """Set every attribute that depends on which rounds are kept."""

@@ -20,14 +20,15 @@ from gpuboost.model.schema import Schema
 class Explanation:
     """A row's `base_values` plus the sum of its `values` over the columns is its raw score.
 
-    It is indexed like `values`: by rows, then columns, then scores.
+    It is indexed like `values`: by rows, then columns or their names, then scores.
 
     Attributes
     ----------
     values : array of shape (rows, columns), or (rows, columns, K) for several raw scores
     base_values : array of shape (rows,) or (rows, K)
     data : array of shape (rows, columns)
-        The rows, with the columns in the order of `fit`. Dates are text, and gaps are NaN.
+        The rows, with the columns in the order of `fit`. Dates are text. A gap is "missing" among
+        text, and otherwise NaN.
     feature_names : list of str
     """
 
@@ -53,6 +54,8 @@ class Explanation:
         has_columns = not isinstance(self.feature_names, str)
         has_rows = np.ndim(self.data) > has_columns
         axes = "r" * has_rows + "c" * has_columns + "k"
+        if has_columns:
+            parts[has_rows] = self._places(parts[has_rows])
 
         def take(field: Any, own_axes: str) -> Any:
             own = [part for axis, part in zip(axes, parts, strict=False) if axis in own_axes]
@@ -63,6 +66,15 @@ class Explanation:
         names = np.array(take(np.array(self.feature_names), "c")).tolist()
         arrays = take(self.values, "rck"), take(self.base_values, "rk"), take(self.data, "rc")
         return type(self)(*arrays, names)
+
+    def _places(self, columns: Any) -> Any:
+        """The index, with positions for names."""
+        if isinstance(columns, str):
+            if columns not in self.feature_names:
+                raise KeyError(f"{columns!r} is not among the explanation's feature_names.")
+            return self.feature_names.index(columns)
+        is_list = not isinstance(columns, slice) and np.ndim(columns) == 1
+        return [*map(self._places, columns)] if is_list else columns
 
 
 def as_explanation(
@@ -92,13 +104,11 @@ def _cells(table: Table, places: Sequence[int | None]) -> HostArray:
 
 
 def _shown(column: Any) -> HostArray:
-    """Numbers, text, and NaN for a gap, since shap's plots can print nothing else."""
+    """All numbers or all text, since shap's plots can print and sort nothing else."""
     values = as_array(column)
     if values.dtype.kind in "biuf":
         return values
     cells = column.to_list() if isinstance(column, nw.Series) else values
-    shown = (
-        np.nan if is_missing(cell) else cell if isinstance(cell, Real) else str(cell)
-        for cell in cells
-    )
-    return np.fromiter(shown, object)
+    if all(is_missing(cell) or isinstance(cell, Real) for cell in cells):
+        return np.fromiter((np.nan if is_missing(cell) else cell for cell in cells), object)
+    return np.fromiter(("missing" if is_missing(cell) else str(cell) for cell in cells), object)

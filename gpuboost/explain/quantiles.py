@@ -7,11 +7,13 @@ import numpy as np
 
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
+from gpuboost.data.categories import MOST_INDICATORS
 from gpuboost.data.survey import sample_rows
 from gpuboost.explain.columns import spans
-from gpuboost.model.schema import Schema
+from gpuboost.model.schema import CategoryEncoding, Encoding, Schema
 
 SAMPLE_ROWS = 2048
+COUNTED_ROWS = 2**17
 TYPICAL_ROWS = 32
 
 # A sorted column is cut at these shares of its length, and the middle value of each part is kept.
@@ -22,22 +24,63 @@ SHARES = np.diff(EDGES)
 
 
 def column_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArray:
-    """Shape (parts, derived columns), with gaps last."""
-    if isinstance(matrix, np.ndarray):
-        sample = sample_rows(np, matrix, SAMPLE_ROWS)
-    else:
-        (sample,) = backend.to_host([sample_rows(backend.xp, matrix, SAMPLE_ROWS)])
+    """Shape (2, parts, derived columns): values with gaps last, and their shares of the rows."""
+    on_host = isinstance(matrix, np.ndarray)
+    xp = np if on_host else backend.xp
+
+    def fetch(*arrays: Array) -> list[HostArray]:
+        return [*(arrays if on_host else backend.to_host([*arrays]))]
+
+    (sample,) = fetch(sample_rows(xp, matrix, SAMPLE_ROWS))
     ranks = ((EDGES[:-1] + SHARES / 2) * len(sample)).astype(np.intp)
-    quantiles: HostArray = np.sort(sample, axis=0)[ranks]
-    for span in spans(schema):
-        if span.stop - span.start > 1:  # the parts of one category or date must stay together
+    ordered = np.sort(sample, axis=0)
+    values, shares = quantiles = np.empty((2, len(SHARES), matrix.shape[1]))
+    values[:], shares[:] = ordered[ranks], SHARES[:, None]
+    has_few = _changes(ordered).sum(axis=0) < len(SHARES)
+    rows: Array = slice(None)
+    if len(matrix) > COUNTED_ROWS:
+        drawn = np.random.default_rng(0).choice(len(matrix), COUNTED_ROWS, False, shuffle=False)
+        rows = xp.asarray(np.sort(drawn))
+
+    for span, encoding in zip(spans(schema), schema.encodings, strict=True):
+        if encoding.width > 1:  # the parts of one category or date must stay together
             block = sample[:, span]
-            quantiles[:, span] = block[np.lexsort((block.argmax(axis=1), block[:, 0]))[ranks]]
+            values[:, span] = block[np.lexsort((block.argmax(axis=1), block[:, 0]))[ranks]]
+        codes = _level_codes(encoding)
+        if codes is None and not has_few[span.start]:
+            continue
+        # A column with few values is counted in far more rows, since a rare one may matter most.
+        block = matrix[rows, span]
+        keys = block[:, 0] if codes is None else block @ xp.asarray(codes.astype(block.dtype))
+        keys = xp.where(keys == keys, keys, np.nan)  # CuPy would sort a negative NaN first
+        order = xp.argsort(keys) if encoding.width > 1 else None
+        keys = xp.sort(keys) if order is None else keys[order]
+        starts = xp.flatnonzero(_changes(keys)) + 1
+        if len(starts) < len(SHARES):
+            starts = xp.concatenate([xp.zeros(1, starts.dtype), starts])
+            starts, found = fetch(starts, keys[starts] if order is None else block[order[starts]])
+            parts = np.arange(len(SHARES))  # those left over repeat the last value, in no rows
+            values[:, span] = found.reshape(len(starts), -1).take(parts, axis=0, mode="clip")
+            ends = np.append(starts, len(keys)).take(parts + 1, mode="clip")
+            shares[:, span] = np.diff(ends, prepend=0)[:, None] / len(keys)
     return quantiles
 
 
-def typical_rows(quantiles: HostArray, schema: Schema) -> HostArray:
-    """Made-up rows, in which each column takes evenly spaced quantiles in an order of its own."""
-    parts = EDGES.searchsorted((np.arange(TYPICAL_ROWS) + 0.5) / TYPICAL_ROWS) - 1
-    rng = np.random.default_rng(0)
-    return np.hstack([quantiles[rng.permutation(parts), span] for span in spans(schema)])
+def _changes(ordered: Array) -> Array:
+    """Whether each value differs from the one before. Gaps come last, and are all alike."""
+    return (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])
+
+
+def _level_codes(encoding: Encoding) -> HostArray | None:
+    """Factors that turn a row's indicators into a number for its level, if all levels have one."""
+    if not isinstance(encoding, CategoryEncoding) or len(encoding.levels) > MOST_INDICATORS:
+        return None
+    is_indicator = np.isin(encoding.table[:-1], (0, 1)).all(axis=0)  # the last row can be gaps
+    return np.where(is_indicator, np.arange(1, encoding.width + 1), 0)
+
+
+def distinct(quantiles: HostArray, span: slice) -> tuple[HostArray, HostArray]:
+    """One input column's values without repeats, and the share of the rows that each stands for."""
+    values, shares = quantiles[:, :, span]
+    firsts = np.flatnonzero(np.append(True, _changes(values).any(axis=1)))
+    return values[firsts], np.add.reduceat(shares[:, 0], firsts)

@@ -1,8 +1,8 @@
 """Shapley values of the input columns.
 
-The worth of a set of columns, for a row x, is the mean raw score of the background rows after each
-has taken x's values in those columns. The model is only asked for scores, so every kind of term is
-treated alike.
+The worth of a set of columns, for a row x, is the weighted mean raw score of the background rows
+after each has taken x's values in those columns. The model is only asked for scores, so every kind
+of term is treated alike.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ import numpy as np
 
 from gpuboost.arrays import HostArray
 from gpuboost.backend import Backend
+from gpuboost.explain.background import Background
 from gpuboost.explain.columns import columns_in_use, sources, spans
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.prediction import raw_scores
@@ -25,13 +26,13 @@ class Game:
     """The players are the input columns in use. `n_coalitions` are scored for a background row."""
 
     def __init__(
-        self, backend: Backend, model: Ensemble, background: HostArray, n_coalitions: int
+        self, backend: Backend, model: Ensemble, background: Background, n_coalitions: int
     ) -> None:
         self._backend, self._model, self._n_coalitions = backend, model, n_coalitions
         # A row's type must not depend on its neighbours, and float32 fits into this.
-        self._background = background.astype(np.float64)
+        self._background, self._weights = background.rows.astype(np.float64), background.weights
         self._background_scores = raw_scores(backend, model, self._background).T
-        self.base_value = self._background_scores.mean(axis=0)
+        self.base_value = self._mean(self._background_scores)
         self._players = columns_in_use(model)
         self._starts = [span.start for span in spans(model.schema)]
         # A column that is not in use may follow any player.
@@ -45,6 +46,12 @@ class Game:
             values[self._players] = self._enumerate(row) if is_cheap else self._sample(row)
         return values
 
+    def _mean(self, scores: HostArray) -> HostArray:
+        """Over the background rows of (..., rows, K). Equal scores give exactly that score."""
+        first = scores[..., :1, :]
+        mean: HostArray = first[..., 0, :] + ((scores - first) * self._weights[:, None]).sum(-2)
+        return mean
+
     def _enumerate(self, row: HostArray) -> HostArray:
         """The definition: each player's gains on joining every set of the others."""
         n_players, n_rows = len(self._players), len(self._background)
@@ -52,7 +59,7 @@ class Game:
         members = sets[:, None] & bits != 0
         set_of, origins = np.divmod(np.arange(len(sets) * n_rows), n_rows)
         scores = self._mixed_scores(row, origins, lambda batch: members[set_of[batch]])
-        worths = scores.reshape(len(sets), n_rows, -1).mean(axis=1)
+        worths = self._mean(scores.reshape(len(sets), n_rows, -1))
         chances = np.array([1 / (n_players * comb(n_players - 1, n)) for n in range(n_players)])
         sizes, values = members.sum(axis=1), []
         for bit in bits:
@@ -73,8 +80,10 @@ class Game:
         before, is_first = np.roll(after, 1, axis=0), np.diff(walks, prepend=-1) != 0
         before[is_first] = self._background_scores[origins[walks[is_first]]]
         gains = np.zeros((len(self._players), len(self.base_value)))
-        np.add.at(gains, orders[walks, steps], after - before)
-        return gains / len(origins)
+        np.add.at(
+            gains, orders[walks, steps], (after - before) * self._weights[origins[walks], None]
+        )
+        return gains * (len(self._background) / len(origins))
 
     @cached_property
     def _walks(self) -> tuple[HostArray, HostArray, HostArray]:

@@ -108,6 +108,8 @@ def plot_contributions(
 
 def _waterfall(ax: Axes, base: float, steps: HostArray, labels: list[str]) -> None:
     """The base value has the first row, each step one more, and their sum the last."""
+    from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
     levels, last = base + np.append(0, steps.cumsum()), len(steps) + 1
     colors = [RAISES if step > 0 else LOWERS for step in steps]
     ax.use_sticky_edges = False  # or a bar's start could be the edge of the axes
@@ -115,7 +117,13 @@ def _waterfall(ax: Axes, base: float, steps: HostArray, labels: list[str]) -> No
     ax.vlines(levels, range(last), range(1, last + 1), color="gray", lw=0.8, zorder=0.9)
     ax.plot(levels[[0, -1]], [0, last], "o", color="gray")
     label_rows(ax, ["base value", *labels, "raw score"])
-    note_rows(ax, [number(base), *(number(step, "+") for step in steps), number(levels[-1])])
+    ends, step = [number(level) for level in levels[[0, -1]]], np.abs(steps).max()
+    if 10 * step < abs(base) < 1e12 * step:  # four digits of a level would hide the steps
+        decimals = max(0, 3 - int(np.floor(np.log10(step))))
+        ends = [f"{level:,.{decimals}f}" for level in levels[[0, -1]]]
+        ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.15g}"))
+    note_rows(ax, [ends[0], *(number(step, "+") for step in steps), ends[1]])
 
 
 def _take_row(X: Any, row: int) -> Any:

@@ -87,9 +87,26 @@ def test_names_are_text_and_data_is_a_copy():
 @pytest.mark.parametrize(
     "container", [lambda X: X, lambda X: X.convert_dtypes(), pl.from_pandas, np.asarray]
 )
-def test_data_holds_numbers_text_and_nan(container):
+def test_data_holds_numbers_or_text(container):
     rows = X[X["colour"].isna() ^ X["day"].isna()][:12]
     data = fitted("trees").explain(container(rows)).data
-    assert_array_equal(data != data, rows.isna())
+    assert_array_equal(data[:, :2] != data[:, :2], rows.iloc[:, :2].isna())
+    assert_array_equal(data[:, 2:4] == "missing", rows.iloc[:, 2:4].isna())
     assert {type(cell) for cell in data.ravel()} == {float, str}
     assert str(rows["day"].max()) in data[:, 3]
+
+
+@pytest.mark.parametrize("name", ["colour", "day", "weight"])
+def test_shap_scatters_a_column_with_gaps(name):
+    assert X[name][:60].isna().any()
+    shap.plots.scatter(fitted("trees").explain(X[:60])[:, name], show=False)
+    pyplot.close("all")
+
+
+def test_columns_can_be_picked_by_name():
+    whole = without_shap(fitted("three classes"), X[:4])
+    assert_array_equal(whole[:, "colour"].values, whole.values[:, 2])
+    assert_array_equal(whole[1]["colour", 0].values, whole.values[1, 2, 0])
+    assert whole[:, ["day", "size"]].feature_names == ["day", "size"]
+    with pytest.raises(KeyError, match="mauve"):
+        whole[:, "mauve"]

@@ -165,3 +165,5 @@ def test_errors_say_what_is_wrong():
         fitted("trees").explain(ROWS, X.drop(columns="day"))
     with pytest.raises(ValueError, match="n_coalitions"):
         fitted("trees").explain(ROWS, n_coalitions=0)
+    with pytest.raises(ValueError, match=r"^background.*type int, and not a table"):
+        fitted("trees").explain(ROWS, 100)

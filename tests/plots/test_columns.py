@@ -96,3 +96,11 @@ def test_values_stay_beside_their_names_in_any_order_of_columns(container):
     model = regressor().fit(container(columns), y)
     ax = plot_contributions(model, container(dict(reversed(columns.items()))), 1)
     assert {*row_labels(ax)[1:-1]} == {"year = 2001", "city = Lima", "gappy = missing"}
+
+
+def test_levels_far_from_zero_have_the_digits_of_the_steps():
+    ax = plot_contributions(regressor(p_tree=1.0).fit(X, y + 1e6), X, 7)
+    base, *steps, score = (float(text.get_text().replace(",", "")) for text in ax.texts)
+    assert score - base == pytest.approx(sum(steps), abs=0.003)
+    assert_legible(ax)
+    assert not ax.xaxis.get_offset_text().get_text()

@@ -1,0 +1,94 @@
+"""Weighted, made-up rows that stand in for the training table.
+
+Each typical row stands for an equal slice of each sorted column, and has the value in its middle.
+If another value in that slice moves the score much, a copy of the row takes that value, and that
+value's share of the row's weight. This mends one column's distribution and changes no other's.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.backend import Backend
+from gpuboost.explain.columns import columns_in_use, spans
+from gpuboost.explain.quantiles import TYPICAL_ROWS, distinct
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.prediction import raw_scores
+
+MOST_COPIES = 32
+LEAST_EFFECT = 0.002  # of a copy, as a share of the swings of all columns
+
+
+class Background(NamedTuple):
+    rows: HostArray
+    weights: HostArray  # which sum to one
+
+
+class Copy(NamedTuple):
+    effect: float
+    row: int
+    span: slice
+    value: HostArray
+    weight: float
+
+
+_known: WeakKeyDictionary[Ensemble, tuple[HostArray, list[Copy]]] = WeakKeyDictionary()
+
+
+def made_up(backend: Backend, model: Ensemble, quantiles: HostArray, n_copies: int) -> Background:
+    """The typical rows, and at most `n_copies` copies: those with the largest effects."""
+    if (known := _known.get(model)) is None:
+        known = _known[model] = _rows_and_copies(backend, model, quantiles)
+    rows, weights = [*known[0]], [1 / TYPICAL_ROWS] * TYPICAL_ROWS
+    for copy in known[1]:
+        if len(rows) < TYPICAL_ROWS + n_copies and copy.weight <= weights[copy.row]:
+            rows.append(rows[copy.row].copy())
+            rows[-1][copy.span] = copy.value
+            weights[copy.row] -= copy.weight
+            weights.append(copy.weight)
+    return Background(np.array(rows), np.array(weights))
+
+
+def profiles(
+    backend: Backend, model: Ensemble, quantiles: HostArray, rows: HostArray
+) -> Iterator[tuple[int, HostArray, HostArray]]:
+    """Each column in use, its values' shares, and the centred scores (K, values, rows) for them."""
+    grid, blocks = np.tile(rows, (quantiles.shape[1], 1, 1)), spans(model.schema)
+    for column in columns_in_use(model):
+        span = blocks[column]
+        values, shares = distinct(quantiles, span)
+        varied = grid[: len(values)]
+        varied[:, :, span] = values[:, None]
+        scores = raw_scores(backend, model, varied.reshape(-1, rows.shape[1]))
+        varied[:, :, span] = rows[:, span]
+        by_value = scores.reshape(-1, len(values), len(rows))
+        by_value = by_value - by_value[:, :1]  # so that no change is exactly zero
+        yield column, shares, by_value - (shares @ by_value)[:, None]
+
+
+def _rows_and_copies(
+    backend: Backend, model: Ensemble, quantiles: HostArray
+) -> tuple[HostArray, list[Copy]]:
+    rng, blocks = np.random.default_rng(0), spans(model.schema)
+    lows = [rng.permutation(TYPICAL_ROWS) / TYPICAL_ROWS for _ in blocks]  # of each row's slice
+    values, shares = zip(*(distinct(quantiles, span) for span in blocks), strict=True)
+    middles = [
+        own.cumsum()[:-1].searchsorted(low + 0.5 / TYPICAL_ROWS)
+        for own, low in zip(shares, lows, strict=True)
+    ]
+    rows = np.hstack([own[middle] for own, middle in zip(values, middles, strict=True)])
+    copies, swings = [], 0.0
+    for j, own, scores in profiles(backend, model, quantiles, rows):
+        swings += (own @ np.abs(scores)).mean()
+        ends, low = own.cumsum(), lows[j][:, None]
+        overlaps = np.minimum(ends, low + 1 / TYPICAL_ROWS) - np.maximum(ends - own, low)
+        for row, part in np.argwhere(overlaps > 0):
+            if part != middles[j][row]:
+                weight = overlaps[row, part]
+                effect = weight * np.abs(scores[:, part] - scores[:, middles[j][row]]).mean()
+                copies.append(Copy(effect, row, blocks[j], values[j][part], weight))
+    copies.sort(key=lambda copy: -copy.effect)
+    return rows, [copy for copy in copies[:MOST_COPIES] if copy.effect > LEAST_EFFECT * swings]
