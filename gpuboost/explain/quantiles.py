@@ -52,7 +52,8 @@ def column_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArr
         # A column with few values is counted in far more rows, since a rare one may matter most.
         block = matrix[rows, span]
         keys = block[:, 0] if codes is None else block @ xp.asarray(codes.astype(block.dtype))
-        keys = xp.where(keys == keys, keys, np.nan)  # CuPy would sort a negative NaN first
+        if not on_host:  # CuPy would sort a negative NaN first
+            keys = xp.where(keys == keys, keys, np.nan)
         order = xp.argsort(keys) if encoding.width > 1 else None
         keys = xp.sort(keys) if order is None else keys[order]
         starts = xp.flatnonzero(_changes(keys)) + 1

@@ -66,3 +66,10 @@ def test_counting_a_long_table_takes_little_memory():
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
     assert peak < len(matrix)
+
+
+def test_counting_downloads_only_the_counts(emulated):  # noqa: F811
+    matrix = emulated.cupy.asarray(flags(16, 400))
+    with emulated.backend() as backend:
+        column_quantiles(backend, matrix, Schema(None, (NumberEncoding(),) * 2))
+    assert emulated.machine.bytes_downloaded < matrix.nbytes / 8
