@@ -1,11 +1,13 @@
 """Categories as numeric columns: indicators for few levels, and target means."""
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -153,7 +155,15 @@ def level_codes(column: Levels, encoding: CategoryEncoding, label: str) -> HostA
     for place in [place for place, row in enumerate(rows) if row == unseen]:
         level = column.levels[place]
         if known := [key for key in _other_keys(level) if key in encoding.levels]:
-            rows[place] = encoding.levels[known[0]]
+            if level is None and _may_be_a_name(known[0], encoding):
+                warnings.warn(
+                    f"{label} has gaps, but in fit it had none, and had the level {known[0]!r}, "
+                    "which pandas reads as a gap. They count as an unseen level. If they stand "
+                    "for that one, fill them with it, or read with keep_default_na=False.",
+                    stacklevel=2,
+                )
+            else:
+                rows[place] = encoding.levels[known[0]]
         # 7 and "7" are one level. But here a level that fails to match may be "007" read as 7.
         elif has_changed_type and level is not None and _key(level) not in GAP_WORDS:
             held = "text" if encoding.from_text else "categories that were not text"
@@ -163,6 +173,13 @@ def level_codes(column: Levels, encoding: CategoryEncoding, label: str) -> HostA
             )
     codes: HostArray = np.array(rows)[column.codes]
     return codes
+
+
+def _may_be_a_name(gap_word: str | None, encoding: CategoryEncoding) -> bool:
+    """None is an ordinary answer, and NA among capitals may be North America or Namibia."""
+    if gap_word == "NA":
+        return all(key and key.isupper() for key in islice(encoding.levels, MOST_INDICATORS))
+    return gap_word == "None"
 
 
 def _common_levels(

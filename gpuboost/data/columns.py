@@ -23,6 +23,7 @@ LARGEST_EXACT_INTEGER = 2**53
 class Numbers:
     values: HostArray  # any real dtype, with NaN where missing...
     gaps: HostArray | None = None  # ...or with this mask, since integers have no NaN
+    are_times: bool = False  # durations or times of day, in seconds
 
     @property
     def present(self) -> HostArray:
@@ -92,7 +93,7 @@ def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool
     if kind == "M":
         return Dates(_microseconds(values), zone)
     if kind == "m":
-        return Numbers(values / np.timedelta64(1, "s"))
+        return Numbers(values / np.timedelta64(1, "s"), are_times=True)
     if kind in "biuf" and not declared:
         return Numbers(values if values.itemsize <= 8 else _doubles(values))
 
@@ -101,7 +102,7 @@ def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool
     if types <= {str}:
         return column
     if all(issubclass(found, TIME_TYPES) for found in types):  # first: NumPy's count as numbers
-        return numbers_from([seconds(level) for level in column.levels], column.codes)
+        return times_from([seconds(level) for level in column.levels], column.codes)
     if not declared and all(issubclass(found, NUMBER_TYPES) for found in types):
         return numbers_from(column.levels, column.codes)
     if all(issubclass(found, date | np.datetime64) for found in types):
@@ -120,6 +121,10 @@ def numbers_from(levels: Sequence[Any], codes: HostArray) -> Numbers:
     if whole.dtype.kind in "biu":
         return Numbers(whole[codes], np.array([level is None for level in levels])[codes])
     return Numbers(np.array(levels, np.float64)[codes])
+
+
+def times_from(levels: Sequence[float | None], codes: HostArray) -> Numbers:
+    return Numbers(np.array(levels, np.float64)[codes], are_times=True)
 
 
 def dates_from(levels: Sequence[Any], codes: HostArray) -> Dates:

@@ -18,13 +18,21 @@ from gpuboost.data.dates import CALENDAR_PARTS, encode_dates
 from gpuboost.data.names import check_header, is_saved_index, match_columns
 from gpuboost.data.table import Table, as_array
 from gpuboost.data.target import Target
-from gpuboost.data.text import has_gap_words, interpret, parse_dates, parse_numbers
+from gpuboost.data.text import (
+    has_gap_words,
+    interpret,
+    is_all_gaps,
+    parse_dates,
+    parse_numbers,
+    parse_times,
+)
 from gpuboost.model.schema import (
     CategoryEncoding,
     DateEncoding,
     EmptyEncoding,
     Encoding,
     NumberEncoding,
+    NumberForm,
     Schema,
 )
 
@@ -98,19 +106,23 @@ def _fit_column(
             # Calendar parts go round in circles, which a constraint rules out.
             encoding = DateEncoding(column.zone, () if is_constrained else tuple(CALENDAR_PARTS))
         case Numbers():
-            encoding = NumberEncoding(_origin(column), from_text)
+            encoding = NumberEncoding(_origin(column), from_text, _form(column))
     return encoding, _encode_column(column, encoding, label)
 
 
 def _encode_column(column: Column, encoding: Encoding, label: str) -> HostArray:
     match encoding, column:
-        case NumberEncoding(), Numbers():
+        case NumberEncoding(), Numbers() if column.are_times == (encoding.form == "times"):
             return _encode_numbers(column, encoding.origin, label)
+        case NumberEncoding(form="times"), Levels():
+            # Otherwise they may have been durations, among which 05:30 has two meanings.
+            if encoding.from_text or not column.has_text or is_all_gaps(column):
+                return _encode_column(parse_times(column, label), encoding, label)
         case NumberEncoding(), Levels() if (
             # One "NA" is enough for a reader to leave a whole column of numbers as text.
             encoding.from_text or not column.has_text or has_gap_words(column)
         ):
-            numbers = parse_numbers(column, label, or_times=encoding.from_text)
+            numbers = parse_numbers(column, label, or_booleans=encoding.form == "booleans")
             return _encode_numbers(numbers, encoding.origin, label)
         case DateEncoding(), Levels():
             return _encode_column(parse_dates(column, label), encoding, label)
@@ -138,11 +150,15 @@ def _encode_column(column: Column, encoding: Encoding, label: str) -> HostArray:
 def _describe(encoding: Encoding) -> str:
     if isinstance(encoding, DateEncoding):
         return f"dates {'without' if encoding.zone is None else 'with'} a time zone"
-    return "numbers" if isinstance(encoding, NumberEncoding) else "categories"
+    if isinstance(encoding, NumberEncoding):
+        return "times or durations" if encoding.form == "times" else "numbers"
+    return "categories"
 
 
 def _example(column: Column) -> str:
     match column:
+        case Numbers(are_times=True):
+            return "times or durations"
         case Numbers():
             return f"numbers, such as {column.present[0]}"
         case Dates():
@@ -166,6 +182,12 @@ def _has_huge_integers(values: Array) -> bool:
     if values.dtype.kind not in "iu" or values.dtype.itemsize < 8:
         return False
     return max(int(values.max()), -int(values.min())) > LARGEST_EXACT_INTEGER
+
+
+def _form(column: Numbers) -> NumberForm:
+    if column.are_times:
+        return "times"
+    return "booleans" if column.values.dtype.kind == "b" else "numbers"
 
 
 def _origin(column: Numbers) -> int:

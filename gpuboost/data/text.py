@@ -16,14 +16,21 @@ from gpuboost.data.columns import (
     dates_from,
     numbers_from,
     seconds,
+    times_from,
 )
-from gpuboost.data.local_formats import LOCAL_DATE, LOCAL_NUMBER, LOCAL_TIME, NUMBER_WITH_UNIT
+from gpuboost.data.local_formats import (
+    IN_BRACKETS,
+    LOCAL_DATE,
+    LOCAL_NUMBER,
+    LOCAL_TIME,
+    NUMBER_WITH_UNIT,
+)
 
 # With this many distinct values or fewer, treating numbers or dates as categories loses little.
 FEW_VALUES = 12
 # More distinct exceptions than this, and the column is taken for codes of digits and letters...
 MOST_STRAYS = 5
-# ...unless all but this share of its values are fractions, as codes seldom are.
+# ...unless all but this share of its values are fractions, and none looks like a code.
 MOST_STRAYS_AMONG_FRACTIONS = 0.1
 # Whole numbers as text can be codes only if each occurs this often, on average.
 ROWS_PER_CODE = 10
@@ -68,22 +75,28 @@ _TIMES = Form(
     re.compile(r"([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?"),
     lambda text: seconds(time.fromisoformat(text)),
 )
-_DATES = Form(
-    "ISO dates", re.compile(r"\d{4}-\d\d-\d\d([T ].+)?|(19|20)\d\d-(0[1-9]|1[0-2])"), _date
-)
+_DAY = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?")
+_DATES = Form("ISO dates", re.compile(rf"{_DAY.pattern}|(19|20)\d\d-(0[1-9]|1[0-2])"), _date)
 _FRACTION = re.compile(r"[+-]?\d*\.\d+")
+_CODE = re.compile(r"(?=.*\d)\w[\w.-]*")  # V10.1 or 1.0.1, but not <0.5
 
 
 def has_gap_words(column: Levels) -> bool:
     return any(map(_is_gap_word, column.levels))
 
 
-def parse_numbers(column: Levels, label: str, *, or_times: bool = True) -> Numbers:
-    """Numbers, booleans or times of day: whichever most of the first levels are."""
-    first = _texts(column.levels[: 4 * MOST_STRAYS])
-    forms = (_NUMBERS, _BOOLEANS, _TIMES) if or_times else (_NUMBERS, _BOOLEANS)
-    form = max(forms, key=lambda form: len([*filter(form.pattern.fullmatch, first)]))
+def is_all_gaps(column: Levels) -> bool:
+    return not _texts(column.levels)
+
+
+def parse_numbers(column: Levels, label: str, *, or_booleans: bool = False) -> Numbers:
+    is_boolean = or_booleans and any(map(_BOOLEANS.pattern.fullmatch, _texts(column.levels)))
+    form = _BOOLEANS if is_boolean else _NUMBERS
     return numbers_from(_parse_all(column, form, label), column.codes)
+
+
+def parse_times(column: Levels, label: str) -> Numbers:
+    return times_from(_parse_all(column, _TIMES, label), column.codes)
 
 
 def parse_dates(column: Levels, label: str) -> Dates:
@@ -98,18 +111,36 @@ def interpret(column: Levels, label: str) -> Column:
     if column.declared:
         return column
     texts = _texts(column.levels)
+    if len(texts) <= FEW_VALUES and not _are_plain(texts, column):
+        return column
+    if all(map(_BOOLEANS.pattern.fullmatch, texts)):
+        return parse_numbers(column, label, or_booleans=True)
     if _nearly_all(_NUMBERS.pattern.fullmatch, texts):
         are_codes = _are_codes(texts, len(column.codes))
         return _without_gap_words(column) if are_codes else parse_numbers(column, label)
     if _nearly_all(_DATES.pattern.fullmatch, texts):
         return parse_dates(column, label)
-    if any(_nearly_all(form.pattern.fullmatch, texts) for form in (_BOOLEANS, _TIMES)):
-        return parse_numbers(column, label)
-    if len(texts) > FEW_VALUES:
+    if _nearly_all(_TIMES.pattern.fullmatch, texts):
+        return parse_times(column, label)
+    if not _nearly_all(IN_BRACKETS.fullmatch, texts):
         _refuse_local_formats(texts, label)
     if _nearly_all(_FRACTION.fullmatch, texts, int(MOST_STRAYS_AMONG_FRACTIONS * len(texts))):
-        return numbers_from(_parse_all(column, _NUMBERS, label), column.codes)
+        strays = (text for text in texts if not _NUMBERS.pattern.fullmatch(text))
+        return column if any(map(_CODE.fullmatch, strays)) else parse_numbers(column, label)
     return column
+
+
+def _are_plain(texts: list[str], column: Levels) -> bool:
+    """Whether a few values are surely no categories, as the seasons 2010-11 and 2011-12 are."""
+    forms = [_NUMBERS.pattern, _DAY]
+    if has_gap_words(column):
+        gaps = {
+            each and each.strip() for each in column.levels if each is None or _is_gap_word(each)
+        }
+        if len(gaps) > 1 or "None" in gaps:  # either may tell one answer from another
+            return False
+        forms.append(_BOOLEANS.pattern)  # only the gap kept the file's reader from converting them
+    return bool(texts) and any(all(map(form.fullmatch, texts)) for form in forms)
 
 
 def _is_gap_word(level: Any) -> bool:

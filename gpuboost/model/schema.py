@@ -4,17 +4,20 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import cached_property
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from gpuboost.arrays import HostArray
+
+NumberForm: TypeAlias = Literal["numbers", "booleans", "times"]
 
 
 @dataclass(frozen=True)
 class NumberEncoding:
-    """Numbers, booleans or durations, less an `origin` that keeps huge integers apart."""
+    """Numbers, booleans or times in seconds, less an `origin` that keeps huge integers apart."""
 
     origin: int = 0
     from_text: bool = False
+    form: NumberForm = "numbers"
     width: ClassVar[int] = 1
 
 
@@ -63,4 +66,7 @@ class Schema:
     @cached_property
     def is_plain(self) -> bool:
         """Whether the derived columns of a numeric array are its own."""
-        return all(isinstance(each, NumberEncoding) and not each.origin for each in self.encodings)
+        return all(
+            isinstance(each, NumberEncoding) and not each.origin and each.form != "times"
+            for each in self.encodings
+        )

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpuboost import SnapBoostRegressor
+from gpuboost import SnapBoostRegressor, load
 from tests.estimators.helpers import MIXED
 from tests.inputs.helpers import (
     JUMP,
@@ -118,6 +118,9 @@ def test_a_stray_value_among_dates_is_named_with_its_column(stray):
         ("{:02}-JAN-24", "dates"),
         ("{}. März 2024", "dates"),
         ("2024-1-{}", "dates"),
+        ("{}-Jan", "dates"),
+        ("Jan {} 10:30", "dates"),
+        ("Jan-{:02}", "dates"),
         ("20{:02}Q1", "dates"),
         ("{}:30 PM", "times or durations"),
         ("{}:05:30", "times or durations"),
@@ -140,6 +143,11 @@ def test_a_local_format_is_refused_and_not_guessed(form, kind):
     seats=column(lambda k: f"{k}A" if k % 3 else str(k)),
     dutch_postcodes=column(lambda k: f"10{k:02} A{chr(65 + k)}"),
     seasons=column(lambda k: f"{2000 + k}-{k + 1:02}"),
+    cars=column(lambda k: f"{116 + k}i" if k else "M3"),
+    ordinals=column(lambda k: f"{k + 4}th"),
+    may_street=column("{} May Street".format),
+    genes=column("SEPT-{}".format),
+    area_codes=column("(2{:02})".format),
     streets=column("{} High Street".format),
     doors=column(lambda k: ["2", "3", "4", "5more"][k % 4]),
 )
@@ -153,6 +161,71 @@ def test_many_kinds_of_stray_do_not_make_categories_of_measurements():
     values = [f"{row / 8:.3f}" if row % 30 else f"<{row}" for row in range(240)]
     with pytest.raises(ValueError, match="'value' holds numbers, but also '<0'"):
         fit(in_pandas(values))
+
+
+@pytest.mark.parametrize("code", ["V{}.1", "{}.0.1"])
+def test_codes_among_fractions_make_categories(code):
+    values = [f"{row}.01" if row % 30 else code.format(row) for row in range(240)]
+    assert np.isfinite(fit(in_pandas(values)).predict(in_pandas(["other"]))).all()
+
+
+@pytest.mark.parametrize(
+    ("levels", "new"),
+    [
+        (["None", None], "1"),
+        (["None", None, "1"], "3+"),
+        (["None", "1", "2"], "3+"),
+        (["NA", None, "1"], "3+"),
+        (["true", "false"], "unknown"),
+        (["08:00", "12:00"], "night"),
+        (["2009-10", "2010-11", "2011-12"], "2012-13"),
+    ],
+)
+def test_few_levels_stay_apart_and_admit_a_new_one(levels, new):
+    X, y = in_pandas(column(lambda k: levels[k % len(levels)])), K % len(levels)
+    model = fit(X, y)
+    assert model.predict(X) == about(y)
+    assert np.isfinite(model.predict(in_pandas([new]))).all()
+
+
+def test_few_numbers_beside_a_word_for_a_gap_are_known_as_numbers():
+    model = fit(in_pandas(column(lambda k: ["NA", "1.5", "2.0"][k % 3])), K % 3)
+    assert model.predict(in_pandas([None, 1.5, 2.0])) == about([0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [
+        (column("{:02}:00".format), ["15"]),
+        (column("{:02}:00".format), [15]),
+        (column(str), ["02:00"]),
+        (column(str), ["true"]),
+        (K, ["true", "NA"]),
+        (K, pd.to_timedelta([15], "h")),
+        (pd.to_timedelta(K, "h"), [15]),
+        (pd.to_timedelta(K, "h"), ["15", "NA"]),
+        (pd.to_timedelta(K, "h"), ["05:30", "NA"]),
+    ],
+)
+def test_a_change_of_form_is_refused_but_a_gap_is_not(fitted, given, tmp_path):
+    fit(in_pandas(fitted)).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    with pytest.raises(ValueError, match=r"'value' h\w+ (numbers|times)"):
+        model.predict(in_pandas(given))
+    assert model.predict(in_pandas(["NA"])) == model.predict(in_pandas([np.nan]))
+
+
+def test_an_array_of_numbers_is_not_taken_for_seconds():
+    with pytest.raises(ValueError, match="held times or durations in fit, but now holds numbers"):
+        fit(K.astype("m8[h]")[:, None]).predict(K[:, None])
+
+
+@pytest.mark.parametrize("word", ["NA", "None"])
+def test_a_gap_is_not_taken_for_what_may_be_a_real_level(word):
+    model = fit(in_pandas(column(lambda k: [word, "EU", "APAC"][k % 3])), K % 3)
+    with pytest.warns(UserWarning, match=f"'value' has gaps, .* the level '{word}'"):
+        gap, unseen, named = model.predict(in_pandas([None, "other", word]))
+    assert gap == unseen != named
 
 
 def test_a_month_is_its_first_day():

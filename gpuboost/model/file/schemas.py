@@ -1,6 +1,7 @@
 """The schema in the file."""
 
 from datetime import tzinfo
+from typing import get_args
 
 from gpuboost.model.file.archive import Json
 from gpuboost.model.file.checks import one_of, require, typed
@@ -11,6 +12,7 @@ from gpuboost.model.schema import (
     EmptyEncoding,
     Encoding,
     NumberEncoding,
+    NumberForm,
     Schema,
 )
 
@@ -37,7 +39,12 @@ def read_schema(record: Json, values: ValueReader) -> Schema:
 def _write_encoding(encoding: Encoding, values: ValueWriter) -> Json:
     match encoding:
         case NumberEncoding():
-            return {"kind": "number", "origin": encoding.origin, "from_text": encoding.from_text}
+            return {
+                "kind": "number",
+                "origin": encoding.origin,
+                "from_text": encoding.from_text,
+                "form": encoding.form,
+            }
         case DateEncoding():
             return {"kind": "date", "zone": values.write(encoding.zone), "parts": encoding.parts}
         case CategoryEncoding():
@@ -55,7 +62,10 @@ def _read_encoding(record: Json, values: ValueReader) -> Encoding:
     match one_of(record["kind"], ("number", "date", "category", "empty"), "encoding"):
         case "number":
             require(abs(typed(record["origin"], int)) < 2**128, "a column's origin is too large")
-            return NumberEncoding(record["origin"], typed(record["from_text"], bool))
+            one_of(record["form"], get_args(NumberForm), "form of numbers")
+            return NumberEncoding(
+                record["origin"], typed(record["from_text"], bool), record["form"]
+            )
         case "date":
             zone = values.read(record["zone"])
             require(isinstance(zone, tzinfo | None), "a column's zone is no time zone")
