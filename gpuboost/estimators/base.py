@@ -1,6 +1,5 @@
 """`fit`, and the parameters that every booster shares."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ import numpy as np
 
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
-from gpuboost.boosting import VALIDATION, Booster
+from gpuboost.boosting import Booster
 from gpuboost.data.bags import Bag
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Examples
@@ -21,18 +20,14 @@ from gpuboost.estimators import parameters
 from gpuboost.estimators.entries import as_learner
 from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.estimators.history import (
-    History,
     Metric,
     empty_history,
-    fill_gaps,
-    history_to_continue,
     keep_rounds,
-    record_metric,
-    record_round,
 )
 from gpuboost.estimators.observers import Callback, Observers, read_observers
-from gpuboost.estimators.predictor import by_row, estimator
-from gpuboost.estimators.resuming import encode_again, in_fitted_order, refuse_change
+from gpuboost.estimators.predictor import estimator
+from gpuboost.estimators.resuming import catch_up, encode_again, in_fitted_order, refuse_change
+from gpuboost.estimators.run import Run
 from gpuboost.explain.quantiles import column_quantiles
 from gpuboost.memory import require_host_memory
 from gpuboost.model.ensemble import Ensemble
@@ -318,16 +313,6 @@ class BaseBooster(FittedBooster, ABC):
         base_score = start.base_score
         self.base_score_ = float(base_score[0]) if len(base_score) == 1 else base_score.copy()
 
-    def _catch_up(self, booster: Booster, best: BestRound, observers: Observers) -> History:
-        """The history to go on with, once `best` knows of the rounds so far."""
-        history = history_to_continue(self.history_, len(booster.losses), observers.metric)
-        is_same = math.isclose(history["training_loss"][-1], booster.losses[0], rel_tol=1e-4)
-        if self.num_iterations_ == self.n_iter_ and not is_same:
-            refuse_change(f"it has all {self.n_iter_} already, and would learn nothing of new rows")
-        recorded, now = history["validation_loss"], booster.losses[VALIDATION:]
-        best.catch_up(self.n_iter_, self.best_iteration_, recorded, now)
-        return history
-
     def _train(
         self,
         backend: Backend,
@@ -336,44 +321,24 @@ class BaseBooster(FittedBooster, ABC):
         best: BestRound,
         observers: Observers,
     ) -> None:
-        history, held_out, terms, steps = empty_history(), None, [*start.terms], [*start.steps]
-        if terms:
-            history = self._catch_up(booster, best, observers)
-        number = len(terms) - 1
-
-        def so_far() -> Ensemble:
-            return replace(start, terms=tuple(terms), steps=tuple(steps))
-
-        rounds = range(len(terms), self.num_iterations_)
+        history, rounds = empty_history(), range(len(start.terms), self.num_iterations_)
+        if start.terms:
+            history = catch_up(self, booster, best, observers.metric)
+        run = Run(start, history, best)
         with observers.progress(len(rounds), type(self).__name__) as show:
             for number in rounds:
-                played = booster.play(number)
-                terms.append(played.term)
-                steps.append(played.step)
-                best.record(number, played.validation_loss)
-                record_round(history, played)
+                played = run.play(backend, booster, observers.metric)
                 show(played)
-                if played.validation_loss is not None and best.last_kept(number) == number:
-                    held_out = booster.scores(VALIDATION)
-                if observers.metric is not None:
-                    scores = backend.to_host(
-                        [booster.scores(i) for i in range(len(booster.targets))]
-                    )
-                    record_metric(
-                        history, observers.metric, booster.targets, [*map(by_row, scores)]
-                    )
-                fill_gaps(history)
                 if observers.callbacks:
-                    self._adopt(so_far(), history, best.number)
+                    self._adopt(run.model(), history, best.number)
                     if observers.want_to_stop(self, number, played):
                         break
                 if best.should_stop(number):
                     break
-        kept = range(best.last_kept(number) + 1)
-        model = so_far().keep(kept)
-        if held_out is not None:
-            model = self._calibrate(backend, model, held_out, booster)
-        self._adopt(model, keep_rounds(history, kept), best.number)
+        model = run.model().keep(run.kept)
+        if run.held_out is not None:
+            model = self._calibrate(backend, model, run.held_out, booster)
+        self._adopt(model, keep_rounds(history, run.kept), best.number)
 
 
 def _is_pair(value: Any) -> bool:

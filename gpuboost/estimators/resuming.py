@@ -1,17 +1,21 @@
-"""What `warm_start` needs beyond a first fit: new rows, read as the model so far reads them."""
+"""What `warm_start` needs beyond a first fit: its rounds so far, and rows read as it read them."""
 
-from typing import NoReturn
+import math
+from typing import Any, NoReturn
 
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
+from gpuboost.boosting import VALIDATION, Booster
 from gpuboost.data.categories import MOST_INDICATORS, TargetMeans
 from gpuboost.data.encoding import encode, find_cross_fitted
 from gpuboost.data.names import is_saved_index, match_columns
 from gpuboost.data.table import Table
 from gpuboost.data.target import Target
 from gpuboost.data.text import GAP_WORDS
+from gpuboost.estimators.history import History, Metric, history_to_continue
 from gpuboost.model.schema import CategoryEncoding, EmptyEncoding, Schema
+from gpuboost.stopping import BestRound
 
 WARM_START_PARAMETER = """\
     warm_start : bool, default=False
@@ -24,6 +28,17 @@ def refuse_change(what: str) -> NoReturn:
         f"warm_start adds rounds to the model so far, but {what}. Undo that, or set "
         "warm_start=False to fit a new model."
     )
+
+
+def catch_up(fitted: Any, booster: Booster, best: BestRound, metric: Metric | None) -> History:
+    """The history to go on with, once `best` knows of the `fitted` estimator's rounds."""
+    history = history_to_continue(fitted.history_, len(booster.losses), metric)
+    is_same = math.isclose(history["training_loss"][-1], booster.losses[0], rel_tol=1e-4)
+    if fitted.num_iterations_ == fitted.n_iter_ and not is_same:
+        refuse_change(f"it has all {fitted.n_iter_} already, and would learn nothing of new rows")
+    recorded, now = history["validation_loss"], booster.losses[VALIDATION:]
+    best.catch_up(fitted.n_iter_, fitted.best_iteration_, recorded, now)
+    return history
 
 
 def in_fitted_order(signs: HostArray, table: Table, schema: Schema, model_name: str) -> HostArray:

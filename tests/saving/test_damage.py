@@ -1,7 +1,6 @@
 """A file that is not what `save` wrote gets one clear error, before any kernel sees it."""
 
 import io
-import pickle
 import struct
 import tracemalloc
 import zipfile
@@ -39,7 +38,7 @@ def test_a_damaged_file_is_refused_or_predicts(damage, tmp_path):
 
 def test_a_file_that_is_cut_off_or_no_model_is_refused(path):
     whole = (KEPT / "lone.zip").read_bytes()
-    for content in *(whole[:size] for size in range(0, len(whole), 97)), pickle.dumps(print):
+    for content in *(whole[:size] for size in range(0, len(whole), 97)), b"a,b\n1,2":
         path.write_bytes(content)
         assert_refused(path, "not a gpuboost model file")
 
