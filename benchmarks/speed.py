@@ -131,7 +131,7 @@ class Races:
         if losses["gpuboost"] > LOSS_MARGIN * losses[peer]:
             verdict += ", which does not count at this loss"
         details = "; ".join(f"{n} {times[n]:.3g} s, loss {losses[n]:.4f}" for n in entries)
-        return f"{label}: {verdict} ({len(turns[peer])} turns; {details})"
+        return f"{label}: {verdict} (turns: {len(turns[peer])}; {details})"
 
 
 def main() -> None:
