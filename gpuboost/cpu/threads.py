@@ -153,7 +153,7 @@ class Threads:
         return results
 
     def _serve(self) -> None:
-        """Plain queues hand work over in a third of the time that futures take."""
+        """Plain queues hand work over in half the time that futures take, or less."""
         for job, reply in iter(self._jobs.get, None):
             try:
                 reply.put(CancelledError() if self.cancelled else job())

@@ -103,6 +103,8 @@ def _split(
     training, held_out = (
         Examples(matrix[xp.asarray(rows)], examples.target.take(rows), rows) for rows in split
     )
+    if not cross_fitted:  # the means' unit takes a sort of y
+        return [training, held_out]
     # Target means are made anew, so that none has seen a target of the held-out rows.
     means = replace(TargetMeans.of(examples.target, seed), target=training.target)
     for columns, codes, n_levels, _ in cross_fitted:

@@ -75,7 +75,7 @@ class FittedBooster(Predictor):
         The shares sum to one, unless the model is a constant. They are worked out at first use.
         """
         check_is_fitted(self)
-        with self._cpu_backend() as backend:
+        with self._backend_on("cpu") as backend:
             return importances(backend, self._model, self._column_quantiles)
 
     def explain(self, X: Any, background: Any = None, *, n_coalitions: int = 64) -> Explanation:
@@ -103,7 +103,7 @@ class FittedBooster(Predictor):
         n_coalitions = parameters.integer("n_coalitions", n_coalitions, 1, MOST_COALITIONS)
         model, name = self._model, type(self).__name__
         # Threads take whole rows, and each row is scored alone, so that it depends on no other.
-        with self._cpu_backend() as threads, choose_backend("cpu", 1, warn=False) as serial:
+        with self._backend_on("cpu") as threads, choose_backend("cpu", 1, warn=False) as serial:
             table = read_table(X, serial)
             matrix = encode(table, model.schema, name)
             game = Game(serial, model, self._background(background, serial), n_coalitions)
@@ -175,10 +175,6 @@ class FittedBooster(Predictor):
             sample_weight=sample_weight,
             max_samples=max_samples,
         )
-
-    def _cpu_backend(self) -> Backend:
-        n_jobs = None if self.n_jobs is None else parameters.jobs("n_jobs", self.n_jobs)
-        return choose_backend("cpu", n_jobs, warn=False)
 
     def _background(self, given: Any, backend: Backend) -> Background:
         if given is None:

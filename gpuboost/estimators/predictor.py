@@ -93,8 +93,11 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
     def _backend(self, *, warn: bool = False) -> Backend:
         if not isinstance(self.device, str) or not DEVICE_PATTERN.fullmatch(self.device):
             parameters.refuse("device", "'cpu', 'cuda', 'cuda:N' or 'auto'", self.device)
+        return self._backend_on(self.device, warn=warn)
+
+    def _backend_on(self, device: str, *, warn: bool = False) -> Backend:
         n_jobs = None if self.n_jobs is None else parameters.jobs("n_jobs", self.n_jobs)
-        return choose_backend(self.device, n_jobs, warn=warn)
+        return choose_backend(device, n_jobs, warn=warn)
 
     def _describe_input(self, schema: Schema, backend: Backend) -> None:
         self.device_ = backend.name
