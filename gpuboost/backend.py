@@ -14,6 +14,7 @@ import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.model.terms import Scaling, Trees
+from gpuboost.team import Team
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,8 +38,8 @@ NODE = np.dtype(
         ("gain", np.float64),  # positive if and only if the node is split
         ("lower", np.float64),  # the range that monotone constraints leave to its value
         ("upper", np.float64),
-        ("count", np.int64),  # rows, by the histograms; zero marks an unused record
-        ("start", np.int64),  # where its rows stand in `Growth.rows`
+        ("count", np.int64),  # rows of all workers, by the histograms; zero marks an unused record
+        ("start", np.int64),  # where this worker's rows of it stand in `Growth.rows`
         ("stop", np.int64),
         ("key", np.uint64),  # seeds its draw of columns; hashed from the parent's key
         ("tree", np.uint32),
@@ -161,6 +162,7 @@ class Backend(Protocol):
 
     name: str
     xp: Namespace
+    team: Team  # the workers that hold the other rows of a fit
     block_cells: int  # how many array elements to work on at a time
     histogram_bytes: int  # the most that the histograms of one `Level` should take
     dense_depth: int  # above this depth, carrying unsplit nodes along beats finding out which
@@ -291,6 +293,17 @@ def fixed_point_factors(xp: Namespace, largest: Array, bits: Array) -> Array:
     return xp.ldexp(np.float64(1), xp.minimum(bits - exponents, LARGEST_SHIFT))
 
 
+def across_workers(
+    backend: Backend, arrays: Sequence[Array], combine: np.ufunc = np.add
+) -> Sequence[Array]:
+    """Each array combined with the other workers', in one exchange. Alone, nothing is fetched."""
+    if backend.team.is_alone:
+        return arrays
+    own = [np.array(array) for array in backend.to_host(arrays)]
+    totals = backend.team.all_reduce(own, lambda first, second: [*map(combine, first, second)])
+    return [backend.to_device(np.asarray(total)) for total in totals]
+
+
 def ceil_div(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
 
@@ -301,7 +314,7 @@ def block_rows(backend: Backend, width: int) -> int:
 
 def row_blocks(backend: Backend, n_rows: int, width: int) -> list[slice]:
     """Cut rows of `width` elements into even blocks, which do not depend on the thread count."""
-    n_blocks = ceil_div(n_rows, block_rows(backend, width))
+    n_blocks = max(1, ceil_div(n_rows, block_rows(backend, width)))
     return [slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks)]
 
 

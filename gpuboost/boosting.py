@@ -67,7 +67,7 @@ class Booster:
             Member(Dataset(backend, bag.examples, directions, plan.max_bins), objective, plan)
             for bag in bags
         ]
-        self._pooling = _pooling(bags)
+        self._pooling = _pooling(self._members)
         self._targets = [
             [part.target for bag in bags for part in bag.examples[kind : kind + 1]]
             for kind in range(len(self._pooling))
@@ -181,7 +181,8 @@ class Booster:
         return self._pool(np.array(self._backend.to_host(losses)))
 
     def _pool(self, losses: HostArray) -> HostArray:
-        """From each part of each member, along the last axis, to training and validation."""
+        """From each worker's parts of each member, on the last axis, to training and validation."""
+        losses = self._backend.team.sum(losses)
         pooled = [(losses[..., own] * shares).sum(axis=-1) for own, shares in self._pooling]
         return np.stack(pooled, axis=-1)
 
@@ -201,8 +202,8 @@ class Booster:
         return Sum((*counted,), (*counted.values(),)) if len(counted) > 1 else next(iter(counted))
 
 
-def _pooling(bags: list[Bag]) -> list[tuple[HostArray, HostArray]]:
+def _pooling(members: list[Member]) -> list[tuple[HostArray, HostArray]]:
     """For training and any validation: which of all members' parts, and their shares of rows."""
-    kinds = np.array([kind for bag in bags for kind in range(len(bag.examples))])
-    sizes = np.array([len(part.matrix) for bag in bags for part in bag.examples])
+    kinds = np.array([kind for member in members for kind in range(len(member.data.parts))])
+    sizes = np.array([part.size for member in members for part in member.data.parts])
     return [(kinds == k, sizes[kinds == k] / sizes[kinds == k].sum()) for k in np.unique(kinds)]

@@ -20,10 +20,13 @@ def calibration_factor(scores: HostArray, base_score: HostArray, target: Target)
     if len(scores) == 1:
         base, learned = (np.vstack([np.zeros_like(part), part]) for part in (base, learned))
 
+    team = target.team
+    n_rows = team.sum(len(target.values))
+
     def loss(factor: float) -> float:
         scaled = base + factor * learned
-        observed = np.average(Softmax.compute_loss(target.values, scaled.T), weights=target.weights)
-        by_chance = np.mean(scaled.max(axis=0) - scaled)
-        return float(observed + by_chance / len(target.values))
+        observed = team.average(Softmax.compute_loss(target.values, scaled.T), target.weights)
+        by_chance = team.average(scaled.max(axis=0) - scaled)
+        return float(observed + by_chance / n_rows)
 
     return float(minimize_scalar(loss, bounds=FACTOR_RANGE).x)

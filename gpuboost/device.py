@@ -19,27 +19,37 @@ class DeviceFallbackWarning(UserWarning):
 
 
 def choose_backend(device: str, n_jobs: int | None, *, warn: bool) -> Backend:
-    """The backend for `device`, or else the CPU's. Only an explicit request for CUDA warns."""
+    """The backend for `device`, or else the CPU's."""
+    backend, problem = find_backend(device, n_jobs)
+    if warn and problem:
+        warn_of_fallback(device, problem)
+    return backend
+
+
+def find_backend(device: str, n_jobs: int | None) -> tuple[Backend, str | None]:
+    """The backend for `device`, or else the CPU's and the reason."""
     if device == "cpu":
-        return CpuBackend(n_jobs)
+        return CpuBackend(n_jobs), None
     try:
         from gpuboost.cuda.backend import CudaBackend
         from gpuboost.cuda.card import UnusableCardError
     except (ImportError, OSError) as error:  # CuPy makes a cache folder when it is imported
-        problem = f"CuPy cannot be imported ({error}). {_INSTALL_CUPY}"
-    else:
-        try:
-            _, _, index = device.partition(":")
-            return CudaBackend(int(index) if index else None)
-        except UnusableCardError as error:
-            problem = str(error)
-    if warn and device != "auto":
+        return CpuBackend(n_jobs), f"CuPy cannot be imported ({error}). {_INSTALL_CUPY}"
+    try:
+        _, _, index = device.partition(":")
+        return CudaBackend(int(index) if index else None), None
+    except UnusableCardError as error:
+        return CpuBackend(n_jobs), str(error)
+
+
+def warn_of_fallback(device: str, problem: str) -> None:
+    """Only an explicit request for CUDA warns."""
+    if device != "auto":
         message = (
             f"device={device!r} is not available, so training runs on the CPU. {problem}. "
             "To choose without this warning, pass device='cpu' or device='auto'."
         )
         warnings.warn(message, DeviceFallbackWarning, stacklevel=_callers_level())
-    return CpuBackend(n_jobs)
 
 
 def _callers_level() -> int:

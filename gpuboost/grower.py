@@ -13,6 +13,7 @@ from gpuboost.backend import (
     Growth,
     Level,
     SplitRule,
+    across_workers,
     as_nodes,
     ceil_div,
     fixed_point_factors,
@@ -50,6 +51,15 @@ class GrownTrees:
         return backend.leaf_scores(self.leaves, self.values[:, :, None], no_slopes)
 
 
+@dataclass(frozen=True)
+class _Census:
+    """What the workers must agree on before they grow trees together."""
+
+    n_drawn: int  # rows of a tree, over all workers
+    scales: Array  # (sets, 2): the powers of two that make the most of int64 sums over those
+    sample: slice  # this worker's part of `NOISE_ROWS` evenly spaced rows
+
+
 def grow(
     backend: Backend, bins: Bins, rule: SplitRule, g: Array, h: Array, rows: Array | None, seed: int
 ) -> GrownTrees:
@@ -57,15 +67,19 @@ def grow(
 
     `Growth.derivatives` says what W may be. `rows`, of shape (trees or 1, drawn), lists the rows of
     each tree, with repeats if wanted; None is all. Tree t fits set `t % sets`. The training rows
-    are the first rows of the bins.
+    are the first rows of the bins. In a team, each worker passes its own, and all get one tree.
     """
     row_lists = _list_rows(backend.xp, rows, len(g), g.shape[2])
-    scales = fixed_point_scales(backend, g, h, row_lists.shape[2])
-    growth = _plant(backend, bins, rule, g, h, scales, row_lists, seed)
+    census = _take_census(backend, g, h, row_lists.shape[2])
+    scales = census.scales
+    growth = _plant(backend, bins, rule, g, h, census, row_lists, seed)
     pending = _Frontier(backend, growth)
     while level := pending.pop():
         growth.reserve(backend.xp, 2 * level.ids.size)
         histograms = backend.build_histograms(growth, level)
+        if not backend.team.is_alone:
+            built = histograms[: level.ids.shape[1]]
+            (built[...],) = across_workers(backend, [built])
         children = backend.split(growth, level, histograms, growth.n_nodes)
         growth.n_nodes += 2 * level.ids.size
         if level.depth + 1 < rule.max_depth:
@@ -89,12 +103,15 @@ def _list_rows(xp: Namespace, rows: Array | None, n_sets: int, n_rows: int) -> A
     return row_lists
 
 
-def fixed_point_scales(backend: Backend, g: Array, h: Array, n_rows: int) -> Array:
-    """For each set, the powers of two that make the most of int64 sums over `n_rows` rows."""
-    xp = backend.xp
-    gradient_bits = 62 - n_rows.bit_length()
+def _take_census(backend: Backend, g: Array, h: Array, n_drawn: int) -> _Census:
+    xp, team = backend.xp, backend.team
+    rows, drawn = zip(*team.gather((g.shape[2], n_drawn)), strict=True)
+    (largest,) = across_workers(backend, [backend.largest_magnitudes(g, h)], np.maximum)
+    gradient_bits = 62 - sum(drawn).bit_length()
     bits = xp.asarray(np.array([gradient_bits, min(gradient_bits, HESSIAN_BITS)], np.int32))
-    return fixed_point_factors(xp, backend.largest_magnitudes(g, h), bits)
+    stride = ceil_div(sum(rows), NOISE_ROWS)
+    sample = slice(-sum(rows[: team.rank]) % stride, None, stride)
+    return _Census(sum(drawn), fixed_point_factors(xp, largest, bits), sample)
 
 
 def _plant(
@@ -103,24 +120,25 @@ def _plant(
     rule: SplitRule,
     g: Array,
     h: Array,
-    scales: Array,
+    census: _Census,
     row_lists: Array,
     seed: int,
 ) -> Growth:
-    xp = backend.xp
+    xp, scales = backend.xp, census.scales
     (n_sets, width, _), (_, n_trees, n_drawn) = g.shape, row_lists.shape
     roots = np.zeros(n_trees, NODE)
     roots["tree"] = roots["child"] = trees = np.arange(n_trees)
     roots["start"], roots["stop"] = trees * n_drawn, (trees + 1) * n_drawn
     roots["lower"], roots["upper"] = -np.inf, np.inf
-    roots["count"], roots["cut"], roots["key"] = n_drawn, 255, trees + seed
+    roots["count"], roots["cut"], roots["key"] = census.n_drawn, 255, trees + seed
 
     penalties, noises = xp.empty((n_sets, min(width, h.shape[1]))), xp.zeros(n_sets)
     penalties[...] = rule.l2 * scales[:, 1:]
     if rule.noise:
-        sample = slice(None, None, ceil_div(g.shape[2], NOISE_ROWS))
+        sample = census.sample
         squares = ((g[:, :, sample] * scales[:, :1, None]) ** 2).sum(axis=(1, 2))
         curvatures = h[:, :width, sample].sum(axis=(1, 2)) * scales[:, 1] / penalties.shape[1]
+        squares, curvatures = across_workers(backend, [squares, curvatures])
         noises = rule.noise * squares / xp.maximum(curvatures, 1)
 
     growth = Growth(
@@ -153,7 +171,8 @@ class _Frontier:
 
     def add(self, depth: int, ids: Array, parent_histograms: Array | None) -> None:
         backend, growth = self._backend, self._growth
-        ids = backend.grow_subtrees(growth, Level(depth, ids, parent_histograms))
+        if backend.team.is_alone:  # or else a subtree's rows lie with all the workers
+            ids = backend.grow_subtrees(growth, Level(depth, ids, parent_histograms))
         if not ids.size:
             return
         if depth >= max(1, backend.dense_depth):  # wait, to drop the pairs that cannot be split
@@ -194,14 +213,14 @@ def grower_bytes(
 
 
 def node_order(records: HostArray) -> HostArray:
-    """The records in use, in an order that depends on neither the threads nor the device.
+    """The records in use, in an order that depends on no thread, device or worker.
 
     The roots come first, and siblings come together, after their parent.
     """
     nodes = as_nodes(records)
     parents = as_nodes(records.compress(nodes["gain"] > 0, axis=0))
-    # A node's rows lie within its parent's, so this is the order of a walk, depth first.
-    lefts = parents["child"][np.lexsort((-parents["count"], parents["start"]))]
+    # A node has fewer rows than its parent, and a key that follows from its path.
+    lefts = parents["child"][np.lexsort((parents["key"], -parents["count"], parents["tree"]))]
     n_trees = np.count_nonzero(nodes["count"]) - 2 * len(lefts)
     order = np.arange(n_trees + 2 * len(lefts))
     order[n_trees::2], order[n_trees + 1 :: 2] = lefts, lefts + 1

@@ -15,6 +15,7 @@ from gpuboost.data.bags import Bag
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Examples
 from gpuboost.data.survey import sample_rows
+from gpuboost.data.tally import in_order
 from gpuboost.data.target import Target, join_targets
 from gpuboost.learners.random_tree import RandomTreeLearner
 from gpuboost.model.ensemble import Ensemble, Intervals
@@ -25,6 +26,7 @@ from gpuboost.plan import Plan
 from gpuboost.prediction import raw_scores
 from gpuboost.selection import RandomSelection
 from gpuboost.stopping import BestRound
+from gpuboost.team import Team
 
 LEARNER = RandomTreeLearner(3, column_share=1, min_samples_leaf=20)
 RATE, MOST_ROUNDS, PATIENCE = 0.2, 60, 5
@@ -41,13 +43,15 @@ def fit_intervals(
     backend: Backend, model: Ensemble, held_out: list[Examples], scores: Array, seed: int
 ) -> Intervals:
     """`scores` are the members' raw scores on their `held_out` rows, side by side."""
-    xp, positions = backend.xp, [own.rows for own in held_out if own.rows is not None]
+    xp, team = backend.xp, backend.team
+    positions = [own.rows for own in held_out if own.rows is not None]
     if positions:  # a row that several members hold out counts once
         rows = np.sort(np.unique(np.concatenate(positions), return_index=True)[1])
     else:  # all share an eval_set, on which the model itself can be judged
-        scores, held_out = scores.reshape(len(scores), len(held_out), -1).mean(axis=1), held_out[:1]
-        rows = np.arange(scores.shape[1])
-    rows = sample_rows(np, rows, MOST_ROWS)
+        rows = np.arange(len(held_out[0].matrix))
+        scores = scores.reshape(len(scores), len(held_out), len(rows)).mean(axis=1)
+        held_out = held_out[:1]
+    rows = sample_rows(np, rows, MOST_ROWS, team)
     raw = scores.mean(axis=0)[xp.asarray(rows)]
     matrix = _beside(xp, xp.concatenate([own.matrix for own in held_out])[xp.asarray(rows)], raw)
     target = join_targets([own.target for own in held_out]).take(rows)
@@ -55,16 +59,18 @@ def fit_intervals(
     (raw,), is_log = backend.to_host([raw]), model.link == "log"
     residuals = target.values - (np.exp(raw) if is_log else raw)
     # A mean that spans orders of magnitude has errors that grow as a power of it.
-    power = _slope(raw, np.log(np.abs(residuals) + TINY)) if is_log else 0.0
+    power = _slope(team, raw, np.log(np.abs(residuals) + TINY)) if is_log else 0.0
     residuals /= np.exp(power * raw)
-    examples = Examples(matrix, _sizes(residuals, target.weights))
-    spread, logs = _learn_spread(backend, examples, _folds(held_out)[rows], seed)
+    examples = Examples(matrix, _sizes(team, residuals, target.weights))
+    spread, logs = _learn_spread(backend, examples, _folds(team, held_out)[rows], seed)
     if power:
         column = np.array([matrix.shape[1] - 1], np.uint32)
         unscaled = Scaling(column, *np.array([[-np.inf], [np.inf], [0.0], [1.0]]))
         growth = Linear(unscaled, np.array([[power, 0.0]]))
         spread = replace(spread, terms=(*spread.terms, growth), steps=(*spread.steps, 1.0))
-    return Intervals(spread, *_quantiles(residuals / np.exp(logs), target.weights))
+    weights = np.ones(len(rows)) if target.weights is None else target.weights
+    errors = np.hstack(team.gather(np.stack([residuals / np.exp(logs), weights])))
+    return Intervals(spread, *_quantiles(*errors))
 
 
 def interval_ends(backend: Backend, model: Ensemble, matrix: Array, coverage: float) -> Array:
@@ -91,24 +97,29 @@ def interval_ends(backend: Backend, model: Ensemble, matrix: Array, coverage: fl
     return raw[:, None] + offsets
 
 
-def _slope(x: HostArray, y: HostArray) -> float:
+def _slope(team: Team, x: HostArray, y: HostArray) -> float:
     """By least squares, from 0 to 1."""
-    centred = x - x.mean()
-    return float(np.clip(centred @ y / (centred @ centred), 0, 1)) if np.ptp(x) > 1e-6 else 0.0
+    centred = x - team.average(x)
+    products, squares = team.sum(np.array([centred @ y, centred @ centred]))
+    return (
+        float(np.clip(products / squares, 0, 1)) if team.any((abs(centred) > 1e-6).any()) else 0.0
+    )
 
 
-def _sizes(residuals: HostArray, weights: HostArray | None) -> Target:
+def _sizes(team: Team, residuals: HostArray, weights: HostArray | None) -> Target:
     sizes = np.abs(residuals)
-    sizes = np.minimum(sizes, LARGEST_MULTIPLE * np.quantile(sizes, HIGH_QUANTILE))
-    unit = np.average(sizes, weights=weights) or 1.0
-    return Target(np.maximum(sizes / unit, SMALLEST_SHARE), weights, classes=None)
+    (ordered,) = in_order(team, [sizes])
+    sizes = np.minimum(sizes, LARGEST_MULTIPLE * np.quantile(ordered, HIGH_QUANTILE))
+    unit = team.average(sizes, weights) or 1.0
+    return Target(np.maximum(sizes / unit, SMALLEST_SHARE), weights, None, team)
 
 
-def _folds(held_out: list[Examples]) -> HostArray:
+def _folds(team: Team, held_out: list[Examples]) -> HostArray:
     """A member's rows stay together, since they may be whole groups or one stretch of time."""
     sizes = [len(own.matrix) for own in held_out]
     if len(sizes) == 1:
-        return np.arange(sizes[0]) * 2 // sizes[0]
+        before, n_rows = team.locate(sizes[0])
+        return (before + np.arange(sizes[0])) * 2 // n_rows
     return np.arange(len(sizes)).repeat(sizes) % MOST_FOLDS
 
 
@@ -121,13 +132,14 @@ def _learn_spread(
 ) -> tuple[Ensemble, HostArray]:
     """A model of the logarithm of the target, and each row's score from the other folds."""
     matrix, target = examples.matrix, examples.target
-    objective = GammaDeviance.start(target.values, target.weights)
+    objective = GammaDeviance.start(*target.distribution())
     schema = Schema(None, (NumberEncoding(),) * matrix.shape[1])
     scores, rounds, best = np.full(len(folds), objective.base_score[0]), [], BestRound(0, PATIENCE)
-    if len(folds) < FEWEST_LEARNED_ROWS or not np.ptp(folds):
+    sizes = backend.team.sum(np.bincount(folds, minlength=MOST_FOLDS))
+    if sizes.sum() < FEWEST_LEARNED_ROWS or np.count_nonzero(sizes) < 2:
         return Ensemble(schema, objective.base_score, (), ()), scores
 
-    splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
+    splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in sizes.nonzero()[0]]
     parts = [[Examples(matrix[backend.xp.asarray(r)], target.take(r)) for r in s] for s in splits]
     plan = Plan([LEARNER], RandomSelection(np.ones(1)), RATE, MAX_BINS, seed)
     # One member makes the model. A mean would be steadier than the sizes that were calibrated.
@@ -138,18 +150,17 @@ def _learn_spread(
         best.record(number, rounds[-1].validation_loss)
         if best.number == number:
             by_fold = booster.scores(VALIDATION)
-        if best.should_stop(number):
+        if best.should_stop(number, backend.team):
             break
     scores[np.concatenate([rows for _, rows in splits])] = backend.to_host([by_fold])[0][0]
     terms, steps = zip(*((each.term, each.step) for each in rounds[: best.number + 1]), strict=True)
     return Ensemble(schema, objective.base_score, terms, steps), scores
 
 
-def _quantiles(errors: HostArray, weights: HostArray | None) -> tuple[HostArray, HostArray]:
+def _quantiles(errors: HostArray, weights: HostArray) -> tuple[HostArray, HostArray]:
     """A new error is as likely to fall in any of the n + 1 gaps that n errors leave."""
     order = errors.argsort()
-    shares = np.ones(len(errors)) if weights is None else weights[order]
-    shares = shares / shares.sum()
+    shares = weights[order] / weights[order].sum()
     n_effective = 1 / np.square(shares).sum()
     levels = (n_effective * (shares.cumsum() - shares / 2) + 0.5) / (n_effective + 1)
     ends = 1 / (n_effective + 1), n_effective / (n_effective + 1)

@@ -30,7 +30,7 @@ class Member:
     def newton_step(self, number: int, rng: np.random.Generator) -> NewtonStep:
         xp, training = self._xp, self.data.training
         scores = self.scores[:, training.rows]
-        scale = self._objective.residual_scale(xp, training.y, scores)
+        scale = self._objective.residual_scale(self._backend, training.y, scores)
         g, h = xp.empty(scores.shape), xp.empty(scores.shape)
 
         def fill(rows: slice) -> None:
@@ -38,13 +38,13 @@ class Member:
 
         n_outputs, n_rows = scores.shape
         for_blocks(self._backend, n_rows, self._block_width, fill)
-        n_drawn = math.ceil(self._plan.subsample * n_rows)
+        n_drawn, rng = math.ceil(self._plan.subsample * n_rows), self._backend.team.own_rng(rng)
         drawn = draw_rows(xp, n_rows, n_drawn, n_outputs, rng) if n_drawn < n_rows else None
         afresh = partial(self._terms_afresh, scale)
         return NewtonStep(g, h, drawn, scores, number, afresh, self._plan.deadline)
 
     def losses_after(self, update: Array, step: float) -> list[Array]:
-        """The mean loss of each part of the rows."""
+        """This worker's share of the mean loss of each part of the rows."""
         return [self._loss_after(update, step, part) for part in self.data.parts]
 
     def way_to(self, rival_scores: Array) -> Array:
@@ -87,4 +87,4 @@ class Member:
                 part.weigh(losses, rows)
                 return losses.sum()
 
-        return sum_blocks(self._backend, len(part.y), self._block_width, total) / len(part.y)
+        return sum_blocks(self._backend, len(part.y), self._block_width, total) / part.size

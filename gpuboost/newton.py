@@ -62,7 +62,8 @@ def draw_telling_rows(
 
     Also returns the factor on each row's derivatives that keeps their sums unbiased.
     """
-    n_rows = g.shape[1]
+    if not (n_rows := g.shape[1]):
+        return xp.empty((1, 0), np.uint32), xp.empty(0)
     n_drawn = math.ceil(share * n_rows)
     slopes, curvatures = xp.abs(g).sum(axis=0), h.sum(axis=0)
     chances = slopes / xp.maximum(slopes.mean(), 1e-300) + 2 * curvatures / curvatures.mean()

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
-from gpuboost.backend import Backend, block_rows, ceil_div, for_blocks, sum_blocks
+from gpuboost.backend import Backend, across_workers, block_rows, ceil_div, for_blocks, sum_blocks
 from gpuboost.data.dataset import FitSize
 from gpuboost.newton import NewtonStep
 
@@ -41,12 +41,13 @@ def fit_ridge(
     xp = backend.xp
     g, h = step.masked(xp)
     # Unit magnitudes keep float32 in range, whatever the target's units.
-    largest = xp.maximum(backend.largest_magnitudes(g, h), TINY)
+    (largest,) = across_workers(backend, [backend.largest_magnitudes(g, h)], np.maximum)
+    largest = xp.maximum(largest, TINY)
     gram, moments = _normal_equations(backend, design, g, h, largest)
 
     identity = xp.eye(design.width)
     identity[-1, -1] = 0
-    mean_weight = gram[:, -1:, -1:] / step.n_drawn
+    mean_weight = gram[:, -1:, -1:] / backend.team.sum(step.n_drawn)
     rounding = ROUNDING_MARGIN * float(np.finfo(design.dtype).eps) * gram
     gram = gram + identity * xp.maximum(alpha * mean_weight, rounding)
 
@@ -72,24 +73,24 @@ def _normal_equations(
         roots = xp.sqrt((h[:, rows] / largest[:, 1:]).astype(design.dtype))
         sums = xp.empty((n_outputs, width + 1, width))
         sums[:, width] = (g[:, rows] / -largest[:, :1]).astype(design.dtype) @ features.T
-        together = max(1, backend.block_cells // features.size)
+        together = max(1, backend.block_cells // max(1, features.size))
         for first in range(0, n_outputs, together):
             outputs = slice(first, first + together)
             sums[outputs, :width] = _gram_matrices(xp, features, roots[outputs])
         return sums
 
-    sums = sum_blocks(backend, n_rows, design.row_cells, block_sums)
+    (sums,) = across_workers(backend, [sum_blocks(backend, n_rows, design.row_cells, block_sums)])
     return sums[:, :width], sums[:, width]
 
 
 def _gram_matrices(xp: Namespace, features: Array, roots: Array) -> Array:
     """For each row of `roots`, the float64 Gram matrix of the features times it."""
     (width, n_rows), n_outputs = features.shape, len(roots)
-    n_runs = ceil_div(n_rows, PRODUCT_ROWS)
+    n_runs = max(1, ceil_div(n_rows, PRODUCT_ROWS))
     weighted = xp.empty((n_outputs, width, n_rows + -n_rows % n_runs), features.dtype)
     xp.multiply(features, roots[:, None, :], out=weighted[:, :, :n_rows])
     weighted[:, :, n_rows:] = 0
-    runs = weighted.reshape(n_outputs, width, n_runs, -1).swapaxes(1, 2)
+    runs = weighted.reshape(n_outputs, width, n_runs, ceil_div(n_rows, n_runs)).swapaxes(1, 2)
     return (runs @ runs.swapaxes(2, 3)).sum(axis=1, dtype=np.float64)
 
 
@@ -109,7 +110,7 @@ def _solve_with_signs(xp: Namespace, gram: Array, moments: Array, signs: Array) 
 
 def ridge_bytes(backend: Backend, size: FitSize, width: int, dtype: type[np.floating]) -> int:
     """About the most that `fit_ridge` and `ridge_scores` hold at once."""
-    rows = min(size.rows, block_rows(backend, max(width, size.columns)))
+    rows = min(max(1, size.rows), block_rows(backend, max(width, size.columns)))
     weighted = min(size.outputs * width * rows, max(backend.block_cells, width * rows))
     products = weighted * width // min(rows, PRODUCT_ROWS // 2)
     # CuPy copies both sides of a batched product, so the weighted features count three times.

@@ -1,8 +1,9 @@
 """When a fit ends, and how much of it is kept."""
 
 import math
-import time
 from dataclasses import dataclass
+
+from gpuboost.team import Team
 
 # Below this share of the first loss, a fit is all but exact.
 EXACT_SHARE = 0.002
@@ -49,9 +50,9 @@ class BestRound:
         """Where the model ends, if the fit stops after this round."""
         return number if self.patience is None else self.number
 
-    def should_stop(self, number: int) -> bool:
+    def should_stop(self, number: int, team: Team) -> bool:
         has_stalled = self.patience is not None and number - self._last_progress >= self.patience
-        return has_stalled or time.monotonic() >= self.deadline
+        return has_stalled or team.is_past(self.deadline)
 
     def _yardstick(self) -> float:
         """The loss, or what has been gained if less, since the rest may be an outlier's."""

@@ -30,6 +30,7 @@ from gpuboost.cpu.subtrees import grow_small_subtrees
 from gpuboost.cpu.threads import Threads, thread_count
 from gpuboost.memory import require_host_memory
 from gpuboost.model.terms import Scaling, Trees
+from gpuboost.team import ALONE
 
 
 def _read_only(matrix: HostArray) -> HostArray:
@@ -39,9 +40,14 @@ def _read_only(matrix: HostArray) -> HostArray:
     return view
 
 
+def _rows_held(nodes: HostArray, ids: HostArray) -> int:
+    return int((nodes["stop"][ids] - nodes["start"][ids]).sum())
+
+
 class CpuBackend:
     name = "cpu"
     xp: Namespace = np
+    team = ALONE
     block_cells = 2**18  # about what a core's cache holds
     histogram_bytes = 2**25
     dense_depth = 6
@@ -151,7 +157,7 @@ class CpuBackend:
         perceptron.adam_step(parameters, gradient, moments, *factors)
 
     def largest_magnitudes(self, g: HostArray, h: HostArray) -> HostArray:
-        bits = (array.reshape(len(g), -1).view(np.int64) for array in (g, h))
+        bits = (array.reshape(len(g), array[0].size).view(np.int64) for array in (g, h))
         by_worker = self._threads.run(fixed_point.largest_bits, g.size, *bits)
         largest: HostArray = np.maximum.reduce(by_worker).view(np.float64)
         return largest
@@ -168,7 +174,7 @@ class CpuBackend:
     def build_histograms(self, growth: Growth, level: Level) -> HostArray:
         bins, rows, nodes = growth.bins, growth.rows_at(level.depth), as_nodes(growth.nodes)
         shape = bins.n_bins, growth.derivatives.shape[2] + 1
-        work = int(nodes["count"][level.ids[0]].sum()) * len(bins.sizes) * (shape[1] // 2)
+        work = _rows_held(nodes, level.ids[0]) * len(bins.sizes) * (shape[1] // 2)
         histograms = np.empty((level.ids.size, *shape), np.int64)
         remainders = np.empty((self._threads.shares_for(work), *shape), np.int64)
         inputs = codes_of(bins), growth.derivatives, rows, nodes, level.ids[0]
@@ -193,7 +199,7 @@ class CpuBackend:
         nodes, ids = as_nodes(growth.nodes), level.ids.T.ravel()
         ids = ids[nodes["gain"][ids] > 0]
         arguments = growth.bins.by_column, source, target, nodes, growth.nodes.view(np.int64), ids
-        self._threads.run(partition, 2 * int(nodes["count"][ids].sum()), *arguments)
+        self._threads.run(partition, 2 * _rows_held(nodes, ids), *arguments)
 
     def find_leaves(self, bins: Bins, records: HostArray, n_trees: int) -> HostArray:
         leaves = np.empty((n_trees, len(bins.by_row)), np.uint32)

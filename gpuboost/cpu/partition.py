@@ -31,7 +31,7 @@ def divide(
     """Returns how many go right. `lefts` may be `rows` itself."""
     codes, low, cut = by_column[node["column"]], node["low"], node["cut"]
     n_left = n_right = np.uint64(0)
-    is_sparse = len(codes) > max(CACHED_ROWS, FAR_APART * node["count"])
+    is_sparse = len(codes) > max(CACHED_ROWS, FAR_APART * (node["stop"] - node["start"]))
     for i in range(len(rows)):
         if is_sparse:
             prefetch(codes, rows[np.uint64(min(i + PREFETCH_ROWS, len(rows) - 1))])

@@ -21,6 +21,7 @@ from gpuboost.backend import (
 from gpuboost.cuda.card import BLOCK_THREADS, open_card
 from gpuboost.cuda.cuml_tree import fit_cuml_tree
 from gpuboost.model.terms import Scaling, Trees
+from gpuboost.team import ALONE
 
 # As in the kernels.
 WARP = 32
@@ -49,6 +50,7 @@ def _table(matrix: Array) -> tuple[Array, int, int, int]:
 
 class CudaBackend:
     xp: Namespace = cupy
+    team = ALONE
     block_cells = 2**25
     dense_depth = 10
 
@@ -276,6 +278,8 @@ class CudaBackend:
         return out
 
     def leaf_products(self, leaves: Array, n_records: int, a: Array, b: Array) -> Array:
+        if not len(leaves):  # a worker may have no rows, and so no largest
+            return cupy.zeros((n_records, len(a), len(b)))
         largest = cupy.abs(a).max(axis=1)[:, None] * cupy.abs(b).max(axis=1)
         scales = fixed_point_factors(cupy, largest, 62 - len(leaves).bit_length())
         sums = cupy.zeros((n_records, len(a), len(b)), np.int64)

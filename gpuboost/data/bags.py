@@ -34,8 +34,9 @@ class Bag:
 
 def draw_splits(target: Target, n_splits: int, groups: HostArray | None, seed: int) -> list[Split]:
     """Hold out a different fold each time: of whole groups, or else with a like spread of y."""
-    y, rng = target.values, np.random.default_rng(seed)
-    n_folds = max(n_splits, min(max(FEWEST_FOLDS, len(y) // ENOUGH_HELD_OUT), MOST_FOLDS))
+    y, team = target.values, target.team
+    rng, n_rows = team.own_rng(np.random.default_rng(seed)), team.sum(len(y))
+    n_folds = max(n_splits, min(max(FEWEST_FOLDS, n_rows // ENOUGH_HELD_OUT), MOST_FOLDS))
     if groups is None:
         shuffled = rng.permutation(len(y))
         ranks = np.empty(len(y), np.intp)
@@ -46,8 +47,7 @@ def draw_splits(target: Target, n_splits: int, groups: HostArray | None, seed: i
     else:
         folds = rng.permutation(groups.max() + 1)[groups] % n_folds
     if target.classes is not None:
-        labels = y.astype(np.intp)
-        folds[np.bincount(labels)[labels] < FEWEST_CLASS_ROWS] = -1
+        folds[target.by_class()[y.astype(np.intp)] < FEWEST_CLASS_ROWS] = -1
     splits = ((np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds))
     return usable_splits(splits, target, n_splits)
 
@@ -61,10 +61,9 @@ def usable_splits(splits: Iterable[Split], target: Target, most: int | None = No
     usable: list[Split] = []
     for training, held_out in splits:
         if target.classes is not None:
-            held_out = held_out[
-                np.isin(target.values[held_out], np.unique(target.values[training]))
-            ]
-        if len(training) and len(held_out):
+            is_trained = replace(target, values=target.values[training]).by_class() > 0
+            held_out = held_out[is_trained[target.values[held_out].astype(np.intp)]]
+        if target.team.sum(np.array([len(training), len(held_out)])).all():
             usable.append((training, held_out))
         if len(usable) == most:
             break
@@ -90,7 +89,7 @@ def split_into_bags(
         _split(backend, examples, cross_fitted, split, seed + place)
         for place, split in enumerate(splits)
     ]
-    if is_trained.all():
+    if examples.target.team.all(is_trained.all()):
         return [Bag(own, 1 / len(parts)) for own in parts]
     return [*(Bag(own, 0.0) for own in parts), Bag([examples])]
 

@@ -8,6 +8,7 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, Bins
 from gpuboost.data.survey import ColumnSurvey, midpoints
+from gpuboost.team import Team
 
 MAX_BINS = 255  # for values; with the one for missing values, a code is one byte
 
@@ -79,29 +80,35 @@ def fit_binning(surveys: list[ColumnSurvey]) -> Binning:
     return Binning(np.array(columns, np.uint32), edges, has_missing)
 
 
-def heed_jumps(surveys: list[ColumnSurvey], matrix: HostArray, y: HostArray) -> list[ColumnSurvey]:
-    """`matrix` and `y` are some training rows, in which to look for jumps of the target."""
-    deviations = y - y.mean(dtype=np.float64)
-    deviations /= np.abs(deviations).max() or 1  # so that squares stay in range
-    return [
-        replace(survey, cuts=move_to_jumps(survey.cuts, column, deviations))
-        for survey, column in zip(surveys, matrix.T, strict=True)
-    ]
-
-
-def move_to_jumps(cuts: HostArray, x: HostArray, y: HostArray) -> HostArray:
+def heed_jumps(
+    team: Team, surveys: list[ColumnSurvey], matrix: HostArray, y: HostArray
+) -> list[ColumnSurvey]:
     """Move each cut that is near a clear jump of the target onto it.
 
     No tree can tell apart the rows of a bin, so a bin across a jump costs an error that stays.
+    `matrix` and `y` are some of this worker's training rows.
     """
+    deviations = y - y.sum(dtype=np.float64) / max(1, len(y))
+    deviations /= np.abs(deviations).max(initial=0) or 1  # so that squares stay in range
+    own = [_find_jumps(each.cuts, x, deviations) for each, x in zip(surveys, matrix.T, strict=True)]
+    jumps = team.all_reduce(own, lambda first, second: [*map(_join_jumps, first, second)])
+    return [
+        replace(survey, cuts=np.unique(np.where(strengths, midpoints(below, above), survey.cuts)))
+        for survey, (strengths, below, above) in zip(surveys, jumps, strict=True)
+    ]
+
+
+def _find_jumps(cuts: HostArray, x: HostArray, y: HostArray) -> HostArray:
+    """Shape (3, cuts): the strength of each cut's jump, if any, and the values on its two sides."""
+    jumps = np.zeros((3, len(cuts)))
     if len(cuts) < 2:
-        return cuts
+        return jumps
     order = np.argsort(x)[: np.count_nonzero(x == x)]
     x, y = x[order], y[order]
     sums = np.append(0, y.cumsum())
     places = np.flatnonzero(x[1:] != x[:-1]) + 1
     if len(places) <= len(cuts):  # every value has a bin to itself
-        return cuts
+        return jumps
 
     # Score each place as a split of the two bins around the nearest cut.
     bounds = np.concatenate([[0], x.searchsorted(cuts, side="right"), [len(x)]])
@@ -115,9 +122,16 @@ def move_to_jumps(cuts: HostArray, x: HostArray, y: HostArray) -> HostArray:
     clear = clear[[_lasts(y, place) for place in places[clear]]]
     clear = clear[np.argsort(-gains[clear], kind="stable")]
     moved, strongest = np.unique(nearest[clear], return_index=True)
-    cuts = cuts.copy()
-    cuts[moved] = midpoints(x[places[clear[strongest]] - 1], x[places[clear[strongest]]])
-    return np.unique(cuts)
+    chosen = clear[strongest]
+    jumps[:, moved] = gains[chosen] / gains.mean(), x[places[chosen] - 1], x[places[chosen]]
+    return jumps
+
+
+def _join_jumps(first: HostArray, second: HostArray) -> HostArray:
+    """Workers that have found the same jump narrow it down. Otherwise the stronger one counts."""
+    below, above = np.maximum(first[1], second[1]), np.minimum(first[2], second[2])
+    stronger = np.where(first[0] >= second[0], first, second)
+    return np.where(below < above, [first[0] + second[0], below, above], stronger)
 
 
 def _lasts(y: HostArray, place: int) -> bool:

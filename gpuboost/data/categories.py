@@ -15,9 +15,11 @@ import numpy as np
 from gpuboost.arrays import HostArray
 from gpuboost.data.columns import Levels
 from gpuboost.data.scaling import fences
+from gpuboost.data.tally import in_order, pool_counts
 from gpuboost.data.target import Target
 from gpuboost.data.text import GAP_WORDS
 from gpuboost.model.schema import CategoryEncoding
+from gpuboost.team import Team
 
 MOST_INDICATORS = 12
 N_FOLDS = 5
@@ -57,7 +59,7 @@ class TargetMeans:
     @classmethod
     def of(cls, target: Target, seed: int) -> Self:
         """In units of the target's spread, since pairs subtract means from other columns."""
-        return cls(target, seed, _spread(target.values) if target.classes is None else 1.0)
+        return cls(target, seed, _spread(target) if target.classes is None else 1.0)
 
     @property
     def is_multiclass(self) -> bool:
@@ -65,14 +67,15 @@ class TargetMeans:
 
     @cached_property
     def _values(self) -> HostArray:
-        y = self.target.values.astype(np.float64)
+        y, team = self.target.values.astype(np.float64), self.target.team
         if self.target.classes is None:  # one wild value would otherwise decide every mean
-            y = y.clip(*fences(np.sort(y))) / self.unit
-        return y if self.is_multiclass else y - np.average(y, weights=self.target.weights)
+            y = y.clip(*fences(*in_order(team, [y]))) / self.unit
+        return y if self.is_multiclass else y - team.average(y, self.target.weights)
 
     @cached_property
     def _folds(self) -> HostArray:
-        return np.random.default_rng(self.seed).permutation(len(self.target.values)) % N_FOLDS
+        before, _ = self.target.team.locate(n_rows := len(self.target.values))
+        return (before + np.random.default_rng(self.seed).permutation(n_rows)) % N_FOLDS
 
     def of_all_rows(self, codes: HostArray, n_levels: int) -> HostArray:
         """Shape (levels, outputs)."""
@@ -92,10 +95,15 @@ class TargetMeans:
 
     def _sums(self, groups: HostArray, n_groups: int) -> tuple[HostArray, HostArray]:
         y, w, k = self._values, self.target.weights, self.target.n_outputs
-        weights = np.bincount(groups, w, n_groups)[:, None]
+
+        def totals(cells: HostArray, amounts: HostArray | None, width: int) -> HostArray:
+            own = np.bincount(cells, amounts, n_groups * width)
+            return self.target.team.sum(own).reshape(n_groups, width)
+
+        weights = totals(groups, w, 1)
         if not self.is_multiclass:
-            return np.bincount(groups, y if w is None else w * y, n_groups)[:, None], weights
-        by_class = np.bincount(groups * k + y.astype(np.intp), w, n_groups * k).reshape(-1, k)
+            return totals(groups, y if w is None else w * y, 1), weights
+        by_class = totals(groups * k + y.astype(np.intp), w, k)
         return by_class - weights * (by_class.sum(axis=0) / weights.sum()), weights
 
     @staticmethod
@@ -104,31 +112,32 @@ class TargetMeans:
         return means
 
 
-def _spread(y: HostArray) -> float:
+def _spread(target: Target) -> float:
     """A power of two near the standard deviation, whatever the outliers."""
-    low, high = fences(np.sort(y))
+    low, high = fences(*in_order(target.team, [target.values]))
     return math.ldexp(1, math.frexp(high / 10 - low / 10)[1])
 
 
 def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding, HostArray]:
     """The encoding, and the training rows' derived columns."""
-    keys = [_key(level) for level in column.levels]
-    levels = _common_levels(keys, column.codes, means.target.n_outputs)
+    keys, team = [_key(level) for level in column.levels], means.target.team
+    counts, has_text = _count_levels(keys, column.codes, team), team.any(column.has_text)
+    levels = _common_levels(counts, means.target.n_outputs)
     n_levels = len(levels)
-    codes = np.array([levels.get(key, n_levels) for key in keys])[column.codes]
+    codes = np.array([levels.get(key, n_levels) for key in keys], np.intp)[column.codes]
 
     # An unseen level is missing from the indicators, and gets the mean of any levels that were too
     # rare to keep, or else the overall mean.
     mean_table = means.of_all_rows(codes, n_levels + 1)
     if n_levels > MOST_INDICATORS:
         # Levels that are all digits may be amounts after all, so they get a column of their values.
-        are_digits = column.has_text and all(key is None or _is_amount(key) for key in levels)
+        are_digits = has_text and all(key is None or _is_amount(key) for key in levels)
         amounts = _amounts([*levels, None]) if are_digits else mean_table[:, :0]
-        encoding = CategoryEncoding(levels, np.hstack([mean_table, amounts]), column.has_text)
+        encoding = CategoryEncoding(levels, np.hstack([mean_table, amounts]), has_text)
         return encoding, np.hstack([means.of_other_folds(codes, n_levels + 1), amounts[codes]])
 
     table = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
-    if n_levels < len(set(keys)):  # the rare levels are one more, which the last must differ from
+    if n_levels < len(counts):  # the rare levels are one more, which the last must differ from
         table = np.eye(n_levels + 1)
     elif n_levels <= 2:
         table = table[:, -1:]
@@ -136,7 +145,7 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
         # This only puts the levels in order, so that one split can take several. It stands first
         # to win ties with the indicators, since it also knows where an unseen level belongs.
         table = np.hstack([mean_table, table])
-    return CategoryEncoding(levels, table, column.has_text), table[codes]
+    return CategoryEncoding(levels, table, has_text), table[codes]
 
 
 def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) -> HostArray:
@@ -171,7 +180,7 @@ def level_codes(column: Levels, encoding: CategoryEncoding, label: str) -> HostA
                 f"{label} held {held} in fit, but now holds {level!r}. Give it the type that it "
                 "had in fit."
             )
-    codes: HostArray = np.array(rows)[column.codes]
+    codes: HostArray = np.array(rows, np.intp)[column.codes]
     return codes
 
 
@@ -182,13 +191,15 @@ def _may_be_a_name(gap_word: str | None, encoding: CategoryEncoding) -> bool:
     return gap_word == "None"
 
 
-def _common_levels(
-    keys: list[str | None], codes: HostArray, n_outputs: int
-) -> dict[str | None, int]:
-    """A code for each level that is worth a mean of its own, in sorted order."""
+def _count_levels(keys: list[str | None], codes: HostArray, team: Team) -> Counter[str | None]:
     counts: Counter[str | None] = Counter()
     for key, count in zip(keys, np.bincount(codes, minlength=len(keys)).tolist(), strict=True):
         counts[key] += count
+    return pool_counts(team, counts)
+
+
+def _common_levels(counts: Counter[str | None], n_outputs: int) -> dict[str | None, int]:
+    """A code for each level that is worth a mean of its own, in sorted order."""
     most, too_few = MOST_MEANS // n_outputs, int(len(counts) > MANY_LEVELS)
     if len(counts) > most:
         too_few = max(too_few, sorted(counts.values())[-most - 1])

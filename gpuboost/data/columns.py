@@ -63,6 +63,12 @@ class Levels:
 Column: TypeAlias = Numbers | Dates | Levels
 
 
+def count_rows(column: Column) -> int:
+    match column:
+        case Numbers(rows) | Dates(rows) | Levels(rows):
+            return len(rows)
+
+
 def is_missing(value: object) -> bool:
     """Whether this is None, NaN, NaT, pandas' NA, or blank text."""
     if isinstance(value, str):

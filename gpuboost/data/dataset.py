@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend, Bins, Result
+from gpuboost.backend import Backend, Bins, Result, ceil_div
 from gpuboost.data.bins import BinnedColumns, Binning, as_bins, fit_binning, heed_jumps
 from gpuboost.data.scaling import ScaledColumns, robust_summaries, scale_columns, weighted_summaries
 from gpuboost.data.survey import sample_rows, survey_columns
@@ -46,6 +46,7 @@ class Part:
     rows: slice
     y: Array
     weights: Array | None
+    size: int  # its rows on all workers
 
     def weigh(self, values: Array, block: Array | slice) -> None:
         """Multiply by the weights of some of these rows, in place."""
@@ -82,7 +83,8 @@ class Dataset:
         for target in (part.target for part in examples):
             rows = slice(start, start := start + len(target.values))
             weights = None if target.weights is None else backend.to_device(target.weights)
-            self.parts.append(Part(rows, backend.to_device(target.values), weights))
+            size = backend.team.sum(len(target.values))
+            self.parts.append(Part(rows, backend.to_device(target.values), weights, size))
         self.training = self.parts[0]
         self.part_rows = [part.rows for part in self.parts]
 
@@ -95,7 +97,9 @@ class Dataset:
 
     @cached_property
     def binning(self) -> Binning:
-        return fit_binning(heed_jumps(self._surveys, self._sample, self._sample_y))
+        return fit_binning(
+            heed_jumps(self.backend.team, self._surveys, self._sample, self._sample_y)
+        )
 
     @cached_property
     def bins(self) -> Bins:
@@ -146,7 +150,9 @@ class Dataset:
                 if survey.has_spread and not (for_distances and self.directions[index])
             }
             if self._robust_scaling:
-                summaries = robust_summaries(self._sample, surveys)
+                own_share = ceil_div(SAMPLE_ROWS * len(self.training.y), self.training.size)
+                sample = sample_rows(np, self._sample, own_share)
+                summaries = robust_summaries(self.backend.team, sample, surveys)
             else:
                 matrix, weights = self.matrix[self.training.rows], self.training.weights
                 summaries = weighted_summaries(self.backend, matrix, weights, surveys)

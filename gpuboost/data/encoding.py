@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
+from gpuboost.data.agreement import agree_on_encoding, agree_on_levels, describe
 from gpuboost.data.categories import (
     MOST_INDICATORS,
     CrossFitted,
@@ -13,7 +14,15 @@ from gpuboost.data.categories import (
     fit_categories,
     level_codes,
 )
-from gpuboost.data.columns import LARGEST_EXACT_INTEGER, Column, Dates, Levels, Numbers, as_levels
+from gpuboost.data.columns import (
+    LARGEST_EXACT_INTEGER,
+    Column,
+    Dates,
+    Levels,
+    Numbers,
+    as_levels,
+    count_rows,
+)
 from gpuboost.data.dates import CALENDAR_PARTS, encode_dates
 from gpuboost.data.names import check_header, is_saved_index, match_columns
 from gpuboost.data.table import Table, as_array
@@ -41,7 +50,7 @@ def fit_schema(
     table: Table, target: Target, constraints: HostArray, seed: int
 ) -> tuple[Schema, Array]:
     """Choose each column's encoding, and apply it. `constraints` has a sign for each column."""
-    if _needs_no_encoding(table):
+    if table.team.all(_needs_no_encoding(table)):
         return Schema(None, (NumberEncoding(),) * table.n_columns), _as_matrix(table)
 
     check_header(table)
@@ -87,27 +96,34 @@ def encode(table: Table, schema: Schema, model_name: str) -> Array:
 def _fit_column(
     table: Table, index: int, means: TargetMeans, is_constrained: bool
 ) -> tuple[Encoding, HostArray]:
-    column, label = table.column(index), table.label(index)
-    from_text = isinstance(column, Levels)
-    if isinstance(column, Levels):
-        column = interpret(column, label)
-    if not len(column.present) or (not is_constrained and is_saved_index(table, index, column)):
+    column, label, team = table.column(index), table.label(index), table.team
+    levels = agree_on_levels(team, column, label)
+    if levels is not None:
+        column = interpret(levels, label, team)
+    is_empty = not team.any(len(column.present))
+    if is_empty or (not is_constrained and is_saved_index(table, index, column)):
         return EmptyEncoding(), _all_missing(table.n_rows)
-    encoding: Encoding
-    match column:
-        case Levels() if is_constrained:
+    if levels is not None and isinstance(column, Levels):
+        if is_constrained:
             raise ValueError(
                 f"{label} holds categories, which have no order, so monotonic_cst must be 0 for "
                 "it. To constrain it, convert it to numbers."
             )
-        case Levels():
-            return fit_categories(column, means)
-        case Dates():
-            # Calendar parts go round in circles, which a constraint rules out.
-            encoding = DateEncoding(column.zone, () if is_constrained else tuple(CALENDAR_PARTS))
-        case Numbers():
-            encoding = NumberEncoding(_origin(column), from_text, _form(column))
+        return fit_categories(column, means)
+    n_present = len(column.present)
+    own = _choose_encoding(column, levels is not None, is_constrained) if n_present else None
+    encoding = agree_on_encoding(team, own, n_present, label)
     return encoding, _encode_column(column, encoding, label)
+
+
+def _choose_encoding(
+    column: Column, from_text: bool, is_constrained: bool
+) -> NumberEncoding | DateEncoding:
+    if isinstance(column, Dates):
+        # Calendar parts go round in circles, which a constraint rules out.
+        return DateEncoding(column.zone, () if is_constrained else tuple(CALENDAR_PARTS))
+    assert isinstance(column, Numbers)
+    return NumberEncoding(_origin(column), from_text, _form(column))
 
 
 def _encode_column(column: Column, encoding: Encoding, label: str) -> HostArray:
@@ -135,24 +151,16 @@ def _encode_column(column: Column, encoding: Encoding, label: str) -> HostArray:
 
     # A column of nothing but gaps has whatever type its reader guessed.
     if not len(column.present):
-        missing = _all_missing(_n_rows(column))
+        missing = _all_missing(count_rows(column))
         if isinstance(encoding, CategoryEncoding):
             return encode_categories(
                 Levels(np.zeros(len(missing), np.intp), [None]), encoding, label
             )
         return missing.repeat(encoding.width, axis=1)
     raise ValueError(
-        f"{label} held {_describe(encoding)} in fit, but now holds {_example(column)}. Give it the "
+        f"{label} held {describe(encoding)} in fit, but now holds {_example(column)}. Give it the "
         "type that it had in fit."
     )
-
-
-def _describe(encoding: Encoding) -> str:
-    if isinstance(encoding, DateEncoding):
-        return f"dates {'without' if encoding.zone is None else 'with'} a time zone"
-    if isinstance(encoding, NumberEncoding):
-        return "times or durations" if encoding.form == "times" else "numbers"
-    return "categories"
 
 
 def _example(column: Column) -> str:
@@ -162,16 +170,10 @@ def _example(column: Column) -> str:
         case Numbers():
             return f"numbers, such as {column.present[0]}"
         case Dates():
-            return f"{_describe(DateEncoding(column.zone, ()))}, such as {column.present[0]}"
+            return f"{describe(DateEncoding(column.zone, ()))}, such as {column.present[0]}"
         case Levels():
             texts = [level for level in column.levels if isinstance(level, str)]
             return f"text, such as {max(texts, key=lambda text: not text[-1].isdigit())!r}"
-
-
-def _n_rows(column: Column) -> int:
-    match column:
-        case Numbers(rows) | Dates(rows) | Levels(rows):
-            return len(rows)
 
 
 def _all_missing(n_rows: int) -> HostArray:
@@ -179,7 +181,7 @@ def _all_missing(n_rows: int) -> HostArray:
 
 
 def _has_huge_integers(values: Array) -> bool:
-    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8:
+    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8 or not values.size:
         return False
     return max(int(values.max()), -int(values.min())) > LARGEST_EXACT_INTEGER
 

@@ -54,7 +54,8 @@ def is_saved_index(table: Table, index: int, column: Column) -> bool:
     if table.names is None or table.n_columns == 1 or not _is_index_name(table.names[index]):
         return False
     is_whole = isinstance(column, Numbers) and column.values.dtype.kind in "iu"
-    return is_whole and len(np.unique(column.present)) == table.n_rows
+    is_unique = is_whole and len(np.unique(column.present)) == table.n_rows
+    return table.team.all(is_unique or not table.n_rows)
 
 
 def check_header(table: Table) -> None:

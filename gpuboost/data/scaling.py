@@ -11,7 +11,9 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.data.survey import ColumnSurvey
+from gpuboost.data.tally import in_order
 from gpuboost.model.terms import Scaling
+from gpuboost.team import Team
 
 # The fences stand this many upper quartiles of |x - median| from the median: 3.5σ for a normal.
 FENCE_QUARTILES = 3
@@ -52,9 +54,13 @@ def fences(ordered: HostArray) -> tuple[float, float]:
     return max(median - reach, -LARGEST), min(median + reach, LARGEST)
 
 
-def robust_summaries(sample: HostArray, surveys: dict[int, ColumnSurvey]) -> list[Summary]:
+def robust_summaries(
+    team: Team, sample: HostArray, surveys: dict[int, ColumnSurvey]
+) -> list[Summary]:
     """Each surveyed column's mean and deviation in `sample`, within its fences."""
-    return [_summarise(sample[:, j], survey) for j, survey in surveys.items()]
+    columns = (sample[:, j] for j in surveys)
+    ordered = in_order(team, (column[column == column] for column in columns))
+    return [*map(_summarise, ordered, surveys.values())]
 
 
 def weighted_summaries(
@@ -95,8 +101,7 @@ def scaling_on_device(backend: Backend, scaling: Scaling) -> Scaling:
     return Scaling(*map(backend.xp.asarray, vars(scaling).values()))
 
 
-def _summarise(values: HostArray, survey: ColumnSurvey) -> Summary:
-    ordered = np.sort(values[values == values])
+def _summarise(ordered: HostArray, survey: ColumnSurvey) -> Summary:
     if not len(ordered) or ordered[0] == ordered[-1]:  # the other values are too rare to be sampled
         ordered = np.sort(np.append(ordered, survey.extremes))
     low, high = fences(ordered)

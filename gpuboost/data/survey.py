@@ -1,11 +1,14 @@
 """What bins and scalings need to know about each column, gathered where the table is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend
+from gpuboost.data.tally import in_order
+from gpuboost.team import ALONE, Team
 
 SURVEY_ROWS = 200_000
 ROW_PARTS = 2**16
@@ -26,39 +29,60 @@ class ColumnSurvey:
         return self.has_spread or (self.has_missing and len(self.extremes) > 0)
 
 
-def sample_rows(xp: Namespace, array: Array, most: int) -> Array:
-    """The same rows of any array of this length, so that bins depend on the table alone."""
-    if len(array) <= most:
+def sample_rows(xp: Namespace, array: Array, most: int, team: Team = ALONE) -> Array:
+    """The same rows of any array of this length, so that bins depend on the table alone.
+
+    In a team, the workers' arrays count as one, and each gets its own part of the sample.
+    """
+    before, n_rows = team.locate(len(array))
+    if n_rows <= most:
         return array
     # At random, since a stride could fall in step with the table's order.
-    rows = np.random.default_rng(0).choice(len(array), most, replace=False, shuffle=False)
-    return array[xp.asarray(np.sort(rows))]
+    rows = np.random.default_rng(0).choice(n_rows, most, replace=False, shuffle=False) - before
+    return array[xp.asarray(np.sort(rows[(rows >= 0) & (rows < len(array))]))]
 
 
 def survey_columns(backend: Backend, matrix: Array, max_bins: int) -> list[ColumnSurvey]:
-    sample = sample_rows(backend.xp, matrix, SURVEY_ROWS)
-
-    def survey(index: int) -> ColumnSurvey:
-        found = _survey(backend, sample[:, index], max_bins)
-        if found.has_spread or len(sample) == len(matrix):
-            return found
+    sample = sample_rows(backend.xp, matrix, SURVEY_ROWS, backend.team)
+    surveys = _survey_each(backend, sample, range(matrix.shape[1]), max_bins)
+    if backend.team.any(len(sample) < len(matrix)):
         # A value rare enough to be missed must not cost the whole column.
-        return _survey(backend, matrix[:, index], max_bins)
+        flat = [index for index, survey in enumerate(surveys) if not survey.has_spread]
+        for index, survey in zip(flat, _survey_each(backend, matrix, flat, max_bins), strict=True):
+            surveys[index] = survey
+    return surveys
 
-    return list(backend.map(survey, range(matrix.shape[1])))
+
+def _survey_each(
+    backend: Backend, matrix: Array, indices: Sequence[int], max_bins: int
+) -> list[ColumnSurvey]:
+    xp, team, n_missing = backend.xp, backend.team, np.zeros(matrix.shape[1], np.int64)
+
+    def present(index: int) -> Array:
+        column = matrix[:, index]
+        values = column[column == column]  # CuPy would sort a negative NaN first
+        n_missing[index] = len(column) - len(values)
+        return values
+
+    if team.is_alone:  # sorted side by side, and on the device
+        found = list(backend.map(lambda j: _cut(backend, xp.sort(present(j)), max_bins), indices))
+    else:
+        pooled = in_order(team, (backend.to_host([present(j)])[0] for j in indices))
+        found = [_cut(backend, backend.to_device(ordered), max_bins) for ordered in pooled]
+    has_missing = (team.sum(n_missing) > 0).tolist()
+    return [ColumnSurvey(*own, has_missing[j]) for own, j in zip(found, indices, strict=True)]
 
 
-def _survey(backend: Backend, column: Array, max_bins: int) -> ColumnSurvey:
+def _cut(backend: Backend, ordered: Array, max_bins: int) -> tuple[HostArray, HostArray]:
+    """The cuts and the extremes of a column's sorted values."""
     xp = backend.xp
-    ordered = xp.sort(column[column == column])  # CuPy would sort a negative NaN first
     ends = xp.flatnonzero(ordered[1:] != ordered[:-1])  # of each run of equal values but the last
     if len(ends) >= max_bins:
         ends = ends[_even_cuts(xp, ends, len(ordered), max_bins)]
     below, above, *extremes = backend.to_host(
         [ordered[ends], ordered[ends + 1], ordered[:1], ordered[-1:]]
     )
-    cuts = np.unique(midpoints(below, above))
-    return ColumnSurvey(cuts, np.concatenate(extremes), len(ordered) < len(column))
+    return np.unique(midpoints(below, above)), np.concatenate(extremes)
 
 
 def _even_cuts(xp: Namespace, ends: Array, n_rows: int, n_bins: int) -> Array:

@@ -21,6 +21,7 @@ from gpuboost.data.columns import (
     factorise,
     read_column,
 )
+from gpuboost.team import ALONE, Team
 
 MAX_ROWS = 2**31 - 1
 MAX_COLUMNS = 10**6
@@ -43,6 +44,7 @@ class Table:
     xp: Namespace = np  # the array's own
     categorical: frozenset[int] = frozenset()  # columns to read as if they had a categorical type
     positions: HostArray | None = None  # of the rows in the table as given, if some were dropped
+    team: Team = ALONE  # the workers that hold its other rows
 
     @property
     def n_rows(self) -> int:
@@ -88,23 +90,26 @@ class Table:
         return _all_columns(self.source.to_native()) if is_pandas else []
 
 
-def read_table(X: Any, backend: Backend) -> Table:
+def read_table(X: Any, backend: Backend, team: Team = ALONE) -> Table:
     """An array on a GPU moves to the backend's device. Any other table is read on the host."""
     frame = X if isinstance(X, np.ndarray) else nw.from_native(_plain_arrow(X), pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        raise TypeError("X is a lazy frame. Collect or compute it first.")
+        raise TypeError(
+            "X is a lazy frame. Collect or compute it first, or if it is Dask's, use gpuboost.dask."
+        )
     if isinstance(frame, nw.DataFrame):
-        table = Table(frame, tuple(frame.columns))
+        table = Table(frame, tuple(frame.columns), team=team)
     elif is_on_gpu(X):
-        table = Table(_checked(backend.adopt(X)), None, backend.xp)
+        table = Table(_checked(backend.adopt(X)), None, backend.xp, team=team)
     else:
-        table = Table(_checked(_as_rows(_densified(X))), None)
+        table = Table(_checked(_as_rows(_densified(X))), None, team=team)
 
-    shape = table.source.shape
+    shape = team.sum(table.n_rows), table.n_columns
     for size, what in zip(shape, ("sample", "feature"), strict=True):
         if not size:
             raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
-    for size, what, limit in zip(shape, ("rows", "columns"), (MAX_ROWS, MAX_COLUMNS), strict=True):
+    limits = (table.n_rows, "rows", MAX_ROWS), (table.n_columns, "columns", MAX_COLUMNS)
+    for size, what, limit in limits:
         if size > limit:
             raise ValueError(f"X has {size:,} {what}, and the limit is {limit:,}.")
     return table

@@ -1,6 +1,6 @@
 """Reading and checking targets and sample weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Self, TypeAlias
 
@@ -11,6 +11,8 @@ from gpuboost.arrays import HostArray
 from gpuboost.backend import Backend
 from gpuboost.data.columns import NUMBER_TYPES, factorise, is_missing
 from gpuboost.data.table import Table, as_array, read_table
+from gpuboost.data.tally import pool, tally
+from gpuboost.team import ALONE, Team
 
 MAX_CLASSES = 2000
 # Above this many, labels that are mostly different in each row are a quantity or an identifier.
@@ -25,14 +27,26 @@ class Target:
     values: HostArray  # float64 numbers, or float32 positions in `classes`
     weights: HostArray | None  # positive, with a mean of one; None where all are equal
     classes: HostArray | None
+    team: Team = ALONE  # the workers that hold its other rows
 
     @property
     def n_outputs(self) -> int:
         return 1 if self.classes is None or len(self.classes) == 2 else len(self.classes)
 
     def take(self, rows: HostArray) -> Self:
-        weights = None if self.weights is None else self.weights[rows] / self.weights[rows].mean()
-        return type(self)(self.values[rows], weights, self.classes)
+        weights = None if self.weights is None else _to_mean_of_one(self.weights[rows], self.team)
+        return replace(self, values=self.values[rows], weights=weights)
+
+    def distribution(self) -> tuple[HostArray, HostArray | None]:
+        """Values and their weights, over all workers."""
+        if self.team.is_alone:
+            return self.values, self.weights
+        return pool(self.team, [tally(self.values, self.weights)])[0]
+
+    def by_class(self, weights: HostArray | None = None) -> HostArray:
+        """Each class's rows or `weights`, over all workers."""
+        assert self.classes is not None
+        return self.team.sum(np.bincount(self.values.astype(np.intp), weights, len(self.classes)))
 
     def as_given(self) -> HostArray:
         """A fresh array of the numbers or labels."""
@@ -45,7 +59,7 @@ class Target:
 def join_targets(targets: list[Target]) -> Target:
     values = np.concatenate([each.values for each in targets])
     weights = [each.weights for each in targets if each.weights is not None]
-    return Target(values, np.concatenate(weights) if weights else None, targets[0].classes)
+    return replace(targets[0], values=values, weights=np.concatenate(weights) if weights else None)
 
 
 def read_rows(
@@ -61,9 +75,9 @@ def read_rows(
 
     Rows of weight zero are dropped before anything else looks at them.
     """
-    table = read_table(X, backend)
+    table = read_table(X, backend, backend.team)
     y = read_vector(y, table.n_rows, y_name)
-    return weigh_rows(table, y, read_weights(weights, table.n_rows, weights_name))
+    return weigh_rows(table, y, read_weights(weights, table.n_rows, weights_name, table.team))
 
 
 def weigh_rows(table: Table, y: HostArray, weights: HostArray | None) -> Rows:
@@ -73,7 +87,13 @@ def weigh_rows(table: Table, y: HostArray, weights: HostArray | None) -> Rows:
     if not weights.all():
         kept = np.flatnonzero(weights)
         table, y, weights = table.take(kept), y[kept], weights[kept]
-    return table, y, None if (weights == 1).all() else weights / weights.mean()
+    are_equal = table.team.all((weights == 1).all())
+    return table, y, None if are_equal else _to_mean_of_one(weights, table.team)
+
+
+def _to_mean_of_one(weights: HostArray, team: Team) -> HostArray:
+    relative: HostArray = weights / team.average(weights)
+    return relative
 
 
 def beside_target(
@@ -94,18 +114,20 @@ def read_vector(y: Any, n_rows: int, name: str = "y") -> HostArray:
     return vector
 
 
-def read_weights(given: Any, n_rows: int, name: str = "sample_weight") -> HostArray | None:
+def read_weights(
+    given: Any, n_rows: int, name: str = "sample_weight", team: Team = ALONE
+) -> HostArray | None:
     if given is None:
         return None
     weights = as_array(given)
     if weights.shape not in ((), (n_rows,)):
         raise ValueError(f"{name} has shape {weights.shape}, but must have shape ({n_rows},).")
     weights = read_numbers(np.broadcast_to(weights, n_rows), name)
-    if weights.min() < 0:
+    if (weights < 0).any():
         raise ValueError(f"{name} must not be negative, but holds {weights.min()}.")
-    if not weights.any():
+    if not (largest := team.all_reduce(weights.max(initial=0), max)):
         raise ValueError(f"{name} is zero for every row. At least one weight must be positive.")
-    relative: HostArray = weights / weights.max()
+    relative: HostArray = weights / largest
     return relative
 
 
@@ -122,7 +144,7 @@ def read_numbers(values: HostArray, name: str) -> HostArray:
     return numbers
 
 
-def read_classes(y: HostArray) -> tuple[HostArray, HostArray]:
+def read_classes(y: HostArray, team: Team) -> tuple[HostArray, HostArray]:
     """The sorted labels, and each row's position among them."""
     refuse_gaps(y, "y")
     labels, codes = y, np.arange(len(y))
@@ -142,6 +164,8 @@ def read_classes(y: HostArray) -> tuple[HostArray, HostArray]:
             "Unknown label type: y is continuous. Use a regressor for a numeric target, or pass "
             "whole numbers or text as class labels."
         )
+    if len(classes) <= MAX_CLASSES:  # more are refused next, so no other worker waits for them
+        classes = team.all_reduce(classes, _all_labels)
     if len(classes) == 1:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. Two or more are needed.")
     if len(classes) > MAX_CLASSES:
@@ -149,12 +173,21 @@ def read_classes(y: HostArray) -> tuple[HostArray, HostArray]:
             f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Use a regressor "
             "if it is a quantity."
         )
-    if len(classes) > max(MOST_LONE_CLASSES, len(y) // 2):
+    n_rows = team.sum(len(y))
+    if len(classes) > max(MOST_LONE_CLASSES, n_rows // 2):
         raise ValueError(
-            f"y has {len(classes):,} classes in only {len(y):,} rows. Above {MOST_LONE_CLASSES} "
+            f"y has {len(classes):,} classes in only {n_rows:,} rows. Above {MOST_LONE_CLASSES} "
             "classes, each needs two rows on average. Use a regressor if y is a quantity."
         )
     return classes, classes.searchsorted(labels)[codes].astype(np.float32)
+
+
+def _all_labels(first: HostArray, second: HostArray) -> HostArray:
+    if not len(first) or not len(second):  # whose type says nothing
+        return first if len(first) else second
+    if first.dtype.kind == second.dtype.kind != "O":
+        return np.union1d(first, second)
+    return np.unique(_typed_labels([*first.tolist(), *second.tolist()]))
 
 
 def _typed_labels(labels: list[Any]) -> HostArray:

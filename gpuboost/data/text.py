@@ -1,6 +1,7 @@
 """Text that is not a category: the numbers and dates of a file that was read without types."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time
@@ -25,6 +26,8 @@ from gpuboost.data.local_formats import (
     LOCAL_TIME,
     NUMBER_WITH_UNIT,
 )
+from gpuboost.data.tally import pool_counts
+from gpuboost.team import Team
 
 # With this many distinct values or fewer, treating numbers or dates as categories loses little.
 FEW_VALUES = 12
@@ -106,17 +109,18 @@ def parse_dates(column: Levels, label: str) -> Dates:
         raise ValueError(f"{label} cannot be read as dates: {error}.") from error
 
 
-def interpret(column: Levels, label: str) -> Column:
+def interpret(column: Levels, label: str, team: Team) -> Column:
     """The numbers or dates that a training column spells, or else its categories."""
     if column.declared:
         return column
-    texts = _texts(column.levels)
-    if len(texts) <= FEW_VALUES and not _are_plain(texts, column):
+    levels = column.levels if team.is_alone else [*pool_counts(team, Counter(column.levels))]
+    texts = _texts(levels)
+    if len(texts) <= FEW_VALUES and not _are_plain(texts, levels):
         return column
     if all(map(_BOOLEANS.pattern.fullmatch, texts)):
         return parse_numbers(column, label, or_booleans=True)
     if _nearly_all(_NUMBERS.pattern.fullmatch, texts):
-        are_codes = _are_codes(texts, len(column.codes))
+        are_codes = _are_codes(texts, team.sum(len(column.codes)))
         return _without_gap_words(column) if are_codes else parse_numbers(column, label)
     if _nearly_all(_DATES.pattern.fullmatch, texts):
         return parse_dates(column, label)
@@ -130,13 +134,11 @@ def interpret(column: Levels, label: str) -> Column:
     return column
 
 
-def _are_plain(texts: list[str], column: Levels) -> bool:
+def _are_plain(texts: list[str], levels: Sequence[Any]) -> bool:
     """Whether a few values are surely no categories, as the seasons 2010-11 and 2011-12 are."""
     forms = [_NUMBERS.pattern, _DAY]
-    if has_gap_words(column):
-        gaps = {
-            each and each.strip() for each in column.levels if each is None or _is_gap_word(each)
-        }
+    if any(map(_is_gap_word, levels)):
+        gaps = {each and each.strip() for each in levels if each is None or _is_gap_word(each)}
         if len(gaps) > 1 or "None" in gaps:  # either may tell one answer from another
             return False
         forms.append(_BOOLEANS.pattern)  # only the gap kept the file's reader from converting them

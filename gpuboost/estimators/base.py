@@ -36,6 +36,7 @@ from gpuboost.objectives import Objective
 from gpuboost.plan import Plan
 from gpuboost.selection import RandomSelection
 from gpuboost.stopping import BestRound
+from gpuboost.team import Team
 
 VALIDATION_Y = "eval_set's y"
 
@@ -130,10 +131,12 @@ class BaseBooster(FittedBooster, ABC):
         return model
 
     @abstractmethod
-    def _learn_target(self, y: HostArray, weights: HostArray | None) -> Target: ...
+    def _learn_target(self, y: HostArray, weights: HostArray | None, team: Team) -> Target: ...
 
     @abstractmethod
-    def _read_target(self, y: HostArray, weights: HostArray | None, name: str) -> Target:
+    def _read_target(
+        self, y: HostArray, weights: HostArray | None, team: Team, name: str
+    ) -> Target:
         """Read more rows of the target that `_learn_target` saw."""
 
     @abstractmethod
@@ -266,11 +269,11 @@ class BaseBooster(FittedBooster, ABC):
     ) -> Training:
         constraints, name = self._constraints(table), type(self).__name__
         if self._is_resuming():
-            target, schema = self._read_target(y, weights, "y"), self._model.schema
+            target, schema = self._read_target(y, weights, table.team, "y"), self._model.schema
             constraints = in_fitted_order(constraints, table, schema, name)
             matrix = encode_again(table, target, schema, seed, name)
         else:
-            target = self._learn_target(y, weights)
+            target = self._learn_target(y, weights, table.team)
             require_host_memory(LEAST_SCORE_BYTES * len(y) * target.n_outputs)
             schema, matrix = fit_schema(table, target, constraints, seed)
         if constraints.any() and target.n_outputs > 1:
@@ -283,25 +286,12 @@ class BaseBooster(FittedBooster, ABC):
     def _read_validation(
         self, eval_set: Any, weights: Any, schema: Schema, backend: Backend
     ) -> list[Examples]:
-        if eval_set is None:
-            if weights is not None:
-                raise ValueError("eval_sample_weight needs an eval_set to weigh.")
+        if (given := read_eval_set(eval_set, weights)) is None:
             return []
-        if isinstance(eval_set, list) and len(eval_set) == 1:
-            (eval_set,) = eval_set
-        if not _is_pair(eval_set) or (isinstance(eval_set, list) and all(map(_is_pair, eval_set))):
-            raise ValueError("eval_set must be one pair: eval_set=(X_valid, y_valid).")
-        rows = read_rows(
-            eval_set[0],
-            eval_set[1],
-            weights,
-            backend,
-            y_name=VALIDATION_Y,
-            weights_name="eval_sample_weight",
-        )
+        rows = read_rows(*given, backend, y_name=VALIDATION_Y, weights_name="eval_sample_weight")
         table, y, weights = self._reweigh_validation(*rows)
         matrix = encode(table, schema, type(self).__name__)
-        return [Examples(matrix, self._read_target(y, weights, VALIDATION_Y))]
+        return [Examples(matrix, self._read_target(y, weights, table.team, VALIDATION_Y))]
 
     def _reweigh_validation(self, table: Table, y: HostArray, weights: HostArray | None) -> Rows:
         return table, y, weights
@@ -328,17 +318,30 @@ class BaseBooster(FittedBooster, ABC):
         with observers.progress(len(rounds), type(self).__name__) as show:
             for number in rounds:
                 played = run.play(backend, booster, observers.metric)
-                show(played)
+                show(played.training_loss, played.validation_loss)
                 if observers.callbacks:
                     self._adopt(run.model(), history, best.number)
                     if observers.want_to_stop(self, number, played):
                         break
-                if best.should_stop(number):
+                if best.should_stop(number, backend.team):
                     break
         model = run.model().keep(run.kept)
         if run.held_out is not None:
             model = self._calibrate(backend, model, run.held_out, booster)
         self._adopt(model, keep_rounds(history, run.kept), best.number)
+
+
+def read_eval_set(eval_set: Any, weights: Any) -> tuple[Any, Any, Any] | None:
+    """Its table, its y and their weights."""
+    if eval_set is None:
+        if weights is not None:
+            raise ValueError("eval_sample_weight needs an eval_set to weigh.")
+        return None
+    if isinstance(eval_set, list) and len(eval_set) == 1:
+        (eval_set,) = eval_set
+    if not _is_pair(eval_set) or (isinstance(eval_set, list) and all(map(_is_pair, eval_set))):
+        raise ValueError("eval_set must be one pair: eval_set=(X_valid, y_valid).")
+    return eval_set[0], eval_set[1], weights
 
 
 def _is_pair(value: Any) -> bool:

@@ -8,21 +8,24 @@ import numpy as np
 from gpuboost.arrays import HostArray
 from gpuboost.data.columns import factorise
 from gpuboost.data.table import Table
-from gpuboost.data.target import Rows, read_classes, refuse_gaps, weigh_rows
+from gpuboost.data.target import Rows, Target, read_classes, refuse_gaps, weigh_rows
 from gpuboost.estimators import parameters
+from gpuboost.team import Team
 
 
-def class_factors(class_weight: Any, y: HostArray, weights: HostArray | None) -> dict[Any, float]:
+def class_factors(
+    class_weight: Any, y: HostArray, weights: HostArray | None, team: Team
+) -> dict[Any, float]:
     """Factors by label, for the training rows. A label that has none keeps its weight."""
     if class_weight is None:
         return {}
     is_balanced = isinstance(class_weight, str) and class_weight == "balanced"
     if not is_balanced and not isinstance(class_weight, Mapping):
         parameters.refuse("class_weight", "None, 'balanced' or a dict by label", class_weight)
-    classes, positions = read_classes(y)
+    classes, positions = read_classes(y, team)
     labels = classes.tolist()
     if is_balanced:
-        totals = np.bincount(positions.astype(np.intp), weights)
+        totals = Target(positions, weights, classes, team).by_class(weights)
         return dict(zip(labels, (totals.mean() / totals).tolist(), strict=True))
 
     factors = {
@@ -53,7 +56,7 @@ def weigh_classes(
     refuse_gaps(y, name)
     column = factorise(y)
     by_level = np.array([factors.get(label, 1.0) for label in column.levels])
-    if not by_level.any():
+    if not (largest := table.team.all_reduce(by_level.max(initial=0), max)):
         raise ValueError(f"class_weight is zero for every label of {name}. Add rows of another.")
-    by_row = (by_level / by_level.max())[column.codes]
+    by_row = (by_level / largest)[column.codes]
     return weigh_rows(table, y, by_row if weights is None else by_row * weights)

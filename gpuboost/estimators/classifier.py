@@ -22,6 +22,7 @@ from gpuboost.estimators.class_weight import class_factors, weigh_classes
 from gpuboost.estimators.predictor import estimator, unchanged
 from gpuboost.losses import Logistic, Softmax
 from gpuboost.objectives import BinaryLogLoss, MulticlassLogLoss, Objective
+from gpuboost.team import Team
 
 CLASSIFIER_PARAMETERS = """\
     class_weight : "balanced" or dict, optional
@@ -86,24 +87,26 @@ class Classifier(ClassifierMixin, BaseBooster):  # type: ignore[misc]
     def _read_training(
         self, table: Table, y: HostArray, weights: HostArray | None, seed: int
     ) -> Training:
-        self._class_factors = class_factors(self.class_weight, y, weights)
+        self._class_factors = class_factors(self.class_weight, y, weights, table.team)
         rows = weigh_classes(table, y, weights, self._class_factors, "y")
         return super()._read_training(*rows, seed)
 
     def _reweigh_validation(self, table: Table, y: HostArray, weights: HostArray | None) -> Rows:
         return weigh_classes(table, y, weights, self._class_factors, VALIDATION_Y)
 
-    def _learn_target(self, y: HostArray, weights: HostArray | None) -> Target:
-        self.classes_, positions = read_classes(y)
+    def _learn_target(self, y: HostArray, weights: HostArray | None, team: Team) -> Target:
+        self.classes_, positions = read_classes(y, team)
         self.n_classes_ = len(self.classes_)
-        return Target(positions, weights, self.classes_)
+        return Target(positions, weights, self.classes_, team)
 
-    def _read_target(self, y: HostArray, weights: HostArray | None, name: str) -> Target:
-        return Target(find_classes(y, self.classes_, name), weights, self.classes_)
+    def _read_target(
+        self, y: HostArray, weights: HostArray | None, team: Team, name: str
+    ) -> Target:
+        return Target(find_classes(y, self.classes_, name), weights, self.classes_, team)
 
     def _start_objective(self, target: Target) -> Objective:
         kind = BinaryLogLoss if target.n_outputs == 1 else MulticlassLogLoss
-        return kind.start(target.values, target.weights)
+        return kind.start(*target.distribution())
 
 
 def _probabilities(xp: Namespace, scores: Array) -> Array:

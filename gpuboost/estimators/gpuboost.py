@@ -165,7 +165,8 @@ class GPUBoost(BaseBooster):
 
     def _bag(self, backend: Backend, given: Given, training: Training, seed: int) -> list[Bag]:
         table, examples = training.table, training.examples
-        n_bags = next(count for rows, count in BAGS_BY_ROWS if table.n_rows <= rows)
+        n_rows = backend.team.sum(table.n_rows)
+        n_bags = next(count for rows, count in BAGS_BY_ROWS if n_rows <= rows)
         if self.n_bags is not None:
             n_bags = parameters.integer("n_bags", self.n_bags, 1, MAX_BAGS)
         if given.eval_set is not None:

@@ -11,6 +11,7 @@ from gpuboost.estimators import parameters
 from gpuboost.estimators.history import Metric, summarise
 
 Callback: TypeAlias = Callable[[dict[str, Any]], object]
+ShowLosses: TypeAlias = Callable[[float, float | None], None]
 
 LONG_FIT_SECONDS = 3.0
 
@@ -27,18 +28,22 @@ class Observers:
         answers = [callback(dict(state)) for callback in self.callbacks]
         return any(answers)
 
+    @property
+    def wants_progress(self) -> bool:
+        return _has_audience() if self.verbose is None else self.verbose
+
     @contextmanager
-    def progress(self, n_rounds: int, title: str) -> Iterator[Callable[[Round], None]]:
-        """Yields the function that shows a round."""
-        if not (_has_audience() if self.verbose is None else self.verbose):
-            yield lambda _: None
+    def progress(self, n_rounds: int, title: str) -> Iterator[ShowLosses]:
+        """Yields the function that shows a round's losses."""
+        if not self.wants_progress:
+            yield lambda *_: None
             return
         from tqdm import tqdm
 
-        def show(played: Round) -> None:
-            text = f"loss {played.training_loss:.4g}"
-            if played.validation_loss is not None:
-                text += f", validation {played.validation_loss:.4g}"
+        def show(training_loss: float, validation_loss: float | None) -> None:
+            text = f"loss {training_loss:.4g}"
+            if validation_loss is not None:
+                text += f", validation {validation_loss:.4g}"
             bar.set_postfix_str(text, refresh=False)
             bar.update()
 

@@ -90,14 +90,19 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
             self.__dict__ = before
             raise
 
-    def _backend(self, *, warn: bool = False) -> Backend:
+    def _read_device(self) -> str:
         if not isinstance(self.device, str) or not DEVICE_PATTERN.fullmatch(self.device):
             parameters.refuse("device", "'cpu', 'cuda', 'cuda:N' or 'auto'", self.device)
-        return self._backend_on(self.device, warn=warn)
+        return self.device
 
-    def _backend_on(self, device: str, *, warn: bool = False) -> Backend:
-        n_jobs = None if self.n_jobs is None else parameters.jobs("n_jobs", self.n_jobs)
-        return choose_backend(device, n_jobs, warn=warn)
+    def _read_jobs(self) -> int | None:
+        return None if self.n_jobs is None else parameters.jobs("n_jobs", self.n_jobs)
+
+    def _backend(self, *, warn: bool = False) -> Backend:
+        return choose_backend(self._read_device(), self._read_jobs(), warn=warn)
+
+    def _backend_on(self, device: str) -> Backend:
+        return choose_backend(device, self._read_jobs(), warn=False)
 
     def _describe_input(self, schema: Schema, backend: Backend) -> None:
         self.device_ = backend.name

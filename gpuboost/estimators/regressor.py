@@ -25,11 +25,13 @@ from gpuboost.objectives import (
     SquaredError,
     TweedieDeviance,
 )
+from gpuboost.team import Team
 
 OBJECTIVES = (
     *("squared_error", "absolute_error", "pseudo_huber", "quantile"),
     *("poisson", "gamma", "tweedie"),
 )
+DEVIANCES = {kind.name: kind for kind in (PoissonDeviance, GammaDeviance, TweedieDeviance)}
 LOSS_METHODS = ("compute_loss", "compute_derivatives")
 MAX_QUANTILES = 100
 
@@ -84,18 +86,20 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
         print(f"RMSE: {rmse:.4f}")
         return rmse
 
-    def _learn_target(self, y: HostArray, weights: HostArray | None) -> Target:
-        return self._read_target(y, weights, "y")
+    def _learn_target(self, y: HostArray, weights: HostArray | None, team: Team) -> Target:
+        return self._read_target(y, weights, team, "y")
 
-    def _read_target(self, y: HostArray, weights: HostArray | None, name: str) -> Target:
-        return Target(read_numbers(y, name), weights, classes=None)
+    def _read_target(
+        self, y: HostArray, weights: HostArray | None, team: Team, name: str
+    ) -> Target:
+        return Target(read_numbers(y, name), weights, None, team)
 
     def _objective_names(self) -> dict[str, str]:
         """Each name that `objective` may have, and the one in `OBJECTIVES` that it stands for."""
         return {"auto": "squared_error"} | {name: name for name in OBJECTIVES}
 
     def _start_objective(self, target: Target) -> Objective:
-        y, weights, names = target.values, target.weights, self._objective_names()
+        (y, weights), names = target.distribution(), self._objective_names()
         if all(callable(getattr(self.objective, method, None)) for method in LOSS_METHODS):
             if self.objective_parameter is not None:
                 raise ValueError(
@@ -116,12 +120,10 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
                 return QuantileLosses.start(y, weights, self._levels)
             case "quantile":
                 return QuantileLoss.start(y, weights, self._objective_parameter("(0, 1)"))
-            case "poisson":
-                return PoissonDeviance.start(y, weights)
-            case "gamma":
-                return GammaDeviance.start(y, weights)
-            case "tweedie":
-                return TweedieDeviance.start(y, weights, self._objective_parameter("(1, 2)") or 1.5)
+            case "poisson" | "gamma" | "tweedie" as name:
+                DEVIANCES[name].check_target(target.values, "y")
+                power = [self._objective_parameter("(1, 2)") or 1.5] if name == "tweedie" else []
+                return DEVIANCES[name].start(y, weights, *power)
         if parameters.is_sequence(self.objective_parameter):
             parameters.refuse(
                 "With a list as objective_parameter, objective", "'quantile'", self.objective

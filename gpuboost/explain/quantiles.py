@@ -21,10 +21,29 @@ TYPICAL_ROWS = 32
 _TAIL = np.array([1 / 2048, 1 / 512, 1 / 128])
 EDGES = np.sort(np.concatenate([np.linspace(0, 1, TYPICAL_ROWS + 1), _TAIL, 1 - _TAIL]))
 SHARES = np.diff(EDGES)
+MIDDLES = EDGES[:-1] + SHARES / 2
 
 
 def column_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArray:
     """Shape (2, parts, derived columns): values with gaps last, and their shares of the rows."""
+    own = [(len(matrix), _own_quantiles(backend, matrix, schema))] if len(matrix) else []
+    counts, tables = zip(*backend.team.sum(own), strict=True)
+    if len(tables) == 1:
+        return np.array(tables[0])
+    merged, stacked = np.empty(tables[0].shape), np.concatenate(tables, axis=1)
+    stacked[1] *= np.repeat(counts, len(SHARES))[:, None] / sum(counts)
+    for span in spans(schema):
+        own_column = stacked[:, :, span]
+        ordered = own_column[:, np.lexsort(own_column[0].T[::-1])]
+        values, shares = distinct(ordered, slice(None))
+        if len(shares) > len(SHARES):
+            values, shares = values[shares.cumsum().searchsorted(MIDDLES)], SHARES
+        merged[0, :, span] = values.take(np.arange(len(SHARES)), axis=0, mode="clip")
+        merged[1, :, span] = np.pad(shares, (0, len(SHARES) - len(shares)))[:, None]
+    return merged
+
+
+def _own_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArray:
     on_host = isinstance(matrix, np.ndarray)
     xp = np if on_host else backend.xp
 
@@ -32,7 +51,7 @@ def column_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArr
         return [*(arrays if on_host else backend.to_host([*arrays]))]
 
     (sample,) = fetch(sample_rows(xp, matrix, SAMPLE_ROWS))
-    ranks = ((EDGES[:-1] + SHARES / 2) * len(sample)).astype(np.intp)
+    ranks = (MIDDLES * len(sample)).astype(np.intp)
     ordered = np.sort(sample, axis=0)
     values, shares = quantiles = np.empty((2, len(SHARES), matrix.shape[1]))
     values[:], shares[:] = ordered[ranks], SHARES[:, None]

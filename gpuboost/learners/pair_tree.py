@@ -86,7 +86,7 @@ def _offer(data: Dataset, best: HostArray) -> _Offer:
     backend, (n_rows, width) = data.backend, data.matrix.shape
     scaling = data.scaling_in_range(fenced=False).take(best)
     on_device = scaling_on_device(backend, scaling)
-    sample = sample_rows(backend.xp, data.matrix[data.training.rows], SURVEY_ROWS)
+    sample = sample_rows(backend.xp, data.matrix[data.training.rows], SURVEY_ROWS, backend.team)
     surveys = survey_columns(backend, pair_columns(backend, sample, on_device), PAIR_BINS)
     binning = fit_binning(surveys)
 

@@ -3,7 +3,6 @@
 On the residuals of trees it would find little: they are jagged, and the smooth part is spent.
 """
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend, block_rows, for_blocks
+from gpuboost.backend import Backend, across_workers, block_rows, ceil_div, for_blocks
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.survey import sample_rows
@@ -67,7 +66,8 @@ class _Course:
 
     def __init__(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> None:
         self._backend = backend = data.backend
-        xp, (n_outputs, self._n_rows) = backend.xp, step.g.shape
+        xp, (n_outputs, self._n_own) = backend.xp, step.g.shape
+        self._n_rows = data.training.size
         self._scaling = scaling = data.scaling_in_range(fenced=False)
         on_device, n_inputs = scaling_on_device(backend, scaling), len(scaling.columns)
         self._inputs = xp.empty((len(data.matrix), n_inputs + 1), np.float32)
@@ -82,10 +82,14 @@ class _Course:
         self._network, self._n_turns = Training(backend, factors, n_outputs, rng), 0
 
         # The network's outputs and their gradients are counted in their usual sizes at the start.
-        rows = sample_rows(xp, xp.arange(len(data.training.y), dtype=np.uint32), UNIT_ROWS)
+        rows = sample_rows(xp, xp.arange(self._n_own, dtype=np.uint32), UNIT_ROWS, backend.team)
         g, h = step.afresh(rows, xp.zeros((n_outputs, len(rows))))
-        self._gradient_unit = xp.maximum(xp.abs(g).sum(axis=0).mean(), TINY)
-        self._unit = self._gradient_unit / h.sum(axis=0, keepdims=True).mean(axis=1)
+        sums = xp.abs(g).sum(axis=0).sum(), h.sum(axis=0, keepdims=True).sum(axis=1)
+        slope, curvature = (
+            total / min(self._n_rows, UNIT_ROWS) for total in across_workers(backend, sums)
+        )
+        self._gradient_unit = xp.maximum(slope, TINY)
+        self._unit = self._gradient_unit / curvature
 
     def take_turn(self, step: NewtonStep, jitter: float, rng: np.random.Generator) -> None:
         size = min(max(self._n_rows // BATCHES_PER_EPOCH, FEWEST_BATCH_ROWS), MOST_BATCH_ROWS)
@@ -93,15 +97,20 @@ class _Course:
         n_steps <<= self._n_turns
         self._n_turns += 1
         self._network.restart()
-        others, noise = 0.0, self._backend.xp.full(self._inputs.shape[1], jitter, np.float32)
+        backend, team = self._backend, self._backend.team
+        others, noise = 0.0, backend.xp.full(self._inputs.shape[1], jitter, np.float32)
         noise[-1] = 0
-        for taken, rows in enumerate(islice(self._batches(size, rng), n_steps)):
-            if time.monotonic() >= step.deadline:
+        own_size = min(ceil_div(size * self._n_own, self._n_rows), self._n_own)
+        for taken, rows in enumerate(islice(self._batches(own_size, team.own_rng(rng)), n_steps)):
+            if team.is_past(step.deadline):
                 break
             inputs = own = self._inputs.take(rows, axis=0)
             if jitter:  # the last batch is noise of the right shape, at no cost on any device
                 inputs, others = own + noise * others, own
             gradient = self._network.gradient(inputs.T, partial(self._of_outputs, step, rows))
+            if not team.is_alone:  # each part of the batch counts for the rows that it stands for
+                weight = self._n_own / self._n_rows * size / max(1, own_size)
+                (gradient,) = across_workers(backend, [weight * gradient])
             rising, falling = (taken + 1) / WARM_UP, (n_steps - taken) / (1 - WARM_UP)
             self._network.descend(gradient, PEAK_RATE * min(rising, falling) / n_steps)
 
@@ -118,10 +127,10 @@ class _Course:
         return Proposal(scores, arrays, partial(_read, self._scaling), is_rival=True)
 
     def _batches(self, size: int, rng: np.random.Generator) -> Iterator[Array]:
-        size = min(size, self._n_rows)
+        starts = range(0, self._n_own - size + 1, max(1, size))
         while True:
-            order = self._backend.xp.asarray(rng.permutation(self._n_rows))
-            yield from (order[i : i + size] for i in range(0, self._n_rows - size + 1, size))
+            order = self._backend.xp.asarray(rng.permutation(self._n_own))
+            yield from (order[i : i + size] for i in starts)
 
     def _of_outputs(self, step: NewtonStep, rows: Array, outputs: Array) -> Array:
         g, _ = step.afresh(rows, outputs * self._unit)

@@ -1,12 +1,13 @@
 """Trees that differ by chance, so that their errors cancel: in rows, in columns and in splits."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend, SplitRule
+from gpuboost.backend import Backend, SplitRule, across_workers
 from gpuboost.data.bins import BinnedColumns, Binning
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.grower import GrownTrees, grow, grower_bytes, read_trees
@@ -58,12 +59,13 @@ class RandomTreeLearner:
         if len(grown.leaves) < len(step.g):
             leaves = grown.leaves[0, data.training.rows]
             ones = backend.xp.ones((1, len(leaves)))
-            g, h = (
+            sums = [
                 backend.leaf_products(leaves, len(grown.records), each, ones)[:, :, 0]
                 for each in (step.g, step.h)
-            )
+            ]
+            g, h = across_workers(backend, sums)
             grown = replace(grown, values=-g / (h + penalty))
-        scores = grown.scores(backend).reshape(len(step.g), -1)
+        scores = grown.scores(backend).reshape(len(step.g), len(data.matrix))
         return Proposal(scores, grown.arrays, partial(read_and_credit, columns.binning, merits))
 
     def grow(
@@ -76,7 +78,7 @@ class RandomTreeLearner:
     ) -> GrownTrees:
         """With several outputs, only the splits count, unless each output needs its own tree."""
         backend, xp, g, h = data.backend, data.backend.xp, step.g, step.h
-        rows, factors = draw_telling_rows(xp, g, h, ROW_SHARE, rng)
+        rows, factors = draw_telling_rows(xp, g, h, ROW_SHARE, backend.team.own_rng(rng))
         if columns.directions.any():  # a constraint can bind only leaves of one value
             g, h = (g * factors)[:, None], (h * factors)[:, None]
         else:
@@ -84,7 +86,8 @@ class RandomTreeLearner:
                 g = xp.asarray(rng.standard_normal((MOST_SEARCHED, len(g))) / len(g) ** 0.5) @ g
             g, h = (g * factors)[None], (h.mean(axis=0) * factors)[None, None]
         directions = xp.asarray(columns.directions)
-        min_rows = min(self.min_samples_leaf, 1 + rows.shape[1] // 16)  # tiny tables must split too
+        n_drawn = math.ceil(ROW_SHARE * data.training.size)
+        min_rows = min(self.min_samples_leaf, 1 + n_drawn // 16)  # tiny tables must split too
         limits = self.max_depth, min_rows, len(directions)
         rule = SplitRule(*limits, directions, penalty, NOISE)
         return grow(backend, columns.lay_out(backend), rule, g, h, rows, int(rng.integers(2**62)))
@@ -100,7 +103,8 @@ def draw_columns(
 
 
 def leaf_penalty(data: Dataset, step: NewtonStep) -> Array:
-    mean = step.h.mean()
+    (total,) = across_workers(data.backend, [step.h.sum()])
+    mean = total / (len(step.h) * data.training.size)
     least = data.keep("least curvature", lambda: LEAST_CURVATURE * len(step.h) ** 0.5 * mean)
     return PRIOR_ROWS * data.backend.xp.maximum(mean, least)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend
+from gpuboost.backend import Backend, across_workers
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.grower import node_order
@@ -75,6 +75,7 @@ def fit_leaves(
     grams = backend.leaf_products(leaves, n_records, z * step.h.max(axis=0), z)
     moments = backend.leaf_products(leaves, n_records, step.g, z)
     curvatures = backend.leaf_products(leaves, n_records, step.h, z[-1:])
+    grams, moments, curvatures = across_workers(backend, [grams, moments, curvatures])
 
     totals = grams[:, -1:, -1:]
     centres = grams[:, -1:, :-1] / (totals + (totals == 0))

@@ -48,6 +48,6 @@ class TreeLearner:
                 wanted = min(count, n_columns)
             case _:
                 wanted = n_columns
-        min_rows = min(self.min_samples_leaf, len(data.matrix))  # more would not fit the kernels
+        min_rows = min(self.min_samples_leaf, data.training.size)  # more would not fit the kernels
         n_tried, directions = max(1, int(wanted)), data.binned_directions
         return SplitRule(self.max_depth, min_rows, n_tried, directions, noise=TIE_BREAKING)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 
 # What a row counts as where its loss or prediction overflows, so that the loop declines the step.
@@ -30,7 +30,7 @@ class Objective(ABC):
     def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
         """Each row's loss at `f + step * update`."""
 
-    def residual_scale(self, xp: Namespace, y: Array, f: Array) -> Array:
+    def residual_scale(self, backend: Backend, y: Array, f: Array) -> Array:
         """What `fill_terms` needs to know about all training rows, since it sees only a block."""
         return None
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.losses import EPSILON
 from gpuboost.objectives.base import HUGE_LOSS, Objective
@@ -70,18 +70,17 @@ class CustomLoss(Objective):
         self.user.require_finite(losses, "compute_loss", y, f)
         return backend.to_device(losses)
 
-    def residual_scale(self, xp: Namespace, y: Array, f: Array) -> tuple[Array, Array]:
-        """A sample of y and f, since the goals are on the host."""
-        rows = sampled_rows(xp, len(y))
-        return y[rows], f[0][rows]
+    def residual_scale(self, backend: Backend, y: Array, f: Array) -> Array:
+        rows = sampled_rows(backend.xp, len(y), backend.team)
+        residuals = self._residuals(*backend.to_host([y[rows], f[0][rows]]))
+        return usual_size(backend, backend.to_device(residuals), self.spread)
 
     def fill_terms(
         self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
     ) -> None:
-        y, f, *sample = backend.to_host([y, f[0], *scale])
+        y, f, usual = backend.to_host([y, f[0], scale])
         slopes, curvatures = derivatives = self.user.derivatives(y, f)
         self.user.require_finite(derivatives, "compute_derivatives", y, f)
-        usual = usual_size(np, self._residuals(*sample), self.spread)
         reaches = reach(np, self._residuals(y, f), usual, rate)
         if self.least_reaches.any():
             reaches = np.maximum(reaches, np.interp(y, self.knots, self.least_reaches))

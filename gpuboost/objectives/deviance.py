@@ -28,7 +28,6 @@ class Deviance(Objective):
 
     @classmethod
     def start(cls, y: HostArray, weights: HostArray | None, *parameters: float) -> Self:
-        cls.check_target(y, "y")
         mean = float(np.average(y, weights=weights))
         if not mean:
             raise ValueError(

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.losses import AbsoluteError, MeanSquaredError, PseudoHuber, Quantile
 from gpuboost.objectives.base import Objective
@@ -50,9 +50,9 @@ class RobustObjective(Objective):
     def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
         return self.loss.compute_loss(y, f[0] + step * update[0], *self.parameters, xp=backend.xp)
 
-    def residual_scale(self, xp: Namespace, y: Array, f: Array) -> Array:
-        rows = sampled_rows(xp, len(y))
-        return usual_size(xp, f[0][rows] - y[rows], self.spread)
+    def residual_scale(self, backend: Backend, y: Array, f: Array) -> Array:
+        rows = sampled_rows(backend.xp, len(y), backend.team)
+        return usual_size(backend, f[0][rows] - y[rows], self.spread)
 
 
 class PseudoHuberLoss(RobustObjective):
@@ -121,8 +121,8 @@ class QuantileLosses(Objective):
         )
         return sum(each) / len(self.parts)
 
-    def residual_scale(self, xp: Namespace, y: Array, f: Array) -> list[Array]:
-        return [part.residual_scale(xp, y, f[k:]) for k, part in enumerate(self.parts)]
+    def residual_scale(self, backend: Backend, y: Array, f: Array) -> list[Array]:
+        return [part.residual_scale(backend, y, f[k:]) for k, part in enumerate(self.parts)]
 
     def fill_terms(
         self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array

@@ -3,6 +3,9 @@
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.backend import Backend, ceil_div
+from gpuboost.data.tally import in_order
+from gpuboost.team import ALONE, Team
 
 RESIDUAL_SAMPLE = 4096
 
@@ -15,14 +18,21 @@ LEAST_REACH = 1.5
 LEAST_MOVE = 0.25
 
 
-def sampled_rows(xp: Namespace, n_rows: int) -> Array:
-    n_sampled = min(n_rows, RESIDUAL_SAMPLE)
-    return xp.arange(n_sampled) * n_rows // n_sampled
+def sampled_rows(xp: Namespace, n_rows: int, team: Team = ALONE) -> Array:
+    """This worker's part of an even sample of all rows."""
+    before, n_all = team.locate(n_rows)
+    n_sampled = min(n_all, RESIDUAL_SAMPLE)
+    first, stop = (ceil_div(end * n_sampled, n_all) for end in (before, before + n_rows))
+    return xp.arange(first, stop) * n_all // n_sampled - before
 
 
-def usual_size(xp: Namespace, residuals: Array, spread_at_start: float) -> Array:
-    """The mean size of the residuals, without the largest tenth."""
-    sizes = xp.sort(xp.abs(residuals))
+def usual_size(backend: Backend, residuals: Array, spread_at_start: float) -> Array:
+    """The mean size of all workers' residuals, without the largest tenth."""
+    xp, team = backend.xp, backend.team
+    if team.is_alone:  # with no wait for the device
+        sizes = xp.sort(xp.abs(residuals))
+    else:
+        sizes = backend.to_device(*in_order(team, backend.to_host([xp.abs(residuals)])))
     trimmed = sizes[: len(sizes) - len(sizes) // 10]
     return xp.maximum(trimmed.mean(), SMALLEST_SCALE * spread_at_start)
 

@@ -1,0 +1,78 @@
+"""A distribution in a few thousand numbers, which workers can add up in place of their values."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.team import Team
+
+# A tally of more than twice this many values is thinned, which moves no rank by more than one part
+# in this many. It is also more than the classes that a target may have.
+PARTS = 2048
+
+# The most values that stand in for a tally, beyond one for each of its entries.
+STAND_INS = 2**18
+
+# Workers exchange no more of a column's levels, or an identifier would bring each all the rows.
+MOST_LEVELS = 2**20
+
+
+class Tally(NamedTuple):
+    values: HostArray  # distinct and rising
+    weights: HostArray
+
+
+def tally(values: HostArray, weights: HostArray | None = None) -> Tally:
+    """Counts rows if there are no `weights`. The values must have no gaps."""
+    distinct, places = np.unique(values.astype(np.float64), return_inverse=True)
+    return _thinned(Tally(distinct, np.bincount(places, weights, len(distinct))))
+
+
+def pool(team: Team, own: list[Tally]) -> list[Tally]:
+    """Each of these tallies, over all workers."""
+
+    def merge(first: Tally, second: Tally) -> Tally:
+        return tally(*map(np.concatenate, zip(first, second, strict=True)))
+
+    return team.all_reduce(own, lambda first, second: [*map(merge, first, second)])
+
+
+def in_order(team: Team, own: Iterable[HostArray]) -> Iterator[HostArray]:
+    """For each array, all workers' values, sorted, or stand-ins with the same distribution."""
+    if team.is_alone:
+        return map(np.sort, own)
+    return (
+        values.repeat(np.ceil(counts / max(1, counts.sum() / STAND_INS)).astype(np.intp))
+        for values, counts in pool(team, [*map(tally, own)])
+    )
+
+
+def pool_counts(team: Team, own: Counter[Any]) -> Counter[Any]:
+    """The counts of all workers' levels, or of the commonest."""
+
+    def cut_short(counts: Counter[Any]) -> Counter[Any]:
+        is_short = team.is_alone or len(counts) <= MOST_LEVELS
+        return counts if is_short else Counter(dict(counts.most_common(MOST_LEVELS)))
+
+    return team.all_reduce(cut_short(own), lambda first, second: cut_short(first + second))
+
+
+def _thinned(whole: Tally) -> Tally:
+    """Neighbours within one part become their mean, so the mean of all stays as it is.
+
+    The extremes stay too, and so does any value that reaches into a second part.
+    """
+    values, weights = whole
+    if len(values) <= 2 * PARTS:
+        return whole
+    parts = (np.append(0, weights.cumsum()) * (PARTS / weights.sum())).astype(np.intp)
+    stays = parts[:-1] != parts[1:]
+    stays[[0, -1]] = True
+    starts = np.flatnonzero(np.append(True, stays[:-1] | stays[1:]))
+    sizes, totals = np.diff(starts, append=len(values)), np.add.reduceat(weights, starts)
+    with np.errstate(over="ignore"):  # by rounding, at the largest float
+        means = np.add.reduceat(values * (weights / totals.repeat(sizes)), starts)
+    return Tally(means.clip(values[starts], values[starts + sizes - 1]), totals)
