@@ -1,0 +1,172 @@
+"""`fit`, on the client: what it refuses, and how it starts and ends the workers' tasks."""
+
+import uuid
+from contextlib import ExitStack, suppress
+from typing import Any, NoReturn, TypeVar
+
+import dask.array as da
+import dask.dataframe as dd
+from distributed import Client, get_client
+from sklearn.base import clone
+
+from gpuboost.dask.links import losses_since, open_links, remove_links
+from gpuboost.dask.shards import RowSet, deal_rows
+from gpuboost.dask.watching import call_roll, watch
+from gpuboost.dask.worker import Outcome, take_part
+from gpuboost.device import warn_of_fallback
+from gpuboost.estimators.base import VALIDATION_Y, BaseBooster, read_eval_set
+from gpuboost.estimators.gpuboost import GPUBoost
+from gpuboost.estimators.observers import Observers, read_observers
+from gpuboost.estimators.snapboost import SnapBoost
+
+Estimator = TypeVar("Estimator", bound=BaseBooster)
+
+# How long a cluster that is still starting gets for its first worker.
+STARTING_SECONDS = 30
+
+
+def fit(
+    estimator: Estimator,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    eval_set: tuple[Any, Any] | list[tuple[Any, Any]] | None = None,
+    client: Client | None = None,
+    *,
+    eval_sample_weight: Any = None,
+) -> Estimator:
+    """Fit the estimator on a cluster, and return it. If this fails, it is left as it was.
+
+    Parameters
+    ----------
+    estimator : SnapBoostClassifier, SnapBoostRegressor, GPUBoostClassifier or GPUBoostRegressor
+    X : Dask frame or array of shape (rows, columns)
+    y, sample_weight : Dask series or array of shape (rows,), or one in memory
+        Rows are matched to those of X by position, whatever their partitions.
+    eval_set : (X, y) or [(X, y)], optional
+        Validation rows, in Dask collections or in memory.
+    client : distributed.Client, optional
+        By default the current one.
+    eval_sample_weight : Dask series or array, or one in memory, optional
+        Weights for the rows of `eval_set`.
+
+    Raises
+    ------
+    WorkerLostError
+        If a worker leaves the cluster during the fit.
+    """
+    _refuse_what_is_not_spread(estimator)
+    row_sets = _name_rows(X, y, sample_weight, read_eval_set(eval_set, eval_sample_weight))
+    trial = clone(estimator)  # so that a wrong parameter is refused before any row is read
+    plan = trial._plan(candidate_n_jobs=1)
+    trial._best_round(plan, has_validation=eval_set is not None)
+    trial._read_device(), trial._read_jobs()
+    observers = read_observers(None, None, estimator.verbose)
+    client = _ready(client)
+
+    with ExitStack() as owned:
+        shards = deal_rows(client, row_sets, owned)
+        outcome = _train(client, trial, plan.seed, shards, observers, owned)
+    if outcome.device_problem:
+        warn_of_fallback(estimator.device, f"On a worker, {outcome.device_problem}")
+    kept = {key: value for key, value in vars(estimator).items() if key != "feature_names_in_"}
+    estimator.__dict__ = kept | vars(outcome.fitted) | estimator.get_params(deep=False)
+    return estimator
+
+
+def _train(
+    client: Client,
+    trial: BaseBooster,
+    seed: int,
+    shards: dict[str, list[Any]],
+    observers: Observers,
+    owned: ExitStack,
+) -> Outcome:
+    name, workers = f"gpuboost-{uuid.uuid4().hex}", [*shards]
+    owned.callback(_dismiss, client, name)
+    try:
+        client.run(open_links, name, workers, workers=workers)
+    except OSError:
+        call_roll(client, workers)
+        raise
+    tasks = []
+    for rank, (worker, rows) in enumerate(shards.items()):
+        arguments = name, trial, seed, *rows
+        tasks.append(client.submit(take_part, *arguments, key=(name, rank), workers=[worker]))
+        owned.callback(tasks[-1].release)
+
+    with observers.progress(trial.num_iterations_, type(trial).__name__) as show:
+        n_shown = 0
+
+        def catch_up() -> None:
+            nonlocal n_shown
+            if observers.wants_progress:
+                reply = client.run(
+                    losses_since, name, n_shown, workers=workers[:1], on_error="ignore"
+                )
+                for losses in reply.get(workers[0], ()):
+                    show(*losses)
+                    n_shown += 1
+
+        watch(client, tasks, workers, catch_up)
+        catch_up()
+    outcome: Outcome = tasks[0].result()
+    return outcome
+
+
+def _dismiss(client: Client, name: str) -> None:
+    with suppress(OSError, RuntimeError):  # with the client gone, workers do this by themselves
+        client.run(remove_links, name, on_error="ignore")
+
+
+def _name_rows(
+    X: Any, y: Any, weights: Any, validation: tuple[Any, Any, Any] | None
+) -> list[RowSet]:
+    if not isinstance(X, dd.DataFrame | da.Array):
+        raise TypeError(
+            f"X must be a Dask frame or array, but is of type {type(X).__name__}. For a table in "
+            "memory, call the estimator's own fit."
+        )
+    row_sets = [{"X": X, "y": y, "sample_weight": weights}]
+    if validation is not None:
+        names = "eval_set's X", VALIDATION_Y, "eval_sample_weight"
+        row_sets.append(dict(zip(names, validation, strict=True)))
+    for rows in row_sets:
+        for name in [*rows][:2]:
+            if rows[name] is None:
+                raise ValueError(f"This requires {name} to be passed, but it is None.")
+    return row_sets
+
+
+def _refuse_what_is_not_spread(estimator: Any) -> None:
+    def refuse(what: str, remedy: str) -> NoReturn:
+        raise ValueError(f"gpuboost.dask.fit cannot spread {what} over workers. {remedy}.")
+
+    if not isinstance(estimator, SnapBoost | GPUBoost):
+        refuse(type(estimator).__name__, "Use a SnapBoost or GPUBoost classifier or regressor")
+    if str(estimator.device).startswith("cuda:"):
+        refuse(f"device={estimator.device!r}", "Pass device='cuda', and each uses its own GPU")
+    if isinstance(estimator, SnapBoost):
+        if estimator.tree_engine == "library":
+            refuse("tree_engine='library'", "Use tree_engine='builtin'")
+        if estimator._is_resuming():
+            refuse("warm_start=True on a fitted model", "Set warm_start=False to fit anew")
+        return
+    if estimator.cv is not None:
+        refuse("cv", "Drop it, or pass the held-out rows as eval_set")
+    for entry, _ in estimator._pool():
+        if hasattr(entry, "predict"):
+            refuse(f"{type(entry).__name__} in learners", "Keep to the families that have a name")
+
+
+def _ready(client: Client | None) -> Client:
+    try:
+        client = client or get_client()
+    except ValueError:
+        raise ValueError(
+            "gpuboost.dask.fit needs a cluster. Start or connect to one with distributed.Client."
+        ) from None
+    if client.asynchronous:
+        raise ValueError("gpuboost.dask.fit needs a client that is not asynchronous.")
+    client.wait_for_workers(1, timeout=STARTING_SECONDS)
+    return client
