@@ -9,6 +9,8 @@ import math
 import operator
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -70,3 +72,13 @@ class Team:
 
 
 ALONE = Team()
+
+
+def team_property(method: Callable[[Any], Value]) -> cached_property[Value]:
+    """A cached property that may wait for other workers.
+
+    Python 3.11's holds one lock for all instances, on which two fits in a process would deadlock.
+    """
+    cached = cached_property(method)
+    vars(cached)["lock"] = nullcontext()
+    return cached

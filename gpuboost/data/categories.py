@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
@@ -19,7 +18,7 @@ from gpuboost.data.tally import in_order, pool_counts
 from gpuboost.data.target import Target
 from gpuboost.data.text import GAP_WORDS
 from gpuboost.model.schema import CategoryEncoding
-from gpuboost.team import Team
+from gpuboost.team import Team, team_property
 
 MOST_INDICATORS = 12
 N_FOLDS = 5
@@ -65,14 +64,14 @@ class TargetMeans:
     def is_multiclass(self) -> bool:
         return self.target.n_outputs > 1
 
-    @cached_property
+    @team_property
     def _values(self) -> HostArray:
         y, team = self.target.values.astype(np.float64), self.target.team
         if self.target.classes is None:  # one wild value would otherwise decide every mean
             y = y.clip(*fences(*in_order(team, [y]))) / self.unit
         return y if self.is_multiclass else y - team.average(y, self.target.weights)
 
-    @cached_property
+    @team_property
     def _folds(self) -> HostArray:
         before, _ = self.target.team.locate(n_rows := len(self.target.values))
         return (before + np.random.default_rng(self.seed).permutation(n_rows)) % N_FOLDS

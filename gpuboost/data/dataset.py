@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from gpuboost.data.scaling import ScaledColumns, robust_summaries, scale_columns
 from gpuboost.data.survey import sample_rows, survey_columns
 from gpuboost.data.target import Target
 from gpuboost.model.terms import Scaling
+from gpuboost.team import team_property
 
 # Enough for a column's scale, and to place a jump of the target within a thirtieth of a bin.
 SAMPLE_ROWS = 8192
@@ -95,24 +95,24 @@ class Dataset:
         )
         self._kept: dict[Hashable, Any] = {}
 
-    @cached_property
+    @team_property
     def binning(self) -> Binning:
         return fit_binning(
             heed_jumps(self.backend.team, self._surveys, self._sample, self._sample_y)
         )
 
-    @cached_property
+    @team_property
     def bins(self) -> Bins:
         binning = self.binning
         by_row, by_column = self.backend.bin(self.matrix, binning.columns, binning.edges)
         return as_bins(self.backend, by_row, by_column, binning.sizes)
 
-    @cached_property
+    @team_property
     def binned_columns(self) -> BinnedColumns:
         binning, bins = self.binning, self.bins
         return BinnedColumns(binning, bins.by_column, bins.sizes, self.directions[binning.columns])
 
-    @cached_property
+    @team_property
     def binned_directions(self) -> Array:
         return self.backend.xp.asarray(self.directions[self.binning.columns])
 

@@ -1,0 +1,105 @@
+"""A team of threads, which is far quicker to try than a cluster, and stricter."""
+
+import pickle
+import sys
+import threading
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+
+import numpy as np
+
+from gpuboost.dask.butterfly import ButterflyTeam
+from gpuboost.dask.links import BrokenLinkError
+from gpuboost.dask.worker import fit_own_rows
+from gpuboost.estimators.base import Given
+from gpuboost.estimators.observers import Observers
+
+
+class Network:
+    """Threads take turns, as the stand-in for CuPy needs. `sent` has each rank's messages."""
+
+    def __init__(self, size):
+        self.queues = {(a, b): SimpleQueue() for a in range(size) for b in range(size)}
+        self.turn, self.sent = threading.Lock(), defaultdict(list)
+
+
+class QueueLinks:
+    """Fails if two workers meet in different calls, or if one ends while another still waits."""
+
+    def __init__(self, network, rank):
+        self.network, self.rank = network, rank
+
+    def check(self):
+        pass
+
+    def swap(self, peer, value):
+        network, message = self.network, pickle.dumps(value)
+        network.sent[self.rank].append(message)
+        network.queues[self.rank, peer].put((callers(), message))
+        network.turn.release()
+        try:
+            answer = network.queues[peer, self.rank].get(timeout=120)
+        finally:
+            assert network.turn.acquire(timeout=120), "a worker holds a lock while it waits"
+        if answer is None:
+            raise BrokenLinkError
+        assert answer[0] == callers()
+        return pickle.loads(answer[1])
+
+
+def callers():
+    frame, found = sys._getframe(), []
+    while frame := frame.f_back:
+        module = frame.f_globals["__name__"]
+        if module.startswith("gpuboost.") and module != ButterflyTeam.__module__:
+            found.append((module, frame.f_lineno))
+    return found
+
+
+def in_team(size, work, network=None):
+    """`work(team)` of each worker."""
+    network = network or Network(size)
+
+    def run(rank):
+        try:
+            with network.turn:
+                return work(ButterflyTeam(QueueLinks(network, rank), rank, size))
+        finally:
+            for peer in range(size):
+                network.queues[rank, peer].put(None)
+
+    with ThreadPoolExecutor(size) as pool:
+        futures = [pool.submit(run, rank) for rank in range(size)]
+    for error in (future.exception() for future in futures):
+        if error and not isinstance(error, BrokenLinkError):
+            raise error
+    return [future.result() for future in futures]
+
+
+def stretches(n_rows, *cuts):
+    """Rows cut at these places, which may repeat for a worker with none."""
+    return np.split(np.arange(n_rows), cuts)
+
+
+def take(array, rows):
+    return None if array is None else getattr(array, "iloc", array)[rows]
+
+
+def fit_shares(estimator, shares, network=None):
+    """`shares` has a `Given` for each worker."""
+
+    def work(team):
+        quiet = Observers(None, [], False)
+        return fit_own_rows(team, estimator, shares[team.rank], estimator.random_state, 1, quiet)
+
+    return in_team(len(shares), work, network)[0].fitted
+
+
+def fit_apart(estimator, X, y, cuts, weights=None, eval_set=None, eval_cuts=(), network=None):
+    shares = []
+    for rank, rows in enumerate(stretches(len(y), *cuts)):
+        held_out = eval_set and stretches(len(eval_set[1]), *eval_cuts)[rank]
+        validation = eval_set and tuple(take(each, held_out) for each in eval_set)
+        shares.append(Given(*(take(each, rows) for each in (X, y, weights)), validation, None))
+    return fit_shares(estimator, shares, network)
