@@ -88,15 +88,18 @@ def trailing_zeros(_typing: Any, bits: Any) -> Any:
 
 @_intrinsic
 def prefetch(_typing: Any, array: Any, index: Any) -> Any:
-    """Start loading `array.flat[index]` into the cache."""
+    """Start loading `array.flat[index]` into the second-level cache.
+
+    The first can wait for only a few lines at once, and a histogram's bins need those turns.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = cgutils.voidptr_t
         prototype = ir.FunctionType(ir.VoidType(), [pointer, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
         address = builder.bitcast(_element(context, builder, signature, arguments), pointer)
-        read, keep_near, data = _INT32(0), _INT32(3), _INT32(1)
-        builder.call(function, [address, read, keep_near, data])
+        read, second_level, data = _INT32(0), _INT32(2), _INT32(1)
+        builder.call(function, [address, read, second_level, data])
 
     return numba.void(array, index), generate
 
