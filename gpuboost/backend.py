@@ -299,7 +299,7 @@ def across_workers(
     """Each array combined with the other workers', in one exchange. Alone, nothing is fetched."""
     if backend.team.is_alone:
         return arrays
-    own = [np.array(array) for array in backend.to_host(arrays)]
+    own = [np.array(array) for array in backend.to_host(arrays)]  # copies: callers reuse theirs
     totals = backend.team.all_reduce(own, lambda first, second: [*map(combine, first, second)])
     return [backend.to_device(np.asarray(total)) for total in totals]
 

@@ -1,7 +1,7 @@
 """One worker's part in a fit: the ordinary loop, on its own rows."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ from distributed import get_worker, secede
 from sklearn.base import clone
 
 from gpuboost.backend import Backend
+from gpuboost.dask.allocator import keeping_freed_memory
 from gpuboost.dask.butterfly import ButterflyTeam
 from gpuboost.dask.links import BrokenLinkError, CommLinks
 from gpuboost.device import find_backend
@@ -54,7 +55,8 @@ def take_part(
     outcome = None
     try:
         relay = _Relay(None, [], False, links.losses)
-        outcome = fit_own_rows(team, estimator, given, seed, n_threads, relay)
+        with keeping_freed_memory() if worker.nanny else nullcontext():
+            outcome = fit_own_rows(team, estimator, given, seed, n_threads, relay)
         return outcome
     except BrokenLinkError as error:
         return BrokenLinkError(*error.args)  # without the frames, which hold the rows

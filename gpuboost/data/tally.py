@@ -27,6 +27,9 @@ class Tally(NamedTuple):
 
 def tally(values: HostArray, weights: HostArray | None = None) -> Tally:
     """Counts rows if there are no `weights`. The values must have no gaps."""
+    if weights is None:  # which takes no indirect sort
+        distinct, counts = np.unique(values, return_counts=True)
+        return _thinned(Tally(distinct.astype(np.float64), counts))
     distinct, places = np.unique(values.astype(np.float64), return_inverse=True)
     return _thinned(Tally(distinct, np.bincount(places, weights, len(distinct))))
 
