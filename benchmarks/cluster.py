@@ -4,12 +4,13 @@ import argparse
 import logging
 import pickle
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean, median
+from statistics import median
 from typing import Any
 
 import dask.array as da
@@ -17,13 +18,13 @@ import dask.dataframe as dd
 import numpy as np
 from contest import RATE, Settings, made_up, take_turns
 from distributed import Client, LocalCluster, wait
-from protocol import FOLDER_HELP, geometric_mean, read_tables
+from protocol import FOLDER_HELP, Split, geometric_mean, read_tables
 
 import gpuboost
 import gpuboost.dask
 from gpuboost.dask.links import CommLinks
 
-# The five largest tables that between them have each task, text, dates and gaps.
+# Between them, they have each task, text, dates and gaps.
 TABLES = ["flights", "adult", "california", "king_county", "letter"]
 PARTITION_ROWS = 250_000
 
@@ -32,7 +33,7 @@ PARTITION_ROWS = 250_000
 def cluster_of(n_workers: int, memory_limit: float = 0) -> Iterator[Client]:
     options = {
         "memory_limit": memory_limit,
-        "dashboard_address": None,
+        "dashboard_address": "127.0.0.1:0",
         "silence_logs": logging.ERROR,
     }
     with (
@@ -65,6 +66,13 @@ def dask_xgboost(settings: Settings) -> Any:
 
     size = {"n_estimators": settings.rounds, "max_depth": settings.depth}
     return DaskXGBClassifier(**size, learning_rate=RATE, random_state=0, verbosity=0)
+
+
+def loss_and_seconds(split: Split, fit: Callable[[Any, Any], Any], X: Any) -> tuple[float, float]:
+    start = time.perf_counter()
+    model = fit(X, split.y_train)
+    seconds = time.perf_counter() - start
+    return split.loss(split.predict(model)), seconds
 
 
 def count_traffic() -> None:
@@ -133,16 +141,17 @@ class Trials:
                     alone, together = [], []
                     for seed in range(self.seeds):
                         model = split.estimator(gpuboost, family, random_state=seed, verbose=False)
-                        alone.append(
-                            split.loss(split.predict(model.fit(split.train, split.y_train)))
-                        )
+                        alone.append(loss_and_seconds(split, model.fit, split.train))
                         together.append(
-                            split.loss(split.predict(gpuboost.dask.fit(model, X, split.y_train)))
+                            loss_and_seconds(split, partial(gpuboost.dask.fit, model), X)
                         )
-                    ratios.append(fmean(together) / fmean(alone))
+                    ratio, slowdown = np.mean(together, axis=0) / np.mean(alone, axis=0)
+                    losses = np.array([alone, together])[..., 0]
+                    spans = np.ptp(losses, axis=1) / losses.mean(axis=1)
+                    ratios.append(ratio)
                     yield (
-                        f"{family} on {name}: {ratios[-1]:.4f} of one machine's loss, whose seeds "
-                        f"span {np.ptp(alone) / fmean(alone):.2%}"
+                        f"{family} on {name}: {ratio:.4f} of one machine's loss in {slowdown:.1f}× "
+                        f"its time; seeds span {spans[0]:.1%} there and {spans[1]:.1%} here"
                     )
                 yield f"{family}, geometric mean: {geometric_mean(ratios):.4f}"
 

@@ -36,8 +36,7 @@ def deal_rows(client: Client, row_sets: list[RowSet], owned: ExitStack) -> dict[
     given = {name: each for rows in row_sets for name, each in rows.items() if each is not None}
     workers = None if futures_of(given["X"]) else sorted(client.nthreads())
     with ExitStack() as loading:
-        with _loaded_in_turn(workers):
-            futures = _load(client, given, loading)
+        futures = _load(client, given, workers, loading)
         partitions = {name: _measure(client, name, own, loading) for name, own in futures.items()}
         holdings = [_holdings(client, rows, partitions, workers) for rows in row_sets]
         shards: dict[str, list[Any]] = {worker: [] for each in holdings for worker in each}
@@ -67,15 +66,17 @@ def _loaded_in_turn(workers: list[str] | None) -> AbstractContextManager[Any]:
     if workers is None:
         return nullcontext()
 
-    def home(key: Any) -> list[str] | None:
+    def home(key: Any) -> list[str]:
         has_place = isinstance(key, tuple) and len(key) > 1 and isinstance(key[1], int)
-        return [workers[key[1] % len(workers)]] if has_place else None
+        return [workers[key[1] % len(workers)]] if has_place else []
 
     hint: AbstractContextManager[Any] = dask.annotate(workers=home, allow_other_workers=True)
     return hint
 
 
-def _load(client: Client, given: dict[str, Any], stack: ExitStack) -> dict[str, list[Future[Any]]]:
+def _load(
+    client: Client, given: dict[str, Any], workers: list[str] | None, stack: ExitStack
+) -> dict[str, list[Future[Any]]]:
     """As one graph, and not optimised, which would give X and y a shuffle or a draw each."""
     lazy: dict[str, list[Any]] = {}
     futures = {}
@@ -89,7 +90,8 @@ def _load(client: Client, given: dict[str, Any], stack: ExitStack) -> dict[str, 
         else:
             raise TypeError(f"{name} must have rows, but is of type {type(each).__name__}.")
     parts = [part for own in lazy.values() for part in own]
-    started = iter([_keep(stack, each) for each in client.compute(parts, optimize_graph=False)])
+    with _loaded_in_turn(workers):
+        started = iter([_keep(stack, each) for each in client.compute(parts, optimize_graph=False)])
     return futures | {name: [*islice(started, len(own))] for name, own in lazy.items()}
 
 

@@ -121,8 +121,8 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
             case "quantile":
                 return QuantileLoss.start(y, weights, self._objective_parameter("(0, 1)"))
             case "poisson" | "gamma" | "tweedie" as name:
-                DEVIANCES[name].check_target(target.values, "y")
                 power = [self._objective_parameter("(1, 2)") or 1.5] if name == "tweedie" else []
+                DEVIANCES[name].check_target(target.values, "y")
                 return DEVIANCES[name].start(y, weights, *power)
         if parameters.is_sequence(self.objective_parameter):
             parameters.refuse(

@@ -77,7 +77,7 @@ def test_the_workers_samples_make_up_that_of_one_machine(n_rows):
     rows = stretches(n_rows, 1, 1, n_rows // 3)
 
     def work(team):
-        own = rows[team.rank]
+        own = np.arange(n_rows)[rows[team.rank]]
         return sample_rows(np, own, 500, team), own[sampled_rows(np, len(own), team)]
 
     at_random, evenly = map(np.concatenate, zip(*in_team(4, work), strict=True))

@@ -5,9 +5,8 @@ import sys
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from queue import SimpleQueue
-
-import numpy as np
 
 from gpuboost.dask.butterfly import ButterflyTeam
 from gpuboost.dask.links import BrokenLinkError
@@ -79,7 +78,7 @@ def in_team(size, work, network=None):
 
 def stretches(n_rows, *cuts):
     """Rows cut at these places, which may repeat for a worker with none."""
-    return np.split(np.arange(n_rows), cuts)
+    return [slice(*ends) for ends in pairwise([0, *cuts, n_rows])]
 
 
 def take(array, rows):

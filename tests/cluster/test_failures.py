@@ -1,0 +1,77 @@
+"""A fit that is cut short ends at once, leaves nothing behind, and the next one works."""
+
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from distributed import Client
+
+from gpuboost.dask import WorkerLostError, fit
+from tests.cluster.clusters import (
+    assert_clean,
+    assert_same_predictions,
+    cut_up,
+    rounds_played,
+    trees,
+    wait_until,
+)
+from tests.cluster.tables import coarse
+
+X, Y = coarse()
+SPREAD = cut_up(X, 200, 400, 700)
+
+# An error is due within a minute.
+pytestmark = pytest.mark.timeout(120)
+
+
+def endless():
+    return trees(num_iterations=10**6)
+
+
+def wait_for_rounds(client):
+    assert wait_until(lambda: min(client.run(rounds_played).values()) > 2, seconds=60)
+
+
+def assert_recovered(client):
+    client.wait_for_workers(4, timeout=60)
+    assert_clean(client)
+    assert_same_predictions(fit(trees(), SPREAD, Y), trees().fit(X, Y), X)
+
+
+@pytest.mark.parametrize("rank", [0, 3])
+def test_a_killed_worker(client, rank):
+    address, process = sorted(client.run(os.getpid).items())[rank]
+    model = endless()
+    with ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(fit, model, SPREAD, Y, client=client)
+        wait_for_rounds(client)
+        os.kill(process, signal.SIGKILL)
+        with pytest.raises(WorkerLostError, match=f"Worker {address} left the cluster"):
+            fitting.result(timeout=60)
+    assert not hasattr(model, "n_iter_")
+    assert_recovered(client)
+
+
+def test_ctrl_c(client):
+    def interrupt():
+        wait_for_rounds(client)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(interrupt)
+        with pytest.raises(KeyboardInterrupt) as _traceback_is_kept:
+            fit(endless(), SPREAD, Y)
+    signal.signal(signal.SIGINT, usual)
+    assert_recovered(client)
+
+
+def test_workers_stop_when_the_client_is_gone(client):
+    with ThreadPoolExecutor(1) as pool:
+        with Client(client.scheduler.address, set_as_default=False) as other:
+            fitting = pool.submit(fit, endless(), SPREAD, Y, client=other)
+            wait_for_rounds(client)
+        assert fitting.exception(timeout=60)
+    assert_recovered(client)
