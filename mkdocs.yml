@@ -20,6 +20,7 @@ nav:
       - Plots: plots.md
       - The model file: model-file.md
       - GPU and Docker: gpu.md
+      - Dask: dask.md
   - Coming from:
       - XGBoost, LightGBM or CatBoost: moving.md
       - snapboost, hnbm or deepgboost: families.md
