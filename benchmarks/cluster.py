@@ -128,6 +128,16 @@ class Trials:
             *np.divide(times[1], times[2])
         )
 
+    def share(self) -> Iterator[str]:
+        """One worker's part of a billion rows on 64, on which the manual's estimate rests."""
+        split, settings = made_up(10**9 // 64, 28), Settings(threads=1)
+        with cluster_of(1) as client:
+            X, y = spread(client, split.train, split.y_train)
+            gpuboost.dask.fit(replace(settings, rounds=2).gpuboost(), X, y)
+            fits = {"gpuboost": partial(gpuboost.dask.fit, settings.gpuboost(), X, y)}
+            seconds = median(take_turns(fits, self.seconds)["gpuboost"])
+        yield f"{len(X):,} × 28 on 1 worker: {seconds:.3g} s"
+
     def loss(self) -> Iterator[str]:
         """Default settings. A fit's own draws differ on a cluster, so it takes several seeds."""
         if not self.folder:

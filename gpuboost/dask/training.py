@@ -60,7 +60,8 @@ def fit(
     trial = clone(estimator)  # so that a wrong parameter is refused before any row is read
     plan = trial._plan(candidate_n_jobs=1)
     trial._best_round(plan, has_validation=eval_set is not None)
-    trial._read_device(), trial._read_jobs()
+    trial._read_device()
+    trial._read_jobs()
     observers = read_observers(None, None, estimator.verbose)
     client = _ready(client)
 
