@@ -181,7 +181,7 @@ class Booster:
         return self._pool(np.array(self._backend.to_host(losses)))
 
     def _pool(self, losses: HostArray) -> HostArray:
-        """From each worker's parts of each member, on the last axis, to training and validation."""
+        """Sum over all workers, and go from members' parts (the last axis) to the two losses."""
         losses = self._backend.team.sum(losses)
         pooled = [(losses[..., own] * shares).sum(axis=-1) for own, shares in self._pooling]
         return np.stack(pooled, axis=-1)

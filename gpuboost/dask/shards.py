@@ -9,10 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import pandas as pd
 from dask.array.dispatch import concatenate_lookup
 from dask.dataframe.dispatch import concat
 from distributed import Client, Future, futures_of
 
+from gpuboost.dask.alignment import refuse_misaligned
 from gpuboost.dask.watching import watch
 from gpuboost.data.table import as_array
 
@@ -34,7 +36,13 @@ def deal_rows(client: Client, row_sets: list[RowSet], owned: ExitStack) -> dict[
     `owned` releases the futures, which a traceback would otherwise keep.
     """
     given = {name: each for rows in row_sets for name, each in rows.items() if each is not None}
-    workers = None if futures_of(given["X"]) else sorted(client.nthreads())
+    # Let the scheduler finish reading any graph just sent, as by `persist`: Dask's expressions
+    # can deadlock if two threads of a process read them at once.
+    watch(client, [_keep(owned, client.submit(int, pure=False))])
+    for rows in row_sets:
+        refuse_misaligned(client, rows)
+    is_persisted = len(futures_of(given["X"])) >= given["X"].npartitions
+    workers = None if is_persisted else sorted(client.nthreads())
     with ExitStack() as loading:
         futures = _load(client, given, workers, loading)
         partitions = {name: _measure(client, name, own, loading) for name, own in futures.items()}
@@ -102,9 +110,9 @@ def _with_shape(rows: Any) -> Any:
 def _measure(
     client: Client, name: str, futures: list[Future[Any]], stack: ExitStack
 ) -> list[Partition]:
-    outlines = client.gather(
-        [_keep(stack, each) for each in client.map(_outline, futures, pure=False)]
-    )
+    tasks = [_keep(stack, each) for each in client.map(_outline, futures, pure=False)]
+    watch(client, tasks)
+    outlines = client.gather(tasks)
     filled = [(place, columns) for place, (n_rows, columns) in enumerate(outlines) if n_rows]
     for (first, expected), (second, found) in pairwise(filled):
         if found != expected:
@@ -177,7 +185,27 @@ def _take(partition: Any, rows: slice) -> Any:
 def _join(*pieces: Any) -> Any:
     if len(pieces) == 1:
         return pieces[0]
+    if isinstance(pieces[0], pd.DataFrame):
+        pieces = _with_one_type_of_category(pieces)
     if hasattr(pieces[0], "iloc"):
         return concat([*pieces], ignore_index=True)  # which also unites their categories
     leading = max(pieces, key=lambda piece: getattr(piece, "__array_priority__", 0))
     return concatenate_lookup.dispatch(type(leading))(pieces)
+
+
+def _with_one_type_of_category(frames: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A reader types each file's categories on its own, and a file may have nothing but gaps."""
+    kinds = defaultdict(set)
+    for frame in frames:
+        for name, column in frame.select_dtypes("category").items():
+            kinds[name].add(column.cat.categories.dtype)
+    mixed = [name for name, own in kinds.items() if len(own) > 1]
+    return tuple(_with_object_categories(frame, mixed) for frame in frames)
+
+
+def _with_object_categories(frame: Any, names: list[Any]) -> Any:
+    frame = frame.copy(deep=False)
+    for name in names:
+        column = frame[name].astype("category").cat
+        frame[name] = column.rename_categories(column.categories.astype(object))
+    return frame

@@ -6,12 +6,12 @@ from typing import Any, NoReturn, TypeVar
 
 import dask.array as da
 import dask.dataframe as dd
-from distributed import Client, get_client
+from distributed import Client, get_client, secede
 from sklearn.base import clone
 
 from gpuboost.dask.links import losses_since, open_links, remove_links
 from gpuboost.dask.shards import RowSet, deal_rows
-from gpuboost.dask.watching import call_roll, watch
+from gpuboost.dask.watching import Roll, watch
 from gpuboost.dask.worker import Outcome, take_part
 from gpuboost.device import warn_of_fallback
 from gpuboost.estimators.base import VALIDATION_Y, BaseBooster, read_eval_set
@@ -88,7 +88,7 @@ def _train(
     try:
         client.run(open_links, name, workers, workers=workers)
     except OSError:
-        call_roll(client, workers)
+        Roll(client, workers).call()
         raise
     tasks = []
     for rank, (worker, rows) in enumerate(shards.items()):
@@ -124,9 +124,11 @@ def _name_rows(
     X: Any, y: Any, weights: Any, validation: tuple[Any, Any, Any] | None
 ) -> list[RowSet]:
     if not isinstance(X, dd.DataFrame | da.Array):
+        remedy = "For a table in memory, call the estimator's own fit"
+        if isinstance(X, dd.Series):
+            remedy = "For a single column, pass X.to_frame()"
         raise TypeError(
-            f"X must be a Dask frame or array, but is of type {type(X).__name__}. For a table in "
-            "memory, call the estimator's own fit."
+            f"X must be a Dask frame or array, but is of type {type(X).__name__}. {remedy}."
         )
     row_sets = [{"X": X, "y": y, "sample_weight": weights}]
     if validation is not None:
@@ -169,5 +171,14 @@ def _ready(client: Client | None) -> Client:
         ) from None
     if client.asynchronous:
         raise ValueError("gpuboost.dask.fit needs a client that is not asynchronous.")
-    client.wait_for_workers(1, timeout=STARTING_SECONDS)
+    with suppress(ValueError, KeyError):  # unless this is no task, or it has seceded already
+        secede()  # or it would hold a thread that the fit needs
+    try:
+        if not client.nthreads():
+            client.wait_for_workers(1, timeout=STARTING_SECONDS)
+    except TimeoutError:
+        raise TimeoutError(
+            f"The cluster has had no workers for {STARTING_SECONDS} seconds. A fit uses those that "
+            "are there when it starts, so scale the cluster, and call client.wait_for_workers."
+        ) from None
     return client

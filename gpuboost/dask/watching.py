@@ -1,4 +1,4 @@
-"""Waiting for tasks that are bound to their workers. Dask would wait for a lost one for ever."""
+"""Waiting for tasks. Dask would wait for ever for one that is bound to a lost or paused worker."""
 
 import math
 import time
@@ -6,31 +6,62 @@ from collections.abc import Callable, Collection
 from itertools import count
 from typing import Any, NoReturn
 
-from distributed import Client, Future
+from distributed import Client, Future, Scheduler, Status
 
 POLL_SECONDS = 0.02
 POLLS_PER_ROLL_CALL = 25
 
 # Once a link has broken, its cause gets this long to show.
 GRACE_SECONDS = 10
+# A worker that is paused and idle gets this long to free some memory.
+PAUSE_SECONDS = 30
 
 
 class WorkerLostError(RuntimeError):
     """A worker left the cluster, or lost touch with another, before the fit was done."""
 
 
+class Roll:
+    """The workers that a fit cannot do without. If none is named, any one will do."""
+
+    def __init__(self, client: Client, workers: Collection[str]) -> None:
+        self._client, self._workers = client, workers
+        self._stalled_since: dict[tuple[str, int], float] = {}
+
+    def call(self) -> None:
+        present, stalled = self._client.run_on_scheduler(_attendance)
+        if lost := sorted(set(self._workers) - present):
+            _give_up(f"Worker {', '.join(lost)} left the cluster")
+        if not present:
+            _give_up("The last worker left the cluster")
+        now = time.monotonic()
+        self._stalled_since = {
+            state: self._stalled_since.get(state, now)
+            for state in stalled.items()
+            if state[0] in self._workers or len(stalled) == len(present)
+        }
+        for (worker, _), since in self._stalled_since.items():
+            if now - since > PAUSE_SECONDS:
+                raise MemoryError(
+                    f"Worker {worker} is so near its memory limit that Dask has paused it, and it "
+                    "has nothing more to spill. Raise the limit, or restart the worker."
+                )
+
+
 def watch(
     client: Client,
     tasks: Collection[Future[Any]],
-    workers: Collection[str],
+    workers: Collection[str] = (),
     meanwhile: Callable[[], None] = lambda: None,
 ) -> None:
     """Return when all tasks have finished, or raise the first error or the loss of a worker."""
-    deadline, broken = math.inf, None
+    roll, deadline, broken = Roll(client, workers), math.inf, None
     for poll in count(1):
         ended = [task for task in tasks if task.done()]
         if failed := [task for task in ended if task.status != "finished"]:
-            call_roll(client, workers)
+            roll.call()
+            if failed[0].cancelled():
+                _give_up("Dask lost some rows, or cancelled a task,")
             failed[0].result()
         # A task returns an exception whose cause lies with another worker.
         if not broken and (stopped := [task for task in ended if _is_exception(task.type)]):
@@ -40,14 +71,19 @@ def watch(
         if time.monotonic() > deadline:
             _give_up(str(broken))
         if not poll % POLLS_PER_ROLL_CALL:
-            call_roll(client, workers)
+            roll.call()
             meanwhile()
         time.sleep(POLL_SECONDS)
 
 
-def call_roll(client: Client, workers: Collection[str]) -> None:
-    if lost := sorted(set(workers) - set(client.nthreads())):
-        _give_up(f"Worker {', '.join(lost)} left the cluster")
+def _attendance(dask_scheduler: Scheduler) -> tuple[set[str], dict[str, int]]:
+    """All workers, and for those that are paused and idle, the bytes that they have spilled."""
+    workers = dask_scheduler.workers
+    return {*workers}, {
+        address: worker.memory.spilled
+        for address, worker in workers.items()
+        if worker.status == Status.paused and not worker.executing
+    }
 
 
 def _is_exception(kind: Any) -> bool:
@@ -56,7 +92,7 @@ def _is_exception(kind: Any) -> bool:
 
 def _give_up(event: str) -> NoReturn:
     raise WorkerLostError(
-        f"{event} during the fit, which cannot go on without that worker's rows. No model was "
-        "made. The worker's log gives the cause. If it ran out of memory, add workers or raise "
-        "their limit. Then fit again."
+        f"{event} during the fit, which cannot go on without all its rows. No model was made. The "
+        "workers' logs give the cause. If one ran out of memory, add workers or raise their limit. "
+        "Then fit again."
     ) from None

@@ -49,7 +49,8 @@ def take_part(
     secede()  # two fits that each held a thread for which the other waits would never start
     team = ButterflyTeam(links, links.rank, len(links.addresses))
     X, y, weights, *validation = rows
-    given = Given(X, y, weights, tuple(validation[:2]) or None, (validation or [None])[-1])
+    eval_set, eval_weights = (tuple(validation[:2]), validation[2]) if validation else (None, None)
+    given = Given(X, y, weights, eval_set, eval_weights)
     n_jobs = estimator.n_jobs or -1
     n_threads = n_jobs if n_jobs > 0 else max(1, worker.state.nthreads + 1 + n_jobs)
     outcome = None

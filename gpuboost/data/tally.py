@@ -1,7 +1,7 @@
 """A distribution in a few thousand numbers, which workers can add up in place of their values."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,14 +53,37 @@ def in_order(team: Team, own: Iterable[HostArray]) -> Iterator[HostArray]:
     )
 
 
+def pool_levels(team: Team, own: Sequence[Any]) -> Sequence[Any]:
+    """The distinct levels of all workers, or the first `MOST_LEVELS`."""
+    if team.is_alone:
+        return own
+    return team.all_reduce(
+        [*own[:MOST_LEVELS]], lambda first, second: [*dict.fromkeys(first + second)][:MOST_LEVELS]
+    )
+
+
 def pool_counts(team: Team, own: Counter[Any]) -> Counter[Any]:
-    """The counts of all workers' levels, or of the commonest."""
+    """The counts of all workers' levels. Of too many, those with over one in `MOST_LEVELS` rows.
 
-    def cut_short(counts: Counter[Any]) -> Counter[Any]:
-        is_short = team.is_alone or len(counts) <= MOST_LEVELS
-        return counts if is_short else Counter(dict(counts.most_common(MOST_LEVELS)))
+    Which are kept must not depend on where their rows lie, or in a sorted table, that would leak y.
+    """
+    if team.is_alone:
+        return own
+    n_rows = team.sum(own.total())
+    hitters = team.all_reduce(_heavy(own), lambda first, second: _heavy(first + second))
+    if hitters.total() == n_rows:
+        return hitters
+    counts = team.sum(np.array([own[level] for level in hitters], np.int64)).tolist()
+    exact = zip(hitters, counts, strict=True)
+    return Counter({level: count for level, count in exact if count * MOST_LEVELS > n_rows})
 
-    return team.all_reduce(cut_short(own), lambda first, second: cut_short(first + second))
+
+def _heavy(counts: Counter[Any]) -> Counter[Any]:
+    """A Misra-Gries summary. However often merged, no count falls by a `MOST_LEVELS`th of all."""
+    if len(counts) <= MOST_LEVELS:
+        return counts
+    toll = sorted(counts.values())[-MOST_LEVELS - 1]
+    return Counter({level: count - toll for level, count in counts.items() if count > toll})
 
 
 def _thinned(whole: Tally) -> Tally:

@@ -1,7 +1,6 @@
 """Text that is not a category: the numbers and dates of a file that was read without types."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time
@@ -26,7 +25,7 @@ from gpuboost.data.local_formats import (
     LOCAL_TIME,
     NUMBER_WITH_UNIT,
 )
-from gpuboost.data.tally import pool_counts
+from gpuboost.data.tally import pool_levels
 from gpuboost.team import Team
 
 # With this many distinct values or fewer, treating numbers or dates as categories loses little.
@@ -113,7 +112,7 @@ def interpret(column: Levels, label: str, team: Team) -> Column:
     """The numbers or dates that a training column spells, or else its categories."""
     if column.declared:
         return column
-    levels = column.levels if team.is_alone else [*pool_counts(team, Counter(column.levels))]
+    levels = pool_levels(team, column.levels)
     texts = _texts(levels)
     if len(texts) <= FEW_VALUES and not _are_plain(texts, levels):
         return column

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import dask.dataframe as dd
 import numpy as np
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 
 from gpuboost import SnapBoostRegressor
 from gpuboost.dask.worker import take_part
@@ -45,6 +45,12 @@ def placed(client, frame, cuts, places):
         for rows, place in zip(stretches(len(frame), *cuts), places, strict=True)
     ]
     return dd.from_delayed(parts, frame.iloc[:0], verify_meta=False)
+
+
+def persisted(collection):
+    """Dask can deadlock if expressions are read while the scheduler is still at them."""
+    wait(kept := collection.persist())
+    return kept
 
 
 def assert_same_predictions(found, expected, X):

@@ -14,7 +14,14 @@ from sklearn.base import clone
 import gpuboost
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, SnapBoostClassifier
 from gpuboost.dask import fit
-from tests.cluster.clusters import assert_clean, assert_same_predictions, cut_up, placed, trees
+from tests.cluster.clusters import (
+    assert_clean,
+    assert_same_predictions,
+    cut_up,
+    persisted,
+    placed,
+    trees,
+)
 from tests.cluster.tables import coarse, messy
 
 X, Y = coarse()
@@ -93,6 +100,15 @@ def test_a_target_stays_with_its_rows(client, tmp_path, prepare):
     assert_same_predictions(found, trees().fit(rows[[*X]], rows.y), X)
 
 
+def test_categories_that_each_file_types_on_its_own(client, tmp_path):
+    whole = X.assign(y=Y, kind=X.kind.where(X.index >= 100))
+    for number, start in enumerate(range(0, 900, 100)):
+        whole[start : start + 100].to_csv(tmp_path / f"{number}.csv", index=False)
+    frame = dd.read_csv(tmp_path / "*.csv", dtype={"kind": "category"})
+    found = fit(trees(), frame[[*X]], frame.y)
+    assert_same_predictions(found, trees().fit(whole[[*X]], Y), whole[[*X]])
+
+
 def test_an_unseeded_draw_is_made_once_for_a_table_and_its_target(client):
     frame = dd.from_pandas(X.assign(y=Y), npartitions=4).map_partitions(pd.DataFrame.sample, frac=1)
     assert_same_predictions(fit(trees(), frame[[*X]], frame.y), trees().fit(X, Y), X)
@@ -104,8 +120,7 @@ def test_rows_in_the_clusters_memory_stay_where_they_are(client):
 
     table, y = np.random.default_rng(0).normal(size=(40_000, 5)), np.arange(40_000) % 7
     frame = placed(client, pd.DataFrame(table).assign(y=y), [100, 9000, 30_000], [3, 1, 1, 3])
-    frame = client.persist(frame)
-    frame.compute()
+    frame = persisted(frame)
     before = client.run(received)
     fit(trees(), frame.drop(columns="y"), frame.y)
     assert client.run(received) == before
@@ -141,6 +156,11 @@ def test_gpuboost_comes_back_as_an_ordinary_estimator(client, tmp_path, capsys, 
 def test_a_second_fit_replaces_the_first(client):
     model = fit(trees().fit(X, Y), da.from_array(NUMBERS, 500), -Y)
     assert_same_predictions(model, trees().fit(NUMBERS, -Y), NUMBERS)
+
+
+def test_a_fit_can_be_a_task(client):
+    found = client.submit(lambda: fit(trees(), cut_up(X, 9, 500, 700), Y)).result(timeout=60)
+    assert_same_predictions(found, trees().fit(X, Y), X)
 
 
 def test_fits_can_run_at_once(client):

@@ -5,10 +5,12 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import dask.dataframe as dd
+import pandas as pd
 import pytest
-from distributed import Client
+from distributed import Client, Event, Status
 
-from gpuboost.dask import WorkerLostError, fit
+from gpuboost.dask import WorkerLostError, fit, watching
 from tests.cluster.clusters import (
     assert_clean,
     assert_same_predictions,
@@ -51,6 +53,35 @@ def test_a_killed_worker(client, rank):
         with pytest.raises(WorkerLostError, match=f"Worker {address} left the cluster"):
             fitting.result(timeout=60)
     assert not hasattr(model, "n_iter_")
+    assert_recovered(client)
+
+
+def test_a_worker_killed_while_the_table_loads(client):
+    def load(place):
+        if place == 3 and not killed.is_set():
+            killed.set()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return X[225 * place : 225 * (place + 1)]
+
+    killed = Event(client=client)
+    with pytest.raises(WorkerLostError):
+        fit(endless(), dd.from_map(load, range(4), meta=X[:0]), Y)
+    assert_recovered(client)
+
+
+@pytest.mark.parametrize("n_paused", [1, 4])
+def test_a_worker_that_stays_paused(client, monkeypatch, n_paused):
+    def set_status(status, dask_worker):
+        dask_worker.status = status
+
+    monkeypatch.setattr(watching, "PAUSE_SECONDS", 1)
+    paused = sorted(client.nthreads())[-n_paused:]
+    client.run(set_status, Status.paused, workers=paused)
+    try:
+        with pytest.raises(MemoryError, match="Dask has paused it"):
+            fit(trees(), SPREAD, cut_up(pd.Series(Y)))
+    finally:
+        client.run(set_status, Status.running, workers=paused)
     assert_recovered(client)
 
 

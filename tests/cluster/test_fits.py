@@ -16,6 +16,7 @@ from gpuboost import (
     SnapBoostRegressor,
     selection,
 )
+from gpuboost.data import tally
 from gpuboost.estimators.base import Given
 from gpuboost.explain.columns import spans
 from gpuboost.explain.quantiles import distinct
@@ -203,6 +204,16 @@ DAYS = pd.date_range("2024-01-01", periods=40)
 def test_a_column_of_two_types_is_refused(first, second, message):
     with pytest.raises(ValueError, match=f"Column 'x' holds .*{message}"):
         fit_halves(first, second)
+
+
+@pytest.mark.parametrize("n_ids", [1500, 10**9])
+def test_too_many_identifiers_tell_nothing_of_a_sorted_target(monkeypatch, n_ids):
+    monkeypatch.setattr(tally, "MOST_LEVELS", 700)
+    ids = np.random.default_rng(0).integers(n_ids, size=6000)
+    X, y = pd.DataFrame({"id": [f"user {each}" for each in ids]}), np.arange(4000) >= 2000
+    model = snapboost(SnapBoostClassifier, p_tree=1.0, p_linear=0.0)
+    chances = fit_apart(model, X[:4000], y, [2000]).predict_proba(X[4000:])
+    assert log_loss(np.arange(2000) % 2, chances) < 1.02 * np.log(2)
 
 
 def test_a_saved_index_is_left_out():

@@ -59,17 +59,16 @@ def test_few_distinct_values_come_back_as_they_are():
     np.testing.assert_array_equal(found[0], np.sort(values))
 
 
-def test_only_the_commonest_levels_are_sent(monkeypatch):
-    monkeypatch.setattr(tallies, "MOST_LEVELS", 10)
-
-    def work(team):
-        rare = {f"{team.rank} {number}": 1 for number in range(100)}
-        return pool_counts(team, Counter(rare | {"common": 5}))
-
-    first, *others = in_team(4, work)
-    assert len(first) == 10
-    assert first["common"] == 20
-    assert all([*other.items()] == [*first.items()] for other in others)
+@pytest.mark.parametrize("seed", range(6))
+def test_which_of_too_many_levels_are_kept_does_not_depend_on_their_place(monkeypatch, seed):
+    monkeypatch.setattr(tallies, "MOST_LEVELS", 40)
+    rng = np.random.default_rng(seed)
+    levels = rng.zipf(1.3, 2000)
+    levels = (np.sort(levels) if seed % 2 else levels).tolist()
+    rows = stretches(2000, *np.sort(rng.integers(2000, size=3)))
+    expected = {level: count for level, count in Counter(levels).items() if count > 2000 / 40}
+    for found in in_team(4, lambda team: pool_counts(team, Counter(levels[rows[team.rank]]))):
+        assert found == expected
 
 
 @pytest.mark.parametrize("n_rows", [90, 10_007])
