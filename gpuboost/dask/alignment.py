@@ -1,7 +1,7 @@
-"""Refusing a table and a target whose rows Dask may have put in different orders.
+"""Keeping a table and its target in one order of rows.
 
-The order after a shuffle depends on the partitions before it, and Dask's optimiser chooses those
-for each collection on its own. So `frame.y.values` need not be in the order of `frame`.
+The order after a join, groupby or draw depends on the partitions before it, and Dask's optimiser
+chooses those for each collection on its own. So `frame.y.values` need not be in `frame`'s order.
 """
 
 import re
@@ -9,7 +9,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import dask
+import dask.dataframe as dd
 from distributed import Client, Scheduler, futures_of
+
+Frame = dd.DataFrame | dd.Series
 
 # The inner tasks of what reorders a frame's rows. An array's shuffles keep a known order.
 REORDERING = re.compile(
@@ -22,17 +25,27 @@ class Shuffles(NamedTuple):
     done: set[str]  # those behind persisted rows, whose order is settled
 
 
-def refuse_misaligned(client: Client, rows: dict[str, Any]) -> None:
-    """`rows` has a table, and then what must line up with it."""
-    (name, table), *others = (
-        (name, _shuffles(client, each)) for name, each in rows.items() if each is not None
-    )
-    for other, own in others:
+def lined_up(client: Client, rows: dict[str, Any]) -> dict[str, Any]:
+    """A table and what goes with it, ready to be loaded as one graph with no more optimising."""
+    given = {name: each for name, each in rows.items() if each is not None}
+    frames = {name: each for name, each in given.items() if isinstance(each, Frame)}
+    sources = {frozenset(futures_of(each)) for each in frames.values()}
+    # Frames of one source share all their steps, as long as they are not optimised. But whatever
+    # is an array or in memory has been optimised, and then the frames must be too.
+    if len(frames) < len(given) or len(sources) > 1:
+        given |= {name: each.optimize() for name, each in frames.items()}
+    _refuse_separate_shuffles(client, given)
+    return rows | given
+
+
+def _refuse_separate_shuffles(client: Client, given: dict[str, Any]) -> None:
+    table, *others = (_shuffles(client, each) for each in given.values())
+    for own in others:
         if own.pending != table.pending or not (own.done <= table.done or table.done <= own.done):
             raise ValueError(
-                f"The rows of {name} and {other} may be in different orders, since they do not "
-                "come from one and the same join, sort, groupby or shuffle. Put both in one frame, "
-                "run `frame = frame.persist()`, and then take both from that."
+                f"The rows of {' and '.join(given)} may be in different orders, since they do not "
+                "come from one and the same join, sort, groupby or shuffle. Put them in one frame, "
+                "run `frame = frame.persist()`, and then take each from that."
             )
 
 

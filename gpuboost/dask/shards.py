@@ -8,13 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import dask
 import dask.array as da
-import dask.dataframe as dd
-import pandas as pd
-from dask.array.dispatch import concatenate_lookup
-from dask.dataframe.dispatch import concat
 from distributed import Client, Future, futures_of
 
-from gpuboost.dask.alignment import refuse_misaligned
+from gpuboost.dask.alignment import Frame, lined_up
+from gpuboost.dask.partitions import join, outline, take
 from gpuboost.dask.watching import watch
 from gpuboost.data.table import as_array
 
@@ -35,12 +32,11 @@ def deal_rows(client: Client, row_sets: list[RowSet], owned: ExitStack) -> dict[
     at a time, so that a seed gives the same model again. y and weights follow their table's rows.
     `owned` releases the futures, which a traceback would otherwise keep.
     """
-    given = {name: each for rows in row_sets for name, each in rows.items() if each is not None}
     # Let the scheduler finish reading any graph just sent, as by `persist`: Dask's expressions
     # can deadlock if two threads of a process read them at once.
     watch(client, [_keep(owned, client.submit(int, pure=False))])
-    for rows in row_sets:
-        refuse_misaligned(client, rows)
+    row_sets = [lined_up(client, rows) for rows in row_sets]
+    given = {name: each for rows in row_sets for name, each in rows.items() if each is not None}
     is_persisted = len(futures_of(given["X"])) >= given["X"].npartitions
     workers = None if is_persisted else sorted(client.nthreads())
     with ExitStack() as loading:
@@ -85,13 +81,12 @@ def _loaded_in_turn(workers: list[str] | None) -> AbstractContextManager[Any]:
 def _load(
     client: Client, given: dict[str, Any], workers: list[str] | None, stack: ExitStack
 ) -> dict[str, list[Future[Any]]]:
-    """As one graph, and not optimised, which would give X and y a shuffle or a draw each."""
     lazy: dict[str, list[Any]] = {}
     futures = {}
     for name, each in given.items():
         if isinstance(each, da.Array) and each.ndim:
             lazy[name] = [*in_row_blocks(each).to_delayed(optimize_graph=False).ravel()]
-        elif isinstance(each, dd.DataFrame | dd.Series):
+        elif isinstance(each, Frame):
             lazy[name] = each.to_delayed(optimize_graph=False)
         elif not dask.is_dask_collection(each) and (rows := _with_shape(each)).shape:
             futures[name] = [_keep(stack, client.scatter([rows], hash=False)[0])]
@@ -110,7 +105,7 @@ def _with_shape(rows: Any) -> Any:
 def _measure(
     client: Client, name: str, futures: list[Future[Any]], stack: ExitStack
 ) -> list[Partition]:
-    tasks = [_keep(stack, each) for each in client.map(_outline, futures, pure=False)]
+    tasks = [_keep(stack, each) for each in client.map(outline, futures, pure=False)]
     watch(client, tasks)
     outlines = client.gather(tasks)
     filled = [(place, columns) for place, (n_rows, columns) in enumerate(outlines) if n_rows]
@@ -122,11 +117,6 @@ def _measure(
             )
     ends = pairwise([0, *accumulate(n_rows for n_rows, _ in outlines)])
     return [Partition(future, *span) for future, span in zip(futures, ends, strict=True)]
-
-
-def _outline(partition: Any) -> tuple[int, list[Any]]:
-    n_rows, *width = partition.shape
-    return n_rows, [*map(str, partition.columns)] if hasattr(partition, "columns") else width
 
 
 def _holdings(
@@ -158,13 +148,13 @@ def _collect(
         if (start, stop) == partition[1:]:
             return partition.future
         rows = slice(start - partition.start, stop - partition.start)
-        return _keep(stack, client.submit(_take, partition.future, rows, pure=False))
+        return _keep(stack, client.submit(take, partition.future, rows, pure=False))
 
     pieces = [cut(*overlap) for overlap in _overlaps(source, wanted)]
     if not pieces:  # it still needs the columns
         filled = next(each for each in source if each.stop > each.start)
         pieces = [cut(filled, filled.start, filled.start)]
-    return client.submit(_join, *pieces, workers=[worker], pure=False)
+    return client.submit(join, *pieces, workers=[worker], pure=False)
 
 
 def _overlaps(
@@ -176,36 +166,3 @@ def _overlaps(
             while source[place].stop <= start:
                 place += 1
             yield source[place], start, (start := min(stop, source[place].stop))
-
-
-def _take(partition: Any, rows: slice) -> Any:
-    return getattr(partition, "iloc", partition)[rows]
-
-
-def _join(*pieces: Any) -> Any:
-    if len(pieces) == 1:
-        return pieces[0]
-    if isinstance(pieces[0], pd.DataFrame):
-        pieces = _with_one_type_of_category(pieces)
-    if hasattr(pieces[0], "iloc"):
-        return concat([*pieces], ignore_index=True)  # which also unites their categories
-    leading = max(pieces, key=lambda piece: getattr(piece, "__array_priority__", 0))
-    return concatenate_lookup.dispatch(type(leading))(pieces)
-
-
-def _with_one_type_of_category(frames: tuple[Any, ...]) -> tuple[Any, ...]:
-    """A reader types each file's categories on its own, and a file may have nothing but gaps."""
-    kinds = defaultdict(set)
-    for frame in frames:
-        for name, column in frame.select_dtypes("category").items():
-            kinds[name].add(column.cat.categories.dtype)
-    mixed = [name for name, own in kinds.items() if len(own) > 1]
-    return tuple(_with_object_categories(frame, mixed) for frame in frames)
-
-
-def _with_object_categories(frame: Any, names: list[Any]) -> Any:
-    frame = frame.copy(deep=False)
-    for name in names:
-        column = frame[name].astype("category").cat
-        frame[name] = column.rename_categories(column.categories.astype(object))
-    return frame

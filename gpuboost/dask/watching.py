@@ -61,7 +61,7 @@ def watch(
         if failed := [task for task in ended if task.status != "finished"]:
             roll.call()
             if failed[0].cancelled():
-                _give_up("Dask lost some rows, or cancelled a task,")
+                _give_up("Dask lost a partition or cancelled a task")
             failed[0].result()
         # A task returns an exception whose cause lies with another worker.
         if not broken and (stopped := [task for task in ended if _is_exception(task.type)]):

@@ -53,10 +53,25 @@ def test_what_comes_from_two_is_refused(client, files, reorder):
     for pair in (X, y.values), (X, ROWS.y), (X.values, y), (kept, y), (kept, persisted(y)):
         with pytest.raises(ValueError, match="rows of X and y may be in different orders"):
             fit(trees(), *pair)
-    with pytest.raises(ValueError, match="X and sample_weight may be"):
+    with pytest.raises(ValueError, match="X and y and sample_weight may be"):
         fit(trees(), X, y, y.abs().values)
     with pytest.raises(ValueError, match="eval_set's X and eval_set's y may be"):
         fit(trees(), X, y, eval_set=(X, y.values))
+
+
+@pytest.mark.parametrize(
+    "reorder",
+    [
+        lambda frame: frame.sample(frac=1.0, random_state=0),
+        lambda frame: frame.groupby("key").mean(),
+        lambda frame: frame.map_partitions(pd.DataFrame.sort_values, "key"),
+    ],
+    ids=["sample", "groupby in one partition", "sort in each partition"],
+)
+def test_a_frame_lines_up_with_what_dask_has_optimised(client, files, reorder):
+    frame = reorder(dd.read_parquet(files, columns=["key", "x", "y"]))
+    for y in frame.y, frame.y.values, frame.y.compute():
+        assert_aligned(frame[["x"]], y)
 
 
 def test_arrays_keep_a_known_order(client):
