@@ -53,9 +53,9 @@ def test_workers_that_share_the_clients_process():
 def test_a_table_larger_than_any_workers_memory():
     """Dask kills a worker that goes past its limit, which would fail the fit."""
     limit = 1.2e9
-    table = da.random.default_rng(0).random((4_000_000, 40), chunks=(125_000, 40))
+    table = da.random.default_rng(0).random((4_000_000, 40), chunks=(111_112, 40))
     assert table.nbytes > limit
-    with cluster_of(4, memory_limit=limit) as client:
+    with cluster_of(6, memory_limit=limit) as client:
         model = fit(trees(num_iterations=2, learning_rate=1.0), table, table[:, 7], client=client)
     assert model._model.terms[0].nodes[0]["cover"] == len(table)
     rows = np.random.default_rng(1).random((1000, 40))
