@@ -136,10 +136,9 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
         return encoding, np.hstack([means.of_other_folds(codes, n_levels + 1), amounts[codes]])
 
     table = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
-    if n_levels < len(counts) or counts.total() < team.sum(len(codes)):
-        table = np.eye(
-            n_levels + 1
-        )  # the rare levels are one more, which the last must differ from
+    has_rare_levels = n_levels < len(counts) or counts.total() < team.sum(len(codes))
+    if has_rare_levels:  # they are one more level, which the last must differ from
+        table = np.eye(n_levels + 1)
     elif n_levels <= 2:
         table = table[:, -1:]
     elif not means.is_multiclass:

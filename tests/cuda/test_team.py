@@ -71,13 +71,9 @@ def test_a_fit_matches_that_of_cpus_when_a_worker_has_no_rows(
 
 def plug_in(dask_worker, cards):
     """dask-cuda shows each worker a card of its own, as number 0."""
-    unplug(dask_worker)
+    getattr(dask_worker, "plugged", ExitStack()).close()
     dask_worker.plugged = ExitStack()
     dask_worker.machine = dask_worker.plugged.enter_context(fake_cupy(cards=cards))
-
-
-def unplug(dask_worker):
-    getattr(dask_worker, "plugged", ExitStack()).close()
 
 
 def test_each_worker_of_a_cluster_uses_its_own_gpu_or_none_does():
