@@ -3,7 +3,6 @@
 import argparse
 import logging
 import pickle
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ import dask.dataframe as dd
 import numpy as np
 from contest import RATE, Settings, made_up, take_turns
 from distributed import Client, LocalCluster, wait
+from footprint import status_bytes
 from protocol import FOLDER_HELP, Split, geometric_mean, read_tables
 
 import gpuboost
@@ -84,11 +84,6 @@ def count_traffic() -> None:
         return swap(links, peer, value)
 
     CommLinks.swap = counted
-
-
-def peak_bytes() -> int:
-    """On Linux. The figure of `getrusage` would include the parent's."""
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 @dataclass(frozen=True)
@@ -198,9 +193,10 @@ class Trials:
             (16 * 10**6, 28), dtype=np.float32, chunks=(PARTITION_ROWS, 28)
         )
         with cluster_of(4, limit) as client:
-            idle = max(client.run(peak_bytes).values())
+            # The peak that `getrusage` gives would include the parent's.
+            idle = max(client.run(status_bytes, "VmHWM").values())
             gpuboost.dask.fit(Settings(1, rounds=10).gpuboost(), X, X[:, 0] * X[:, 1] > 0)
-            peak = max(client.run(peak_bytes).values())
+            peak = max(client.run(status_bytes, "VmHWM").values())
         yield (
             f"A table of {X.nbytes / 1e9:.2f} GB on 4 workers of {limit / 1e9} GB: the highest "
             f"peak is {peak / 1e9:.2f} GB, from {idle / 1e9:.2f} GB at rest"

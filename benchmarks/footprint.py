@@ -86,11 +86,11 @@ def _measure(settings: Settings, size: Size) -> tuple[float, int]:
 
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before, started = _status_bytes("VmRSS"), time.perf_counter()
+    before, started = status_bytes("VmRSS"), time.perf_counter()
     mixed.gpuboost().fit(X, y)
-    return time.perf_counter() - started, _status_bytes("VmHWM") - before
+    return time.perf_counter() - started, status_bytes("VmHWM") - before
 
 
-def _status_bytes(field: str) -> int:
+def status_bytes(field: str) -> int:
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     return 1024 * int(status[field].split()[0])
