@@ -62,27 +62,28 @@ def test_a_table_larger_than_any_workers_memory():
     assert model.score(rows, rows[:, 7]) > 0.95
 
 
-FAULTS = """
-import resource
+MEGABYTES_KEPT = """
 import numpy as np
+import psutil
 from gpuboost.dask.allocator import keeping_freed_memory
 
-def faults():
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    for _ in range(100):
-        np.ones(2**17)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+def kept_after_use():
+    # Far more than any hole that imports leave in the heap, which malloc would use first.
+    arrays = [np.ones(2**17) for _ in range(48)]
+    del arrays
+    return (psutil.Process().memory_info().rss - at_rest) >> 20
 
-first = faults()
+at_rest = psutil.Process().memory_info().rss
+before = kept_after_use()
 with keeping_freed_memory():
-    second = faults()
-print(first, second, faults())
+    during = kept_after_use()
+print(before, during, kept_after_use())
 """
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's malloc is tuned")
 def test_malloc_keeps_freed_memory_only_while_it_is_asked_to():
     as_a_nanny_sets_it = os.environ | {"MALLOC_TRIM_THRESHOLD_": "65536"}
-    output = subprocess.check_output([sys.executable, "-c", FAULTS], env=as_a_nanny_sets_it)
+    output = subprocess.check_output([sys.executable, "-c", MEGABYTES_KEPT], env=as_a_nanny_sets_it)
     before, during, after = map(int, output.split())
-    assert 10 * during < min(before, after)
+    assert max(before, after) < 24 < during
