@@ -61,7 +61,12 @@ def watch(
         if failed := [task for task in ended if task.status != "finished"]:
             roll.call()
             if failed[0].cancelled():
-                _give_up("Dask lost a partition or cancelled a task")
+                raise WorkerLostError(
+                    "Dask cannot find a partition of the data, or has cancelled a task. No model "
+                    "was made. Either a worker that held the only copy has gone, or persist() lost "
+                    "count of small parquet files that it merged, and compute() fails too. Load "
+                    "the data anew, and select columns in read_parquet."
+                )
             failed[0].result()
         # A task returns an exception whose cause lies with another worker.
         if not broken and (stopped := [task for task in ended if _is_exception(task.type)]):

@@ -8,13 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 import dask.dataframe as dd
 import pandas as pd
 import pytest
-from distributed import Client, Event, Status
+from distributed import Client, Event, Status, futures_of
 
 from gpuboost.dask import WorkerLostError, fit, watching
 from tests.cluster.clusters import (
     assert_clean,
     assert_same_predictions,
     cut_up,
+    persisted,
     rounds_played,
     trees,
     wait_until,
@@ -53,6 +54,33 @@ def test_a_killed_worker(client, rank):
         with pytest.raises(WorkerLostError, match=f"Worker {address} left the cluster"):
             fitting.result(timeout=60)
     assert not hasattr(model, "n_iter_")
+    assert_recovered(client)
+
+
+def test_a_frozen_worker(client):
+    async def let_its_time_run_out(dask_scheduler):
+        worker = dask_scheduler.workers[address]
+        worker.last_seen -= dask_scheduler.worker_ttl
+        await dask_scheduler.check_worker_ttl()
+
+    address, process = min(client.run(os.getpid).items())  # the one that the bar asks for losses
+    with ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(fit, endless().set_params(verbose=True), SPREAD, Y, client=client)
+        wait_for_rounds(client)
+        os.kill(process, signal.SIGSTOP)
+        while address in client.nthreads():  # a last heartbeat may still be on its way
+            client.run_on_scheduler(let_its_time_run_out)
+        with pytest.raises(WorkerLostError, match=f"Worker {address} left the cluster"):
+            fitting.result(timeout=60)
+    assert_recovered(client)
+
+
+def test_a_partition_that_is_gone_before_the_fit(client):
+    table = persisted(cut_up(X, 400))
+    client.cancel(futures_of(table)[0])
+    with pytest.raises(WorkerLostError, match="cannot find a partition"):
+        fit(trees(), table, Y)
+    del table
     assert_recovered(client)
 
 
