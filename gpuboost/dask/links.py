@@ -52,7 +52,7 @@ class CommLinks:
             with suppress(BrokenLinkError):
                 self._wait_for(self._flush())
         with suppress(RuntimeError):  # the worker's loop may have ended
-            self._loop.call_soon_threadsafe(self.remove if self._is_abandoned() else self.close)
+            self._loop.call_soon_threadsafe(self._linger)
 
     def close(self) -> None:
         """Dask also calls this when it closes the worker."""
@@ -64,6 +64,14 @@ class CommLinks:
         self.close()
         self._worker.extensions.pop(self._name, None)
         self._worker.handlers.pop(self._name, None)
+
+    def _linger(self) -> None:
+        """Stay to turn late peers away and to give the last losses, until the client lets go."""
+        self.close()
+        if self._is_abandoned():
+            self.remove()
+        else:
+            self._loop.call_later(PATIENCE_SECONDS, self._linger)
 
     def _is_abandoned(self) -> bool:
         """Dask cannot stop a task, but marks it if no client wants it, as when one has died."""

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from distributed import Client, Event, Status, futures_of
 
-from gpuboost.dask import WorkerLostError, fit, watching
+from gpuboost.dask import WorkerLostError, fit, training, watching
 from tests.cluster.clusters import (
     assert_clean,
     assert_same_predictions,
@@ -134,3 +134,9 @@ def test_workers_stop_when_the_client_is_gone(client):
             wait_for_rounds(client)
         assert fitting.exception(timeout=60)
     assert_recovered(client)
+
+
+def test_workers_tidy_up_if_the_client_goes_after_their_tasks_end(client, monkeypatch):
+    monkeypatch.setattr(training, "_dismiss", lambda client, name: None)
+    fit(trees(), SPREAD, Y)
+    assert_clean(client)
