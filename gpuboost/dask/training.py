@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from gpuboost.dask.links import losses_since, open_links, remove_links
 from gpuboost.dask.shards import RowSet, deal_rows
-from gpuboost.dask.watching import Roll, watch
+from gpuboost.dask.watching import REPLY_SECONDS, Roll, watch
 from gpuboost.dask.worker import Outcome, take_part
 from gpuboost.device import warn_of_fallback
 from gpuboost.estimators.base import VALIDATION_Y, BaseBooster, read_eval_set
@@ -54,6 +54,8 @@ def fit(
     ------
     WorkerLostError
         If a worker leaves the cluster during the fit.
+    ConnectionError
+        If the client is closed, or loses its scheduler.
     """
     _refuse_what_is_not_spread(estimator)
     row_sets = _name_rows(X, y, sample_weight, read_eval_set(eval_set, eval_sample_weight))
@@ -65,9 +67,16 @@ def fit(
     observers = read_observers(None, None, estimator.verbose)
     client = _ready(client)
 
-    with ExitStack() as owned:
-        shards = deal_rows(client, row_sets, owned)
-        outcome = _train(client, trial, plan.seed, shards, observers, owned)
+    try:
+        with ExitStack() as owned:
+            shards = deal_rows(client, row_sets, owned)
+            outcome = _train(client, trial, plan.seed, shards, observers, owned)
+    except Exception as error:
+        if client.status == "running":
+            raise
+        raise ConnectionError(
+            "The client was closed, or lost its scheduler, during the fit. No model was made."
+        ) from error
     if outcome.device_problem:
         warn_of_fallback(estimator.device, f"On a worker, {outcome.device_problem}")
     kept = {key: value for key, value in vars(estimator).items() if key != "feature_names_in_"}
@@ -116,8 +125,8 @@ def _train(
 
 
 def _dismiss(client: Client, name: str) -> None:
-    with suppress(OSError, RuntimeError):  # with the client gone, workers do this by themselves
-        client.run(remove_links, name, on_error="ignore")
+    with suppress(Exception):  # a worker that this misses notices that its task is not wanted
+        client.run(remove_links, name, on_error="ignore", callback_timeout=REPLY_SECONDS)
 
 
 def _name_rows(

@@ -15,6 +15,8 @@ POLLS_PER_ROLL_CALL = 25
 GRACE_SECONDS = 10
 # A worker that is paused and idle gets this long to free some memory.
 PAUSE_SECONDS = 30
+# A call gets this long. One to a frozen worker, or on a client that closes, might never return.
+REPLY_SECONDS = 5
 
 
 class WorkerLostError(RuntimeError):
@@ -29,7 +31,11 @@ class Roll:
         self._stalled_since: dict[tuple[str, int], float] = {}
 
     def call(self) -> None:
-        present, stalled = self._client.run_on_scheduler(_attendance)
+        try:
+            reply = self._client.run_on_scheduler(_attendance, callback_timeout=REPLY_SECONDS)
+        except TimeoutError:
+            return  # the scheduler may only be busy
+        present, stalled = reply
         if lost := sorted(set(self._workers) - present):
             _give_up(f"Worker {', '.join(lost)} left the cluster")
         if not present:

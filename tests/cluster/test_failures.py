@@ -132,7 +132,8 @@ def test_workers_stop_when_the_client_is_gone(client):
         with Client(client.scheduler.address, set_as_default=False) as other:
             fitting = pool.submit(fit, endless(), SPREAD, Y, client=other)
             wait_for_rounds(client)
-        assert fitting.exception(timeout=60)
+        with pytest.raises(ConnectionError, match="client was closed"):
+            fitting.result(timeout=60)
     assert_recovered(client)
 
 
