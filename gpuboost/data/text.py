@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, time
 from typing import Any
 
+import numpy as np
+
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.columns import (
     NUMBER_TYPES,
@@ -119,7 +121,7 @@ def interpret(column: Levels, label: str, team: Team) -> Column:
     if all(map(_BOOLEANS.pattern.fullmatch, texts)):
         return parse_numbers(column, label, or_booleans=True)
     if _nearly_all(_NUMBERS.pattern.fullmatch, texts):
-        are_codes = _are_codes(texts, team.sum(len(column.codes)))
+        are_codes = _are_codes(texts, team.sum(_count_rows_among(column, levels)))
         return _without_gap_words(column) if are_codes else parse_numbers(column, label)
     if _nearly_all(_DATES.pattern.fullmatch, texts):
         return parse_dates(column, label)
@@ -131,6 +133,14 @@ def interpret(column: Levels, label: str, team: Team) -> Column:
         strays = (text for text in texts if not _NUMBERS.pattern.fullmatch(text))
         return column if any(map(_CODE.fullmatch, strays)) else parse_numbers(column, label)
     return column
+
+
+def _count_rows_among(column: Levels, levels: Sequence[Any]) -> int:
+    """Of very many levels, workers pool only some."""
+    if levels is column.levels:
+        return len(column.codes)
+    is_pooled = np.fromiter(map(set(levels).__contains__, column.levels), bool)
+    return int(is_pooled[column.codes].sum())
 
 
 def _are_plain(texts: list[str], levels: Sequence[Any]) -> bool:

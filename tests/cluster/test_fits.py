@@ -216,6 +216,14 @@ def test_too_many_identifiers_tell_nothing_of_a_sorted_target(monkeypatch, n_ids
     assert log_loss(np.arange(2000) % 2, chances) < 1.02 * np.log(2)
 
 
+def test_too_many_numbers_as_text_are_still_numbers(monkeypatch):
+    monkeypatch.setattr(tally, "MOST_LEVELS", 300)
+    cents = np.random.default_rng(0).permutation(10**5)[:5000]
+    X = pd.DataFrame({"cents": cents.astype(str)})
+    model = fit_apart(snapboost(p_tree=1.0, p_linear=0.0), X[:4000], cents[:4000], [2000])
+    assert model.score(X[4000:], cents[4000:]) > 0.5
+
+
 def test_a_saved_index_is_left_out():
     found, _ = fit_halves(range(40), range(40, 80), "Unnamed: 0")
     assert np.ptp(found.predict(pd.DataFrame({"Unnamed: 0": range(80), "other": 1.0}))) == 0
