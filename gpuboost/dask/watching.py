@@ -24,7 +24,7 @@ class WorkerLostError(RuntimeError):
 
 
 class Roll:
-    """The workers that a fit cannot do without. If none is named, any one will do."""
+    """The workers that a fit cannot do without. If none is named, Dask may be waiting for any."""
 
     def __init__(self, client: Client, workers: Collection[str]) -> None:
         self._client, self._workers = client, workers
@@ -44,7 +44,7 @@ class Roll:
         self._stalled_since = {
             state: self._stalled_since.get(state, now)
             for state in stalled.items()
-            if state[0] in self._workers or len(stalled) == len(present)
+            if state[0] in self._workers or not self._workers
         }
         for (worker, _), since in self._stalled_since.items():
             if now - since > PAUSE_SECONDS:
@@ -70,8 +70,8 @@ def watch(
                 raise WorkerLostError(
                     "Dask cannot find a partition of the data, or has cancelled a task. No model "
                     "was made. Either a worker that held the only copy has gone, or persist() lost "
-                    "count of small parquet files that it merged, and compute() fails too. Load "
-                    "the data anew, and select columns in read_parquet."
+                    "count of small parquet files that it merged, and compute() fails too. Read "
+                    "the data anew, and pass it without persisting it."
                 )
             failed[0].result()
         # A task returns an exception whose cause lies with another worker.

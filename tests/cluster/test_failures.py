@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import dask.dataframe as dd
 import pandas as pd
 import pytest
-from distributed import Client, Event, Status, futures_of
+from distributed import Client, Event, Status, futures_of, get_worker
 
 from gpuboost.dask import WorkerLostError, fit, training, watching
 from tests.cluster.clusters import (
@@ -35,6 +35,10 @@ def endless():
 
 def wait_for_rounds(client):
     assert wait_until(lambda: min(client.run(rounds_played).values()) > 2, seconds=60)
+
+
+def set_status(status, dask_worker):
+    dask_worker.status = status
 
 
 def assert_recovered(client):
@@ -99,9 +103,6 @@ def test_a_worker_killed_while_the_table_loads(client):
 
 @pytest.mark.parametrize("n_paused", [1, 4])
 def test_a_worker_that_stays_paused(client, monkeypatch, n_paused):
-    def set_status(status, dask_worker):
-        dask_worker.status = status
-
     monkeypatch.setattr(watching, "PAUSE_SECONDS", 1)
     paused = sorted(client.nthreads())[-n_paused:]
     client.run(set_status, Status.paused, workers=paused)
@@ -110,6 +111,24 @@ def test_a_worker_that_stays_paused(client, monkeypatch, n_paused):
             fit(trees(), SPREAD, cut_up(pd.Series(Y)))
     finally:
         client.run(set_status, Status.running, workers=paused)
+    assert_recovered(client)
+
+
+def test_a_worker_that_pauses_while_the_table_loads(client, monkeypatch):
+    def pause_one(rows):
+        if (worker := get_worker()).address == paused and not has_paused.is_set():
+            has_paused.set()
+            worker.loop.add_callback(set_status, Status.paused, worker)
+        return rows
+
+    monkeypatch.setattr(watching, "PAUSE_SECONDS", 1)
+    paused, has_paused = max(client.nthreads()), Event(client=client)
+    table = cut_up(X, *range(30, 900, 30)).map_partitions(pause_one, meta=X[:0])
+    try:
+        with pytest.raises(MemoryError, match=f"Worker {paused} .* Dask has paused it"):
+            fit(trees(), table, Y)
+    finally:
+        client.run(set_status, Status.running, workers=[paused])
     assert_recovered(client)
 
 
