@@ -1,16 +1,28 @@
 """What workers do to the partitions of frames and arrays: describe, cut and join them."""
 
-from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from dask.array.dispatch import concatenate_lookup
 from dask.dataframe.dispatch import concat
 
 
-def outline(partition: Any) -> tuple[int, list[Any]]:
+class Outline(NamedTuple):
+    n_rows: int
+    columns: list[Any]  # their names, or an array's width
+    label_sum: int  # of the hashes of its index, or 0 if it has none
+    label_moment: int  # the same, with each hash times its row's place
+
+
+def outline(partition: Any) -> Outline:
     n_rows, *width = partition.shape
-    return n_rows, [*map(str, partition.columns)] if hasattr(partition, "columns") else width
+    columns = [*map(str, partition.columns)] if hasattr(partition, "columns") else width
+    if not isinstance(partition, pd.DataFrame | pd.Series):
+        return Outline(n_rows, columns, 0, 0)
+    hashes = pd.util.hash_pandas_object(partition.index).to_numpy()
+    places = np.arange(n_rows, dtype=np.uint64)
+    return Outline(n_rows, columns, int(hashes.sum()), int(hashes @ places))
 
 
 def take(partition: Any, rows: slice) -> Any:
@@ -30,17 +42,21 @@ def join(*pieces: Any) -> Any:
 
 def _with_one_type_of_category(frames: tuple[Any, ...]) -> tuple[Any, ...]:
     """A reader types each file's categories on its own, and a file may have nothing but gaps."""
-    kinds = defaultdict(set)
-    for frame in frames:
-        for name, column in frame.select_dtypes("category").items():
-            kinds[name].add(column.cat.categories.dtype)
-    mixed = [name for name, own in kinds.items() if len(own) > 1]
+    names = {name for frame in frames for name in frame.select_dtypes("category")}
+    mixed = [name for name in names if len({_kind(frame[name].dtype) for frame in frames}) > 1]
     return tuple(_with_object_categories(frame, mixed) for frame in frames)
+
+
+def _kind(dtype: Any) -> Any:
+    """pandas unites categories of one type, unless they are ordered and differ."""
+    if not isinstance(dtype, pd.CategoricalDtype):
+        return None
+    return dtype if dtype.ordered else dtype.categories.dtype
 
 
 def _with_object_categories(frame: Any, names: list[Any]) -> Any:
     frame = frame.copy(deep=False)
     for name in names:
-        column = frame[name].astype("category").cat
+        column = frame[name].astype("category").cat.as_unordered().cat
         frame[name] = column.rename_categories(column.categories.astype(object))
     return frame

@@ -11,7 +11,7 @@ import dask.array as da
 from distributed import Client, Future, futures_of
 
 from gpuboost.dask.alignment import Frame, lined_up
-from gpuboost.dask.partitions import join, outline, take
+from gpuboost.dask.partitions import Outline, join, outline, take
 from gpuboost.dask.watching import watch
 from gpuboost.data.table import as_array
 
@@ -23,6 +23,7 @@ class Partition(NamedTuple):
     future: Future[Any]
     start: int  # its rows in the whole collection
     stop: int
+    outline: Outline
 
 
 def deal_rows(client: Client, row_sets: list[RowSet], owned: ExitStack) -> dict[str, list[Any]]:
@@ -38,11 +39,15 @@ def deal_rows(client: Client, row_sets: list[RowSet], owned: ExitStack) -> dict[
     row_sets = [lined_up(client, rows) for rows in row_sets]
     given = {name: each for rows in row_sets for name, each in rows.items() if each is not None}
     is_persisted = len(futures_of(given["X"])) >= given["X"].npartitions
-    workers = None if is_persisted else sorted(client.nthreads())
+    deal_to = [] if is_persisted else sorted(client.nthreads())
     with ExitStack() as loading:
-        futures = _load(client, given, workers, loading)
+        futures = _load(client, given, deal_to, loading)
         partitions = {name: _measure(client, name, own, loading) for name, own in futures.items()}
-        holdings = [_holdings(client, rows, partitions, workers) for rows in row_sets]
+        holdings = []
+        for rows in row_sets:
+            names = [name for name in rows if name in given]
+            _refuse_mismatches(names, partitions)
+            holdings.append(_holdings(client, partitions[names[0]], deal_to))
         shards: dict[str, list[Any]] = {worker: [] for each in holdings for worker in each}
         for worker, shard in shards.items():
             for rows, held in zip(row_sets, holdings, strict=True):
@@ -65,9 +70,9 @@ def _keep(stack: ExitStack, future: Future[Any]) -> Future[Any]:
     return future
 
 
-def _loaded_in_turn(workers: list[str] | None) -> AbstractContextManager[Any]:
+def _loaded_in_turn(workers: list[str]) -> AbstractContextManager[Any]:
     """A hint to make each partition where it will be used. A task's key holds its partition."""
-    if workers is None:
+    if not workers:
         return nullcontext()
 
     def home(key: Any) -> list[str]:
@@ -79,7 +84,7 @@ def _loaded_in_turn(workers: list[str] | None) -> AbstractContextManager[Any]:
 
 
 def _load(
-    client: Client, given: dict[str, Any], workers: list[str] | None, stack: ExitStack
+    client: Client, given: dict[str, Any], deal_to: list[str], stack: ExitStack
 ) -> dict[str, list[Future[Any]]]:
     lazy: dict[str, list[Any]] = {}
     futures = {}
@@ -93,7 +98,7 @@ def _load(
         else:
             raise TypeError(f"{name} must have rows, but is of type {type(each).__name__}.")
     parts = [part for own in lazy.values() for part in own]
-    with _loaded_in_turn(workers):
+    with _loaded_in_turn(deal_to):
         started = iter([_keep(stack, each) for each in client.compute(parts, optimize_graph=False)])
     return futures | {name: [*islice(started, len(own))] for name, own in lazy.items()}
 
@@ -108,33 +113,50 @@ def _measure(
     tasks = [_keep(stack, each) for each in client.map(outline, futures, pure=False)]
     watch(client, tasks)
     outlines = client.gather(tasks)
-    filled = [(place, columns) for place, (n_rows, columns) in enumerate(outlines) if n_rows]
+    filled = [(place, each.columns) for place, each in enumerate(outlines) if each.n_rows]
     for (first, expected), (second, found) in pairwise(filled):
         if found != expected:
             raise ValueError(
                 f"Partitions {first} and {second} of {name} differ in their columns, which are "
                 f"{expected} and {found}. Give all the same columns, in the same order."
             )
-    ends = pairwise([0, *accumulate(n_rows for n_rows, _ in outlines)])
-    return [Partition(future, *span) for future, span in zip(futures, ends, strict=True)]
+    ends = [0, *accumulate(each.n_rows for each in outlines)]
+    return [*map(Partition, futures, ends, ends[1:], outlines)]
 
 
-def _holdings(
-    client: Client, rows: RowSet, partitions: dict[str, list[Partition]], workers: list[str] | None
-) -> dict[str, list[Partition]]:
-    """The table's partitions by worker, without the empty ones."""
-    name, *others = (name for name in rows if name in partitions)
-    table, n_rows = partitions[name], partitions[name][-1].stop
-    if not n_rows:
-        raise ValueError(f"{name} has 0 rows, while a minimum of 1 is required.")
+def _refuse_mismatches(names: list[str], partitions: dict[str, list[Partition]]) -> None:
+    table, *others = names
+    if not (n_rows := partitions[table][-1].stop):
+        raise ValueError(f"{table} has 0 rows, while a minimum of 1 is required.")
+    labels, order = _index_hashes(partitions[table])
     for other in others:
         if (length := partitions[other][-1].stop) != n_rows:
             raise ValueError(f"{other} has {length} rows, but its table has {n_rows}.")
-    holders = {} if workers else client.who_has([each.future for each in table])
+        own_labels, own_order = _index_hashes(partitions[other])
+        if own_labels == labels and own_order != order:
+            raise ValueError(
+                f"{table} and {other} have the same index in different orders, but rows are "
+                "matched by position. Make them columns of one Dask frame, and pass those. Note "
+                "that dd.from_pandas sorts by the index, unless sort=False."
+            )
+
+
+def _index_hashes(partitions: list[Partition]) -> tuple[int, int]:
+    """One of the labels, and one of their order. Neither depends on where partitions end."""
+    labels = sum(each.outline.label_sum for each in partitions)
+    order = sum(own.label_moment + start * own.label_sum for _, start, _, own in partitions)
+    return labels % 2**64, order % 2**64
+
+
+def _holdings(
+    client: Client, table: list[Partition], deal_to: list[str]
+) -> dict[str, list[Partition]]:
+    """The table's partitions by worker, without the empty ones."""
+    holders = {} if deal_to else client.who_has([each.future for each in table])
     holdings = defaultdict(list)
     for place, partition in enumerate(table):
         if partition.stop > partition.start:
-            options = workers or holders[partition.future.key] or sorted(client.nthreads())
+            options = deal_to or holders[partition.future.key] or sorted(client.nthreads())
             holdings[options[place % len(options)]].append(partition)
     return holdings
 
@@ -145,7 +167,7 @@ def _collect(
     """The source's rows that stand where the wanted partitions do, joined on that worker."""
 
     def cut(partition: Partition, start: int, stop: int) -> Future[Any]:
-        if (start, stop) == partition[1:]:
+        if (start, stop) == (partition.start, partition.stop):
             return partition.future
         rows = slice(start - partition.start, stop - partition.start)
         return _keep(stack, client.submit(take, partition.future, rows, pure=False))
@@ -161,8 +183,10 @@ def _overlaps(
     source: list[Partition], wanted: list[Partition]
 ) -> Iterator[tuple[Partition, int, int]]:
     place = 0
-    for _, start, stop in wanted:
+    for _, start, stop, _ in wanted:
         while start < stop:
             while source[place].stop <= start:
                 place += 1
-            yield source[place], start, (start := min(stop, source[place].stop))
+            end = min(stop, source[place].stop)
+            yield source[place], start, end
+            start = end

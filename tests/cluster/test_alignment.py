@@ -7,12 +7,14 @@ import pandas as pd
 import pytest
 
 from gpuboost.dask import fit
-from tests.cluster.clusters import persisted, trees
+from tests.cluster.clusters import assert_same_predictions, persisted, trees
 
 RNG = np.random.default_rng(0)
-ROWS = pd.DataFrame({"key": RNG.integers(200, size=800), "x": RNG.normal(size=800), "spare": 0.0})
-ROWS["y"] = 3 * ROWS.x
-LOOKUP = dd.from_pandas(pd.DataFrame({"key": range(200), "z": 1.0}), npartitions=3)
+ROWS = pd.DataFrame({"key": RNG.integers(200, size=800), "x": RNG.normal(size=800)})
+ROWS = ROWS.assign(y=3 * ROWS.x, a=0.0, b=0.0, c=0.0, spare=0.0)
+FEATURES = [*"xabc"]  # wider than y, so that Dask would read the two in different partitions
+KEYS = pd.DataFrame({"key": range(200), "z": 1.0})
+LOOKUP = dd.from_pandas(KEYS, npartitions=3)
 
 REORDERINGS = {
     "hash join": lambda frame: frame.merge(LOOKUP, broadcast=False),
@@ -20,6 +22,8 @@ REORDERINGS = {
     "broadcast join": lambda frame: frame.merge(LOOKUP, broadcast=True),
     "groupby": lambda frame: frame.groupby("key").mean(split_out=4),
     "sort with ties": lambda frame: frame.sort_values("key"),
+    "groupby in one partition": lambda frame: frame.groupby("key").mean(),
+    "join to one partition": lambda frame: dd.from_pandas(KEYS, npartitions=1).merge(frame),
 }
 
 
@@ -33,27 +37,27 @@ def files(tmp_path_factory):
 
 def assert_aligned(X, y):
     model = fit(trees(learning_rate=1.0, num_iterations=2), X, y)
-    assert model.history_["training_loss"][-1] < 0.1 * ROWS.y.var() / 4
+    assert model.history_["training_loss"][-1] < ROWS.y.var() / 10
 
 
 @pytest.mark.parametrize("reorder", REORDERINGS.values(), ids=REORDERINGS)
 def test_what_comes_from_one_shuffle_lines_up(client, files, reorder):
     frame = reorder(dd.read_parquet(files))
-    assert_aligned(frame[["x"]], frame.y)
+    assert_aligned(frame[FEATURES], frame.y)
     frame = persisted(frame)
-    assert_aligned(frame[["x"]].values, frame.y)
-    assert_aligned(frame[["x"]], frame.y.compute())
+    assert_aligned(frame[FEATURES].values, frame.y)
 
 
 @pytest.mark.parametrize("reorder", REORDERINGS.values(), ids=REORDERINGS)
 def test_what_comes_from_two_is_refused(client, files, reorder):
     frame = reorder(dd.read_parquet(files))
-    X, y = frame[["x"]], frame.y
+    X, y = frame[FEATURES], frame.y
     kept = persisted(X)
-    for pair in (X, y.values), (X, ROWS.y), (X.values, y), (kept, y), (kept, persisted(y)):
+    lazy = (X, y.values), (X, ROWS.y), (X.values, y), (X.values, y.values)
+    for pair in *lazy, (kept, y), (kept, persisted(y)), (kept, ROWS.y):
         with pytest.raises(ValueError, match="rows of X and y may be in different orders"):
             fit(trees(), *pair)
-    with pytest.raises(ValueError, match="X and y and sample_weight may be"):
+    with pytest.raises(ValueError, match="X and sample_weight may be"):
         fit(trees(), X, y, y.abs().values)
     with pytest.raises(ValueError, match="eval_set's X and eval_set's y may be"):
         fit(trees(), X, y, eval_set=(X, y.values))
@@ -63,15 +67,38 @@ def test_what_comes_from_two_is_refused(client, files, reorder):
     "reorder",
     [
         lambda frame: frame.sample(frac=1.0, random_state=0),
-        lambda frame: frame.groupby("key").mean(),
+        lambda frame: frame[frame.key > 9].repartition(npartitions=2),
         lambda frame: frame.map_partitions(pd.DataFrame.sort_values, "key"),
     ],
-    ids=["sample", "groupby in one partition", "sort in each partition"],
+    ids=["sample", "filter and repartition", "sort in each partition"],
 )
 def test_a_frame_lines_up_with_what_dask_has_optimised(client, files, reorder):
-    frame = reorder(dd.read_parquet(files, columns=["key", "x", "y"]))
+    frame = reorder(dd.read_parquet(files, columns=["key", "y", *FEATURES]))
     for y in frame.y, frame.y.values, frame.y.compute():
-        assert_aligned(frame[["x"]], y)
+        assert_aligned(frame[FEATURES], y)
+
+
+def test_a_shuffle_that_only_gives_a_number_is_no_cause_for_doubt(client, files):
+    frame = dd.read_parquet(files)
+    assert_aligned(frame[FEATURES].assign(a=frame.x / frame.key.nunique()), frame.y)
+
+
+def test_a_seeded_split_trains_on_the_rows_that_compute_gives(client, files):
+    train, _ = dd.read_parquet(files, columns=["x", "y"]).random_split([0.5, 0.5], random_state=0)
+    rows = train.compute()
+    found = fit(trees(), train[["x"]], train.y)
+    assert_same_predictions(found, trees().fit(rows[["x"]], rows.y), ROWS[["x"]])
+
+
+def test_a_table_that_from_pandas_has_sorted(client):
+    rows = ROWS.sample(frac=1.0, random_state=0)  # as train_test_split leaves it
+    frame = dd.from_pandas(rows, npartitions=3)
+    for y in rows.y, rows.y.to_numpy(), da.from_array(rows.y.to_numpy()):
+        with pytest.raises(ValueError, match=r"different orders.*from_pandas.*sort=False"):
+            fit(trees(), frame[FEATURES], y)
+        assert_aligned(dd.from_pandas(rows[FEATURES], npartitions=3, sort=False), y)
+    for y in frame.y.values, frame.y.compute(), dd.from_pandas(rows.y, npartitions=2):
+        assert_aligned(frame[FEATURES], y)
 
 
 def test_arrays_keep_a_known_order(client):

@@ -109,6 +109,20 @@ def test_categories_that_each_file_types_on_its_own(client, tmp_path):
     assert_same_predictions(found, trees().fit(whole[[*X]], Y), whole[[*X]])
 
 
+@pytest.mark.parametrize(
+    "retype",
+    [lambda kind: kind.astype(str), lambda kind: pd.Categorical(kind, ordered=True)],
+    ids=["text", "ordered"],
+)
+def test_categories_of_another_type_in_some_partitions(client, retype):
+    def load(place):
+        part = X[100 * place : 100 * (place + 1)]
+        return part.assign(kind=retype(part.kind) if place > 3 else part.kind.astype("category"))
+
+    frame = dd.from_map(load, range(9), meta=load(0)[:0], enforce_metadata=False)
+    assert_same_predictions(fit(trees(), frame, Y), trees().fit(X, Y), X)
+
+
 def test_an_unseeded_draw_is_made_once_for_a_table_and_its_target(client):
     frame = dd.from_pandas(X.assign(y=Y), npartitions=4).map_partitions(pd.DataFrame.sample, frac=1)
     assert_same_predictions(fit(trees(), frame[[*X]], frame.y), trees().fit(X, Y), X)
