@@ -6,19 +6,22 @@ together, as `dask.compute` does, and what may still have come apart is refused.
 """
 
 import re
+from itertools import permutations
 from typing import Any, TypeAlias
 
 import dask
 import dask.dataframe as dd
-import pandas as pd
 from dask.base import collections_to_expr
 from dask.core import get_deps
 from dask.dataframe.dask_expr import new_collection
-from dask.dataframe.dask_expr._expr import are_co_aligned
-from dask.dataframe.dask_expr.io import FromPandas
+from dask.dataframe.dask_expr._expr import Sample, Split, are_co_aligned
+from dask.dataframe.dask_expr.io import FromPandas, ReadParquet
 from distributed import Client, Future, Scheduler
 
-Frame = dd.DataFrame | dd.Series
+Frame: TypeAlias = dd.DataFrame | dd.Series
+
+# A table, its y and its weights, by the names that messages use. Absent weights are None.
+RowSet: TypeAlias = dict[str, Any]
 
 # The key of each task that leads to a collection, with the keys of its inputs.
 History: TypeAlias = dict[Any, set[Any]]
@@ -29,38 +32,61 @@ SHUFFLING = re.compile(
 )
 # Tasks that join or cut partitions, and keep the rows in order.
 REGROUPING = re.compile(r"repartition|rechunk|concat|stackpartition")
+READING_PARQUET = re.compile("parquet")
+FROM_PANDAS = re.compile("frompandas")
+
+DRAWS = Sample, Split
 
 
-def lined_up(client: Client, rows: dict[str, Any]) -> dict[str, Any]:
-    """A table and what goes with it, ready to be loaded as one graph with no more optimising."""
-    if frames := {name: each for name, each in rows.items() if isinstance(each, Frame)}:
-        together = collections_to_expr([*frames.values()]).optimize()
-        rows = rows | dict(zip(frames, map(new_collection, together), strict=True))
-    (table_name, table), *others = rows.items()
-    for name, other in others:
-        are_frames = isinstance(table, Frame) and isinstance(other, Frame)
-        if other is None or (are_frames and are_co_aligned(table.expr, other.expr)):
-            continue
-        if cause := _cause_for_doubt(client, table, other):
-            raise ValueError(
-                f"The rows of {table_name} and {name} may be in different orders, since {cause}. "
-                "Pass columns of one Dask frame, as in frame[features] and frame.y. Or put them in "
-                "one frame, run `frame = frame.persist()`, and then take each from that."
-            )
-    return rows
+def lined_up(client: Client, row_sets: list[RowSet]) -> list[RowSet]:
+    """The same rows, ready to be loaded as one graph with no more optimising."""
+    frames = {
+        name: each for rows in row_sets for name, each in rows.items() if isinstance(each, Frame)
+    }
+    if frames:
+        frames = dict(zip(frames, _optimised_together([*frames.values()]), strict=True))
+    row_sets = [{name: frames.get(name, each) for name, each in rows.items()} for rows in row_sets]
+    for table, *others in (rows.items() for rows in row_sets):
+        for other in others:
+            if cause := _cause_for_doubt(client, dict([table, other])):
+                raise ValueError(
+                    f"The rows of {table[0]} and {other[0]} may be in different orders, since "
+                    f"{cause}. Pass columns of one Dask frame, as in frame[features] and frame.y. "
+                    "Or put both in one frame, run `frame = frame.persist()`, and take each from "
+                    "that."
+                )
+    return row_sets
 
 
-def _cause_for_doubt(client: Client, table: Any, other: Any) -> str | None:
-    first, second = _history(client, table), _history(client, other)
-    for own, shared in (first, second), (second, first):
-        apart = {key: inputs for key, inputs in own.items() if key not in shared}
+def _optimised_together(frames: list[Frame]) -> list[Frame]:
+    plan = collections_to_expr(frames)
+    optimised = plan.optimize()
+    # A draw is seeded by partition. Unless those are the same as when it is computed on its own,
+    # the rows that were held out for a test may be trained on.
+    alone = {draw.optimize().npartitions for draw in plan.find_operations(DRAWS)}
+    here = {draw.npartitions for draw in optimised.find_operations(DRAWS)}
+    if here - alone and [*plan.find_operations(ReadParquet)]:
+        raise ValueError(
+            "Here, random_split or sample would draw other rows than it does on its own, so test "
+            "rows could be trained on. Run `frame = frame.persist()` before the draw."
+        )
+    return [*map(new_collection, optimised)]
+
+
+def _cause_for_doubt(client: Client, pair: RowSet) -> str | None:
+    table, other = pair.values()
+    are_frames = isinstance(table, Frame) and isinstance(other, Frame)
+    if other is None or (are_frames and are_co_aligned(table.expr, other.expr)):
+        return None
+    histories = {name: _history(client, rows) for name, rows in pair.items()}
+    for (name, own), (_, partner) in permutations(histories.items()):
+        apart = {key: inputs for key, inputs in own.items() if key not in partner}
         if _has_task(apart, SHUFFLING):
             return "they do not come from one and the same join, sort, groupby or shuffle"
-        if _has_task(apart, "parquet") and _mixes_partitions(apart):
-            return "Dask reads their parquet files apart, and then combines the partitions"
-    has_own_order = not isinstance(other, Frame | pd.Series | pd.DataFrame)
-    if has_own_order and _was_sorted_on_entry(table) and not _has_task(second, "frompandas"):
-        return "dd.from_pandas has sorted the first by its index, as it does unless sort=False"
+        if _has_task(apart, READING_PARQUET) and _mixes_partitions(apart):
+            return f"{name} reads parquet files on its own, and then combines partitions"
+        if _was_sorted_on_entry(pair[name]) and not _has_task(partner, FROM_PANDAS):
+            return f"dd.from_pandas has sorted {name} by its index, as it does unless sort=False"
     return None
 
 
@@ -84,22 +110,26 @@ def _history_behind(keys: list[Any], dask_scheduler: Scheduler) -> History:
     return history
 
 
-def _has_task(history: History, pattern: re.Pattern[str] | str) -> bool:
-    names = {key[0] for key in history if isinstance(key, tuple)}
-    return any(re.search(pattern, name) for name in names)
+def _has_task(history: History, pattern: re.Pattern[str]) -> bool:
+    return any(map(pattern.search, {str(key[0]) for key in history if isinstance(key, tuple)}))
 
 
 def _mixes_partitions(history: History) -> bool:
-    """A partition's key is its collection's name, and then its place."""
+    """Whether a task takes a partition from another place. A key is a name, and then a place."""
     return any(
         source[1:2] != key[1:2]
         for key, inputs in history.items()
-        if isinstance(key, tuple) and not REGROUPING.match(key[0])
+        if isinstance(key, tuple) and not REGROUPING.match(str(key[0]))
         for source in inputs
         if isinstance(source, tuple)
     )
 
 
-def _was_sorted_on_entry(table: Any) -> bool:
-    entries = table.expr.find_operations(FromPandas) if isinstance(table, Frame) else ()
-    return any(entry.frame is not entry.operand("frame") for entry in entries)
+def _was_sorted_on_entry(rows: Any) -> bool:
+    if not isinstance(rows, Frame):
+        return False
+    return any(
+        entry.frame is not entry.operand("frame")  # a sorted copy of what it was given
+        for entry in rows.expr.find_operations(FromPandas)
+        if entry.npartitions > 1 or rows.npartitions == 1  # and so no lookup table in a join
+    )

@@ -4,19 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from itertools import accumulate, islice, pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
 from distributed import Client, Future, futures_of
 
-from gpuboost.dask.alignment import Frame, lined_up
+from gpuboost.dask.alignment import Frame, RowSet, lined_up
 from gpuboost.dask.partitions import Outline, join, outline, take
 from gpuboost.dask.watching import watch
 from gpuboost.data.table import as_array
-
-# A table, its y and its weights, by the names that messages use. Absent weights are None.
-RowSet: TypeAlias = dict[str, Any]
 
 
 class Partition(NamedTuple):
@@ -36,7 +33,7 @@ def deal_rows(client: Client, row_sets: list[RowSet], owned: ExitStack) -> dict[
     # Let the scheduler finish reading any graph just sent, as by `persist`: Dask's expressions
     # can deadlock if two threads of a process read them at once.
     watch(client, [_keep(owned, client.submit(int, pure=False))])
-    row_sets = [lined_up(client, rows) for rows in row_sets]
+    row_sets = lined_up(client, row_sets)
     given = {name: each for rows in row_sets for name, each in rows.items() if each is not None}
     is_persisted = len(futures_of(given["X"])) >= given["X"].npartitions
     deal_to = [] if is_persisted else sorted(client.nthreads())

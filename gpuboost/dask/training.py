@@ -9,8 +9,9 @@ import dask.dataframe as dd
 from distributed import Client, get_client, secede
 from sklearn.base import clone
 
+from gpuboost.dask.alignment import RowSet
 from gpuboost.dask.links import losses_since, open_links, remove_links
-from gpuboost.dask.shards import RowSet, deal_rows
+from gpuboost.dask.shards import deal_rows
 from gpuboost.dask.watching import REPLY_SECONDS, Roll, watch
 from gpuboost.dask.worker import Outcome, take_part
 from gpuboost.device import warn_of_fallback

@@ -71,7 +71,8 @@ def watch(
                     "Dask cannot find a partition of the data, or has cancelled a task. No model "
                     "was made. Either a worker that held the only copy has gone, or persist() lost "
                     "count of small parquet files that it merged, and compute() fails too. Read "
-                    "the data anew, and pass it without persisting it."
+                    "the data anew. For parquet, first set Dask's optimization.tune.active to "
+                    "False."
                 )
             failed[0].result()
         # A task returns an exception whose cause lies with another worker.

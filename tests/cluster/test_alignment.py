@@ -90,15 +90,40 @@ def test_a_seeded_split_trains_on_the_rows_that_compute_gives(client, files):
     assert_same_predictions(found, trees().fit(rows[["x"]], rows.y), ROWS[["x"]])
 
 
-def test_a_table_that_from_pandas_has_sorted(client):
-    rows = ROWS.sample(frac=1.0, random_state=0)  # as train_test_split leaves it
-    frame = dd.from_pandas(rows, npartitions=3)
-    for y in rows.y, rows.y.to_numpy(), da.from_array(rows.y.to_numpy()):
-        with pytest.raises(ValueError, match=r"different orders.*from_pandas.*sort=False"):
+def test_a_split_that_would_draw_other_rows_is_refused(client, files):
+    """A number from a further column has Dask read the files in other partitions."""
+
+    def fit_a_split(frame):
+        train, test = frame[["x", "y"]].random_split([0.5, 0.5], random_state=0)
+        weights = 1 + 0 * train.y / (frame.key + frame.a + frame.b + frame.c).max()
+        return fit(trees(), train[["x"]], train.y, weights, (test[["x"]], test.y))
+
+    with pytest.raises(ValueError, match="test rows could be trained on"):
+        fit_a_split(dd.read_parquet(files))
+    assert fit_a_split(persisted(dd.read_parquet(files))).history_["validation_loss"]
+
+
+SHUFFLED = ROWS.sample(frac=1.0, random_state=0)  # as train_test_split leaves it
+
+
+def test_what_from_pandas_has_sorted_goes_only_with_its_like(client):
+    frame, values = dd.from_pandas(SHUFFLED, npartitions=3), SHUFFLED.y.to_numpy()
+    for y in SHUFFLED.y, values, pd.Series(values), da.from_array(values), dd.from_array(values):
+        with pytest.raises(ValueError, match="from_pandas has sorted X by its index"):
             fit(trees(), frame[FEATURES], y)
-        assert_aligned(dd.from_pandas(rows[FEATURES], npartitions=3, sort=False), y)
-    for y in frame.y.values, frame.y.compute(), dd.from_pandas(rows.y, npartitions=2):
+    with pytest.raises(ValueError, match="from_pandas has sorted y by its index"):
+        fit(trees(), da.from_array(SHUFFLED[FEATURES].to_numpy()), frame.y)
+    for y in frame.y.values, dd.from_pandas(SHUFFLED.y, npartitions=2):
         assert_aligned(frame[FEATURES], y)
+    as_given = dd.from_pandas(SHUFFLED, npartitions=3, sort=False)
+    assert_aligned(as_given.merge(KEYS[::-1], how="left")[FEATURES], values)
+
+
+def test_the_same_index_in_another_order_is_refused(client):
+    X = persisted(dd.from_pandas(SHUFFLED[FEATURES], npartitions=3))
+    with pytest.raises(ValueError, match="X and y have the same index in different orders"):
+        fit(trees(), X, SHUFFLED.y)
+    assert_aligned(X, ROWS.y)
 
 
 def test_arrays_keep_a_known_order(client):

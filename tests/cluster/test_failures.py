@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import dask.dataframe as dd
 import pandas as pd
@@ -62,18 +63,22 @@ def test_a_killed_worker(client, rank):
 
 
 def test_a_frozen_worker(client):
-    async def let_its_time_run_out(dask_scheduler):
-        worker = dask_scheduler.workers[address]
-        worker.last_seen -= dask_scheduler.worker_ttl
-        await dask_scheduler.check_worker_ttl()
+    async def has_timed_out(dask_scheduler):
+        if worker := dask_scheduler.workers.get(address):
+            worker.last_seen -= dask_scheduler.worker_ttl
+            await dask_scheduler.check_worker_ttl()
+        return address not in dask_scheduler.workers
 
     address, process = min(client.run(os.getpid).items())  # the one that the bar asks for losses
     with ThreadPoolExecutor(1) as pool:
         fitting = pool.submit(fit, endless().set_params(verbose=True), SPREAD, Y, client=client)
         wait_for_rounds(client)
         os.kill(process, signal.SIGSTOP)
-        while address in client.nthreads():  # a last heartbeat may still be on its way
-            client.run_on_scheduler(let_its_time_run_out)
+        try:
+            assert wait_until(lambda: client.run_on_scheduler(has_timed_out))
+        finally:
+            with suppress(ProcessLookupError):  # as its nanny should have done
+                os.kill(process, signal.SIGKILL)
         with pytest.raises(WorkerLostError, match=f"Worker {address} left the cluster"):
             fitting.result(timeout=60)
     assert_recovered(client)
@@ -116,19 +121,20 @@ def test_a_worker_that_stays_paused(client, monkeypatch, n_paused):
 
 def test_a_worker_that_pauses_while_the_table_loads(client, monkeypatch):
     def pause_one(rows):
-        if (worker := get_worker()).address == paused and not has_paused.is_set():
+        if not has_paused.is_set():
             has_paused.set()
+            worker = get_worker()
             worker.loop.add_callback(set_status, Status.paused, worker)
         return rows
 
     monkeypatch.setattr(watching, "PAUSE_SECONDS", 1)
-    paused, has_paused = max(client.nthreads()), Event(client=client)
+    has_paused = Event(client=client)
     table = cut_up(X, *range(30, 900, 30)).map_partitions(pause_one, meta=X[:0])
     try:
-        with pytest.raises(MemoryError, match=f"Worker {paused} .* Dask has paused it"):
+        with pytest.raises(MemoryError, match="Dask has paused it"):
             fit(trees(), table, Y)
     finally:
-        client.run(set_status, Status.running, workers=[paused])
+        client.run(set_status, Status.running)
     assert_recovered(client)
 
 
