@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -58,7 +59,9 @@ def test_ctrl_c_ends_a_fit_and_leaves_all_as_it_was(candidates):
     model.set_params(num_iterations=10**9)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, -y, callbacks=[start_timer], candidate_n_jobs=candidates)
-    timer.join()
+    deadline = time.monotonic() + 10
+    while process_state() != state and time.monotonic() < deadline:
+        time.sleep(0.01)  # a thread whose start or join was interrupted ends a moment later
     assert process_state() == state
     assert_array_equal(model.predict(X), before)
     assert_array_equal(model.set_params(num_iterations=20).fit(X, y).predict(X), before)
