@@ -6,7 +6,6 @@ together, as `dask.compute` does, and what may still have come apart is refused.
 """
 
 import re
-from itertools import permutations
 from typing import Any, TypeAlias
 
 import dask
@@ -16,7 +15,7 @@ from dask.core import get_deps
 from dask.dataframe.dask_expr import new_collection
 from dask.dataframe.dask_expr._expr import Sample, Split, are_co_aligned
 from dask.dataframe.dask_expr.io import FromPandas, ReadParquet
-from distributed import Client, Future, Scheduler
+from distributed import Client, Scheduler, futures_of
 
 Frame: TypeAlias = dd.DataFrame | dd.Series
 
@@ -46,47 +45,54 @@ def lined_up(client: Client, row_sets: list[RowSet]) -> list[RowSet]:
     if frames:
         frames = dict(zip(frames, _optimised_together([*frames.values()]), strict=True))
     row_sets = [{name: frames.get(name, each) for name, each in rows.items()} for rows in row_sets]
-    for table, *others in (rows.items() for rows in row_sets):
-        for other in others:
-            if cause := _cause_for_doubt(client, dict([table, other])):
-                raise ValueError(
-                    f"The rows of {table[0]} and {other[0]} may be in different orders, since "
-                    f"{cause}. Pass columns of one Dask frame, as in frame[features] and frame.y. "
-                    "Or put both in one frame, run `frame = frame.persist()`, and take each from "
-                    "that."
-                )
+    for rows in row_sets:
+        _refuse_doubtful_orders(client, rows)
     return row_sets
 
 
 def _optimised_together(frames: list[Frame]) -> list[Frame]:
     plan = collections_to_expr(frames)
     optimised = plan.optimize()
-    # A draw is seeded by partition. Unless those are the same as when it is computed on its own,
-    # the rows that were held out for a test may be trained on.
-    alone = {draw.optimize().npartitions for draw in plan.find_operations(DRAWS)}
-    here = {draw.npartitions for draw in optimised.find_operations(DRAWS)}
-    if here - alone and [*plan.find_operations(ReadParquet)]:
-        raise ValueError(
-            "Here, random_split or sample would draw other rows than it does on its own, so test "
-            "rows could be trained on. Run `frame = frame.persist()` before the draw."
-        )
+    if [*plan.find_operations(ReadParquet)]:
+        # A draw is seeded by partition. Unless those are the same as when it is computed on its
+        # own, the rows that were held out for a test may be trained on.
+        alone = {draw.optimize().npartitions for draw in plan.find_operations(DRAWS)}
+        if any(draw.npartitions not in alone for draw in optimised.find_operations(DRAWS)):
+            raise ValueError(
+                "Here, random_split or sample would draw other rows than it does on its own, so "
+                "test rows could be trained on. Run `frame = frame.persist()` before the draw."
+            )
     return [*map(new_collection, optimised)]
 
 
-def _cause_for_doubt(client: Client, pair: RowSet) -> str | None:
-    table, other = pair.values()
-    are_frames = isinstance(table, Frame) and isinstance(other, Frame)
-    if other is None or (are_frames and are_co_aligned(table.expr, other.expr)):
-        return None
-    histories = {name: _history(client, rows) for name, rows in pair.items()}
-    for (name, own), (_, partner) in permutations(histories.items()):
-        apart = {key: inputs for key, inputs in own.items() if key not in partner}
-        if _has_task(apart, SHUFFLING):
-            return "they do not come from one and the same join, sort, groupby or shuffle"
-        if _has_task(apart, READING_PARQUET) and _mixes_partitions(apart):
-            return f"{name} reads parquet files on its own, and then combines partitions"
-        if _was_sorted_on_entry(pair[name]) and not _has_task(partner, FROM_PANDAS):
-            return f"dd.from_pandas has sorted {name} by its index, as it does unless sort=False"
+def _refuse_doubtful_orders(client: Client, rows: RowSet) -> None:
+    table, *others = (name for name, each in rows.items() if each is not None)
+    if not (others := [name for name in others if not _share_rows(rows[table], rows[name])]):
+        return
+    histories = {name: _history(client, rows[name]) for name in (table, *others)}
+    for other in others:
+        for name, partner in (table, other), (other, table):
+            if cause := _cause_for_doubt(name, rows[name], histories[name], histories[partner]):
+                raise ValueError(
+                    f"The rows of {table} and {other} may be in different orders, since {cause}. "
+                    "Pass columns of one Dask frame, as in frame[features] and frame.y. Or put "
+                    "both in one frame, run `frame = frame.persist()`, and take each from that."
+                )
+
+
+def _share_rows(first: Any, second: Any) -> bool:
+    are_frames = isinstance(first, Frame) and isinstance(second, Frame)
+    return are_frames and are_co_aligned(first.expr, second.expr)
+
+
+def _cause_for_doubt(name: str, rows: Any, own: History, partner: History) -> str | None:
+    apart = {key: inputs for key, inputs in own.items() if key not in partner}
+    if _has_task(apart, SHUFFLING):
+        return "they do not come from one and the same join, sort, groupby or shuffle"
+    if _has_task(apart, READING_PARQUET) and _mixes_partitions(apart):
+        return f"{name} reads parquet files on its own, and then combines partitions"
+    if _was_sorted_on_entry(rows) and not _has_task(partner, FROM_PANDAS):
+        return f"dd.from_pandas has sorted {name} by its index, as it does unless sort=False"
     return None
 
 
@@ -94,7 +100,7 @@ def _history(client: Client, rows: Any) -> History:
     if not dask.is_dask_collection(rows):
         return {}
     graph = dict(rows.__dask_graph__())
-    persisted = [each.key for each in graph.values() if isinstance(each, Future)]
+    persisted = [future.key for future in futures_of(graph)]
     pending: History = get_deps(graph)[0]
     return pending | (client.run_on_scheduler(_history_behind, persisted) if persisted else {})
 
