@@ -36,8 +36,8 @@ def files(tmp_path_factory):
 
 
 def assert_aligned(X, y):
-    model = fit(trees(learning_rate=1.0, num_iterations=2), X, y)
-    assert model.history_["training_loss"][-1] < ROWS.y.var() / 10
+    model = fit(trees(learning_rate=1.0, num_iterations=3), X, y)
+    assert model.history_["training_loss"][-1] < 0.1 * ROWS.y.var() / 4
 
 
 @pytest.mark.parametrize("reorder", REORDERINGS.values(), ids=REORDERINGS)
