@@ -2,7 +2,6 @@
 
 import logging
 import sys
-import time
 import traceback
 from contextlib import contextmanager
 
@@ -13,6 +12,7 @@ from distributed import Client, LocalCluster, wait
 from gpuboost import SnapBoostRegressor
 from gpuboost.dask.worker import take_part
 from tests.cluster.threads import stretches
+from tests.waiting import wait_until
 
 
 @contextmanager
@@ -55,13 +55,6 @@ def persisted(collection):
 
 def assert_same_predictions(found, expected, X):
     np.testing.assert_allclose(found.predict(X), expected.predict(X), atol=1e-9)
-
-
-def wait_until(is_so, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not is_so() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return is_so()
 
 
 def rounds_played(dask_worker):

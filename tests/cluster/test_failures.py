@@ -19,9 +19,9 @@ from tests.cluster.clusters import (
     persisted,
     rounds_played,
     trees,
-    wait_until,
 )
 from tests.cluster.tables import coarse
+from tests.waiting import wait_until
 
 X, Y = coarse()
 SPREAD = cut_up(X, 200, 400, 700)

@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import signal
 import threading
-import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -20,6 +19,7 @@ from threadpoolctl import threadpool_info
 import gpuboost
 from gpuboost.cpu import threads
 from tests.estimators.helpers import MIXED, problem, regressor
+from tests.waiting import wait_until
 
 MODELS = [
     regressor(**MIXED, n_jobs=2),
@@ -59,9 +59,8 @@ def test_ctrl_c_ends_a_fit_and_leaves_all_as_it_was(candidates):
     model.set_params(num_iterations=10**9)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, -y, callbacks=[start_timer], candidate_n_jobs=candidates)
-    deadline = time.monotonic() + 10
-    while process_state() != state and time.monotonic() < deadline:
-        time.sleep(0.01)  # a thread whose start or join was interrupted ends a moment later
+    # A thread whose start or join was interrupted ends a moment later.
+    wait_until(lambda: process_state() == state, seconds=10)
     assert process_state() == state
     assert_array_equal(model.predict(X), before)
     assert_array_equal(model.set_params(num_iterations=20).fit(X, y).predict(X), before)
