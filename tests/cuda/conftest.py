@@ -54,5 +54,8 @@ def emulated(monkeypatch):
 @pytest.fixture
 def gpu(request, monkeypatch):
     if has_real_gpu():
-        return counting_launches(Gpu(importlib.import_module("cupy"), None), monkeypatch)
+        cupy = importlib.import_module("cupy")
+        if request.config.getoption("--no-memory-pool"):
+            cupy.cuda.set_allocator(None)
+        return counting_launches(Gpu(cupy, None), monkeypatch)
     return request.getfixturevalue("emulated")

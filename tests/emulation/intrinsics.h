@@ -97,3 +97,10 @@ inline double __longlong_as_double(long long x) { return std::bit_cast<double>(x
 inline long long __double2ll_rn(double x) {
   return x >= 0x1p63 ? LLONG_MAX : x > -0x1p63 ? std::llrint(x) : LLONG_MIN;
 }
+
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const uint64_t bytes = uint64_t(high) << 32 | low;
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (selector >> 4 * i & 7) & 255) << 8 * i;
+  return result;
+}

@@ -18,6 +18,8 @@ NAMES = {
     "RawModule": cuda.RawModule,
     "get_default_memory_pool": cuda.get_default_memory_pool,
     "cuda.Device": cuda.Device,
+    "cuda.Event": cuda.Event,
+    "cuda.get_elapsed_time": cuda.get_elapsed_time,
     "cuda.MemoryPool": cuda.MemoryPool,
     "cuda.get_allocator": cuda.get_allocator,
     "cuda.set_allocator": cuda.set_allocator,

@@ -1,5 +1,6 @@
 """Devices, memory pools and hand-written kernels."""
 
+import time
 from collections import defaultdict
 
 import numpy as np
@@ -132,3 +133,14 @@ class RawKernel:
         args = [device_memory(a) if isinstance(a, ndarray | np.ndarray) else a for a in args]
         self._kernel(grid, block, args, shared_mem=shared_mem)
         machine.current().launches[name] += 1
+
+
+class Event:
+    """Work is done by the time that it is launched, so the host's clock is the card's."""
+
+    def record(self):
+        self._seconds = time.perf_counter()
+
+
+def get_elapsed_time(start_event, end_event):
+    return 1000 * (end_event._seconds - start_event._seconds)
