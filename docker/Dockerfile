@@ -38,7 +38,8 @@ RUN pip install -r requirements.txt .
 
 # Kernels are compiled on first use. Any user may cache them, so that `docker run --user` works.
 RUN install -d -m 1777 /var/cache/gpuboost
-ENV CUPY_CACHE_DIR=/var/cache/gpuboost/cupy NUMBA_CACHE_DIR=/var/cache/gpuboost/numba
+COPY docker/entrypoint /usr/local/bin/
+ENTRYPOINT ["sh", "/usr/local/bin/entrypoint"]
 
 # Ubuntu's own user "ubuntu", by number so that an orchestrator can tell that it is not root.
 USER 1000:1000

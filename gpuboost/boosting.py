@@ -12,7 +12,7 @@ from gpuboost.data.bags import Bag
 from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.target import Target, join_targets
 from gpuboost.learners.base import Proposal
-from gpuboost.member import Member
+from gpuboost.member import Member, new_member
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Sum, Term
 from gpuboost.objectives import Objective
@@ -64,7 +64,7 @@ class Booster:
         self._backend, self._plan = backend, plan
         self._shares = [bag.share for bag in bags]
         self._members = [
-            Member(Dataset(backend, bag.examples, directions, plan.max_bins), objective, plan)
+            new_member(Dataset(backend, bag.examples, directions, plan.max_bins), objective, plan)
             for bag in bags
         ]
         self._pooling = _pooling(self._members)

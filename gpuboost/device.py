@@ -6,6 +6,7 @@ import warnings
 
 from gpuboost.backend import Backend
 from gpuboost.cpu.backend import CpuBackend
+from gpuboost.cpu.threads import thread_count
 
 DEVICE_PATTERN = re.compile(r"cpu|auto|cuda(:[0-9]+)?")
 
@@ -37,7 +38,7 @@ def find_backend(device: str, n_jobs: int | None) -> tuple[Backend, str | None]:
         return CpuBackend(n_jobs), f"CuPy cannot be imported ({error}). {_INSTALL_CUPY}"
     try:
         _, _, index = device.partition(":")
-        return CudaBackend(int(index) if index else None), None
+        return CudaBackend(int(index) if index else None, thread_count(n_jobs)), None
     except UnusableCardError as error:
         return CpuBackend(n_jobs), str(error)
 

@@ -1,79 +1,57 @@
 """The depth-wise histogram grower. It grows a batch of trees together, a level at a time."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import (
-    HESSIAN_BITS,
     NODE,
     Backend,
     Bins,
+    GrownTrees,
     Growth,
     Level,
+    Seedbed,
     SplitRule,
     across_workers,
     as_nodes,
     ceil_div,
-    fixed_point_factors,
     node_word,
 )
 from gpuboost.data.bins import Binning
 from gpuboost.data.dataset import FitSize
 from gpuboost.model.terms import TREE_NODE, Trees
 
-COUNT_WORD, TREE_WORD = node_word("count"), node_word("tree")
+COUNT_WORD = node_word("count")
 
 # Enough rows to tell what a split gains by chance.
 NOISE_ROWS = 2**14
 
 
-@dataclass(frozen=True)
-class GrownTrees:
-    """Trees still on the device. `read_trees` makes a term of the host copy of `arrays`.
-
-    With a full Hessian, `values` heed only its diagonal, and are there to be replaced.
-    """
-
-    leaves: Array  # (trees, rows of the bins) uint32: each row's record
-    records: Array
-    values: Array  # (records, V)
-    gain_units: Array  # (sets,)
-
-    @property
-    def arrays(self) -> tuple[Array, Array, Array]:
-        return self.records, self.values, self.gain_units
-
-    def scores(self, backend: Backend) -> Array:
-        """Shape (trees, V, rows of the bins)."""
-        no_slopes = backend.xp.empty((0, self.leaves.shape[1]))
-        return backend.leaf_scores(self.leaves, self.values[:, :, None], no_slopes)
-
-
-@dataclass(frozen=True)
-class _Census:
-    """What the workers must agree on before they grow trees together."""
-
-    n_drawn: int  # rows of a tree, over all workers
-    scales: Array  # (sets, 2): the powers of two that make the most of int64 sums over those
-    sample: slice  # this worker's part of `NOISE_ROWS` evenly spaced rows
-
-
 def grow(
-    backend: Backend, bins: Bins, rule: SplitRule, g: Array, h: Array, rows: Array | None, seed: int
+    backend: Backend,
+    bins: Bins,
+    rule: SplitRule,
+    g: Array,
+    h: Array,
+    rows: Array | None,
+    seed: int,
+    largest: Array | None = None,
 ) -> GrownTrees:
     """Fit trees to gradients (sets, V, training rows) and Hessians (sets, W, training rows).
 
     `Growth.derivatives` says what W may be. `rows`, of shape (trees or 1, drawn), lists the rows of
     each tree, with repeats if wanted; None is all. Tree t fits set `t % sets`. The training rows
     are the first rows of the bins. In a team, each worker passes its own, and all get one tree.
+    `largest` is the derivatives' `Backend.largest_magnitudes`, if those are known.
     """
-    row_lists = _list_rows(backend.xp, rows, len(g), g.shape[2])
-    census = _take_census(backend, g, h, row_lists.shape[2])
-    scales = census.scales
-    growth = _plant(backend, bins, rule, g, h, census, row_lists, seed)
+    largest = backend.largest_magnitudes(g, h) if largest is None else largest
+    seedbed = _agree_on_seedbed(backend, g, h, rows, largest, seed)
+    growth = _make_room(backend, bins, rule, seedbed)
     pending = _Frontier(backend, growth)
+    roots = backend.plant(growth, seedbed)
+    if rule.noise and not backend.team.is_alone:
+        (growth.spreads[...],) = across_workers(backend, [growth.spreads])
+    pending.add(0, roots, None)
     while level := pending.pop():
         growth.reserve(backend.xp, 2 * level.ids.size)
         histograms = backend.build_histograms(growth, level)
@@ -85,76 +63,53 @@ def grow(
         if level.depth + 1 < rule.max_depth:
             backend.partition(growth, level)
             pending.add(level.depth + 1, children, histograms)
-
-    records, units = growth.nodes[: growth.n_nodes], scales[:, 1] / scales[:, 0]
-    sets = records.view(np.uint32)[:, TREE_WORD] % len(g) if len(g) > 1 else ...
-    values = growth.values[: growth.n_nodes] * units[sets][:, None]
-    n_trees = growth.n_trees
-    del growth, pending, row_lists  # a fit's memory is at its peak
-    leaves = backend.find_leaves(bins, records, n_trees)
-    return GrownTrees(leaves, records, values, units / scales[:, 0])
+    used = slice(growth.n_nodes)
+    return GrownTrees(
+        bins, growth.n_trees, growth.nodes[used], growth.values[used], growth.units[1]
+    )
 
 
-def _list_rows(xp: Namespace, rows: Array | None, n_sets: int, n_rows: int) -> Array:
-    """The two buffers of `Growth.rows`, as (2, trees, drawn)."""
-    rows = xp.arange(n_rows, dtype=np.uint32)[None] if rows is None else rows
-    row_lists = xp.empty((2, max(n_sets, len(rows)), rows.shape[1]), np.uint32)
-    row_lists[0] = rows
-    return row_lists
+def tree_scores(backend: Backend, trees: GrownTrees, leaves: Array | None = None) -> Array:
+    """Shape (trees, V, rows of the bins). Pass the trees' `leaves` if those are known."""
+    leaves = backend.find_leaves(trees) if leaves is None else leaves
+    no_slopes = backend.xp.empty((0, leaves.shape[1]))
+    return backend.leaf_scores(leaves, trees.values[:, :, None], no_slopes)
 
 
-def _take_census(backend: Backend, g: Array, h: Array, n_drawn: int) -> _Census:
-    xp, team = backend.xp, backend.team
-    rows, drawn = zip(*team.gather((g.shape[2], n_drawn)), strict=True)
-    (largest,) = across_workers(backend, [backend.largest_magnitudes(g, h)], np.maximum)
-    gradient_bits = 62 - sum(drawn).bit_length()
-    bits = xp.asarray(np.array([gradient_bits, min(gradient_bits, HESSIAN_BITS)], np.int32))
-    stride = ceil_div(sum(rows), NOISE_ROWS)
-    sample = slice(-sum(rows[: team.rank]) % stride, None, stride)
-    return _Census(sum(drawn), fixed_point_factors(xp, largest, bits), sample)
+def _agree_on_seedbed(
+    backend: Backend, g: Array, h: Array, rows: Array | None, largest: Array, seed: int
+) -> Seedbed:
+    team, n_own = backend.team, g.shape[2]
+    own = n_own, n_own if rows is None else rows.shape[1]
+    n_rows, n_drawn = zip(*team.gather(own), strict=True)
+    (largest,) = across_workers(backend, [largest], np.maximum)
+    stride = ceil_div(sum(n_rows), NOISE_ROWS)
+    sample = slice(-sum(n_rows[: team.rank]) % stride, None, stride)
+    return Seedbed(g, h, rows, largest, sum(n_drawn), sample, seed)
 
 
-def _plant(
-    backend: Backend,
-    bins: Bins,
-    rule: SplitRule,
-    g: Array,
-    h: Array,
-    census: _Census,
-    row_lists: Array,
-    seed: int,
-) -> Growth:
-    xp, scales = backend.xp, census.scales
-    (n_sets, width, _), (_, n_trees, n_drawn) = g.shape, row_lists.shape
-    roots = np.zeros(n_trees, NODE)
-    roots["tree"] = roots["child"] = trees = np.arange(n_trees)
-    roots["start"], roots["stop"] = trees * n_drawn, (trees + 1) * n_drawn
-    roots["lower"], roots["upper"] = -np.inf, np.inf
-    roots["count"], roots["cut"], roots["key"] = census.n_drawn, 255, trees + seed
-
-    penalties, noises = xp.empty((n_sets, min(width, h.shape[1]))), xp.zeros(n_sets)
-    penalties[...] = rule.l2 * scales[:, 1:]
-    if rule.noise:
-        sample = census.sample
-        squares = ((g[:, :, sample] * scales[:, :1, None]) ** 2).sum(axis=(1, 2))
-        curvatures = h[:, :width, sample].sum(axis=(1, 2)) * scales[:, 1] / penalties.shape[1]
-        squares, curvatures = across_workers(backend, [squares, curvatures])
-        noises = rule.noise * squares / xp.maximum(curvatures, 1)
-
-    growth = Growth(
+def _make_room(backend: Backend, bins: Bins, rule: SplitRule, seedbed: Seedbed) -> Growth:
+    empty, (n_sets, width, n_rows), n_hessians = (
+        backend.xp.empty,
+        seedbed.g.shape,
+        seedbed.h.shape[1],
+    )
+    n_lists, n_drawn = (1, n_rows) if seedbed.rows is None else seedbed.rows.shape
+    n_trees = max(n_sets, n_lists)
+    capacity = 2 * n_trees * (1 + 2 ** min(rule.max_depth, backend.dense_depth))
+    return Growth(
         bins,
         rule,
-        backend.to_fixed_point(g, h, scales),
-        penalties,
-        noises,
-        n_trees,
-        row_lists.reshape(2, -1),
-        xp.asarray(roots.view(np.uint8).reshape(n_trees, -1)),
-        xp.zeros((n_trees, width)),
-        n_trees,
+        derivatives=empty((n_sets, n_rows, width + n_hessians), np.int64),
+        penalties=empty((n_sets, min(width, n_hessians))),
+        spreads=empty((n_sets, 2)),
+        units=empty((2, n_sets)),
+        n_trees=n_trees,
+        rows=empty((2, n_trees * n_drawn), np.uint32),
+        nodes=empty((capacity, NODE.itemsize), np.uint8),
+        values=empty((capacity, width)),
+        n_nodes=n_trees,
     )
-    growth.reserve(xp, n_trees * 2 ** (1 + min(rule.max_depth, backend.dense_depth)))
-    return growth
 
 
 class _Frontier:
@@ -164,7 +119,6 @@ class _Frontier:
         self._backend, self._growth = backend, growth
         # A stack: when a level is cut into batches, each is finished before the next takes memory.
         self._batches: list[Level] = []
-        self.add(0, backend.xp.arange(growth.n_trees, dtype=np.uint32)[None], None)
 
     def pop(self) -> Level | None:
         return self._batches.pop() if self._batches else None
@@ -184,8 +138,10 @@ class _Frontier:
 
     def _add_batches(self, depth: int, ids: Array, parent_histograms: Array | None) -> None:
         """Cut the nodes of a depth into levels whose histograms fit the backend's budget."""
-        slot_bytes = 8 * self._growth.bins.n_bins * (self._growth.derivatives.shape[2] + 1)
-        size = max(1, self._backend.histogram_bytes // (len(ids) * slot_bytes))
+        size = max(1, self._backend.histogram_bytes // (len(ids) * self._growth.slot_bytes))
+        if size >= ids.shape[1] > 0:
+            self._batches.append(Level(depth, ids, parent_histograms))
+            return
         for first in range(0, ids.shape[1], size):
             batch = self._backend.xp.ascontiguousarray(ids[:, first : first + size])
             self._batches.append(Level(depth, batch, parent_histograms))
@@ -205,8 +161,9 @@ def grower_bytes(
     slot_bytes = 8 * (n_derivatives + 1) * size.bins + 16 * size.columns
     budget = max(backend.histogram_bytes, 2 * slot_bytes)
     levels = [min(width * slot_bytes, budget) for width in widths]
-    # A level needs its parents' histograms, and keeps those above if it is cut into batches.
-    n_held = 2 + levels.count(budget)
+    # A level's histograms lie between its parents' and its children's, and those above are kept
+    # too if it is cut into batches.
+    n_held = 3 + levels.count(budget)
     histograms = sum(levels[-n_held:])
     nodes = 6 * min(sum(widths), 4 * n_trees * most_nodes) * (NODE.itemsize + 4 * n_derivatives)
     return histograms + nodes + (12 + 12 * n_derivatives) * n_trees * size.rows

@@ -3,11 +3,20 @@
 import math
 from collections import defaultdict
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuboost.arrays import Array
-from gpuboost.backend import for_blocks, sum_blocks
+from gpuboost.backend import (
+    FusedKernels,
+    KernelLoss,
+    LossKind,
+    RoundEnd,
+    Update,
+    for_blocks,
+    sum_blocks,
+)
 from gpuboost.data.dataset import Dataset, Part
 from gpuboost.model.terms import SimpleTerm, Sum, Term, simple_terms
 from gpuboost.newton import NewtonStep, draw_rows
@@ -24,6 +33,7 @@ class Member:
         self._backend, self._xp = data.backend, data.backend.xp
         self.scores = constant_scores(data.backend, objective.base_score, len(data.matrix))
         self._base_score = self.scores[:, :1].copy()
+        self._rate = min(plan.learning_rate, 1.0)
         self._block_width = LOSS_CELLS * len(self.scores)
         self._term_weights: dict[SimpleTerm, float] = defaultdict(float)
 
@@ -36,12 +46,8 @@ class Member:
         def fill(rows: slice) -> None:
             self._fill_terms(scale, rows, scores[:, rows], g[:, rows], h[:, rows])
 
-        n_outputs, n_rows = scores.shape
-        for_blocks(self._backend, n_rows, self._block_width, fill)
-        n_drawn, rng = math.ceil(self._plan.subsample * n_rows), self._backend.team.own_rng(rng)
-        drawn = draw_rows(xp, n_rows, n_drawn, n_outputs, rng) if n_drawn < n_rows else None
-        afresh = partial(self._terms_afresh, scale)
-        return NewtonStep(g, h, drawn, scores, number, afresh, self._plan.deadline)
+        for_blocks(self._backend, scores.shape[1], self._block_width, fill)
+        return self._step_of(g, h, scale, number, rng)
 
     def losses_after(self, update: Array, step: float) -> list[Array]:
         """This worker's share of the mean loss of each part of the rows."""
@@ -56,18 +62,30 @@ class Member:
         own = self._term_weights
         return Sum((rival, *own), (1.0, *(-weight for weight in own.values())))
 
-    def advance(self, update: Array, term: Term, step: float) -> None:
+    def advance(self, update: Update, term: Term, step: float) -> None:
+        self._move(update, step)
+        for part, weight in simple_terms(term, step):
+            self._term_weights[part] += weight
+
+    def _move(self, update: Array, step: float) -> None:
         def add(rows: slice) -> None:
             block = self.scores[:, rows]
             block += step * update[:, rows]
 
         for_blocks(self._backend, update.shape[1], self._block_width, add)
-        for part, weight in simple_terms(term, step):
-            self._term_weights[part] += weight
+
+    def _step_of(
+        self, g: Array, h: Array, scale: Array, number: int, rng: np.random.Generator, **more: Any
+    ) -> NewtonStep:
+        n_outputs, n_rows = g.shape
+        n_drawn, rng = math.ceil(self._plan.subsample * n_rows), self._backend.team.own_rng(rng)
+        drawn = draw_rows(self._xp, n_rows, n_drawn, n_outputs, rng) if n_drawn < n_rows else None
+        scores, afresh = self.scores[:, :n_rows], partial(self._terms_afresh, scale)
+        return NewtonStep(g, h, drawn, scores, number, afresh, self._plan.deadline, **more)
 
     def _fill_terms(self, scale: Array, rows: Array | slice, f: Array, g: Array, h: Array) -> None:
-        training, rate = self.data.training, min(self._plan.learning_rate, 1.0)
-        self._objective.fill_terms(self._backend, training.y[rows], f, scale, rate, g, h)
+        training = self.data.training
+        self._objective.fill_terms(self._backend, training.y[rows], f, scale, self._rate, g, h)
         training.weigh(g, rows)
         training.weigh(h, rows)
 
@@ -88,3 +106,50 @@ class Member:
                 return losses.sum()
 
         return sum_blocks(self._backend, len(part.y), self._block_width, total) / part.size
+
+
+class _Trial(NamedTuple):
+    update: Update
+    step: float
+    end: RoundEnd
+
+
+class FusedMember(Member):
+    """The pass that judges a step also takes it, and finds the next round's derivatives.
+
+    Most rounds try one step and keep it, and so read the rows once.
+    """
+
+    def __init__(
+        self, data: Dataset, objective: Objective, plan: Plan, fused: FusedKernels, kind: LossKind
+    ) -> None:
+        super().__init__(data, objective, plan)
+        loss = kind, objective.curvature_floor(self._rate), self._base_score.ravel()
+        self._parts = [KernelLoss(*loss, p.rows, p.y, p.weights, p.size) for p in data.parts]
+        self._end_round = partial(fused.end_round, self._parts)
+        self._trial: _Trial | None = None  # the step last judged
+        self._reached: RoundEnd | None = None  # where the step last taken has led
+
+    def newton_step(self, number: int, rng: np.random.Generator) -> NewtonStep:
+        end, self._trial, self._reached = self._reached, None, None
+        end = end or self._end_round(self.scores, self.scores, 0.0)
+        known = {"loss": self._parts[0], "largest": end.largest}
+        return self._step_of(end.g, end.h, None, number, rng, **known)
+
+    def losses_after(self, update: Update, step: float) -> list[Array]:
+        self._trial = None  # its memory serves the next
+        self._trial = _Trial(update, step, self._end_round(self.scores, update, step))
+        return self._trial.end.losses
+
+    def _move(self, update: Update, step: float) -> None:
+        if not (self._trial and self._trial.update is update and self._trial.step == step):
+            self.losses_after(update, step)
+        assert self._trial
+        self.scores, self._reached = self._trial.end.scores, self._trial.end
+        self._trial = None
+
+
+def new_member(data: Dataset, objective: Objective, plan: Plan) -> Member:
+    if data.backend.fused is None or objective.kind is None:
+        return Member(data, objective, plan)
+    return FusedMember(data, objective, plan, data.backend.fused, objective.kind)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.arrays import Array, Namespace
+from gpuboost.backend import KernelLoss
 
 # Chances are summed as integers, in these parts of a row, to come out alike on any device.
 ROW_PARTS = 2**16
@@ -24,6 +25,8 @@ class NewtonStep:
     # For a rival: from row numbers and its own scores on those rows, to their g and h.
     afresh: Any = None
     deadline: float = math.inf  # on `time.monotonic`, for a learner that may take long
+    loss: KernelLoss | None = None  # on the training rows, if the backend has it fused
+    largest: Array | None = None  # `Backend.largest_magnitudes` of g and h, if that is known
 
     @property
     def n_drawn(self) -> int:

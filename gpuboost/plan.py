@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpuboost.backend import Backend, block_rows
+from gpuboost.backend import SORTED_CELLS, SORTING_BYTES, Backend, block_rows
 from gpuboost.data.dataset import Examples, FitSize
 from gpuboost.data.survey import SURVEY_ROWS
 from gpuboost.learners.base import Learner
@@ -51,9 +51,11 @@ def _member_bytes(backend: Backend, examples: list[Examples], n_outputs: int, pl
     table = n_rows * n_columns * max(matrix.dtype.itemsize for matrix in matrices)
     joined = len(matrices) > 1
     survey = min(n_rows, SURVEY_ROWS) * (8 * n_columns + 64)
+    if backend.fused:
+        survey += SORTING_BYTES * min(SORTED_CELLS, min(n_rows, SURVEY_ROWS) * n_columns)
     setup = uploads + joined * table + survey
 
-    codes, row_data, scores_g_and_h = 2 * n_rows * n_columns, 20 * n_rows, 24 * n_scores
+    codes, row_data, scores_g_and_h = n_rows * (2 * n_columns + 16), 20 * n_rows, 32 * n_scores
     resident = (table if joined else uploads) + codes + row_data + scores_g_and_h
     proposals = 8 * n_scores * plan.selection.most_nominees
     losses = 64 * n_outputs * min(n_rows, block_rows(backend, LOSS_CELLS * n_outputs))

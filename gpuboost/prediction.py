@@ -8,13 +8,11 @@ from gpuboost.activations import ACTIVATIONS
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, block_rows, for_blocks, row_blocks
 from gpuboost.data.pairs import n_pair_columns, pair_columns
-from gpuboost.data.scaling import scaling_on_device
 from gpuboost.kernel_ridge import gaussian
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import (
     HiddenLayer,
     Kernel,
-    KernelBasis,
     Linear,
     Opaque,
     Pairs,
@@ -68,13 +66,13 @@ def add_term(backend: Backend, term: Term, matrix: Array, scores: Array) -> None
         case WidenedTrees():
             _add_widened_trees(backend, term, matrix, scores)
         case Perceptron():
-            _add_perceptron(backend, term, matrix, scores)
+            _add_perceptron(backend, backend.resident(term), matrix, scores)
         case Linear():
-            _add_linear(backend, term, matrix, scores)
+            _add_linear(backend, backend.resident(term), matrix, scores)
         case HiddenLayer():
-            _add_hidden_layer(backend, term, matrix, scores)
+            _add_hidden_layer(backend, backend.resident(term), matrix, scores)
         case Kernel():
-            add_kernel(backend, _kernel_on_device(backend, term), matrix, scores)
+            add_kernel(backend, backend.resident(term), matrix, scores)
         case Opaque():
             (on_host,) = backend.to_host([matrix])
             scores += backend.to_device(opaque_scores(term, on_host, len(scores)))
@@ -112,15 +110,9 @@ def opaque_input(matrix: HostArray, fillers: HostArray | None) -> HostArray:
     return copied
 
 
-def _kernel_on_device(backend: Backend, term: Kernel) -> Kernel:
-    scaling = scaling_on_device(backend, term.basis.scaling)
-    basis = KernelBasis(scaling, backend.to_device(term.basis.centres), term.basis.gamma)
-    return Kernel(basis, backend.xp.asarray(term.coefficients))
-
-
 def _add_widened_trees(backend: Backend, term: WidenedTrees, matrix: Array, scores: Array) -> None:
     xp, extra = backend.xp, term.extra
-    scaling = scaling_on_device(backend, extra.scaling if isinstance(extra, Pairs) else extra)
+    scaling = backend.resident(extra.scaling if isinstance(extra, Pairs) else extra)
     n_extra = len(scaling.columns)
     width = matrix.shape[1] + (n_pair_columns(n_extra) if isinstance(extra, Pairs) else n_extra)
     # One block after another, since the trees' kernel has threads of its own.
@@ -138,8 +130,7 @@ def _add_widened_trees(backend: Backend, term: WidenedTrees, matrix: Array, scor
 
 
 def _add_perceptron(backend: Backend, term: Perceptron, matrix: Array, scores: Array) -> None:
-    xp, scaling = backend.xp, scaling_on_device(backend, term.scaling)
-    layers = [xp.asarray(layer) for layer in term.layers]
+    xp, scaling, layers = backend.xp, term.scaling, term.layers
 
     def add(rows: slice) -> None:
         z, block = backend.standardise(matrix[rows], scaling), scores[:, rows]
@@ -149,8 +140,7 @@ def _add_perceptron(backend: Backend, term: Perceptron, matrix: Array, scores: A
 
 
 def _add_linear(backend: Backend, term: Linear, matrix: Array, scores: Array) -> None:
-    scaling = scaling_on_device(backend, term.scaling)
-    coefficients = backend.xp.asarray(term.coefficients)
+    scaling, coefficients = term.scaling, term.coefficients
 
     def add(rows: slice) -> None:
         block = scores[:, rows]
@@ -162,11 +152,8 @@ def _add_linear(backend: Backend, term: Linear, matrix: Array, scores: Array) ->
 def _add_hidden_layer(backend: Backend, term: HiddenLayer, matrix: Array, scores: Array) -> None:
     xp, name = backend.xp, term.activation
     activate = backend.cosine if name == "cos" else partial(ACTIVATIONS[name], xp)
-    scaling = scaling_on_device(backend, term.scaling)
-    projection, coefficients = (
-        xp.asarray(term.projection, np.float64),
-        xp.asarray(term.coefficients),
-    )
+    scaling, coefficients = term.scaling, term.coefficients
+    projection = xp.asarray(term.projection, np.float64)
 
     def add(rows: slice) -> None:
         z, block = backend.standardise(matrix[rows], scaling), scores[:, rows]

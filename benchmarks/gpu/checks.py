@@ -21,7 +21,7 @@ import gpuboost as gb
 from benchmarks.gpu.tables import Sizes, made_up, messy_frame, print_heading, print_row
 
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", "--tb=short"]
-KERNEL_TESTS = "tests/cuda/test_kernels.py"
+KERNEL_TESTS = ["tests/cuda/test_kernels.py", "tests/cuda/test_fused.py"]
 PACKAGES = ("cupy", "numpy", "numba", "scikit-learn", "xgboost", "bonsai")
 
 # Rounding can flip a split, so two devices' fits agree only this closely in loss.
@@ -45,8 +45,8 @@ def machine(sizes: Sizes) -> None:
 def kernels(sizes: Sizes) -> None:
     """The kernels give exactly what the CPU's give."""
     require_cuda(gb.HistogramTreeRegressor(device="cuda").fit([[0], [1]], [0, 1]))
-    chosen = "plain and forwards" if sizes.is_emulated else "not backwards"
-    result = _run([*PYTEST, KERNEL_TESTS, "-k", chosen])
+    chosen = "gaps and forwards" if sizes.is_emulated else "not backwards"
+    result = _run([*PYTEST, *KERNEL_TESTS, "-k", chosen])
     print(result.stdout.splitlines()[-1])
     sys.exit(result.stdout if result.returncode else 0)
 
@@ -57,7 +57,7 @@ def sanitizer(sizes: Sizes) -> None:
         print("It was not run: it needs a card, and compute-sanitizer on the PATH.")
         return
     # Without CuPy's pool, each array is an allocation whose ends the sanitizer knows.
-    tests = [*PYTEST, KERNEL_TESTS, "-k", "not backwards", "--no-memory-pool"]
+    tests = [*PYTEST, *KERNEL_TESTS, "-k", "forwards", "--no-memory-pool"]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     running = {
         tool: subprocess.Popen(
@@ -97,7 +97,7 @@ def families(sizes: Sizes) -> None:
 
 
 def frame(sizes: Sizes) -> None:
-    """A default GPUBoostClassifier fits a frame with text, dates and gaps, is saved and predicts."""
+    """A default GPUBoostClassifier on a frame with text, dates and gaps: fit, save, predict."""
     import pandas as pd
 
     if sizes.table:

@@ -8,12 +8,14 @@ import numpy as np
 
 from gpuboost.arrays import HostArray, Namespace
 from gpuboost.backend import (
-    Bins,
+    FusedKernels,
+    GrownTrees,
     Growth,
     Item,
     Level,
     LibraryTree,
     Result,
+    Seedbed,
     SplitRule,
     as_nodes,
 )
@@ -25,6 +27,7 @@ from gpuboost.cpu.cosine import cosine
 from gpuboost.cpu.forest import forest_of
 from gpuboost.cpu.histograms import build_histograms
 from gpuboost.cpu.partition import partition
+from gpuboost.cpu.planting import plant
 from gpuboost.cpu.splits import search_of, split_nodes
 from gpuboost.cpu.subtrees import grow_small_subtrees
 from gpuboost.cpu.threads import Threads, thread_count
@@ -51,6 +54,7 @@ class CpuBackend:
     block_cells = 2**18  # about what a core's cache holds
     histogram_bytes = 2**25
     dense_depth = 6
+    fused: FusedKernels | None = None
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self._n_jobs = n_jobs
@@ -71,6 +75,9 @@ class CpuBackend:
     def to_device(self, array: HostArray) -> HostArray:
         return array
 
+    def resident(self, part: Item) -> Item:
+        return part
+
     def to_host(self, arrays: Sequence[HostArray]) -> list[HostArray]:
         return list(arrays)
 
@@ -90,6 +97,11 @@ class CpuBackend:
             except BaseException:  # Ctrl-C, say. The others stop at their next kernel.
                 self._threads.cancelled = True
                 raise
+
+    def map_on_host(
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterable[Result]:
+        return self.map(function, items)
 
     def bin(
         self, matrix: HostArray, columns: HostArray, edges: HostArray
@@ -162,11 +174,8 @@ class CpuBackend:
         largest: HostArray = np.maximum.reduce(by_worker).view(np.float64)
         return largest
 
-    def to_fixed_point(self, g: HostArray, h: HostArray, scales: HostArray) -> HostArray:
-        n_sets, width, n_rows = g.shape
-        fixed = np.empty((n_sets, n_rows, width + h.shape[1]), np.int64)
-        self._threads.run(fixed_point.to_fixed_point, 3 * g.size, g, h, scales, fixed)
-        return fixed
+    def plant(self, growth: Growth, seedbed: Seedbed) -> HostArray:
+        return plant(self._threads, growth, seedbed)
 
     def grow_subtrees(self, growth: Growth, level: Level) -> HostArray:
         return grow_small_subtrees(self._threads, growth, level)
@@ -201,9 +210,9 @@ class CpuBackend:
         arguments = growth.bins.by_column, source, target, nodes, growth.nodes.view(np.int64), ids
         self._threads.run(partition, 2 * _rows_held(nodes, ids), *arguments)
 
-    def find_leaves(self, bins: Bins, records: HostArray, n_trees: int) -> HostArray:
-        leaves = np.empty((n_trees, len(bins.by_row)), np.uint32)
-        arguments = bins.by_column, as_nodes(records), leaves
+    def find_leaves(self, trees: GrownTrees) -> HostArray:
+        leaves = np.empty((trees.n_trees, len(trees.bins.by_row)), np.uint32)
+        arguments = trees.bins.by_column, as_nodes(trees.records), leaves
         self._threads.run(routing.find_leaves, 4 * leaves.size, *arguments)
         return leaves
 

@@ -1,4 +1,4 @@
-"""Each node's choice among its columns. cuda/kernels/splits.cu makes the same choice."""
+"""Each node's choice among its columns. cuda/kernels/splits.cuh makes the same choice."""
 
 from typing import NamedTuple
 
@@ -19,16 +19,19 @@ class Search(NamedTuple):
     nodes: HostArray
     values: HostArray
     penalties: HostArray
-    noises: HostArray
+    spreads: HostArray
+    units: HostArray
     directions: HostArray
     min_rows: int
     columns_per_split: int
+    noise: float
 
 
 def search_of(growth: Growth) -> Search:
     rule, tables = growth.rule, (growth.derivatives, as_nodes(growth.nodes), growth.values)
+    by_set = growth.penalties, growth.spreads, growth.units
     limits = rule.directions, rule.min_samples_leaf, rule.columns_per_split
-    return Search(*tables, growth.penalties, growth.noises, *limits)
+    return Search(*tables, *by_set, *limits, float(rule.noise))
 
 
 class Room(NamedTuple):
@@ -91,17 +94,24 @@ def sum_bins(bins: HostArray, sums: HostArray) -> None:
 
 
 @lean_helper
-def set_values(values: HostArray, sums: HostArray, penalties: HostArray, node: np.void) -> None:
-    for v in range(len(values)):
-        w = v % len(penalties)
-        h = float(sums[len(values) + w]) + penalties[w]
-        values[v] = leaf_value(float(sums[v]), h, node["lower"], node["upper"])
+def value_of(search: Search, sums: HostArray, v: int, node: np.void) -> float:
+    """As a ratio of the fixed-point sums, within the range of `node`."""
+    penalties = search.penalties[node["tree"] % len(search.penalties)]
+    w = v % len(penalties)
+    h = float(sums[search.values.shape[1] + w]) + penalties[w]
+    return leaf_value(float(sums[v]), h, node["lower"], node["upper"])
+
+
+@lean_helper
+def set_values(search: Search, node_id: int, sums: HostArray, bounding: np.void) -> None:
+    unit = search.units[0, bounding["tree"] % len(search.penalties)]
+    for v in range(search.values.shape[1]):
+        search.values[node_id, v] = value_of(search, sums, v, bounding) * unit
 
 
 @lean_helper
 def make_children(search: Search, node: np.void, first: int, slot: int, sums: HostArray) -> None:
-    nodes, values = search.nodes, search.values
-    penalties = search.penalties[node["tree"] % len(search.penalties)]
+    nodes = search.nodes
     node["child"] = first
     for side in range(2):
         child = nodes[first + side]
@@ -110,11 +120,11 @@ def make_children(search: Search, node: np.void, first: int, slot: int, sums: Ho
         child["lower"], child["upper"] = node["lower"], node["upper"]
         child["key"], child["tree"] = mix(node["key"], side), node["tree"]
         child["parent_slot"], child["child"], child["cut"] = slot, first + side, 255
-        set_values(values[first + side], sums[side], penalties, node)
+        set_values(search, first + side, sums[side], node)
     direction = search.directions[node["column"]]
     if direction:
         # No leaf below one child may pass a leaf below the other.
-        middle = (values[first, 0] + values[first + 1, 0]) / 2
+        middle = (value_of(search, sums[0], 0, node) + value_of(search, sums[1], 0, node)) / 2
         nodes[first + (direction < 0)]["upper"] = middle
         nodes[first + (direction > 0)]["lower"] = middle
 
@@ -157,10 +167,11 @@ def split_node(
     else:
         sum_bins(histogram[: offsets[1]], totals)
     if node_id == node["tree"]:  # any node but a root got its value from its parent
-        set_values(search.values[node_id], totals, penalties, node)
+        set_values(search, node_id, totals, node)
     node_toll = toll(totals, len(room.matrix) - 1, penalties, node, room.matrix)
 
     best_score = -np.inf
+    noise = search.noise * search.spreads[own, 0] / max(search.spreads[own, 1], 1.0)
     # The columns that were not drawn get their turn only if no other can split the node.
     for turn in range(2):
         n_left_to_draw = search.columns_per_split
@@ -180,7 +191,7 @@ def split_node(
                 bins = histogram[offsets[column] : offsets[column + 1]]
                 has_missing = bins[0, -1] > 0
 
-            bonus = search.noises[own] * bell(draw)
+            bonus = noise * bell(draw)
             needed = best_score - bonus - 1e-12 * (abs(best_score) + abs(bonus))
             gain, low, place = max(needed, node_toll, 0.0), 0, -1
             for first in range(1 + has_missing):  # missing values left, then right

@@ -65,8 +65,7 @@ def grow_small_subtrees(threads: Threads, growth: Growth, level: Level) -> HostA
             *(n_levels, few_rows, n_slots, counters),
         )
         growth.n_nodes = int(counters[NEXT_RECORD])
-    large: HostArray = ids[:, :n_large]
-    return large
+    return np.ascontiguousarray(ids[:, :n_large])
 
 
 def _turns(sizes: list[int], start: int, most_rows: int) -> Iterator[slice]:

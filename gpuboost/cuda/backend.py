@@ -1,6 +1,7 @@
 """`gpuboost.backend.Backend` on an NVIDIA GPU. The protocol documents each method."""
 
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import cupy
@@ -8,44 +9,32 @@ import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import (
-    Bins,
+    FusedKernels,
+    GrownTrees,
     Growth,
     Item,
     Level,
     LibraryTree,
+    LossKind,
     Result,
+    Seedbed,
     SplitRule,
     ceil_div,
-    fixed_point_factors,
 )
-from gpuboost.cuda.card import BLOCK_THREADS, open_card
+from gpuboost.cuda import growing, residents, transfers
+from gpuboost.cuda.card import BLOCK_THREADS, DEFAULT_SHARED_BYTES, WARP, open_card
 from gpuboost.cuda.cuml_tree import fit_cuml_tree
+from gpuboost.cuda.fused import CudaFusedKernels, loss_struct
+from gpuboost.cuda.growing import TILE_COLUMNS
 from gpuboost.model.terms import Scaling, Trees
 from gpuboost.team import ALONE
 
-# As in the kernels.
-WARP = 32
-LANE_ROWS = 8
-BIN_BYTES = 20
-CANDIDATE_BYTES = 16
-HISTOGRAM_THREADS = 1024
+# CuPy's pool is the caller's too, so it is emptied only after a call that added this share of the
+# card to it.
+POOL_GROWTH = 1 / 16
 
-# A block clears and writes out a whole histogram, which takes this many rows to be worth it...
-FEWEST_PIECE_ROWS = 2048
-# ...and counts the cells of a piece in 32 bits.
-MOST_PIECE_ROWS = 2**16
-# Blocks that a level may launch for each multiprocessor, many of which will find no rows.
-SPECULATIVE_BLOCKS = 32
-
-
-def _bytes(array: Array) -> Array:
-    """Unlike NumPy's, CuPy's `ravel` may keep a stride, which `view` refuses."""
-    return cupy.ascontiguousarray(array).ravel().view(np.uint8)
-
-
-def _table(matrix: Array) -> tuple[Array, int, int, int]:
-    """The arguments by which kernels take a float32 or float64 matrix."""
-    return matrix.view(np.uint8), matrix.dtype.itemsize, *matrix.shape
+# A thread takes at least this many rows where its block ends in atomics.
+SUMMED_ROWS = 8
 
 
 class CudaBackend:
@@ -54,23 +43,29 @@ class CudaBackend:
     block_cells = 2**25
     dense_depth = 10
 
-    def __init__(self, index: int | None = None) -> None:
+    def __init__(self, index: int | None = None, n_threads: int = 1) -> None:
         self.name = "cuda" if index is None else f"cuda:{index}"
-        self._card = open_card(index)
+        self._card, self._n_threads = open_card(index), n_threads
         self.histogram_bytes = self._card.memory_bytes // 32
+        self.fused: FusedKernels | None = CudaFusedKernels(self._card)
 
     def __enter__(self) -> Self:
         self._device = cupy.cuda.Device(self._card.index)
         self._device.__enter__()
+        self._pooled_bytes = cupy.get_default_memory_pool().total_bytes()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        cupy.get_default_memory_pool().free_all_blocks()
+        pool = cupy.get_default_memory_pool()
+        if pool.total_bytes() - self._pooled_bytes > POOL_GROWTH * self._card.memory_bytes:
+            pool.free_all_blocks()
         self._device.__exit__(*exception)
 
     def require_memory(self, n_bytes: int) -> None:
         pool = cupy.get_default_memory_pool()
-        available = self._device.mem_info[0] + pool.free_bytes()
+        available = pool.free_bytes()
+        if n_bytes > available:  # asking the driver takes as long as a small prediction
+            available += self._device.mem_info[0]
         if limit := pool.get_limit():
             available = min(available, limit - pool.used_bytes())
         if n_bytes > available:
@@ -83,32 +78,41 @@ class CudaBackend:
     def adopt(self, array: Any) -> Array:
         adopted = cupy.from_dlpack(array)
         if adopted.device.id == self._card.index:
-            return adopted
+            return self._keep_subnormals(adopted)
         # CuPy orders a copy between cards against no work on the source, before it or after it.
         with cupy.cuda.Device(adopted.device.id) as source:
             adopted = cupy.ascontiguousarray(adopted)
             source.synchronize()
         copied = adopted.copy()
         cupy.cuda.Device().synchronize()
-        return copied
+        return self._keep_subnormals(copied)
 
     def to_device(self, array: Array) -> Array:
         if isinstance(array, cupy.ndarray):
             return array
-        # cupy.asarray would first pin a second copy of it on the host.
-        uploaded = cupy.empty(array.shape, array.dtype)
-        uploaded.set(array)
-        return uploaded
+        return self._keep_subnormals(transfers.upload(array, self._n_threads))
+
+    def _keep_subnormals(self, array: Array) -> Array:
+        """CuPy's kernels take them for zero in float32, but not in float64."""
+        if array.dtype != np.float32 or array.ndim != 2:
+            return array
+        array, found = cupy.ascontiguousarray(array), cupy.zeros(1, np.uint32)
+        grid = (self._card.blocks_for(array.size),)
+        self._card.launch("find_subnormals", grid, array, array.size, found)
+        if not found.item():
+            return array
+        self.require_memory(2 * array.nbytes)
+        widened = cupy.empty(array.shape)
+        self._card.launch("widen", grid, array, array.size, widened)
+        return widened
+
+    def resident(self, part: Item) -> Item:
+        return residents.resident(self._card, part)
 
     def to_host(self, arrays: Sequence[Array]) -> list[HostArray]:
         if len(arrays) == 1:
-            return [arrays[0].get()]
-        joined = cupy.concatenate([_bytes(array) for array in arrays]).get()
-        pieces = np.split(joined, np.cumsum([array.nbytes for array in arrays[:-1]]))
-        return [
-            piece.copy().view(array.dtype).reshape(array.shape)
-            for piece, array in zip(pieces, arrays, strict=True)
-        ]
+            return [transfers.download(arrays[0], self._n_threads)]
+        return transfers.download_together(arrays)
 
     def map(
         self,
@@ -118,60 +122,79 @@ class CudaBackend:
     ) -> Iterable[Result]:
         return map(function, items)  # one stream keeps the card busy
 
+    def map_on_host(
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterable[Result]:
+        if self._n_threads == 1 or len(items) < 2:
+            return map(function, items)
+        with ThreadPoolExecutor(self._n_threads) as pool:
+            return list(pool.map(function, items))
+
     def bin(self, matrix: Array, columns: HostArray, edges: HostArray) -> tuple[Array, Array]:
-        by_row = cupy.empty((len(matrix), len(columns)), np.uint8)
-        by_column = cupy.empty(by_row.shape[::-1], np.uint8)
-        inputs = *_table(matrix), cupy.asarray(columns), len(columns), cupy.asarray(edges)
-        grid = (self._card.blocks_for(by_row.size),)
+        by_column = cupy.empty((len(columns), len(matrix)), np.uint8)
+        by_row, grid = self._tiled_rows(*by_column.shape)
+        inputs = self._card.table(matrix), cupy.asarray(columns), len(columns), cupy.asarray(edges)
         self._card.launch("bin_values", grid, *inputs, by_row, by_column)
         return by_row, by_column
 
     def lay_out(self, codes: Array) -> tuple[Array, Array]:
-        return cupy.ascontiguousarray(codes.T), cupy.ascontiguousarray(codes)
+        by_column, (by_row, grid) = cupy.ascontiguousarray(codes), self._tiled_rows(*codes.shape)
+        self._card.launch("lay_out", grid, by_column, *codes.shape, by_row)
+        return by_row, by_column
+
+    def _tiled_rows(self, n_columns: int, n_rows: int) -> tuple[Array, tuple[int, int]]:
+        """Room for codes by row, in whole tiles of the histogram kernel, and a grid to fill it."""
+        n_tiles = ceil_div(n_columns, TILE_COLUMNS)
+        grid = n_tiles, self._card.blocks_for(n_rows, shared_by=n_tiles)
+        return cupy.empty((n_rows, n_tiles * TILE_COLUMNS), np.uint8), grid
 
     def standardise(self, matrix: Array, scaling: Scaling) -> Array:
         n_columns = len(scaling.columns)
         z = cupy.empty((n_columns + 1, len(matrix)))
         vectors = scaling.low, scaling.high, scaling.centre, scaling.scale
-        inputs = *_table(matrix), scaling.columns, n_columns, *vectors
+        inputs = self._card.table(matrix), scaling.columns, n_columns, *vectors
         self._card.launch("standardise", (self._card.blocks_for(len(matrix)),), *inputs, z)
         return z
 
     def add_trees(self, matrix: Array, trees: Trees, scores: Array) -> None:
-        self._card.launch(
+        card, staged_bytes = self._card, BLOCK_THREADS * matrix.shape[1] * matrix.dtype.itemsize
+        is_staged = staged_bytes <= DEFAULT_SHARED_BYTES
+        card.launch(
             "add_trees",
-            (self._card.blocks_for(len(matrix)),),
-            *_table(matrix),
-            cupy.asarray(trees.nodes.view(np.uint8)),
-            cupy.asarray(trees.values),
-            trees.values.shape[1],
-            cupy.asarray(trees.roots),
-            cupy.asarray(trees.outputs),
-            len(trees.roots),
-            cupy.asarray(trees.slopes),
-            cupy.asarray(trees.slope_columns),
-            trees.slopes.shape[2],
-            scores,
+            (ceil_div(len(matrix), BLOCK_THREADS),),
+            *(
+                card.table(matrix),
+                residents.forest_of(card, trees, matrix.dtype),
+                is_staged,
+                scores,
+            ),
+            shared_bytes=is_staged * staged_bytes,
         )
 
     def logistic_losses(self, y: Array, f: Array, update: Array, step: float) -> Array:
-        losses, grid = cupy.empty(len(y)), (self._card.blocks_for(len(y)),)
-        self._card.launch("logistic_losses", grid, y, f, update, step, len(y), losses)
+        losses = cupy.empty(len(y))
+        self._row_losses(LossKind.LOGISTIC, y, (f + step * update)[None], 0.0, losses, None, None)
         return losses
 
     def logistic_terms(self, y: Array, f: Array, floor: float, g: Array, h: Array) -> None:
-        grid = (self._card.blocks_for(len(y)),)
-        self._card.launch("logistic_terms", grid, y, f, floor, len(y), g, h)
+        self._row_losses(LossKind.LOGISTIC, y, f[None], floor, None, g, h)
 
     def softmax_losses(self, y: Array, f: Array) -> Array:
-        losses, grid = cupy.empty(len(y)), (self._card.blocks_for(len(y)),)
-        self._card.launch("softmax_losses", grid, y, f, *f.shape, losses)
+        losses = cupy.empty(len(y))
+        self._row_losses(LossKind.SOFTMAX, y, f, 0.0, losses, None, None)
         return losses
 
     def softmax_terms(self, y: Array, f: Array, floor: float) -> Array:
-        terms, grid = cupy.empty((2, *f.shape)), (self._card.blocks_for(len(y)),)
-        self._card.launch("softmax_terms", grid, y, f, floor, *f.shape, terms[0], terms[1])
+        terms = cupy.empty((2, *f.shape))
+        self._row_losses(LossKind.SOFTMAX, y, f, floor, None, terms[0], terms[1])
         return terms
+
+    def _row_losses(self, kind: LossKind, y: Array, f: Array, floor: float, *out: Array) -> None:
+        loss, grid = (
+            loss_struct(self._card, kind, len(f), floor, y),
+            (self._card.blocks_for(len(y)),),
+        )
+        self._card.launch("row_losses", grid, loss, f, len(y), *out)
 
     def cosine(self, x: Array) -> Array:
         return cupy.cos(x, out=x)
@@ -186,88 +209,41 @@ class CudaBackend:
     def adam_step(
         self, parameters: Array, gradient: Array, moments: Array, factors: tuple[float, ...]
     ) -> None:
-        arguments = parameters, gradient, moments, len(parameters), *factors
-        self._card.launch("adam_step", (self._card.blocks_for(len(parameters)),), *arguments)
+        size = len(parameters)
+        arguments = parameters, gradient, gradient.size // size, moments, size, *factors
+        self._card.launch("adam_step", (ceil_div(size, WARP),), *arguments)
 
     def largest_magnitudes(self, g: Array, h: Array) -> Array:
-        largest, length = cupy.zeros((len(g), 2)), g.size // len(g)
-        grid = self._card.blocks_for(length, shared_by=len(g)), len(g)
-        self._card.launch("largest_magnitudes", grid, g, length, h, h.size // len(h), largest)
+        return self._largest(g, h, 2, 1).reshape(len(g), 2)
+
+    def _largest(self, a: Array, b: Array, step: int, b_offset: int) -> Array:
+        largest, a_length = cupy.zeros(len(a) + len(b)), a.size // len(a)
+        grid = self._card.blocks_for(a_length // SUMMED_ROWS, shared_by=len(largest)), len(largest)
+        arguments = a, len(a), a_length, b, b.size // len(b), step, b_offset, largest
+        self._card.launch("largest_magnitudes", grid, *arguments)
         return largest
 
-    def to_fixed_point(self, g: Array, h: Array, scales: Array) -> Array:
-        n_sets, width, n_rows = g.shape
-        fixed = cupy.empty((n_sets, n_rows, width + h.shape[1]), np.int64)
-        grid = self._card.blocks_for(n_rows, shared_by=n_sets), n_sets
-        self._card.launch("to_fixed_point", grid, g, width, h, h.shape[1], scales, n_rows, fixed)
-        return fixed
+    def plant(self, growth: Growth, seedbed: Seedbed) -> Array:
+        return growing.plant(self._card, growth, seedbed, self.histogram_bytes)
 
     def grow_subtrees(self, growth: Growth, level: Level) -> Array:
         return level.ids  # a card is best kept busy by a whole level
 
     def build_histograms(self, growth: Growth, level: Level) -> Array:
-        bins, rows, built = growth.bins, growth.rows_at(level.depth), level.ids[0]
-        n_derivatives = growth.derivatives.shape[2]
-        histograms = cupy.empty((level.ids.size, bins.n_bins, n_derivatives + 1), np.int64)
-        histograms[: len(built)].fill(0)
-
-        n_columns, column_bytes = len(bins.sizes), BIN_BYTES * int(bins.sizes.max())
-        n_tiles = ceil_div(n_columns, self._card.shared_bytes // column_bytes)
-        tile_columns = ceil_div(n_columns, n_tiles)
-        even_share = len(rows) * n_tiles // (4 * self._card.n_multiprocessors)
-        piece_rows = min(max(even_share, FEWEST_PIECE_ROWS), MOST_PIECE_ROWS)
-        n_parts = self._parts(growth, piece_rows, len(built) * n_tiles)
-        self._card.launch(
-            "build_histograms",
-            (len(built) * n_parts, ceil_div(n_columns, tile_columns), ceil_div(n_derivatives, 2)),
-            *(bins.by_row, bins.offsets, n_columns, tile_columns),
-            *(growth.derivatives, *growth.derivatives.shape, rows, growth.nodes, built),
-            *(n_parts, piece_rows, histograms),
-            threads=HISTOGRAM_THREADS,
-            shared_bytes=tile_columns * column_bytes,
-        )
-        return histograms
+        return growing.build_histograms(self._card, growth, level)
 
     def split(self, growth: Growth, level: Level, histograms: Array, first_child: int) -> Array:
-        rule, ids, n_columns = growth.rule, level.ids, len(growth.bins.sizes)
-        layout = growth.bins.offsets, n_columns, histograms.shape[2], growth.values.shape[1]
-        penalties = growth.penalties, *growth.penalties.shape[::-1]
-        parents = histograms if level.parent_histograms is None else level.parent_histograms
-        candidates = cupy.empty((ids.size, n_columns, CANDIDATE_BYTES), np.uint8)
-        children = cupy.empty((2, ids.size), np.uint32)
-        self._card.launch(
-            "search_coupled_columns" if growth.is_coupled else "search_columns",
-            (self._card.blocks_for(WARP * ids.size * n_columns),),
-            *(histograms, parents, *layout, *penalties, growth.nodes, ids, ids.size, ids.shape[1]),
-            *(rule.directions, rule.min_samples_leaf, candidates),
-        )
-        self._card.launch(
-            "choose_splits",
-            (self._card.blocks_for(WARP * ids.size),),
-            *(histograms, *layout, *penalties, growth.noises, candidates),
-            *(growth.nodes, growth.values, ids, ids.size, level.depth == 0, rule.directions),
-            *(rule.min_samples_leaf, rule.columns_per_split, first_child, children),
-        )
-        return children
+        return growing.split(self._card, growth, level, histograms, first_child)
 
     def partition(self, growth: Growth, level: Level) -> None:
-        source, target = growth.rows_at(level.depth), growth.rows_at(level.depth + 1)
-        codes, n_slots = growth.bins.by_column, level.ids.size
-        n_parts = self._parts(growth, BLOCK_THREADS * LANE_ROWS, n_slots)
-        arguments = codes, codes.shape[1], source, target, growth.nodes, level.ids, n_parts
-        self._card.launch("partition_rows", (n_slots * n_parts,), *arguments)
+        comes_whole = level.depth + 1 < self.dense_depth
+        growing.partition(self._card, growth, level, comes_whole * self.histogram_bytes)
 
-    def _parts(self, growth: Growth, piece_rows: int, n_tasks: int) -> int:
-        """Blocks for each of `n_tasks`, any of which might have all the rows of a tree."""
-        tree_rows = growth.rows.shape[1] // growth.n_trees
-        affordable = SPECULATIVE_BLOCKS * self._card.n_multiprocessors // n_tasks
-        return max(1, min(ceil_div(tree_rows, piece_rows), affordable))
-
-    def find_leaves(self, bins: Bins, records: Array, n_trees: int) -> Array:
-        by_row = bins.by_row
+    def find_leaves(self, trees: GrownTrees) -> Array:
+        by_row, n_trees = trees.bins.by_row, trees.n_trees
         leaves = cupy.empty((n_trees, len(by_row)), np.uint32)
         grid = self._card.blocks_for(len(by_row), shared_by=n_trees), n_trees
-        self._card.launch("find_leaves", grid, by_row, *by_row.shape, records, leaves)
+        self._card.launch("find_leaves", grid, by_row, *by_row.shape, trees.records, leaves)
         return leaves
 
     def leaf_scores(self, leaves: Array, values: Array, z: Array) -> Array:
@@ -278,15 +254,24 @@ class CudaBackend:
         return out
 
     def leaf_products(self, leaves: Array, n_records: int, a: Array, b: Array) -> Array:
-        if not len(leaves):  # a worker may have no rows, and so no largest
-            return cupy.zeros((n_records, len(a), len(b)))
-        largest = cupy.abs(a).max(axis=1)[:, None] * cupy.abs(b).max(axis=1)
-        scales = fixed_point_factors(cupy, largest, 62 - len(leaves).bit_length())
-        sums = cupy.zeros((n_records, len(a), len(b)), np.int64)
-        grid = (self._card.blocks_for(a.size * len(b)),)
-        inputs = leaves, len(leaves), a, len(a), b, len(b), scales
-        self._card.launch("leaf_products", grid, *inputs, sums)
-        return sums / scales
+        card, n_rows = self._card, len(leaves)
+        sizes = {"n_a": len(a), "n_b": len(b), "n_rows": n_rows, "bits": 62 - n_rows.bit_length()}
+        products = card.struct(
+            "Products", a=a, b=b, largest=self._largest(a, b, 1, len(a)), **sizes
+        )
+        sums, staged_bytes = (
+            cupy.zeros((n_records, len(a), len(b)), np.int64),
+            8 * n_records * len(b),
+        )
+        is_staged = staged_bytes <= DEFAULT_SHARED_BYTES
+        grid = card.blocks_for(n_rows // SUMMED_ROWS, shared_by=len(a)), len(a)
+        arguments = products, leaves, n_records, is_staged, sums
+        card.launch("leaf_products", grid, *arguments, shared_bytes=is_staged * staged_bytes)
+        out = cupy.empty(sums.shape)
+        card.launch(
+            "unscale_products", (card.blocks_for(sums.size),), products, sums, sums.size, out
+        )
+        return out
 
     def fit_library_tree(
         self, codes: Array, response: Array, weights: Array, rule: SplitRule, seed: int

@@ -1,16 +1,23 @@
 """One GPU, and the one way to launch a kernel on it."""
 
 from functools import cache
+from operator import call
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import cupy
 
+from gpuboost.arrays import Array
 from gpuboost.backend import ceil_div
-from gpuboost.cuda.source import OPTIONS, read_source, signatures
+from gpuboost.cuda.arguments import Layout, Struct, converter
+from gpuboost.cuda.source import OPTIONS, layouts, read_source, signatures
 
-BLOCK_THREADS = 256
-# Grid-stride loops cover the rest, so more blocks than fill the card a few times gain nothing.
-BLOCKS_PER_MULTIPROCESSOR = 16
+# As in the kernels.
+WARP, BLOCK_THREADS = 32, 256
+# Grid-stride loops cover the rest, so more blocks than fill the card gain nothing.
+BLOCKS_PER_MULTIPROCESSOR = 8
+# What any kernel may have without asking.
+DEFAULT_SHARED_BYTES = 48 * 2**10
 
 
 class UnusableCardError(RuntimeError):
@@ -21,19 +28,32 @@ class Card:
     def __init__(self, index: int) -> None:
         self.index = index
         source = read_source()
-        self._signatures = signatures(source)
+        self._converters = {
+            name: [converter(name, parameter) for parameter in parameters]
+            for name, parameters in signatures(source).items()
+        }
+        self._layouts = {name: Layout(name, fields) for name, fields in layouts(source).items()}
+        # What fitted models have here, for as long as they live.
+        self.residents: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
         with cupy.cuda.Device(index) as device:
             self.n_multiprocessors = int(device.attributes["MultiProcessorCount"])
             self.shared_bytes = int(device.attributes["MaxSharedMemoryPerBlockOptin"])
             self.memory_bytes = int(device.mem_info[1])
             module = cupy.RawModule(code=source, options=OPTIONS)
-            self._kernels = {name: module.get_function(name) for name in self._signatures}
+            self._kernels = {name: module.get_function(name) for name in self._converters}
             self._kernels["build_histograms"].max_dynamic_shared_size_bytes = self.shared_bytes
 
     def blocks_for(self, n_threads: int, *, shared_by: int = 1) -> int:
         """A grid's x for a grid-stride loop, where its other dimensions multiply to `shared_by`."""
         most = BLOCKS_PER_MULTIPROCESSOR * self.n_multiprocessors // shared_by
         return max(1, min(ceil_div(n_threads, BLOCK_THREADS), most))
+
+    def struct(self, name: str, **fields: Any) -> Struct:
+        return self._layouts[name].pack(fields)
+
+    def table(self, matrix: Array) -> Struct:
+        (n_rows, width), itemsize = matrix.shape, matrix.dtype.itemsize
+        return self.struct("Table", cells=matrix, itemsize=itemsize, n_rows=n_rows, width=width)
 
     def launch(
         self,
@@ -43,15 +63,11 @@ class Card:
         threads: int = BLOCK_THREADS,
         shared_bytes: int = 0,
     ) -> None:
-        """CuPy passes any argument as it is, so they are held to the C++ signature here."""
-        checked = []
-        for value, (name, dtype, is_pointer) in zip(
-            arguments, self._signatures[kernel], strict=True
-        ):
-            if is_pointer and not (value.dtype == dtype and value.flags.c_contiguous):
-                raise TypeError(f"{kernel} needs {name} as a C-contiguous {dtype.__name__} array.")
-            checked.append(value if is_pointer else dtype(value))
-        self._kernels[kernel](grid, (threads,), tuple(checked), shared_mem=shared_bytes)
+        converters = self._converters[kernel]
+        if len(arguments) != len(converters):
+            raise TypeError(f"{kernel} takes {len(converters)} arguments, not {len(arguments)}.")
+        checked = tuple(map(call, converters, arguments))
+        self._kernels[kernel](grid, (threads,), checked, shared_mem=shared_bytes)
 
 
 _compiled_card = cache(Card)

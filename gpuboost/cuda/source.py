@@ -2,40 +2,39 @@
 
 import re
 from importlib.resources import files
-
-import numpy as np
+from typing import NamedTuple
 
 # Fused multiply-adds would round gains differently from the CPU, and so flip near-ties.
 OPTIONS = ("--std=c++17", "--fmad=false")
 
 _FILES = (
     "common.cuh",
-    "columns.cu",
-    "log_loss.cu",
-    "perceptron.cu",
-    "fixed_point.cu",
+    "collectives.cuh",
+    "growth.cuh",
+    "planting.cu",
     "histograms.cu",
     "gains.cuh",
-    "cuts.cu",
-    "splits.cu",
-    "routing.cu",
+    "splits.cuh",
+    "search.cu",
+    "partition.cu",
     "leaves.cu",
+    "losses.cu",
+    "perceptron.cu",
+    "columns.cu",
+    "survey.cu",
+    "prediction.cu",
 )
-_KERNEL = re.compile(r'extern "C" __global__ void (?:__launch_bounds__\(\d+\) )?(\w+)\(([^)]*)\)')
-_PARAMETER = re.compile(r"(?:const )?(\w+)(\*?) (?:__restrict__ )?(\w+)")
-_DTYPES = {
-    "double": np.float64,
-    "float": np.float32,
-    "i64": np.int64,
-    "int": np.int32,
-    "i8": np.int8,
-    "u8": np.uint8,
-    "u32": np.uint32,
-    # Records travel as bytes.
-    "Candidate": np.uint8,
-    "Node": np.uint8,
-    "TreeNode": np.uint8,
-}
+_KERNEL = re.compile(r'extern "C" __global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)\(([^)]*)\)')
+_STRUCT = re.compile(r"^struct (\w+) {([^{}]*)};", re.MULTILINE)
+_DECLARATION = re.compile(r"(?:const )?(\w+)(\*?) (?:__restrict__ )?(\w+(?:,\s+\w+(?=[,;]))*)")
+
+
+class Variable(NamedTuple):
+    """A kernel's parameter, or a struct's field."""
+
+    name: str
+    kind: str  # its C++ type, or the one that it points to
+    is_pointer: bool
 
 
 def read_source() -> str:
@@ -44,11 +43,22 @@ def read_source() -> str:
     return "".join(f'#line 1 "{name}"\n{(folder / name).read_text("utf-8")}' for name in _FILES)
 
 
-def signatures(source: str) -> dict[str, list[tuple[str, type[np.generic], bool]]]:
-    """For each kernel, each parameter's name, its dtype, and whether it is a pointer."""
-    return {
-        kernel: [
-            (name, _DTYPES[kind], bool(star)) for kind, star, name in _PARAMETER.findall(parameters)
-        ]
-        for kernel, parameters in _KERNEL.findall(source)
+def signatures(source: str) -> dict[str, list[Variable]]:
+    """Each kernel's parameters."""
+    return {name: _variables(text) for name, text in _KERNEL.findall(source)}
+
+
+def layouts(source: str) -> dict[str, list[Variable]]:
+    """The fields of each struct that a kernel takes by value."""
+    taken = {
+        each.kind for own in signatures(source).values() for each in own if not each.is_pointer
     }
+    return {name: _variables(text) for name, text in _STRUCT.findall(source) if name in taken}
+
+
+def _variables(text: str) -> list[Variable]:
+    return [
+        Variable(name.strip(), kind, bool(star))
+        for kind, star, names in _DECLARATION.findall(re.sub("//.*", "", text))
+        for name in names.split(",")
+    ]

@@ -15,7 +15,17 @@ class Outline(NamedTuple):
     label_moment: int  # the same, with each hash times its row's place
 
 
+def refuse_cudf(name: str, rows: Any) -> None:
+    """For a Dask collection, one of its partitions, or rows in memory."""
+    if type(getattr(rows, "_meta", rows)).__module__.partition(".")[0] == "cudf":
+        raise TypeError(
+            f"{name} holds cuDF data, which gpuboost.dask does not read. Convert a Dask frame with "
+            ".to_backend('pandas'), or to keep numbers on the GPUs, pass a Dask array of CuPy arrays."
+        )
+
+
 def outline(partition: Any) -> Outline:
+    refuse_cudf("A partition", partition)
     n_rows, *width = partition.shape
     columns = [*map(str, partition.columns)] if hasattr(partition, "columns") else width
     if not isinstance(partition, pd.DataFrame | pd.Series):

@@ -12,6 +12,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.arrays import HostArray
+from gpuboost.dask.partitions import refuse_cudf
 from gpuboost.dask.shards import in_row_blocks
 from gpuboost.data.names import match_columns
 from gpuboost.data.table import Table, as_array
@@ -40,6 +41,7 @@ def _lazily(estimator: Predictor, method: str, X: Any) -> Any:
     if not isinstance(estimator, Predictor) or not hasattr(estimator, method):
         raise TypeError(f"{type(estimator).__name__} is no gpuboost estimator with {method}.")
     check_is_fitted(estimator)
+    refuse_cudf("X", X)
     _check_columns(estimator, X)
     model = copy.copy(estimator)  # a later fit must not change the result
     model.n_jobs = model.n_jobs or 1  # Dask already runs a partition on each thread
@@ -83,6 +85,7 @@ def _of_rows(rows: Any, model: Predictor, method: str) -> HostArray:
 
 
 def _of_frame(frame: Any, model: Predictor, method: str) -> Any:
+    refuse_cudf("A partition", frame)
     return _labelled(_of_rows(frame, model, method), _layout(model, method)[1], frame.index)
 
 

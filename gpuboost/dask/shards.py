@@ -11,7 +11,7 @@ import dask.array as da
 from distributed import Client, Future, futures_of
 
 from gpuboost.dask.alignment import Frame, RowSet, lined_up
-from gpuboost.dask.partitions import Outline, join, outline, take
+from gpuboost.dask.partitions import Outline, join, outline, refuse_cudf, take
 from gpuboost.dask.watching import watch
 from gpuboost.data.table import as_array
 
@@ -30,6 +30,9 @@ def deal_rows(client: Client, row_sets: list[RowSet], owned: ExitStack) -> dict[
     at a time, so that a seed gives the same model again. y and weights follow their table's rows.
     `owned` releases the futures, which a traceback would otherwise keep.
     """
+    for rows in row_sets:
+        for name, each in rows.items():
+            refuse_cudf(name, each)
     # Let the scheduler finish reading any graph just sent, as by `persist`: Dask's expressions
     # can deadlock if two threads of a process read them at once.
     watch(client, [_keep(owned, client.submit(int, pure=False))])

@@ -110,11 +110,12 @@ class Dataset:
     @team_property
     def binned_columns(self) -> BinnedColumns:
         binning, bins = self.binning, self.bins
-        return BinnedColumns(binning, bins.by_column, bins.sizes, self.directions[binning.columns])
+        return BinnedColumns(binning, bins.by_column, bins.sizes, self.binned_directions)
 
     @team_property
-    def binned_directions(self) -> Array:
-        return self.backend.xp.asarray(self.directions[self.binning.columns])
+    def binned_directions(self) -> HostArray:
+        directions: HostArray = self.directions[self.binning.columns]
+        return directions
 
     def keep(self, key: Hashable, make: Callable[[], Result]) -> Result:
         """What a learner makes once in a fit, and finds again in later rounds."""

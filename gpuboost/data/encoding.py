@@ -45,6 +45,9 @@ from gpuboost.model.schema import (
     Schema,
 )
 
+# An array on the host is searched for infinity in blocks of so many cells, which threads share.
+CHECKED_CELLS = 2**22
+
 
 def fit_schema(
     table: Table, target: Target, constraints: HostArray, seed: int
@@ -235,7 +238,9 @@ def _float_type(*dtypes: np.dtype[np.generic]) -> type[np.floating]:
 def _as_matrix(table: Table) -> Array:
     """A numeric array, with no copy if it is already in shape."""
     matrix = table.source.astype(_float_type(table.source.dtype), order="C", copy=False)
-    if table.xp.isinf(matrix).any():
+    n_rows = max(1, CHECKED_CELLS // matrix.shape[1] if table.xp is np else len(matrix))
+    blocks = [matrix[first : first + n_rows] for first in range(0, len(matrix), n_rows)]
+    if any(table.map(lambda block: table.xp.isinf(block).any(), blocks)):
         index = int(table.xp.isinf(matrix).any(axis=0).argmax())
         _refuse_infinity(as_array(matrix[:, index]), table.label(index))
     return matrix

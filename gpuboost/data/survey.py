@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
-from gpuboost.backend import Backend
+from gpuboost.backend import Backend, ColumnCuts
 from gpuboost.data.tally import in_order
 from gpuboost.team import ALONE, Team
 
@@ -56,48 +56,63 @@ def survey_columns(backend: Backend, matrix: Array, max_bins: int) -> list[Colum
 def _survey_each(
     backend: Backend, matrix: Array, indices: Sequence[int], max_bins: int
 ) -> list[ColumnSurvey]:
-    xp, team, n_missing = backend.xp, backend.team, np.zeros(matrix.shape[1], np.int64)
+    if not indices:
+        return []
+    if not backend.team.is_alone:
+        found = _cut_together(backend, matrix, indices, max_bins)
+    elif backend.fused:
+        found = backend.fused.cut_columns(matrix, np.array(indices, np.uint32), max_bins)
+    else:
+        found = [*backend.map(lambda j: cut_column(matrix[:, j], max_bins), indices)]
+    return [
+        ColumnSurvey(np.unique(midpoints(below, above)), extremes, n_missing > 0)
+        for below, above, extremes, n_missing in found
+    ]
 
-    def present(index: int) -> Array:
-        column = matrix[:, index]
-        values = column[column == column]  # CuPy would sort a negative NaN first
+
+def _cut_together(
+    backend: Backend, matrix: Array, indices: Sequence[int], max_bins: int
+) -> list[ColumnCuts]:
+    n_missing = np.zeros(matrix.shape[1], np.int64)
+
+    def present(index: int) -> HostArray:
+        (column,) = backend.to_host([matrix[:, index]])
+        values: HostArray = column[column == column]
         n_missing[index] = len(column) - len(values)
         return values
 
-    if team.is_alone:  # sorted side by side, and on the device
-        found = list(backend.map(lambda j: _cut(backend, xp.sort(present(j)), max_bins), indices))
-    else:
-        pooled = in_order(team, (backend.to_host([present(j)])[0] for j in indices))
-        found = [_cut(backend, backend.to_device(ordered), max_bins) for ordered in pooled]
-    has_missing = (team.sum(n_missing) > 0).tolist()
-    return [ColumnSurvey(*own, has_missing[j]) for own, j in zip(found, indices, strict=True)]
+    found = [_cut(ordered, max_bins) for ordered in in_order(backend.team, map(present, indices))]
+    totals = backend.team.sum(n_missing).tolist()
+    return [ColumnCuts(*own, totals[j]) for own, j in zip(found, indices, strict=True)]
 
 
-def _cut(backend: Backend, ordered: Array, max_bins: int) -> tuple[HostArray, HostArray]:
-    """The cuts and the extremes of a column's sorted values."""
-    xp = backend.xp
-    ends = xp.flatnonzero(ordered[1:] != ordered[:-1])  # of each run of equal values but the last
+def cut_column(column: HostArray, max_bins: int) -> ColumnCuts:
+    ordered = np.sort(column[column == column])
+    return ColumnCuts(*_cut(ordered, max_bins), len(column) - len(ordered))
+
+
+def _cut(ordered: HostArray, max_bins: int) -> tuple[HostArray, HostArray, HostArray]:
+    """The values below and above each cut, and the extremes."""
+    ends = np.flatnonzero(ordered[1:] != ordered[:-1])  # of each run of equal values but the last
     if len(ends) >= max_bins:
-        ends = ends[_even_cuts(xp, ends, len(ordered), max_bins)]
-    below, above, *extremes = backend.to_host(
-        [ordered[ends], ordered[ends + 1], ordered[:1], ordered[-1:]]
-    )
-    return np.unique(midpoints(below, above)), np.concatenate(extremes)
+        ends = ends[_even_cuts(ends, len(ordered), max_bins)]
+    return ordered[ends], ordered[ends + 1], np.concatenate([ordered[:1], ordered[-1:]])
 
 
-def _even_cuts(xp: Namespace, ends: Array, n_rows: int, n_bins: int) -> Array:
+def _even_cuts(ends: HostArray, n_rows: int, n_bins: int) -> HostArray:
     """Which runs end a bin, for bins of equal counts.
 
     A very common value can fill only one bin, so it counts for no more than one bin's worth.
     """
-    counts = xp.concatenate([ends[:1] + 1, ends[1:] - ends[:-1], n_rows - 1 - ends[-1:]])
-    commonest = xp.sort(counts)[::-1][:n_bins]
+    counts = np.diff(ends, prepend=-1, append=n_rows - 1)
+    commonest = np.sort(counts)[::-1][:n_bins]
     rest = n_rows - (commonest.cumsum() - commonest)
     # In fractions of a row, as integers, whose sums are the same on every device.
-    per_bin = (rest * ROW_PARTS // xp.arange(n_bins, 0, -1)).min()
-    filled = xp.minimum(counts[:-1] * ROW_PARTS, per_bin).cumsum()
-    marks = per_bin * xp.arange(1, n_bins) - ROW_PARTS // 2
-    return xp.minimum(xp.searchsorted(filled, marks), len(ends) - 1)
+    per_bin = (rest * ROW_PARTS // np.arange(n_bins, 0, -1)).min()
+    filled = np.minimum(counts[:-1] * ROW_PARTS, per_bin).cumsum()
+    marks = per_bin * np.arange(1, n_bins) - ROW_PARTS // 2
+    runs: HostArray = np.minimum(np.searchsorted(filled, marks), len(ends) - 1)
+    return runs
 
 
 def midpoints(below: HostArray, above: HostArray) -> HostArray:

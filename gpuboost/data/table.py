@@ -1,6 +1,6 @@
 """One view of arrays, sparse matrices and data frames. The caller's data is never written to."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import cached_property
@@ -45,6 +45,7 @@ class Table:
     categorical: frozenset[int] = frozenset()  # columns to read as if they had a categorical type
     positions: HostArray | None = None  # of the rows in the table as given, if some were dropped
     team: Team = ALONE  # the workers that hold its other rows
+    map: Callable[..., Iterable[Any]] = map  # on as many threads as the caller allows
 
     @property
     def n_rows(self) -> int:
@@ -102,7 +103,7 @@ def read_table(X: Any, backend: Backend, team: Team = ALONE) -> Table:
     elif is_on_gpu(X):
         table = Table(_checked(backend.adopt(X)), None, backend.xp, team=team)
     else:
-        table = Table(_checked(_as_rows(_densified(X))), None, team=team)
+        table = Table(_checked(_as_rows(_densified(X))), None, team=team, map=backend.map_on_host)
 
     shape = team.sum(table.n_rows), table.n_columns
     for size, what in zip(shape, ("sample", "feature"), strict=True):

@@ -147,12 +147,12 @@ def read_numbers(values: HostArray, name: str) -> HostArray:
 def read_classes(y: HostArray, team: Team) -> tuple[HostArray, HostArray]:
     """The sorted labels, and each row's position among them."""
     refuse_gaps(y, "y")
-    labels, codes = y, np.arange(len(y))
+    labels, codes = y, None
     try:
         if y.dtype == object:  # far quicker to sort once the repeats are gone
             column = factorise(y)
             labels, codes = _typed_labels(column.present), column.codes
-        classes = np.unique(labels)
+        classes = _distinct(labels)
     except TypeError as error:
         raise ValueError(f"y must hold labels such as text or whole numbers ({error}).") from error
 
@@ -179,7 +179,17 @@ def read_classes(y: HostArray, team: Team) -> tuple[HostArray, HostArray]:
             f"y has {len(classes):,} classes in only {n_rows:,} rows. Above {MOST_LONE_CLASSES} "
             "classes, each needs two rows on average. Use a regressor if y is a quantity."
         )
-    return classes, classes.searchsorted(labels)[codes].astype(np.float32)
+    positions = labels == classes[1] if len(classes) == 2 else classes.searchsorted(labels)
+    return classes, (positions if codes is None else positions[codes]).astype(np.float32)
+
+
+def _distinct(labels: HostArray) -> HostArray:
+    """Two numbers need no sort, which on a GPU would take as long as the rest of the fit."""
+    if labels.dtype.kind in "biuf" and len(labels):
+        ends = np.array([labels.min(), labels.max()], labels.dtype)
+        if sum(np.count_nonzero(labels == end) for end in ends) >= len(labels):
+            return np.unique(ends)
+    return np.unique(labels)
 
 
 def _all_labels(first: HostArray, second: HostArray) -> HostArray:

@@ -24,7 +24,7 @@ class Proposal:
     share of the model so far it replaces.
     """
 
-    scores: Array  # (K, training and validation rows)
+    scores: Array  # (K, training and validation rows); any `Update` if the step has a `loss`
     arrays: Sequence[Array]
     read: Callable[..., Term]
     is_rival: bool = False

@@ -7,7 +7,7 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.data.dataset import Dataset, FitSize
-from gpuboost.grower import grower_bytes
+from gpuboost.grower import grower_bytes, read_trees, tree_scores
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.linear import LinearLearner
 from gpuboost.learners.tree import TreeLearner
@@ -70,11 +70,9 @@ class LayerLearner:
             batch = scores[first : first + size]
             samples = np.array([self._sample(step, rng) for _ in range(len(batch))], np.uint32)
             samples.sort()  # so that the table is read in order
-            proposal = self.tree.fit(data, replace(step, rows=xp.asarray(samples)), rng)
-            batch[...] = proposal.scores
-            grown = proposal.read(*backend.to_host(proposal.arrays))
-            assert isinstance(grown, Trees)
-            trees.append(grown)
+            grown = self.tree.grow(data, replace(step, rows=xp.asarray(samples)), rng)
+            batch[...] = tree_scores(backend, grown)[:, 0]
+            trees.append(read_trees(data.binning, *backend.to_host(grown.arrays)))
 
         by_output = [scores[k::n_outputs] for k in range(n_outputs)]
         weights = [

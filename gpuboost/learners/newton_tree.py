@@ -8,7 +8,7 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import MOST_COUPLED, Backend, as_nodes
 from gpuboost.data.dataset import Dataset, FitSize
-from gpuboost.grower import grow, grower_bytes, read_trees
+from gpuboost.grower import grow, grower_bytes, read_trees, tree_scores
 from gpuboost.lasso import minimise_quadratics
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.tree import TreeLearner
@@ -44,7 +44,8 @@ class NewtonTreeLearner:
         nodes = as_nodes(records)
         is_leaf = (nodes["count"] > 0) & (nodes["gain"] == 0)
         ranks = xp.asarray((is_leaf.cumsum() - 1).astype(np.uint32))
-        leaves = ranks[grown.leaves[0, data.training.rows]]
+        leaf_records = backend.find_leaves(grown)
+        leaves = ranks[leaf_records[0, data.training.rows]]
         sum_by_leaf = partial(backend.leaf_products, leaves, int(is_leaf.sum()))
         sums, products, gain_units = backend.to_host(
             [
@@ -59,7 +60,7 @@ class NewtonTreeLearner:
 
         values = np.zeros((len(nodes), len(step.g)))
         values[is_leaf] = np.diff(solved) if n_classes == 2 else solved  # two share one log-odds
-        scores = replace(grown, values=xp.asarray(values)).scores(backend)[0]
+        scores = tree_scores(backend, replace(grown, values=xp.asarray(values)), leaf_records)[0]
         return Proposal(scores, (), partial(read_trees, data.binning, records, values, gain_units))
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:

@@ -3,7 +3,7 @@
 On the residuals of trees it would find little: they are jagged, and the smooth part is spent.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend, across_workers, block_rows, ceil_div, for_blocks
+from gpuboost.backend import Backend, NetworkTask, across_workers, block_rows, ceil_div, for_blocks
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.survey import sample_rows
@@ -58,6 +58,8 @@ class PerceptronLearner:
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
         width = max(ROW_CELLS, 2 * size.columns)
         block = 12 * width * min(size.rows, max(MOST_BATCH_ROWS, block_rows(backend, width)))
+        parts = MOST_BATCH_ROWS // 2 * HIDDEN_UNITS[0] * (size.columns + size.outputs + 70)
+        block = max(block, parts) if backend.fused else block
         return block + size.rows * (4 * size.columns + 24 * size.outputs + 8)
 
 
@@ -98,19 +100,16 @@ class _Course:
         self._n_turns += 1
         self._network.restart()
         backend, team = self._backend, self._backend.team
-        others, noise = 0.0, backend.xp.full(self._inputs.shape[1], jitter, np.float32)
-        noise[-1] = 0
+        gradient_of, previous = self._gradient_function(step, jitter), None
         own_size = min(ceil_div(size * self._n_own, self._n_rows), self._n_own)
         for taken, rows in enumerate(islice(self._batches(own_size, team.own_rng(rng)), n_steps)):
             if team.is_past(step.deadline):
                 break
-            inputs = own = self._inputs.take(rows, axis=0)
-            if jitter:  # the last batch is noise of the right shape, at no cost on any device
-                inputs, others = own + noise * others, own
-            gradient = self._network.gradient(inputs.T, partial(self._of_outputs, step, rows))
+            gradient, previous = gradient_of(rows, previous), rows if jitter else None
             if not team.is_alone:  # each part of the batch counts for the rows that it stands for
                 weight = self._n_own / self._n_rows * size / max(1, own_size)
-                (gradient,) = across_workers(backend, [weight * gradient])
+                own = gradient.reshape(-1, gradient.shape[-1]).sum(axis=0)
+                (gradient,) = across_workers(backend, [weight * own])
             rising, falling = (taken + 1) / WARM_UP, (n_steps - taken) / (1 - WARM_UP)
             self._network.descend(gradient, PEAK_RATE * min(rising, falling) / n_steps)
 
@@ -125,6 +124,26 @@ class _Course:
         scores *= self._unit
         arrays = self._unit, *layers
         return Proposal(scores, arrays, partial(_read, self._scaling), is_rival=True)
+
+    def _gradient_function(
+        self, step: NewtonStep, jitter: float
+    ) -> Callable[[Array, Array | None], Array]:
+        """Of a batch, and of the previous one: that is noise of the right shape, at no cost."""
+        if step.loss and (fused := self._backend.fused):
+            units, penalty = (self._unit, self._gradient_unit), OUTPUT_PENALTY / len(step.g)
+            task = NetworkTask(self._inputs, step.loss, *units, jitter, penalty)
+            return partial(fused.network_gradient, task, self._network.parameters)
+
+        noise = self._backend.xp.full(self._inputs.shape[1], jitter, np.float32)
+        noise[-1] = 0
+
+        def gradient(rows: Array, previous: Array | None) -> Array:
+            inputs = self._inputs.take(rows, axis=0)
+            if previous is not None:
+                inputs += noise * self._inputs.take(previous, axis=0)
+            return self._network.gradient(inputs.T, partial(self._of_outputs, step, rows))
+
+        return gradient
 
     def _batches(self, size: int, rng: np.random.Generator) -> Iterator[Array]:
         starts = range(0, self._n_own - size + 1, max(1, size))

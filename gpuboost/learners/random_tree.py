@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend, SplitRule, across_workers
+from gpuboost.backend import Backend, GrownTrees, SplitRule, across_workers
 from gpuboost.data.bins import BinnedColumns, Binning
 from gpuboost.data.dataset import Dataset, FitSize
-from gpuboost.grower import GrownTrees, grow, grower_bytes, read_trees
+from gpuboost.grower import grow, grower_bytes, read_trees, tree_scores
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.merits import Merits, column_merits
 from gpuboost.model.terms import Trees
@@ -56,16 +56,17 @@ class RandomTreeLearner:
     ) -> Proposal:
         backend, penalty = data.backend, leaf_penalty(data, step)
         grown = self.grow(data, step, columns, penalty, rng)
-        if len(grown.leaves) < len(step.g):
-            leaves = grown.leaves[0, data.training.rows]
-            ones = backend.xp.ones((1, len(leaves)))
+        leaves = backend.find_leaves(grown)
+        if grown.n_trees < len(step.g):
+            own = leaves[0, data.training.rows]
+            ones = backend.xp.ones((1, len(own)))
             sums = [
-                backend.leaf_products(leaves, len(grown.records), each, ones)[:, :, 0]
+                backend.leaf_products(own, len(grown.records), each, ones)[:, :, 0]
                 for each in (step.g, step.h)
             ]
             g, h = across_workers(backend, sums)
             grown = replace(grown, values=-g / (h + penalty))
-        scores = grown.scores(backend).reshape(len(step.g), len(data.matrix))
+        scores = tree_scores(backend, grown, leaves).reshape(len(step.g), len(data.matrix))
         return Proposal(scores, grown.arrays, partial(read_and_credit, columns.binning, merits))
 
     def grow(
@@ -85,11 +86,10 @@ class RandomTreeLearner:
             if len(g) > MOST_SEARCHED:
                 g = xp.asarray(rng.standard_normal((MOST_SEARCHED, len(g))) / len(g) ** 0.5) @ g
             g, h = (g * factors)[None], (h.mean(axis=0) * factors)[None, None]
-        directions = xp.asarray(columns.directions)
         n_drawn = math.ceil(ROW_SHARE * data.training.size)
         min_rows = min(self.min_samples_leaf, 1 + n_drawn // 16)  # tiny tables must split too
-        limits = self.max_depth, min_rows, len(directions)
-        rule = SplitRule(*limits, directions, penalty, NOISE)
+        limits = self.max_depth, min_rows, len(columns.directions)
+        rule = SplitRule(*limits, columns.directions, penalty, NOISE)
         return grow(backend, columns.lay_out(backend), rule, g, h, rows, int(rng.integers(2**62)))
 
 

@@ -42,12 +42,13 @@ class SlopedTreeLearner(RandomTreeLearner):
         free = np.flatnonzero(data.binned_columns.directions == 0)
         columns = draw_columns(data, self.column_share, rng, free)
         grown = self.grow(data, step, columns, penalty, rng)
+        leaves = backend.find_leaves(grown)
 
         scaling = data.scaling_in_range(fenced=True)
         sloped = best[draw_by_weight(merits.values[best], SLOPES, rng)]
         z = backend.standardise(data.matrix, scaling_on_device(backend, scaling.take(sloped)))
         rows, n_records = data.training.rows, len(grown.records)
-        values = fit_leaves(backend, grown.leaves[0, rows], n_records, z[:, rows], step, penalty)
+        values = fit_leaves(backend, leaves[0, rows], n_records, z[:, rows], step, penalty)
         places = data.matrix.shape[1] + scaling.columns.searchsorted(sloped)
 
         def read(records: HostArray, values: HostArray, gain_units: HostArray) -> WidenedTrees:
@@ -56,7 +57,7 @@ class SlopedTreeLearner(RandomTreeLearner):
             slope_columns = places.astype(np.uint32)[None]
             return WidenedTrees(scaling, replace(trees, slopes=slopes, slope_columns=slope_columns))
 
-        scores = backend.leaf_scores(grown.leaves, values, z[:-1])[0]
+        scores = backend.leaf_scores(leaves, values, z[:-1])[0]
         return Proposal(scores, (grown.records, values, grown.gain_units), read)
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:

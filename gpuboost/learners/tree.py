@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import Backend, SplitRule
+from gpuboost.arrays import Array
+from gpuboost.backend import Backend, GrownTrees, SplitRule
 from gpuboost.data.dataset import Dataset, FitSize
-from gpuboost.grower import grow, grower_bytes, read_trees
+from gpuboost.grower import grow, grower_bytes, read_trees, tree_scores
 from gpuboost.learners.base import Proposal
 from gpuboost.newton import NewtonStep
 
@@ -26,11 +27,20 @@ class TreeLearner:
     max_features: int | float | str | None
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+        grown = self.grow(data, step, rng, step.largest)
+        # A fused loss finds the leaves in the pass that ends the round.
+        scores = grown if step.loss else tree_scores(data.backend, grown)[:, 0]
+        return Proposal(scores, grown.arrays, partial(read_trees, data.binning))
+
+    def grow(
+        self,
+        data: Dataset,
+        step: NewtonStep,
+        rng: np.random.Generator,
+        largest: Array | None = None,
+    ) -> GrownTrees:
         g, h, seed = step.g[:, None], step.h[:, None], int(rng.integers(2**62))
-        grown = grow(data.backend, data.bins, self.split_rule(data), g, h, step.rows, seed)
-        return Proposal(
-            grown.scores(data.backend)[:, 0], grown.arrays, partial(read_trees, data.binning)
-        )
+        return grow(data.backend, data.bins, self.split_rule(data), g, h, step.rows, seed, largest)
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
         return grower_bytes(backend, size, self.max_depth, self.min_samples_leaf, size.outputs)

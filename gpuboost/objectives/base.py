@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend
+from gpuboost.backend import Backend, LossKind
 
 # What a row counts as where its loss or prediction overflows, so that the loop declines the step.
 HUGE_LOSS = 1e200
@@ -15,6 +15,7 @@ HUGE_LOSS = 1e200
 class Objective(ABC):
     name: ClassVar[str]
     loss: ClassVar[Any]
+    kind: ClassVar[LossKind | None] = None  # if a GPU has it fused
     base_score: HostArray  # (K,): the best constant
     least_loss: float = field(default=0.0, kw_only=True)  # the training loss of a perfect fit
 
@@ -25,6 +26,10 @@ class Objective(ABC):
 
     def check_target(self, y: HostArray, name: str) -> None:  # noqa: B027
         """Refuse values for which the loss is not defined."""
+
+    def curvature_floor(self, rate: float) -> float:
+        """The factor on abs(g) that h is raised to, in an objective that has a `kind`."""
+        return 0.0
 
     @abstractmethod
     def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:

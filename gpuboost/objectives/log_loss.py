@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend
+from gpuboost.backend import Backend, LossKind
 from gpuboost.losses import EPSILON, Logistic, Softmax
 from gpuboost.objectives.base import Objective
 
@@ -13,15 +13,25 @@ from gpuboost.objectives.base import Objective
 LOG_ODDS_REACH = 3.0
 
 
-class BinaryLogLoss(Objective):
+class LogLoss(Objective):
+    name = "log_loss"
+
+    def curvature_floor(self, rate: float) -> float:
+        return rate / LOG_ODDS_REACH
+
+
+class BinaryLogLoss(LogLoss):
     """For y = 0 or 1."""
 
-    name = "log_loss"
     loss = Logistic
+    kind = LossKind.LOGISTIC
 
     @classmethod
     def start(cls, y: HostArray, weights: HostArray | None) -> Self:
-        return cls(np.diff(_log_shares(y, weights)))
+        if weights is not None:
+            return cls(np.diff(_log_shares(np.bincount(y.astype(np.intp), weights))))
+        n_ones = np.count_nonzero(y == 1)  # far quicker
+        return cls(np.diff(_log_shares(np.array([len(y) - n_ones, n_ones]))))
 
     def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
         return backend.logistic_losses(y, f[0], update[0], step)
@@ -29,16 +39,16 @@ class BinaryLogLoss(Objective):
     def fill_terms(
         self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
     ) -> None:
-        backend.logistic_terms(y, f[0], rate / LOG_ODDS_REACH, g[0], h[0])
+        backend.logistic_terms(y, f[0], self.curvature_floor(rate), g[0], h[0])
 
 
-class MulticlassLogLoss(Objective):
-    name = "log_loss"
+class MulticlassLogLoss(LogLoss):
     loss = Softmax
+    kind = LossKind.SOFTMAX
 
     @classmethod
     def start(cls, y: HostArray, weights: HostArray | None) -> Self:
-        return cls(_log_shares(y, weights))
+        return cls(_log_shares(np.bincount(y.astype(np.intp), weights)))
 
     def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
         moved = backend.xp.ascontiguousarray(step * update)
@@ -48,11 +58,11 @@ class MulticlassLogLoss(Objective):
     def fill_terms(
         self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
     ) -> None:
-        terms = backend.softmax_terms(y, backend.xp.ascontiguousarray(f), rate / LOG_ODDS_REACH)
+        floor = self.curvature_floor(rate)
+        terms = backend.softmax_terms(y, backend.xp.ascontiguousarray(f), floor)
         g[...], h[...] = terms[0], terms[1]
 
 
-def _log_shares(y: HostArray, weights: HostArray | None) -> HostArray:
-    totals = np.bincount(y.astype(np.intp), weights)
+def _log_shares(totals: HostArray) -> HostArray:
     log_shares: HostArray = np.log(np.clip(totals / totals.sum(), EPSILON, 1 - EPSILON))
     return log_shares

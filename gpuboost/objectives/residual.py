@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend
+from gpuboost.backend import Backend, LossKind
 from gpuboost.losses import AbsoluteError, MeanSquaredError, PseudoHuber, Quantile
 from gpuboost.objectives.base import Objective
 from gpuboost.objectives.scale import (
@@ -26,6 +26,7 @@ HUBER_DEVIATIONS = 2.0
 class SquaredError(Objective):
     name = "squared_error"
     loss = MeanSquaredError
+    kind = LossKind.SQUARED_ERROR
 
     @classmethod
     def start(cls, y: HostArray, weights: HostArray | None) -> Self:

@@ -10,7 +10,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from gpuboost import GPUBoostRegressor, NNBoostRegressor
-from gpuboost.dask import fit
+from gpuboost.dask import fit, predict
 from tests.cluster.clusters import assert_clean, assert_same_predictions, cut_up, trees
 from tests.cluster.tables import coarse
 
@@ -81,3 +81,16 @@ def test_dask_is_an_extra():
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.stdout == "1\n"
     assert "pip install '.[dask]'" in result.stderr
+
+
+class CudfFrame(type(X)):
+    __module__ = "cudf.core.dataframe"
+    _constructor = property(lambda self: CudfFrame)
+
+
+def test_cudf_frames_are_refused_by_name(client):
+    spread = dd.from_map(lambda _: 1 / 0, [0], meta=CudfFrame(X[:0]))
+    with pytest.raises(TypeError, match=r"X holds cuDF.*to_backend"):
+        fit(trees(), spread, Y)
+    with pytest.raises(TypeError, match="X holds cuDF"):
+        predict(trees().fit(X, Y), spread)

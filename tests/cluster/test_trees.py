@@ -9,7 +9,7 @@ from gpuboost.backend import SplitRule
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.dask.worker import enlist
 from gpuboost.data.bins import as_bins
-from gpuboost.grower import grow, read_trees
+from gpuboost.grower import grow, read_trees, tree_scores
 from tests.cluster.threads import in_team, stretches
 from tests.engine.growing import PROBLEMS, Problem, assert_identical, grow_problem
 
@@ -31,10 +31,10 @@ def grow_apart(new_backend, problem, alone, cuts):
             codes = backend.lay_out(xp.asarray(alone.codes[rows].T.copy()))
             bins = as_bins(backend, *codes, alone.binning.sizes)
             limits = problem.depth, problem.min_rows, problem.columns_per_split or len(directions)
-            rule = SplitRule(*limits, xp.asarray(directions), problem.l2, problem.noise)
+            rule = SplitRule(*limits, directions, problem.l2, problem.noise)
             own = (xp.asarray(each[..., rows].copy()) for each in (g, h))
             grown = grow(backend, bins, rule, *own, None, problem.seed)
-            scores, *arrays = backend.to_host([grown.scores(backend), *grown.arrays])
+            scores, *arrays = backend.to_host([tree_scores(backend, grown), *grown.arrays])
         return scores, read_trees(alone.binning, *arrays)
 
     scores, terms = zip(*in_team(len(shares), work), strict=True)

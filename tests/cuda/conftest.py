@@ -4,14 +4,18 @@ Warnings are errors in this suite, so a fit that fell back to the CPU would fail
 """
 
 import importlib
+import importlib.util
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache
 
 import pytest
 
-from tests.emulation import fake_cupy, require_compiler
+from tests.emulation import fake_cupy, require_compiler, thread_order
 from tests.emulation.build import SANITIZER
+
+# A bare GPU machine has no Dask.
+collect_ignore = [] if importlib.util.find_spec("distributed") else ["test_team.py"]
 
 
 @dataclass
@@ -59,3 +63,9 @@ def gpu(request, monkeypatch):
             cupy.cuda.set_allocator(None)
         return counting_launches(Gpu(cupy, None), monkeypatch)
     return request.getfixturevalue("emulated")
+
+
+@pytest.fixture(params=["forwards", "backwards"])
+def either_order(request):
+    with thread_order(reverse=request.param == "backwards"):
+        yield

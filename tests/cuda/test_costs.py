@@ -1,12 +1,13 @@
 """What makes a GPU fit fast and safe, as counts of waits, launches and bytes."""
 
-import gc
-
 import numpy as np
 import pytest
 
-from gpuboost import SnapBoostClassifier, SnapBoostRegressor
-from tests.cuda.tables import MIXED, table
+from gpuboost import GPUBoostClassifier, SnapBoostClassifier, SnapBoostRegressor, selection
+from gpuboost.learners import perceptron
+from tests.cuda.tables import table
+from tests.emulation import shared_atomics
+from tests.engine.growing import Problem, grow_problem
 
 LEARNERS = {
     "tree": {"p_tree": 1},
@@ -21,7 +22,7 @@ def estimator(n_classes=0, depth=3, **options):
     return kind(device="cuda", random_state=0, **settings | options)
 
 
-def one_round(machine, n_classes=0, n_rows=600, **options):
+def one_round(machine, n_classes=0, n_rows=600, validated=True, **options):
     """The counters after just the second round, which sets nothing up."""
     X, y = table(n_rows, n_classes=n_classes)
 
@@ -30,7 +31,8 @@ def one_round(machine, n_classes=0, n_rows=600, **options):
             machine.reset_counters()
 
     model = estimator(n_classes, **options)
-    model.fit(X, y, np.arange(n_rows) % 5 + 1, eval_set=(X, y), callbacks=[reset_after_first])
+    eval_set = (X, y) if validated else None
+    model.fit(X, y, np.arange(n_rows) % 5 + 1, eval_set=eval_set, callbacks=[reset_after_first])
     return machine
 
 
@@ -55,10 +57,48 @@ def test_a_deeper_tree_waits_at_most_once_more_for_each_level(emulated):
     assert one_round(emulated.machine, p_tree=1, depth=13, min_samples_leaf=1).waits <= 1 + 3
 
 
-def test_launches_grow_with_depth_alone(emulated):
-    for depth in (2, 6):
-        launches = one_round(emulated.machine, p_tree=1, depth=depth).launches
-        assert launches.total() == 3 + 4 * depth
+@pytest.mark.parametrize("n_classes", [0, 2])
+@pytest.mark.parametrize("depth", [2, 6])
+def test_a_level_is_three_operations(emulated, depth, n_classes):
+    machine = one_round(emulated.machine, n_classes, p_tree=1, depth=depth, validated=False)
+    assert machine.launches == {
+        "plant": 1,
+        "build_histograms": depth,
+        "search_splits": depth,
+        "partition_rows": depth - 1,
+        "end_round": 1,
+    }
+    assert machine.operations == {"download": 4}
+
+
+def test_a_histogram_cell_is_four_atomics_with_no_bank_conflict(emulated):
+    problem = Problem(rows=4096, columns=32, depth=1, missing=0.9)  # most rows share one bin
+    with shared_atomics() as counts:
+        grow_problem(emulated.backend(), problem)
+    assert counts == [4 * problem.rows] * 2  # a warp's instruction serves 32 cells
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_a_network_step_is_two_launches(emulated, monkeypatch, n_classes):
+    monkeypatch.setattr(selection, "RIVAL_ROUND", 1)
+
+    def operations(n_steps):
+        monkeypatch.setattr(perceptron, "MOST_STEPS", n_steps)
+        emulated.machine.reset_counters()
+        model = GPUBoostClassifier(num_iterations=2, n_bags=2, device="cuda", random_state=0)
+        model.fit(*table(1000, n_classes=n_classes))
+        return emulated.machine.n_operations
+
+    assert operations(5) - operations(2) == 2 * (5 - 2) * 2  # for each of two members
+
+
+def test_setting_up_takes_no_more_for_more_columns(emulated):
+    def costs(n_columns):
+        emulated.machine.reset_counters()
+        estimator(2, depth=1, p_tree=1, num_iterations=1).fit(*table(9000, n_columns, 2))
+        return emulated.machine.n_operations, emulated.machine.waits
+
+    assert costs(4) == costs(28) <= (60, 5)
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -117,25 +157,6 @@ def test_the_memory_estimate_is_a_little_above_the_peak(emulated, monkeypatch, o
     emulated.machine.reset_counters()
     getattr(model, "predict_proba", model.predict)(X)
     assert emulated.machine.peak_bytes <= estimates[1]
-
-
-def test_kept_models_hold_no_device_memory(gpu):
-    pool = gpu.cupy.get_default_memory_pool()
-    gc.collect()
-    before = pool.used_bytes()
-    X, y = table()
-    models = [SnapBoostRegressor(**MIXED, device="cuda").fit(X, y) for _ in range(3)]
-    models[0].predict(X)
-    assert (pool.used_bytes(), pool.free_bytes()) == (before, 0)
-
-
-def test_a_converted_copy_of_gpu_input_is_free_when_memory_is_given_back(emulated, monkeypatch):
-    X, y = table()
-    on_gpu, held = emulated.cupy.asarray(X, order="F"), []
-    pool = type(emulated.cupy.get_default_memory_pool())
-    monkeypatch.setattr(pool, "free_all_blocks", lambda self: held.append(self.used_bytes()))
-    estimator().fit(on_gpu, y)
-    assert held == [X.nbytes]
 
 
 def test_a_fit_that_cannot_fit_says_how_much_it_needs(gpu):

@@ -10,7 +10,9 @@ from sklearn.metrics import log_loss, mean_squared_error
 
 from gpuboost import SnapBoostClassifier, SnapBoostRegressor
 from tests.cuda.tables import table
-from tests.emulation import cuml as standin
+
+pytest.importorskip("treelite")
+standin = importlib.import_module("tests.emulation.cuml")
 
 LIBRARY = {"tree_engine": "library", "p_tree": 1.0, "num_iterations": 10, "random_state": 0}
 ONE_TREE = LIBRARY | {"num_iterations": 1, "min_max_depth": 3, "max_max_depth": 3}

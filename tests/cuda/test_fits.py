@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from gpuboost import SnapBoostClassifier, SnapBoostRegressor
@@ -61,6 +60,7 @@ def test_a_seed_fixes_the_model(gpu):
 
 
 def test_a_frame_with_text_and_dates(gpu):
+    pd = pytest.importorskip("pandas")
     X, y = table(n_classes=3)
     frame = pd.DataFrame(X).assign(
         kind=np.resize(list("abc"), len(X)), day=pd.date_range("2020", periods=len(X))

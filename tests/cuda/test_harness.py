@@ -74,6 +74,11 @@ extern "C" __global__ void count_threads(int* total, int flaw) {
   else atomicAdd(total + (flaw == OVERRUN), *sum);
 }
 
+extern "C" __global__ void add_apart(int stride) {
+  DYNAMIC_SHARED(unsigned, words);
+  atomicAdd(words + threadIdx.x % 32 * stride, 1u);
+}
+
 extern "C" __global__ void index_local_array(int* x) {
   int local[64] = {};
   for (int i = 0; i < x[0]; ++i) local[x[i]] += i;
@@ -135,6 +140,13 @@ class TestEmulator:
         out = np.zeros(4, np.int32)
         kernel("read_unwritten")((2,), (32,), (out,), shared_mem=8)
         assert out.all()
+
+    @pytest.mark.parametrize(("stride", "ways"), [(1, 1), (5, 1), (2, 2), (8, 8), (0, 32)])
+    def test_bank_conflicts_are_counted(self, stride, ways):
+        add_apart = kernel("add_apart")
+        with emulation.shared_atomics() as counts:
+            add_apart((3,), (64,), (np.int32(stride),), shared_mem=1024)
+        assert counts == [6, 6 * ways]
 
     def test_reverse_order_exposes_a_missing_barrier(self):
         with thread_order(reverse=True):
@@ -302,8 +314,19 @@ class TestStandIn:
         a = cp.asarray(np.ones((4, 4)))
         a[0] += a.T.reshape(16)[:4]
         a[:2].get()
-        assert machine.operations == {"reshape": 1, "add": 1, "setitem": 1}
+        assert machine.operations == dict.fromkeys(
+            ["upload", "reshape", "add", "setitem", "download"], 1
+        )
         assert (machine.bytes_uploaded, machine.bytes_downloaded) == (128, 64)
+
+    def test_a_copy_to_pinned_memory_arrives_at_the_next_wait(self, cp, machine):
+        pinned = np.ndarray(2, float, cp.cuda.alloc_pinned_memory(16))
+        cp.ones(2).get(out=pinned, blocking=False)
+        assert (pinned.tolist(), machine.waits) == ([0, 0], 0)
+        cp.cuda.get_current_stream().synchronize()
+        assert (pinned.tolist(), machine.waits) == ([1, 1], 1)
+        cp.ones(2).get(out=np.empty(2), blocking=False)
+        assert machine.waits == 2
 
     def test_memory_is_held_until_the_last_view_goes(self, cp, machine):
         view = cp.zeros(100_000)[:1]

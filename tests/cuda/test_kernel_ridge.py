@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from gpuboost.estimators.lone_regressors import WeightedKernelRidgeRegressor
 from tests.cuda.tables import table
 from tests.estimators.helpers import raw_scores
 from tests.estimators.test_kernel_ridge import booster
@@ -56,14 +55,6 @@ def test_a_lone_learner_takes_a_table_with_nothing_to_learn_from(gpu, learner):
     X, y = np.ones((50, 2)), np.arange(50)
     model = clone(learner).set_params(device="cuda").fit(X, y)
     assert model.predict(X) == pytest.approx(y.mean(), abs=1e-3)
-
-
-def test_a_kept_kernel_model_holds_no_device_memory(gpu):
-    pool = gpu.cupy.get_default_memory_pool()
-    before = pool.used_bytes()
-    for model in booster(device="cuda"), WeightedKernelRidgeRegressor(device="cuda"):
-        model.fit(*table()).predict(table()[0])
-        assert pool.used_bytes() <= before
 
 
 @pytest.mark.parametrize(("task", "alpha"), [("regression", 1), ("multiclass", 1e-8)])

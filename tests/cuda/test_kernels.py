@@ -8,28 +8,20 @@ import pytest
 from gpuboost.backend import as_nodes
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.scaling import scaling_on_device
-from gpuboost.model.terms import Scaling
-from tests.emulation import thread_order
-from tests.engine.growing import PROBLEMS, ByLevels, assert_identical, grow_problem
+from gpuboost.model.terms import TREE_NODE, Scaling, Trees
+from tests.engine.growing import PROBLEMS, ByLevels, Problem, assert_identical, grow_problem
 from tests.engine.test_losses import check_logistic_kernels, check_softmax_kernels
 
 
-@pytest.fixture(params=["forwards", "backwards"])
-def either_order(request):
-    with thread_order(reverse=request.param == "backwards"):
-        yield
-
-
 def record_histograms(backend):
-    """Collects the histograms of the nodes that can be split, subtracted ones included."""
+    """Collects the built histograms of the nodes that hold rows."""
     recorded, split = [], backend.split
 
     def recording(growth, level, histograms, first_child):
-        children = split(growth, level, histograms, first_child)
-        ids, nodes, sums = backend.to_host([level.ids, growth.nodes, histograms])
-        counts = as_nodes(nodes)["count"][ids.ravel()]
-        recorded.extend(sums[counts >= 2 * growth.rule.min_samples_leaf])
-        return children
+        built = level.ids[0], growth.nodes, histograms[: level.ids.shape[1]]
+        ids, nodes, sums = backend.to_host(built)
+        recorded.extend(sums[as_nodes(nodes)["count"][ids] > 0])
+        return split(growth, level, histograms, first_child)
 
     backend.split = recording
     return recorded
@@ -47,7 +39,7 @@ def check_growth(cuda, problem):
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_the_same_gradients_give_the_same_integers_and_trees(gpu, either_order, name):
     check_growth(gpu.backend(), PROBLEMS[name])
-    assert gpu.launches["build_histograms"] == gpu.launches["choose_splits"] > 0
+    assert gpu.launches["build_histograms"] > 0
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -136,3 +128,71 @@ def test_the_softmax_kernels_match_the_plain_form(gpu, either_order):
 def test_each_backend_with_its_own_batching_grows_the_same_trees(gpu, depth):
     problem = replace(PROBLEMS["drawn columns"], rows=400, columns=3, depth=depth, min_rows=1)
     assert_identical(grow_problem(CpuBackend(), problem), grow_problem(gpu.backend(), problem))
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        Problem(rows=300_000, columns=2, depth=2, missing=0.95),  # counts past 16 bits in a block
+        Problem(rows=9000, columns=70, depth=3, max_bins=20, columns_per_split=40),
+        Problem(rows=5000, columns=2, depth=11, max_bins=60, min_rows=1, trees=3),
+    ],
+    ids=["long", "wide", "deep"],
+)
+def test_larger_problems(gpu, problem):
+    if not gpu.machine:  # a card has far more blocks to fill
+        problem = replace(problem, rows=problem.rows * 70)
+    assert_identical(grow_problem(CpuBackend(), problem), grow_problem(gpu.backend(), problem))
+
+
+@pytest.mark.parametrize("n_records", [7, 7000], ids=["in shared memory", "beyond it"])
+def test_sums_by_leaf_of_many_rows(gpu, either_order, n_records):
+    rng = np.random.default_rng(0)
+    leaves, a, b = rng.integers(n_records, size=9000, dtype="u4"), *rng.normal(size=(2, 2, 9000))
+    with gpu.backend() as backend:
+        sums = backend.leaf_products(
+            backend.xp.asarray(leaves), n_records, *map(backend.xp.asarray, (a, b))
+        )
+    expected = np.zeros((n_records, 2, 2))
+    np.add.at(expected, leaves, np.einsum("ai,bi->iab", a, b))
+    np.testing.assert_allclose(sums.get(), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [1, 60], ids=["staged", "too wide for that"])
+def test_values_on_and_beside_a_threshold(gpu, either_order, dtype, width):
+    tiny = float(np.finfo(np.float32).smallest_normal)
+    thresholds = np.array([0, 0.1, -0.1, 0.5, 1e-42, -1e-42, 1e-60, -1e-60, -tiny, 1e39, -1e39])
+    nodes = np.zeros((len(thresholds), 3), TREE_NODE)
+    trees = np.arange(len(thresholds), dtype=np.uint32)
+    nodes["threshold"], nodes["child"] = np.inf, 3 * trees[:, None] + [1, 1, 2]
+    nodes["threshold"][:, 0], nodes["missing_right"][:, 0] = thresholds, trees % 2
+    stumps = Trees.flat(nodes.ravel(), np.resize([0.0, 0, 1], (nodes.size, 1)), 3 * trees, trees)
+
+    near = np.array([0.1, 0.5, 2 * tiny, 3e38], dtype)
+    near = np.concatenate([near, np.nextafter(near, 0), np.nextafter(near, np.inf), [0, tiny]])
+    x = np.concatenate([near, -near, [np.nan]]).astype(dtype)
+    with gpu.backend() as backend:
+        scores = backend.xp.zeros((len(trees), len(x)))
+        backend.add_trees(backend.to_device(x[:, None].repeat(width, 1)), stumps, scores)
+    expected = np.where(np.isnan(x), trees[:, None] % 2, x > thresholds[:, None])
+    np.testing.assert_array_equal(scores.get(), expected)
+
+
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_subnormal_float32_values_are_kept(gpu, either_order, on_gpu):
+    X = np.float32([[1e-45, -3e-40, 0], [-0.0, np.nan, 2.5]])
+    with gpu.backend() as backend:
+        move = (lambda x: backend.adopt(gpu.cupy.asarray(x))) if on_gpu else backend.to_device
+        np.testing.assert_array_equal(move(X).get(), X.astype(np.float64), strict=True)
+        assert move(X[1:]).dtype == np.float32
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_large_arrays_cross_in_pieces(gpu, monkeypatch, order):
+    monkeypatch.setattr("gpuboost.cuda.transfers.PIECE_BYTES", 1000)
+    X = np.asarray(np.random.default_rng(0).normal(size=(777, 5)), order=order)
+    with type(gpu.backend())(n_threads=3) as backend:
+        uploaded = backend.to_device(X)
+        np.testing.assert_array_equal(uploaded.get(), X)
+        np.testing.assert_array_equal(backend.to_host([uploaded.T])[0], X.T)

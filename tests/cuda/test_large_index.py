@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuboost.backend import Bins, SplitRule
-from gpuboost.grower import grow
+from gpuboost.grower import grow, tree_scores
 from gpuboost.model.terms import TREE_NODE, Trees
 
 # Zeros that are never written take no memory under emulation.
@@ -21,11 +21,11 @@ def test_growing_on_the_last_rows_by_the_last_column(gpu):
     bins = Bins(by_row, by_column, xp.asarray(np.append(0, sizes).cumsum().astype("u4")), sizes)
     g, h = xp.zeros((1, 1, N_ROWS)), xp.ones((1, 1, N_ROWS))
     g[0, 0, -64:] = -1.0 * codes
-    rule = SplitRule(2, 1, N_COLUMNS, xp.zeros(N_COLUMNS, np.int8))
+    rule = SplitRule(2, 1, N_COLUMNS, np.zeros(N_COLUMNS, np.int8))
 
     with gpu.backend() as backend:
         grown = grow(backend, bins, rule, g, h, xp.asarray(LAST_ROWS[None]), seed=0)
-        np.testing.assert_array_equal(grown.scores(backend)[0, 0, -64:].get(), codes.get())
+        np.testing.assert_array_equal(tree_scores(backend, grown)[0, 0, -64:].get(), codes.get())
 
 
 def test_predicting_the_last_row(emulated):

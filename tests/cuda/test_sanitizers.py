@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.gpu.checks import KERNEL_TESTS
 from tests.cuda.test_kernels import check_growth
 from tests.emulation import require_compiler, run_pytest, run_python
 from tests.engine.growing import PROBLEMS
@@ -11,7 +12,7 @@ from gpuboost.cuda.source import read_source
 from tests.emulation import fake_cupy
 from tests.engine.growing import PROBLEMS, grow_problem
 
-broken = read_source().replace("atomicAdd(bin + 4, 1u)", "bin[4] += 1")
+broken = read_source().replace("atomicAdd(low, u32(amount))", "((*low += amount) - u32(amount))")
 with fake_cupy():
     from gpuboost.cuda import backend, card
     card.read_source = lambda: broken
@@ -22,7 +23,7 @@ with fake_cupy():
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
 def test_kernels_are_clean(sanitizer):
     require_compiler()
-    result = run_pytest(sanitizer, "-q", "tests/cuda/test_kernels.py", "-k", "forwards")
+    result = run_pytest(sanitizer, "-q", *KERNEL_TESTS, "-k", "forwards")
     assert result.returncode == 0, result.stdout
 
 
@@ -30,15 +31,15 @@ def test_a_missing_atomic_is_caught():
     require_compiler()
     result = run_python("thread", "-c", WITHOUT_AN_ATOMIC)
     assert "data race" in result.stdout
-    assert "histograms.cu" in result.stdout
+    assert "add_in_halves" in result.stdout
 
 
-@pytest.mark.parametrize("barrier", [0, 1])
-def test_a_missing_barrier_is_caught(emulated, monkeypatch, barrier):
+@pytest.mark.parametrize("after", ["words)[i] = {};", "write_out(words, growth, tile, h"])
+def test_a_missing_barrier_is_caught(emulated, monkeypatch, after):
     from gpuboost.cuda import card
 
-    parts = card.read_source().split("__syncthreads();")
-    parts[barrier : barrier + 2] = [parts[barrier] + parts[barrier + 1]]
-    monkeypatch.setattr(card, "read_source", lambda: "__syncthreads();".join(parts))
+    head, tail = card.read_source().split(after)
+    broken = head + after + tail.replace("__syncthreads();", "", 1)
+    monkeypatch.setattr(card, "read_source", lambda: broken)
     with pytest.raises((AssertionError, ValueError)):  # other trees, or records that are no tree
-        check_growth(emulated.backend(), PROBLEMS["empty nodes"])
+        check_growth(emulated.backend(), PROBLEMS["gaps"])

@@ -11,9 +11,10 @@ extern "C" [[gnu::weak]] char __start_static_shared[], __stop_static_shared[];
 
 namespace emulation {
 
-// A parameter as text, in NumPy's codes: "*f8 " is a pointer to double and " i4 " is an int.
+// A parameter as text, in NumPy's codes: "*f008 " is a pointer to double, " i004 " is an int,
+// "*V000 " points to anything, and " V016 " is a struct of 16 bytes.
 struct TypeCode {
-  char star, kind, bytes, space;
+  char star, kind, bytes[3], space;
 };
 
 template <class Parameter>
@@ -21,12 +22,16 @@ constexpr TypeCode type_code() {
   constexpr bool is_pointer = std::is_pointer_v<Parameter>;
   using Declared = std::remove_cv_t<std::remove_pointer_t<Parameter>>;
   using T = std::conditional_t<is_pointer && std::is_class_v<Declared>, uint8_t, Declared>;
-  static_assert(std::is_arithmetic_v<T>, "a parameter must be a number or a pointer to data");
-  const char kind = std::is_same_v<T, bool>       ? 'b'
-                    : std::is_floating_point_v<T> ? 'f'
-                    : std::is_signed_v<T>         ? 'i'
-                                                  : 'u';
-  return {is_pointer ? '*' : ' ', kind, '0' + sizeof(T), ' '};
+  if constexpr (std::is_void_v<T>) return {'*', 'V', {'0', '0', '0'}, ' '};
+  else {
+    const char kind = std::is_class_v<T>            ? 'V'
+                      : std::is_same_v<T, bool>     ? 'b'
+                      : std::is_floating_point_v<T> ? 'f'
+                      : std::is_signed_v<T>         ? 'i'
+                                                    : 'u';
+    constexpr int n = sizeof(T);
+    return {is_pointer ? '*' : ' ', kind, {'0' + n / 100, '0' + n / 10 % 10, '0' + n % 10}, ' '};
+  }
 }
 
 template <auto function, unsigned max_threads, class... Parameters>

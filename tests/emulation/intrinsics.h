@@ -69,11 +69,26 @@ inline int atomicAdd(int* sum, int value) {
 }
 
 inline unsigned atomicAdd(unsigned* sum, unsigned value) {
+  emulation::note_atomic(sum);
   return __atomic_fetch_add(sum, value, __ATOMIC_RELAXED);
 }
 
 inline unsigned long long atomicAdd(unsigned long long* sum, unsigned long long value) {
   return __atomic_fetch_add(sum, value, __ATOMIC_RELAXED);
+}
+
+inline unsigned atomicInc(unsigned* counter, unsigned last) {
+  unsigned old = __atomic_load_n(counter, __ATOMIC_RELAXED);
+  while (!__atomic_compare_exchange_n(counter, &old, old < last ? old + 1 : 0, false,
+                                      __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+  }
+  return old;
+}
+
+// The thread sanitizer knows no fences, so all of them pass through one word that it does know.
+inline void __threadfence() {
+  static int passage;
+  __atomic_fetch_add(&passage, 1, __ATOMIC_ACQ_REL);
 }
 
 inline unsigned long long atomicMax(unsigned long long* largest, unsigned long long value) {
@@ -84,12 +99,13 @@ inline unsigned long long atomicMax(unsigned long long* largest, unsigned long l
   return old;
 }
 
-using std::fabs, std::fmax, std::fmin, std::isnan;
+using std::fabs, std::fmaf, std::fmax, std::fmin, std::frexp, std::isnan, std::ldexp;
 
 // Like fmin and fmax, CUDA's min and max pass over a NaN.
 auto min(auto a, auto b) { return a < b || b != b ? +a : +b; }
 auto max(auto a, auto b) { return a > b || b != b ? +a : +b; }
 
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline long long __double_as_longlong(double x) { return std::bit_cast<long long>(x); }
 inline double __longlong_as_double(long long x) { return std::bit_cast<double>(x); }

@@ -29,12 +29,30 @@ def thread_order(*, reverse):
         _reverse = previous
 
 
+@contextlib.contextmanager
+def shared_atomics():
+    """Yields a list that ends up as the warps' shared atomics, and the turns that those took."""
+    count = ctypes.PyDLL(build_scheduler()).count_shared_atomics
+    counts, found = (ctypes.c_uint64 * 2)(), []
+    count(c_bool(True), counts)
+    try:
+        yield found
+    finally:
+        count(c_bool(False), counts)
+        found += counts
+
+
 @functools.cache
 def load_kernel(source, name, definitions=()):
     """Compile `source` with `-D` options, and return its kernel `name`."""
-    describe = ctypes.CDLL(build_kernels(source, definitions))[f"describe_{name}"]
+    describe = _library(source, definitions)[f"describe_{name}"]
     describe.restype = POINTER(_Description)
     return Kernel(name, describe().contents)
+
+
+@functools.cache
+def _library(source, definitions):
+    return ctypes.CDLL(build_kernels(source, definitions))
 
 
 class _Description(ctypes.Structure):
@@ -50,7 +68,7 @@ class Kernel:
         self.name = name
         self._description = description
         self._parameters = [
-            (code.startswith("*"), np.dtype(code.lstrip("*")))
+            (code.startswith("*"), np.dtype(f"{code[-4]}{int(code[-3:])}"))
             for code in description.signature.decode().split()
         ]
 
@@ -89,7 +107,9 @@ class Kernel:
 
 
 def _pointer(array, dtype):
-    if not isinstance(array, np.ndarray) or array.dtype != dtype:
+    if array is None:
+        return c_void_p()
+    if not isinstance(array, np.ndarray) or (dtype.itemsize and array.dtype != dtype):
         raise TypeError(f"must be an array of {dtype}, got {_describe(array)}")
     if not array.flags.c_contiguous:
         raise TypeError("must be C-contiguous")
@@ -97,6 +117,10 @@ def _pointer(array, dtype):
 
 
 def _scalar(value, dtype):
+    if dtype.kind == "V":
+        if not isinstance(value, np.ndarray) or (value.size, value.nbytes) != (1, dtype.itemsize):
+            raise TypeError(f"must be one record of {dtype.itemsize} bytes, got {_describe(value)}")
+        return ctypes.create_string_buffer(value.tobytes(), value.nbytes)
     if type(value) in _PYTHON_SCALARS:
         value = _PYTHON_SCALARS[type(value)](value)
     if not isinstance(value, np.generic) or value.dtype != dtype:

@@ -51,6 +51,7 @@ struct Multiprocessor {
   // Two sets, because the first lane makes its next offer before the last has read the previous.
   uint64_t offers[2][WARP];
   bool turn;
+  std::vector<uint8_t> banks[WARP];  // Of each lane's shared atomics since the warp last met.
   char arrival, departure;  // The thread sanitizer orders memory through these two addresses.
 };
 
@@ -58,11 +59,29 @@ struct {
   const Kernel* kernel;
   void** arguments;
   size_t shared_bytes;
-  bool reverse;
+  bool reverse, counts_banks;
   std::atomic<const char*> fault;
 } job;
 
 PER_MULTIPROCESSOR Multiprocessor* here;
+
+// A warp's shared atomics, and the turns that they take because lanes meet in a bank.
+std::atomic<uint64_t> atomic_instructions, atomic_turns;
+
+// Each lane's i-th atomic counts as one instruction, which holds where lanes keep in step.
+void count_bank_conflicts(Multiprocessor& sm) {
+  size_t most = 0, turns = 0;
+  for (const auto& own : sm.banks) most = std::max(most, own.size());
+  if (!most) return;
+  for (size_t i = 0; i < most; ++i) {
+    uint8_t lanes[WARP] = {};
+    for (const auto& own : sm.banks)
+      if (i < own.size()) ++lanes[own[i]];
+    turns += std::ranges::max(lanes);
+  }
+  atomic_instructions += most, atomic_turns += turns;
+  for (auto& own : sm.banks) own.clear();
+}
 
 // swapcontext makes a system call for the signal mask. These builtins only move registers.
 [[gnu::noipa]] void jump(Fiber& to) { __builtin_longjmp(to.registers, 1); }
@@ -127,6 +146,7 @@ void run_warp(Multiprocessor& sm, unsigned first) {
   do {
     sm.turn = !sm.turn;
     resume(sm, sm.scheduler, first);
+    if (job.counts_banks) count_bank_conflicts(sm);
     if (std::ranges::count(lanes, lanes[0].stop, &Fiber::stop) != WARP)
       job.fault = "only part of a warp reached a barrier, shuffle or ballot";
   } while (lanes[0].stop == Stop::exchange && !job.fault);
@@ -172,6 +192,18 @@ const uint64_t* emulation::exchange(unsigned mask, uint64_t offer) {
   offers[threadIdx.x % WARP] = offer;
   pause(*here, Stop::exchange);
   return offers;
+}
+
+void emulation::note_atomic(const void* address) {
+  const size_t offset = uintptr_t(address) - uintptr_t(dynamic_shared);
+  if (job.counts_banks && offset < job.shared_bytes)
+    here->banks[threadIdx.x % WARP].push_back(offset / 4 % WARP);
+}
+
+// Turns the counting on or off, and hands over the two counts so far.
+extern "C" void count_shared_atomics(bool from_now_on, uint64_t* counts) {
+  job.counts_banks = from_now_on;
+  counts[0] = atomic_instructions.exchange(0), counts[1] = atomic_turns.exchange(0);
 }
 
 // Returns what went wrong, or null.

@@ -29,6 +29,9 @@ extern constinit PER_MULTIPROCESSOR void* dynamic_shared;
 // Waits for the rest of the warp, and returns what each lane offered.
 const uint64_t* exchange(unsigned mask, uint64_t offer);
 
+// Counts an atomic if it is in dynamic shared memory, and whether it met another lane in a bank.
+void note_atomic(const void* address);
+
 struct Kernel {
   const char* signature;
   unsigned max_threads;

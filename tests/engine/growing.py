@@ -8,7 +8,7 @@ from gpuboost.backend import SplitRule
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.target import Target
-from gpuboost.grower import grow, read_trees
+from gpuboost.grower import grow, read_trees, tree_scores
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def grow_problem(backend, problem):
         rows = None if rows is None else xp.asarray(rows)
         grown = grow(backend, data.bins, rule, xp.asarray(g), xp.asarray(h), rows, problem.seed)
         scores, codes, *arrays = backend.to_host(
-            [grown.scores(backend), data.bins.by_row, *grown.arrays]
+            [tree_scores(backend, grown), data.bins.by_row, *grown.arrays]
         )
     return Grown(read_trees(data.binning, *arrays), scores, codes[:, :n_binned], data.binning)
 

@@ -8,44 +8,40 @@ typedef long long i64;
 
 // Tests run these files on the CPU, and define their own.
 #ifndef DYNAMIC_SHARED
-#define DYNAMIC_SHARED(type, name) extern __shared__ type name[]
+#define DYNAMIC_SHARED(type, name) extern __shared__ __align__(16) type name[]
 #endif
 
-constexpr int WARP = 32;
+#define INLINE __device__ __forceinline__
+
+constexpr int WARP = 32, MOST_WARPS = 32;
+constexpr int BLOCK_THREADS = 256;  // of a kernel that names no other size
 constexpr u32 ALL_LANES = 0xffffffffu;
 constexpr double LARGEST_DOUBLE = 1.7976931348623157e308;
 
-// `NODE` in backend.py, which explains the fields.
-struct Node {
-    double gain, lower, upper;
-    i64 count, start, stop;
-    u64 key;
-    u32 tree, parent_slot, child, column;
-    u8 low, cut;
-};
-static_assert(sizeof(Node) == 80, "must match NODE");
-
-// `TREE_NODE` in model/terms.py.
-struct TreeNode {
-    double threshold, gain;
-    i64 cover;
-    u32 column, child;
-    u8 missing_right;
-};
-static_assert(sizeof(TreeNode) == 40, "must match TREE_NODE");
-
 // Indices are 64-bit throughout: a table may have more than 2^31 cells.
-__device__ __forceinline__ i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
-__device__ __forceinline__ i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
-__device__ __forceinline__ int lane_index() { return threadIdx.x % WARP; }
+INLINE i64 thread_index() {
+    return i64(blockIdx.x) * blockDim.x + threadIdx.x;
+}
+INLINE i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
+INLINE int lane_index() { return threadIdx.x % WARP; }
+INLINE int warp_index() { return threadIdx.x / WARP; }
+INLINE int warp_count() { return blockDim.x / WARP; }
 
-// A value of a float32 or float64 table.
-__device__ __forceinline__ double table_value(const u8* table, int itemsize, i64 cell) {
-    return itemsize == 8 ? reinterpret_cast<const double*>(table)[cell]
-                         : reinterpret_cast<const float*>(table)[cell];
+INLINE i64 ceil_div(i64 dividend, i64 divisor) { return (dividend + divisor - 1) / divisor; }
+
+// A C-contiguous matrix of float32 or float64.
+struct Table {
+    const void* cells;
+    i64 itemsize, n_rows, width;
+};
+
+INLINE double value_at(const Table& table, i64 row, i64 column) {
+    const i64 cell = row * table.width + column;
+    return table.itemsize == 8 ? static_cast<const double*>(table.cells)[cell]
+                               : static_cast<const float*>(table.cells)[cell];
 }
 
-// Two's complement makes the unsigned addition right for signed numbers too.
-__device__ __forceinline__ i64 fetch_add(i64* address, i64 amount) {
-    return i64(atomicAdd(reinterpret_cast<u64*>(address), u64(amount)));
-}
+// Sixteen bytes, which move in one instruction.
+struct alignas(16) Pair {
+    i64 first, second;
+};

@@ -1,5 +1,6 @@
 """The device array, and the checks and counts around everything that NumPy computes for it."""
 
+import ctypes
 import functools
 import inspect
 from types import SimpleNamespace
@@ -10,6 +11,17 @@ from tests.emulation.standin import machine, whitelist
 
 _SCALARS = (bool, int, float, np.number, np.bool)
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
+
+
+class _Pointer:
+    def __init__(self, values):
+        self._values, self.ptr = values, values.ctypes.data if values.size else 0
+
+    def memset_async(self, value, size):
+        if size > self._values.nbytes or not self._values.flags.c_contiguous:
+            raise ValueError("This would write past the array")
+        ctypes.memset(self.ptr, value, size)
+        machine.current().operations["fill"] += 1
 
 
 class ndarray:
@@ -29,7 +41,7 @@ class ndarray:
     size = property(lambda self: self._values.size)
     ndim = property(lambda self: self._values.ndim)
     nbytes = property(lambda self: self._values.nbytes)
-    data = property(lambda self: SimpleNamespace(ptr=self._values.ctypes.data))
+    data = property(lambda self: _Pointer(device_memory(self)))
     device = property(lambda self: SimpleNamespace(id=self._card))
     T = property(lambda self: self.transpose())
 
@@ -38,10 +50,26 @@ class ndarray:
         flags = self._values.flags
         return SimpleNamespace(c_contiguous=flags.c_contiguous, f_contiguous=flags.f_contiguous)
 
-    def get(self):
-        machine.current().waits += 1
-        machine.current().bytes_downloaded += self.nbytes
-        return self._values.copy()
+    def get(self, stream=None, *, out=None, blocking=True):
+        card, values = machine.current(), self._values.copy()
+        out = np.empty(self.shape, self.dtype) if out is None else out
+        if (out.dtype, out.shape) != (self.dtype, self.shape):
+            raise TypeError("out must have the same dtype and shape")
+        if not self.flags.c_contiguous:
+            _count("copy", values)
+        card.operations["download"] += 1
+        card.bytes_downloaded += self.nbytes
+        card.downloads.append((out, values))
+        if blocking or not isinstance(machine.buffer_of(out), machine.PinnedMemory):
+            card.wait()
+        return out
+
+    def sort(self):
+        if self.dtype.kind == "f" or not self.flags.c_contiguous:
+            raise NotImplementedError("Only contiguous integers are sorted in place here")
+        ndarray(np.empty(3 * min(self.size, 2**22)))  # the room that CuPy takes meanwhile
+        device_memory(self).sort()
+        machine.current().operations["sort"] += 1
 
     def copy(self):
         is_local = self._card == machine.current().selection.card
@@ -49,13 +77,14 @@ class ndarray:
             raise RuntimeError(f"This copy would race with unfinished work on card {self._card}")
         return _result("copy", self._values.copy())
 
-    def set(self, arr):
+    def set(self, arr, stream=None):
         values = device_memory(self)
         if not isinstance(arr, np.ndarray) or (arr.dtype, arr.shape) != (self.dtype, self.shape):
             raise TypeError("set takes a NumPy array of the same dtype and shape")
         if not values.flags.c_contiguous:
             raise RuntimeError("Cannot set to non-contiguous array")
         values[...] = arr
+        machine.current().operations["upload"] += 1
         machine.current().bytes_uploaded += self.nbytes
 
     def __dlpack_device__(self):
@@ -95,11 +124,11 @@ class ndarray:
 
     def __getitem__(self, index):
         values = device_memory(self)
-        return _result("getitem", values[_index(index)], views_of=values)
+        return _result("getitem", values[_index(index)], values)
 
     def __setitem__(self, index, value):
         values, index, value = device_memory(self), _index(index), _operand(value)
-        machine.current().operations["setitem"] += 1
+        _count("setitem", values, value, *index)
         with np.errstate(all="ignore"):
             values[index] = value
             if isinstance(value, np.ndarray) and any(isinstance(i, np.ndarray) for i in index):
@@ -128,6 +157,7 @@ class ndarray:
 def asarray(a, dtype=None, order=None):
     if not isinstance(a, ndarray):
         uploaded = ndarray(np.array(a, dtype, order=order or "K"))
+        machine.current().operations["upload"] += 1
         machine.current().bytes_uploaded += uploaded.nbytes
         return uploaded
     if a._card != machine.current().selection.card:
@@ -197,10 +227,20 @@ def _argument(name, value):
     return value
 
 
-def _result(name, values, views_of=None):
+def _count(name, *operands):
+    """CuPy needs more than one kernel for some of its functions, and none for others."""
+    arrays = [each for each in operands if isinstance(each, np.ndarray)]
+    card = machine.current()
+    card.operations += {name: whitelist.OPERATIONS.get(name, 1)}
+    if name not in whitelist.PRECOMPILED:
+        card.compiled.add((name, *(each.dtype.str for each in arrays)))
+
+
+def _result(name, values, views_of=None, operands=()):
+    values = np.asarray(values)
     if views_of is None or machine.buffer_of(values) is not machine.buffer_of(views_of):
-        machine.current().operations[name] += 1
-    return ndarray(np.asarray(values))
+        _count(name, values, *operands)
+    return ndarray(values)
 
 
 def _on_device(name, function):
@@ -214,15 +254,18 @@ def _on_device(name, function):
         bound.arguments = {key: _argument(key, value) for key, value in given.items()}
         with np.errstate(all="ignore"):
             values = function(*bound.args, **bound.kwargs)
+        operands = [*bound.args]
         if isinstance(values, tuple):
-            return tuple(_result(name, part) for part in values)
+            _count(name, *operands)
+            return tuple(ndarray(np.asarray(part)) for part in values)
         if given.get("out") is not None:
-            machine.current().operations[name] += 1
+            _count(name, values, *operands)
             return given["out"]
         source = given.get("self", given.get("a"))
         if source is None:
-            return _result(name, values)
-        return source if values is source._values else _result(name, values, source._values)
+            return _result(name, values, None, operands)
+        is_source = values is source._values
+        return source if is_source else _result(name, values, source._values, operands)
 
     return call
 

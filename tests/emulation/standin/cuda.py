@@ -58,21 +58,24 @@ class Device:
     @property
     def mem_info(self):
         total = machine.current().memory
-        return total - machine.current().used[self.id], total
+        return total - machine.current().pooled[self.id], total
 
     def synchronize(self):
-        machine.current().waits += 1
+        machine.current().wait()
         machine.current().busy.discard(self.id)
 
 
 class MemoryPool:
-    """A pool that caches nothing."""
+    """A pool whose free blocks serve any size."""
 
     def used_bytes(self):
         return machine.current().used[Device().id]
 
+    def total_bytes(self):
+        return machine.current().pooled[Device().id]
+
     def free_bytes(self):
-        return 0
+        return self.total_bytes() - self.used_bytes()
 
     def get_limit(self):
         return machine.current().pool_limit
@@ -81,7 +84,7 @@ class MemoryPool:
         machine.current().pool_limit = size or 0
 
     def free_all_blocks(self):
-        pass
+        machine.current().pooled[Device().id] = self.used_bytes()
 
 
 def get_default_memory_pool():
@@ -130,9 +133,32 @@ class RawKernel:
             raise LaunchError(f"{name}: {shared_mem} shared bytes exceed its limit of {limit}")
         if not isinstance(args, tuple):
             raise TypeError("args must be a tuple")
-        args = [device_memory(a) if isinstance(a, ndarray | np.ndarray) else a for a in args]
+        args = [*map(_argument, args)]
         self._kernel(grid, block, args, shared_mem=shared_mem)
         machine.current().launches[name] += 1
+
+
+def _argument(value):
+    """A NumPy array is refused, unless it is one record to pass by value."""
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return value
+    return device_memory(value) if isinstance(value, ndarray | np.ndarray) else value
+
+
+class Stream:
+    def __init__(self, *, non_blocking=False):
+        pass
+
+    def synchronize(self):
+        machine.current().wait()
+
+
+def get_current_stream():
+    return Stream()
+
+
+def alloc_pinned_memory(size):
+    return machine.PinnedMemory(size)
 
 
 class Event:

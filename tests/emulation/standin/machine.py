@@ -12,6 +12,10 @@ class OutOfMemoryError(MemoryError):
     pass
 
 
+class PinnedMemory(bytearray):
+    pass
+
+
 class _Selection(threading.local):
     card = 0
 
@@ -24,21 +28,37 @@ class Machine:
         self.selection = _Selection()
         self.used = Counter()  # Bytes, by card.
         self.busy = set()  # Cards that have been given work since they were last synchronised.
+        self.pooled = Counter()  # Bytes by card that the pool has, in use or not.
         self.allocator = object()
+        self.downloads = []  # Each a target and its values, which arrive at the next wait.
+        self._arriving = threading.Lock()
         self._buffers = set()
         self.reset_counters()
 
     def reset_counters(self):
         self.waits = 0
         self.launches = Counter()  # Hand-written kernels, by name.
-        self.operations = Counter()  # CuPy's own, by name. Taking a view is not one.
+        self.operations = Counter()  # CuPy's own kernels, copies and fills, by name.
+        self.compiled = set()  # CuPy compiles its kernels anew for each name and type.
         self.bytes_uploaded = 0
         self.bytes_downloaded = 0
         self.peak_bytes = self.live_bytes
 
     @property
+    def n_operations(self):
+        """All that the card has been sent."""
+        return self.launches.total() + self.operations.total()
+
+    @property
     def live_bytes(self):
         return self.used.total()
+
+    def wait(self):
+        self.waits += 1
+        with self._arriving:
+            while self.downloads:
+                target, values = self.downloads.pop()
+                target[...] = values
 
     def hold(self, array):
         """Charge the current card for a NumPy array's buffer, once, for as long as it lives."""
@@ -49,6 +69,7 @@ class Machine:
             raise OutOfMemoryError(f"Out of memory allocating {owner.nbytes:,} bytes")
         self._buffers.add(id(owner))
         self.used[card] += owner.nbytes
+        self.pooled[card] = max(self.pooled[card], self.used[card])
         self.peak_bytes = max(self.peak_bytes, self.live_bytes)
         weakref.finalize(owner, self._release, id(owner), card, owner.nbytes)
 

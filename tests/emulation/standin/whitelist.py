@@ -16,6 +16,22 @@ CONSTANTS = [
     *("float32", "float64", "inf", "nan", "pi", "newaxis"),
 ]
 
+# The kernels, copies and fills that a function sends to the card, where that is not one. Those of
+# a library, such as a sort or a solve, count as one call.
+OPERATIONS = {
+    "empty": 0,
+    "empty_like": 0,
+    "eye": 2,
+    "sort": 2,
+    "argsort": 2,
+    "cumsum": 2,
+    "flatnonzero": 4,
+    "concatenate": 2,
+    "stack": 2,
+    "linalg.solve": 3,
+}
+PRECOMPILED = {"empty", "empty_like", "zeros", "zeros_like", "matmul", "dot", "linalg.solve"}
+
 UNARY_OPERATORS = {"neg": "negative", "abs": "absolute", "invert": "invert"}
 COMPARISONS = {
     "eq": "equal",

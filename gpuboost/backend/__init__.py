@@ -1,0 +1,73 @@
+"""The seam between the algorithms and a device. `gpuboost.cpu` and `gpuboost.cuda` implement it.
+
+Array arithmetic is written once, against `Backend.xp`. The other members are the few operations
+that deserve a hand-written kernel. Only those that return host arrays wait for the device.
+"""
+
+from gpuboost.backend.fused import (
+    SORTED_CELLS,
+    SORTING_BYTES,
+    ColumnCuts,
+    FusedKernels,
+    KernelLoss,
+    LossKind,
+    NetworkTask,
+    RoundEnd,
+    Update,
+)
+from gpuboost.backend.protocol import Backend, Item, Result
+from gpuboost.backend.rows import (
+    across_workers,
+    block_rows,
+    ceil_div,
+    for_blocks,
+    row_blocks,
+    sum_blocks,
+)
+from gpuboost.backend.trees import (
+    HESSIAN_BITS,
+    MOST_COUPLED,
+    NODE,
+    Bins,
+    GrownTrees,
+    Growth,
+    Level,
+    LibraryTree,
+    Seedbed,
+    SplitRule,
+    as_nodes,
+    node_word,
+)
+
+__all__ = [
+    "HESSIAN_BITS",
+    "MOST_COUPLED",
+    "NODE",
+    "SORTED_CELLS",
+    "SORTING_BYTES",
+    "Backend",
+    "Bins",
+    "ColumnCuts",
+    "FusedKernels",
+    "GrownTrees",
+    "Growth",
+    "Item",
+    "KernelLoss",
+    "Level",
+    "LibraryTree",
+    "LossKind",
+    "NetworkTask",
+    "Result",
+    "RoundEnd",
+    "Seedbed",
+    "SplitRule",
+    "Update",
+    "across_workers",
+    "as_nodes",
+    "block_rows",
+    "ceil_div",
+    "for_blocks",
+    "node_word",
+    "row_blocks",
+    "sum_blocks",
+]

@@ -1,0 +1,82 @@
+"""Whole steps as single kernels, which a GPU offers because its launches are dear.
+
+Each stands in for array code, which the CPU and other losses run, and which is its test's oracle.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple, Protocol, TypeAlias
+
+from gpuboost.arrays import Array, HostArray
+from gpuboost.backend.trees import GrownTrees
+
+# `cut_columns` sorts so many values at a time, and takes this much memory for each.
+SORTED_CELLS, SORTING_BYTES = 2**23, 36
+
+# What a step adds to the scores: an array of (K, rows) or, where the loss is a `KernelLoss`, a tree
+# for each output whose leaves are yet to be found.
+Update: TypeAlias = Array | GrownTrees
+
+
+class LossKind(IntEnum):
+    """Mirrored in cuda/kernels/losses.cu."""
+
+    SQUARED_ERROR = 0
+    LOGISTIC = 1
+    SOFTMAX = 2
+
+
+class KernelLoss(NamedTuple):
+    """A loss that the kernels know, on the training rows or on the validation rows."""
+
+    kind: LossKind
+    floor: float  # h is raised to at least this times abs(g)
+    base_score: Array  # (K,)
+    rows: slice  # of the scores
+    y: Array
+    weights: Array | None
+    size: int  # its rows on all workers
+
+
+class RoundEnd(NamedTuple):
+    """Where a step leads."""
+
+    scores: Array
+    losses: list[Array]  # this worker's share of each part's mean
+    g: Array  # the weighted derivatives at those scores, for the training rows
+    h: Array
+    largest: Array | None  # their `Backend.largest_magnitudes`, if there is one output
+
+
+class NetworkTask(NamedTuple):
+    """What a network learns. Its outputs count in `unit`s, from the base score."""
+
+    inputs: Array  # (rows, inputs + 1) float32
+    loss: KernelLoss
+    unit: Array
+    gradient_unit: Array
+    jitter: float  # times the previous batch, which is added to the inputs as noise
+    output_penalty: float
+
+
+class ColumnCuts(NamedTuple):
+    """Where a column is cut into bins."""
+
+    below: HostArray  # the values on the two sides of each cut
+    above: HostArray
+    extremes: HostArray  # the lowest and highest value; empty if all are missing
+    n_missing: int
+
+
+class FusedKernels(Protocol):
+    def cut_columns(self, matrix: Array, columns: HostArray, max_bins: int) -> list[ColumnCuts]:
+        """What `data.survey.cut_column` gives for each of these columns, with one wait for many."""
+
+    def end_round(
+        self, parts: list[KernelLoss], scores: Array, update: Update, step: float
+    ) -> RoundEnd:
+        """Take a step in one pass over each part of the rows. `scores` is left as it is."""
+
+    def network_gradient(
+        self, task: NetworkTask, parameters: Array, rows: Array, previous_rows: Array | None
+    ) -> Array:
+        """`perceptron.Training.gradient` for a batch of rows, as (parts, parameters) to add up."""

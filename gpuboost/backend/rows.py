@@ -1,0 +1,47 @@
+"""Work over all rows: in blocks on one device, and summed across workers."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from gpuboost.arrays import Array
+from gpuboost.backend.protocol import Backend
+
+# Shorter blocks of rows would spend their time on calls.
+FEWEST_BLOCK_ROWS = 1024
+
+
+def across_workers(
+    backend: Backend, arrays: Sequence[Array], combine: np.ufunc = np.add
+) -> Sequence[Array]:
+    """Each array combined with the other workers', in one exchange. Alone, nothing is fetched."""
+    if backend.team.is_alone:
+        return arrays
+    own = [np.array(array) for array in backend.to_host(arrays)]  # copies: callers reuse theirs
+    totals = backend.team.all_reduce(own, lambda first, second: [*map(combine, first, second)])
+    return [backend.to_device(np.asarray(total)) for total in totals]
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
+def block_rows(backend: Backend, width: int) -> int:
+    return max(FEWEST_BLOCK_ROWS, backend.block_cells // width)
+
+
+def row_blocks(backend: Backend, n_rows: int, width: int) -> list[slice]:
+    """Cut rows of `width` elements into even blocks, which do not depend on the thread count."""
+    n_blocks = max(1, ceil_div(n_rows, block_rows(backend, width)))
+    return [slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks)]
+
+
+def for_blocks(backend: Backend, n_rows: int, width: int, work: Callable[[slice], None]) -> None:
+    for _ in backend.map(work, row_blocks(backend, n_rows, width)):
+        pass
+
+
+def sum_blocks(backend: Backend, n_rows: int, width: int, part: Callable[[slice], Array]) -> Array:
+    return reduce(add, backend.map(part, row_blocks(backend, n_rows, width)))

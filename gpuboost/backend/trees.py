@@ -1,0 +1,183 @@
+"""The records that cross the seam while trees grow."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray, Namespace
+
+# A fixed-point Hessian is at most 2**32, which leaves a backend room to pack a count beside it.
+HESSIAN_BITS = 32
+
+# The widest leaf whose splits can be searched with a full Hessian. A wider one would not fit in
+# a GPU thread's registers.
+MOST_COUPLED = 4
+
+# A node of a growing tree. Mirrored by `Node` in cuda/kernels/growth.cuh.
+NODE = np.dtype(
+    [
+        ("gain", np.float64),  # positive if and only if the node is split
+        ("lower", np.float64),  # the range that monotone constraints leave to its value
+        ("upper", np.float64),
+        ("count", np.int64),  # rows of all workers, by the histograms; zero marks an unused record
+        ("start", np.int64),  # where this worker's rows of it stand in `Growth.rows`
+        ("stop", np.int64),
+        ("key", np.uint64),  # seeds its draw of columns; hashed from the parent's key
+        ("tree", np.uint32),
+        ("parent_slot", np.uint32),  # where the parent's histogram is, one level up
+        ("child", np.uint32),  # the left one, with the right one after it; a leaf points to itself
+        ("column", np.uint32),
+        ("low", np.uint8),  # bins low..cut go left. Bin 0 holds the missing values,
+        ("cut", np.uint8),  # so low = 1 sends those right.
+        ("arrivals", np.uint32),  # a GPU counts here the columns that it has searched
+    ],
+    align=True,
+)
+
+
+def as_nodes(node_bytes: HostArray) -> HostArray:
+    """Rows of `Growth.nodes` on the host, seen as records."""
+    return np.frombuffer(node_bytes, NODE)
+
+
+def node_word(field: str) -> int:
+    """Where a field lies when rows of `Growth.nodes` are seen as words of its own type."""
+    dtype, offset = NODE.fields[field][:2]  # type: ignore[index]
+    return int(offset // dtype.itemsize)
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """A table of one-byte bin codes, in the two layouts that growing reads.
+
+    A backend may pad either with columns of zeros.
+    """
+
+    by_row: Array  # (rows, columns)
+    by_column: Array  # (columns, rows)
+    offsets: Array  # (columns + 1,) uint32: where each column starts in a histogram
+    sizes: HostArray  # (columns,) bins in each column, the missing bin included
+
+    @cached_property
+    def n_bins(self) -> int:
+        return int(self.sizes.sum())
+
+
+@dataclass(frozen=True)
+class SplitRule:
+    """Which splits a tree may make."""
+
+    max_depth: int
+    min_samples_leaf: int
+    columns_per_split: int
+    directions: HostArray  # (columns,) int8 monotone constraints, for leaves of one value
+    l2: Array = 0.0  # added to the Hessian's diagonal in a node; a number, or one for each entry
+    noise: float = 0.0  # added to each column's best gain, in units of what a split gains by chance
+
+
+@dataclass
+class Growth:
+    """The device's state while a batch of trees grows. V is the width of a leaf.
+
+    A row's derivatives are V gradients and then W Hessians. W is 1 if the outputs share theirs, and
+    V for a diagonal. A full matrix has its diagonal, then its lower triangle by rows, negated.
+    """
+
+    bins: Bins
+    rule: SplitRule
+    derivatives: Array  # (sets, rows, V + W) int64; tree t fits set t % sets
+    penalties: Array  # (sets, 1 or V): `rule.l2` in fixed point
+    spreads: Array  # (sets, 2): Σg² and Σh over a sample, whose ratio a split gains by chance
+    units: Array  # (2, sets): what a value and a gain in fixed point are worth
+    n_trees: int
+    rows: Array  # (2, drawn rows of all trees) uint32; see `rows_at`
+    nodes: Array  # (capacity, NODE.itemsize) uint8, since CuPy has no record arrays
+    values: Array  # (capacity, V) float64
+    n_nodes: int  # records that have been handed out
+    workspace: Any = None  # the backend's own
+
+    @property
+    def is_coupled(self) -> bool:
+        return bool(self.derivatives.shape[2] > 2 * self.values.shape[1])
+
+    @property
+    def slot_bytes(self) -> int:
+        """The size of one node's histogram."""
+        return int(8 * self.bins.n_bins * (self.derivatives.shape[2] + 1))
+
+    def rows_at(self, depth: int) -> Array:
+        """The rows of the nodes at a depth. Partitioning writes them into the other buffer."""
+        return self.rows[depth % 2]
+
+    def reserve(self, xp: Namespace, n_more: int) -> None:
+        """Make room for so many more records."""
+
+        def extended(table: Array) -> Array:
+            longer = xp.zeros((2 * self.n_nodes + n_more, table.shape[1]), table.dtype)
+            longer[: self.n_nodes] = table[: self.n_nodes]
+            return longer
+
+        if self.n_nodes + n_more > len(self.nodes):
+            self.nodes, self.values = extended(self.nodes), extended(self.values)
+
+
+class Seedbed(NamedTuple):
+    """What trees are grown from. `grower.grow` has the shapes. Counts are over all workers."""
+
+    g: Array
+    h: Array
+    rows: Array | None
+    largest: Array  # of `Backend.largest_magnitudes`
+    n_drawn: int  # rows of a tree
+    sample: slice  # this worker's rows for `Growth.spreads`
+    seed: int
+
+    @property
+    def gradient_bits(self) -> int:
+        """The most that leave a tree's sum within int64."""
+        return 62 - self.n_drawn.bit_length()
+
+
+@dataclass(frozen=True)
+class Level:
+    """Nodes of one depth that are handled together. A node's slot is its flat index in `ids`.
+
+    `ids[0]` are the nodes whose histograms are built: the roots, or the smaller of each pair of
+    siblings. Below the roots, `ids[1]` are the larger siblings, whose histograms are subtracted.
+    """
+
+    depth: int
+    ids: Array  # (1 or 2, nodes) uint32
+    parent_histograms: Array | None
+
+
+@dataclass(frozen=True)
+class GrownTrees:
+    """Trees still on the device. `grower.read_trees` makes a term of the host copy of `arrays`.
+
+    With a full Hessian, `values` heed only its diagonal, and are there to be replaced.
+    """
+
+    bins: Bins
+    n_trees: int
+    records: Array
+    values: Array  # (records, V)
+    gain_units: Array  # (sets,)
+
+    @property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        return self.records, self.values, self.gain_units
+
+
+@dataclass(frozen=True)
+class LibraryTree:
+    """A tree that scikit-learn or cuML fitted to bin codes. Node 0 is the root."""
+
+    left: HostArray  # -1 at a leaf
+    right: HostArray
+    column: HostArray
+    threshold: HostArray  # codes up to it go left
+    value: HostArray
+    count: HostArray

@@ -1,0 +1,75 @@
+"""A fitted model's arrays on a card. They are uploaded once, and stay for as long as it lives."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import is_dataclass, replace
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpuboost.arrays import HostArray
+from gpuboost.backend import Item, Result
+from gpuboost.cuda.arguments import Struct
+from gpuboost.cuda.card import Card
+from gpuboost.model.terms import Trees
+
+GAP_GOES_RIGHT = np.uint32(2**31)
+
+
+def resident(card: Card, part: Item) -> Item:
+    """A term or a scaling, with device arrays for its host arrays."""
+    return _kept(card, part, None, lambda: _uploaded(part))  # type: ignore[no-any-return]
+
+
+def forest_of(card: Card, trees: Trees, dtype: np.dtype[Any]) -> Struct:
+    """The kernel's `Forest`, for a table of this type."""
+
+    def upload() -> Struct:
+        names = "values", "roots", "outputs", "slopes", "slope_columns"
+        arrays = {name: _uploaded(getattr(trees, name)) for name in names}
+        forks = _uploaded(_forks(trees.nodes, dtype).view(np.uint8))
+        _, width, n_slopes = trees.slopes.shape
+        sizes = {"n_trees": len(trees.roots), "width": width, "n_slopes": n_slopes}
+        return card.struct("Forest", forks=forks, **arrays, **sizes)
+
+    return _kept(card, trees, dtype, upload)
+
+
+def _kept(card: Card, owner: object, form: Hashable, upload: Callable[[], Result]) -> Result:
+    forms: dict[Hashable, Result] = card.residents.setdefault(owner, {})
+    if form not in forms:
+        uploaded = upload()
+        cupy.cuda.get_current_stream().synchronize()  # another stream may be the next to read it
+        forms[form] = uploaded
+    return forms[form]
+
+
+def _uploaded(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_uploaded, value))
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{name: _uploaded(each) for name, each in vars(value).items()})
+    return cupy.asarray(value, order="C") if isinstance(value, np.ndarray) else value
+
+
+def _forks(nodes: HostArray, dtype: np.dtype[Any]) -> HostArray:
+    """`Fork` in prediction.cu."""
+    names, formats = ["column", "child", "threshold"], ["u4", "u4", dtype.str]
+    forks = np.zeros(len(nodes), np.dtype({"names": names, "formats": formats, "itemsize": 16}))
+    is_split = nodes["child"] != np.arange(len(nodes))
+    forks["child"] = nodes["child"]
+    forks["column"] = is_split * (nodes["column"] + GAP_GOES_RIGHT * (nodes["missing_right"] > 0))
+    thresholds = np.where(is_split, nodes["threshold"], np.inf)
+    forks["threshold"] = _rounded_down(thresholds) if dtype == np.float32 else thresholds
+    return forks
+
+
+def _rounded_down(thresholds: HostArray) -> HostArray:
+    """To the float32 that the same values lie above, and never to a subnormal one."""
+    with np.errstate(over="ignore", under="ignore"):
+        nearest = thresholds.astype(np.float32)
+        below: HostArray = np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
+    smallest = np.finfo(np.float32).smallest_normal
+    below[(below < 0) & (below > -smallest)] = -smallest
+    below[(below > 0) & (below < smallest)] = 0
+    return below

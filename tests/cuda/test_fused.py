@@ -1,0 +1,136 @@
+"""Each fused kernel gives what the array code that it stands in for gives on the CPU."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gpuboost.backend import GrownTrees
+from gpuboost.cpu.backend import CpuBackend
+from gpuboost.data.dataset import Dataset, Examples
+from gpuboost.data.survey import cut_column
+from gpuboost.data.target import Target
+from gpuboost.learners.perceptron import _Course
+from gpuboost.learners.tree import TreeLearner
+from gpuboost.member import FusedMember, new_member
+from gpuboost.model.terms import Sum
+from gpuboost.objectives import BinaryLogLoss, MulticlassLogLoss, SquaredError
+from gpuboost.plan import Plan
+from tests.cuda.tables import table
+
+OBJECTIVES = {0: SquaredError, 2: BinaryLogLoss, 5: MulticlassLogLoss}
+NO_TERM = Sum((), ())
+
+
+def awkward_columns(rng, n):
+    x = rng.normal(size=n)
+    return [
+        x,
+        np.where(rng.random(n) < 0.3, -np.nan, x),
+        np.where(x < 1, 0.0 * x, x),  # mostly zeros, of both signs
+        np.where(x > -1, 9, x),
+        rng.zipf(1.3, n),
+        rng.integers(17, size=n),
+        rng.integers(18, size=n),
+        np.full(n, 3.0),
+        np.full(n, np.nan),
+    ]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("n_rows", "max_bins"), [(1, 255), (300, 2), (1024, 17), (2500, 255)])
+def test_columns_are_cut_alike(gpu, either_order, monkeypatch, dtype, n_rows, max_bins):
+    monkeypatch.setattr("gpuboost.cuda.fused.SORTED_CELLS", 5000)
+    X = np.column_stack(awkward_columns(np.random.default_rng(n_rows), n_rows)).astype(dtype)
+    columns = np.arange(X.shape[1], dtype=np.uint32)[::-1].copy()
+    with gpu.backend() as backend:
+        found = backend.fused.cut_columns(backend.to_device(X), columns, max_bins)
+    for column, cuts in zip(columns, found, strict=True):
+        for actual, expected in zip(cuts, cut_column(X[:, column], max_bins), strict=True):
+            assert_array_equal(actual, expected)
+
+
+def member_on(backend, n_classes, *, weighted):
+    X, y = table(1300, n_classes=n_classes)
+    y, classes = (y.astype(np.float32), np.arange(n_classes)) if n_classes else (y, None)
+    whole = Target(y, 1 + np.arange(len(y)) % 3 if weighted else None, classes)
+    examples = [Examples(X[rows], whole.take(rows)) for rows in np.split(np.arange(len(y)), [1000])]
+    objective = OBJECTIVES[n_classes].start(*examples[0].target.distribution())
+    data = Dataset(backend, examples, np.zeros(X.shape[1], np.int8), 255)
+    return new_member(data, objective, Plan([], None, 0.9, 255, seed=0))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("n_classes", OBJECTIVES)
+def test_rounds_end_alike(gpu, either_order, n_classes, weighted):
+    def play(backend):
+        member, rng, seen = (
+            member_on(backend, n_classes, weighted=weighted),
+            np.random.default_rng(0),
+            [],
+        )
+        # The steps that a round judges, and the one that it takes.
+        for steps, taken in (
+            ([0.5], 0.5),
+            ([2.0, 1.0], 2.0),
+            ([1.0], None),
+            ([0.1], 0.1),
+            ([], None),
+        ):
+            step = member.newton_step(0, rng)
+            update = TreeLearner(2, 50, None).fit(member.data, step, rng).scores
+            assert (
+                isinstance(update, GrownTrees)
+                == isinstance(member, FusedMember)
+                == bool(backend.fused)
+            )
+            if taken == 2.0:
+                update = backend.xp.asarray(rng.normal(size=member.scores.shape))
+            losses = [loss for each in steps for loss in member.losses_after(update, each)]
+            if step.largest is not None:
+                assert_array_equal(
+                    step.largest.get(), backend.largest_magnitudes(step.g, step.h).get()
+                )
+            if taken:
+                member.advance(update, NO_TERM, taken)
+            seen += map(np.array, backend.to_host([step.g, step.h, member.scores, *losses]))
+        return seen
+
+    with CpuBackend() as cpu, gpu.backend() as cuda:
+        for actual, expected in zip(play(cuda), play(cpu), strict=True):
+            assert_allclose(actual, expected, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_rows", [0, 5, 83])
+@pytest.mark.parametrize("n_classes", OBJECTIVES)
+def test_a_networks_gradient_is_alike(gpu, either_order, n_classes, n_rows):
+    def gradients(backend):
+        member, rng = member_on(backend, n_classes, weighted=True), np.random.default_rng(0)
+        step = member.newton_step(0, rng)
+        course = _Course(member.data, step, rng)
+        parameters = course._network.parameters
+        parameters += backend.xp.asarray(0.1 * rng.standard_normal(len(parameters), np.float32))
+        rows, previous = backend.xp.asarray(rng.integers(1000, size=(2, n_rows)))
+        gradient_of = course._gradient_function(step, 0.05)
+        return [
+            backend.to_host([gradient_of(rows, noise)])[0].reshape(-1, len(parameters)).sum(axis=0)
+            for noise in (None, previous)
+        ]
+
+    with CpuBackend() as cpu, gpu.backend() as cuda:
+        assert_allclose(gradients(cuda), gradients(cpu), rtol=1e-4, atol=1e-4)
+    assert gpu.launches["network_gradient"] == 2
+
+
+def test_adam_adds_up_the_parts_of_a_gradient(gpu, either_order):
+    results = []
+    for backend in CpuBackend(), gpu.backend():
+        parts = np.random.default_rng(0).integers(-9, 9, (19, 70)).astype(np.float32)
+        with backend:
+            parameters, moments = (
+                backend.xp.ones(70, np.float32),
+                backend.xp.ones((2, 70), np.float32),
+            )
+            gradient = backend.xp.asarray(parts) if backend.fused else parts.sum(axis=0)
+            backend.adam_step(parameters, gradient, moments, (0.9, 0.99, 0.999, 0.01))
+            results.append(np.vstack(backend.to_host([parameters, moments])))
+    assert_array_equal(*results)
