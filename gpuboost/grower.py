@@ -5,6 +5,7 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import (
     NODE,
+    RECORDING_SHARE,
     Backend,
     Bins,
     GrownTrees,
@@ -165,6 +166,8 @@ def grower_bytes(
     # too if it is cut into batches.
     n_held = 3 + levels.count(budget)
     histograms = sum(levels[-n_held:])
+    if backend.fused:
+        histograms = max(histograms, min(sum(levels), budget // RECORDING_SHARE))
     nodes = 6 * min(sum(widths), 4 * n_trees * most_nodes) * (NODE.itemsize + 4 * n_derivatives)
     return histograms + nodes + (12 + 12 * n_derivatives) * n_trees * size.rows
 

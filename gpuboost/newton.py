@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from gpuboost.arrays import Array, Namespace
-from gpuboost.backend import KernelLoss
+from gpuboost.backend import Backend, KernelLoss
 
 # Chances are summed as integers, in these parts of a row, to come out alike on any device.
 ROW_PARTS = 2**16
+# What is cut off a chance above one is shared out again, this many times.
+SHARINGS = 3
 
 
 @dataclass(frozen=True)
@@ -59,21 +61,24 @@ def draw_rows(
 
 
 def draw_telling_rows(
-    xp: Namespace, g: Array, h: Array, share: float, rng: np.random.Generator
+    backend: Backend, g: Array, h: Array, share: float, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """A share of the rows, as (1, drawn), where those with large derivatives are the likeliest.
 
     Also returns the factor on each row's derivatives that keeps their sums unbiased.
     """
-    if not (n_rows := g.shape[1]):
+    xp, n_rows = backend.xp, g.shape[1]
+    if not n_rows:
         return xp.empty((1, 0), np.uint32), xp.empty(0)
-    n_drawn = math.ceil(share * n_rows)
+    n_drawn, offset = math.ceil(share * n_rows), rng.random()
+    if backend.fused:
+        return backend.fused.draw_telling_rows(g, h, n_drawn, SHARINGS, offset)
     slopes, curvatures = xp.abs(g).sum(axis=0), h.sum(axis=0)
     chances = slopes / xp.maximum(slopes.mean(), 1e-300) + 2 * curvatures / curvatures.mean()
-    for _ in range(3):  # what is cut off a chance above one is shared out again
+    for _ in range(SHARINGS):
         chances = xp.minimum(chances * (n_drawn / chances.sum()), 1)
     parts = (chances * ROW_PARTS).astype(np.int64) + 1
     ends = parts.cumsum()
     spacing = ends[-1] / n_drawn
-    marks = ((xp.arange(n_drawn) + rng.random()) * spacing).astype(np.int64)
+    marks = ((xp.arange(n_drawn) + offset) * spacing).astype(np.int64)
     return xp.searchsorted(ends, marks, side="right").astype(np.uint32)[None], spacing / parts

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpuboost.backend import SORTED_CELLS, SORTING_BYTES, Backend, block_rows
+from gpuboost.backend import RECORDING_SHARE, SORTED_CELLS, SORTING_BYTES, Backend, block_rows
 from gpuboost.data.dataset import Examples, FitSize
 from gpuboost.data.survey import SURVEY_ROWS
 from gpuboost.learners.base import Learner
@@ -60,5 +60,7 @@ def _member_bytes(backend: Backend, examples: list[Examples], n_outputs: int, pl
     proposals = 8 * n_scores * plan.selection.most_nominees
     losses = 64 * n_outputs * min(n_rows, block_rows(backend, LOSS_CELLS * n_outputs))
     draw = 44 * n_scores if plan.subsample < 1 else 0
-    learners = max(learner.working_bytes(backend, size) for learner in plan.pool)
+    *others, learners = sorted(learner.working_bytes(backend, size) for learner in plan.pool)
+    if backend.fused:  # which keeps the other learners' histograms too
+        resident += min(sum(others), backend.histogram_bytes // RECORDING_SHARE)
     return int(max(setup, resident + proposals + max(losses, draw, learners)))

@@ -55,7 +55,7 @@ def block_bytes(backend: Backend, n_rows: int, n_columns: int) -> int:
 
 def constant_scores(backend: Backend, constants: HostArray, n_rows: int) -> Array:
     scores = backend.xp.empty((len(constants), n_rows))
-    scores[...] = backend.xp.asarray(constants[:, None])
+    scores[...] = constants[0] if len(constants) == 1 else backend.to_device(constants[:, None])
     return scores
 
 

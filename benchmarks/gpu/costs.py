@@ -24,12 +24,12 @@ def by_kernel(sizes: Sizes) -> None:
 
     from gpuboost.cuda.card import Card
 
-    launch, events = Card.launch, defaultdict(list)
+    send, events = Card.send, defaultdict(list)
 
-    def timed(card: Card, kernel: str, *arguments: Any, **options: Any) -> None:
+    def timed(card: Card, kernel: str, *launch: Any) -> None:
         start, stop = cupy.cuda.Event(), cupy.cuda.Event()
         start.record()
-        launch(card, kernel, *arguments, **options)
+        send(card, kernel, *launch)
         stop.record()
         events[kernel].append((start, stop))
 
@@ -41,7 +41,7 @@ def by_kernel(sizes: Sizes) -> None:
             require_cuda(fit())
             seconds, _ = median_seconds(fit)
             events.clear()
-            with mock.patch.object(Card, "launch", timed):
+            with mock.patch.object(Card, "send", timed):
                 fit()
             spent = {
                 kernel: sum(cupy.cuda.get_elapsed_time(*pair) for pair in pairs)

@@ -5,6 +5,7 @@ that deserve a hand-written kernel. Only those that return host arrays wait for 
 """
 
 from gpuboost.backend.fused import (
+    RECORDING_SHARE,
     SORTED_CELLS,
     SORTING_BYTES,
     ColumnCuts,
@@ -43,6 +44,7 @@ __all__ = [
     "HESSIAN_BITS",
     "MOST_COUPLED",
     "NODE",
+    "RECORDING_SHARE",
     "SORTED_CELLS",
     "SORTING_BYTES",
     "Backend",

@@ -3,6 +3,7 @@
 Each stands in for array code, which the CPU and other losses run, and which is its test's oracle.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -11,6 +12,9 @@ from gpuboost.backend.trees import GrownTrees
 
 # `cut_columns` sorts so many values at a time, and takes this much memory for each.
 SORTED_CELLS, SORTING_BYTES = 2**23, 36
+
+# To launch them again, a GPU keeps trees' histograms of up to one part in so many of its budget.
+RECORDING_SHARE = 8
 
 # What a step adds to the scores: an array of (K, rows) or, where the loss is a `KernelLoss`, a tree
 # for each output whose leaves are yet to be found.
@@ -68,6 +72,9 @@ class ColumnCuts(NamedTuple):
 
 
 class FusedKernels(Protocol):
+    def vet(self, matrix: Array) -> tuple[Array, bool]:
+        """A contiguous float matrix as `Backend.to_device` leaves it, and if it has infinity."""
+
     def cut_columns(self, matrix: Array, columns: HostArray, max_bins: int) -> list[ColumnCuts]:
         """What `data.survey.cut_column` gives for each of these columns, with one wait for many."""
 
@@ -76,7 +83,15 @@ class FusedKernels(Protocol):
     ) -> RoundEnd:
         """Take a step in one pass over each part of the rows. `scores` is left as it is."""
 
+    def draw_telling_rows(
+        self, g: Array, h: Array, n_drawn: int, n_sharings: int, offset: float
+    ) -> tuple[Array, Array]:
+        """What `newton.draw_telling_rows` gives."""
+
     def network_gradient(
-        self, task: NetworkTask, parameters: Array, rows: Array, previous_rows: Array | None
-    ) -> Array:
-        """`perceptron.Training.gradient` for a batch of rows, as (parts, parameters) to add up."""
+        self, task: NetworkTask, parameters: Array, batch_rows: int
+    ) -> Callable[[Array, Array | None], Array]:
+        """`perceptron.Training.gradient` as a function of a batch's rows, and the previous batch's.
+
+        Each call overwrites one array of (parts, parameters), whose sum is the gradient.
+        """

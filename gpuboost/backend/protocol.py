@@ -37,8 +37,11 @@ class Backend(Protocol):
     def to_device(self, array: Array) -> Array:
         """`xp.asarray`, for an array that may be as large as the table.
 
-        Here and in `adopt`, a float32 matrix becomes float64 if the device would misread it.
+        A float32 matrix becomes float64 if the device would misread it.
         """
+
+    def is_finite(self, array: Array) -> bool:
+        """Whether all of a float array is."""
 
     def resident(self, part: Item) -> Item:
         """A smooth term or a scaling with its arrays on the device, which stay while it lives."""
@@ -117,7 +120,7 @@ class Backend(Protocol):
         """
 
     def grow_subtrees(self, growth: Growth, level: Level) -> Array:
-        """Grow to the end the siblings that are best left to one thread each, if there are any.
+        """Grow to the end any siblings for which the backend has a quicker way.
 
         Returns the other columns of `level.ids`, which take the next three steps together.
         """

@@ -64,6 +64,10 @@ class Bins:
     def n_bins(self) -> int:
         return int(self.sizes.sum())
 
+    @cached_property
+    def most_bins(self) -> int:
+        return int(self.sizes.max())
+
 
 @dataclass(frozen=True)
 class SplitRule:

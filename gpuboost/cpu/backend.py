@@ -75,6 +75,9 @@ class CpuBackend:
     def to_device(self, array: HostArray) -> HostArray:
         return array
 
+    def is_finite(self, array: HostArray) -> bool:
+        return bool(np.isfinite(array).all())
+
     def resident(self, part: Item) -> Item:
         return part
 

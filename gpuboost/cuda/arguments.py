@@ -1,6 +1,7 @@
 """CuPy hands a kernel any argument as it is, so they are held to the C++ declarations here."""
 
 import operator
+import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -29,13 +30,16 @@ class Layout:
     def __init__(self, name: str, fields: list[Variable]) -> None:
         self._name = name
         self._converters = {field.name: _field_converter(name, field) for field in fields}
-        self._dtype = np.dtype(
-            [(field.name, "u8" if field.is_pointer else _DTYPES[field.kind]) for field in fields]
+        codes = (
+            "d" if field.kind == "double" and not field.is_pointer else "q" for field in fields
         )
+        self._format = struct.Struct("".join(codes))
+        # As plain bytes: CuPy takes several times as long to launch with named fields.
+        self._dtype = np.dtype(("V", self._format.size))
 
     def pack(self, fields: dict[str, Any]) -> Struct:
-        record = tuple([convert(fields[name]) for name, convert in self._converters.items()])
-        return Struct(self._name, np.array([record], self._dtype), fields)
+        values = [convert(fields[name]) for name, convert in self._converters.items()]
+        return Struct(self._name, np.frombuffer(self._format.pack(*values), self._dtype), fields)
 
 
 def converter(owner: str, variable: Variable) -> Converter:
@@ -48,10 +52,10 @@ def converter(owner: str, variable: Variable) -> Converter:
             return array
         raise TypeError(f"{owner} needs {name} as a C-contiguous array of {kind}.")
 
-    def unwrap(struct: Struct) -> HostArray:
-        if struct.name != kind:
-            raise TypeError(f"{owner} needs {name} as a {kind}, not a {struct.name}.")
-        return struct.packed
+    def unwrap(given: Struct) -> HostArray:
+        if given.name != kind:
+            raise TypeError(f"{owner} needs {name} as a {kind}, not a {given.name}.")
+        return given.packed
 
     return check_array if is_pointer else _SCALARS.get(kind, unwrap)
 

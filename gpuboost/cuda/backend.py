@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import (
+    RECORDING_SHARE,
     FusedKernels,
     GrownTrees,
     Growth,
@@ -21,11 +22,12 @@ from gpuboost.backend import (
     SplitRule,
     ceil_div,
 )
-from gpuboost.cuda import growing, residents, transfers
+from gpuboost.cuda import residents, transfers
 from gpuboost.cuda.card import BLOCK_THREADS, DEFAULT_SHARED_BYTES, WARP, open_card
 from gpuboost.cuda.cuml_tree import fit_cuml_tree
 from gpuboost.cuda.fused import CudaFusedKernels, loss_struct
-from gpuboost.cuda.growing import TILE_COLUMNS
+from gpuboost.cuda.growing import TILE_COLUMNS, TreeKernels
+from gpuboost.cuda.inspection import Oddity, inspect, vet
 from gpuboost.model.terms import Scaling, Trees
 from gpuboost.team import ALONE
 
@@ -48,6 +50,7 @@ class CudaBackend:
         self._card, self._n_threads = open_card(index), n_threads
         self.histogram_bytes = self._card.memory_bytes // 32
         self.fused: FusedKernels | None = CudaFusedKernels(self._card)
+        self._trees = TreeKernels(self._card)
 
     def __enter__(self) -> Self:
         self._device = cupy.cuda.Device(self._card.index)
@@ -56,6 +59,7 @@ class CudaBackend:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._trees.recordings.clear()
         pool = cupy.get_default_memory_pool()
         if pool.total_bytes() - self._pooled_bytes > POOL_GROWTH * self._card.memory_bytes:
             pool.free_all_blocks()
@@ -78,33 +82,24 @@ class CudaBackend:
     def adopt(self, array: Any) -> Array:
         adopted = cupy.from_dlpack(array)
         if adopted.device.id == self._card.index:
-            return self._keep_subnormals(adopted)
+            return adopted
         # CuPy orders a copy between cards against no work on the source, before it or after it.
         with cupy.cuda.Device(adopted.device.id) as source:
             adopted = cupy.ascontiguousarray(adopted)
             source.synchronize()
         copied = adopted.copy()
         cupy.cuda.Device().synchronize()
-        return self._keep_subnormals(copied)
+        return copied
 
     def to_device(self, array: Array) -> Array:
         if isinstance(array, cupy.ndarray):
             return array
-        return self._keep_subnormals(transfers.upload(array, self._n_threads))
+        uploaded = transfers.upload(array, self._n_threads)
+        is_single_matrix = array.dtype == np.float32 and array.ndim == 2
+        return vet(self._card, uploaded)[0] if is_single_matrix else uploaded
 
-    def _keep_subnormals(self, array: Array) -> Array:
-        """CuPy's kernels take them for zero in float32, but not in float64."""
-        if array.dtype != np.float32 or array.ndim != 2:
-            return array
-        array, found = cupy.ascontiguousarray(array), cupy.zeros(1, np.uint32)
-        grid = (self._card.blocks_for(array.size),)
-        self._card.launch("find_subnormals", grid, array, array.size, found)
-        if not found.item():
-            return array
-        self.require_memory(2 * array.nbytes)
-        widened = cupy.empty(array.shape)
-        self._card.launch("widen", grid, array, array.size, widened)
-        return widened
+    def is_finite(self, array: Array) -> bool:
+        return not inspect(self._card, cupy.ascontiguousarray(array)) & ~Oddity.SUBNORMAL
 
     def resident(self, part: Item) -> Item:
         return residents.resident(self._card, part)
@@ -159,12 +154,14 @@ class CudaBackend:
     def add_trees(self, matrix: Array, trees: Trees, scores: Array) -> None:
         card, staged_bytes = self._card, BLOCK_THREADS * matrix.shape[1] * matrix.dtype.itemsize
         is_staged = staged_bytes <= DEFAULT_SHARED_BYTES
+        is_staged &= len(trees.nodes) <= residents.MOST_STAGED_NODES
+        forest = residents.forest_of(card, trees, matrix.dtype, is_staged)
         card.launch(
             "add_trees",
             (ceil_div(len(matrix), BLOCK_THREADS),),
             *(
                 card.table(matrix),
-                residents.forest_of(card, trees, matrix.dtype),
+                forest,
                 is_staged,
                 scores,
             ),
@@ -224,20 +221,22 @@ class CudaBackend:
         return largest
 
     def plant(self, growth: Growth, seedbed: Seedbed) -> Array:
-        return growing.plant(self._card, growth, seedbed, self.histogram_bytes)
+        never_waits = self.team.is_alone and growth.rule.max_depth <= self.dense_depth
+        spare_bytes = never_waits * self.histogram_bytes // RECORDING_SHARE
+        return self._trees.plant(growth, seedbed, self.histogram_bytes, spare_bytes)
 
     def grow_subtrees(self, growth: Growth, level: Level) -> Array:
-        return level.ids  # a card is best kept busy by a whole level
+        return self._trees.grow_subtrees(growth, level)
 
     def build_histograms(self, growth: Growth, level: Level) -> Array:
-        return growing.build_histograms(self._card, growth, level)
+        return self._trees.build_histograms(growth, level)
 
     def split(self, growth: Growth, level: Level, histograms: Array, first_child: int) -> Array:
-        return growing.split(self._card, growth, level, histograms, first_child)
+        return self._trees.split(growth, level, histograms, first_child)
 
     def partition(self, growth: Growth, level: Level) -> None:
-        comes_whole = level.depth + 1 < self.dense_depth
-        growing.partition(self._card, growth, level, comes_whole * self.histogram_bytes)
+        is_dense = level.depth + 1 < self.dense_depth
+        self._trees.partition(growth, level, is_dense * self.histogram_bytes)
 
     def find_leaves(self, trees: GrownTrees) -> Array:
         by_row, n_trees = trees.bins.by_row, trees.n_trees

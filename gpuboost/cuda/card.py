@@ -2,7 +2,7 @@
 
 from functools import cache
 from operator import call
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import cupy
@@ -14,14 +14,24 @@ from gpuboost.cuda.source import OPTIONS, layouts, read_source, signatures
 
 # As in the kernels.
 WARP, BLOCK_THREADS = 32, 256
-# Grid-stride loops cover the rest, so more blocks than fill the card gain nothing.
-BLOCKS_PER_MULTIPROCESSOR = 8
+# Grid-stride loops cover the rest, so more blocks than fill the card a few times gain nothing.
+BLOCKS_PER_MULTIPROCESSOR = 20
 # What any kernel may have without asking.
 DEFAULT_SHARED_BYTES = 48 * 2**10
 
 
 class UnusableCardError(RuntimeError):
     """The cause, and what to do about it."""
+
+
+class Launch(NamedTuple):
+    """The arguments of `Card.send`."""
+
+    kernel: str
+    grid: tuple[int, ...]
+    arguments: tuple[Any, ...]
+    threads: int
+    shared_bytes: int
 
 
 class Card:
@@ -37,16 +47,16 @@ class Card:
         self.residents: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
         with cupy.cuda.Device(index) as device:
             self.n_multiprocessors = int(device.attributes["MultiProcessorCount"])
+            self.most_blocks = BLOCKS_PER_MULTIPROCESSOR * self.n_multiprocessors
             self.shared_bytes = int(device.attributes["MaxSharedMemoryPerBlockOptin"])
             self.memory_bytes = int(device.mem_info[1])
-            module = cupy.RawModule(code=source, options=OPTIONS)
+            module = cupy.RawModule(code=source, options=(*OPTIONS, *_compile_on_all_cores()))
             self._kernels = {name: module.get_function(name) for name in self._converters}
             self._kernels["build_histograms"].max_dynamic_shared_size_bytes = self.shared_bytes
 
     def blocks_for(self, n_threads: int, *, shared_by: int = 1) -> int:
         """A grid's x for a grid-stride loop, where its other dimensions multiply to `shared_by`."""
-        most = BLOCKS_PER_MULTIPROCESSOR * self.n_multiprocessors // shared_by
-        return max(1, min(ceil_div(n_threads, BLOCK_THREADS), most))
+        return max(1, min(ceil_div(n_threads, BLOCK_THREADS), self.most_blocks // shared_by))
 
     def struct(self, name: str, **fields: Any) -> Struct:
         return self._layouts[name].pack(fields)
@@ -62,12 +72,29 @@ class Card:
         *arguments: Any,
         threads: int = BLOCK_THREADS,
         shared_bytes: int = 0,
-    ) -> None:
+    ) -> Launch:
         converters = self._converters[kernel]
         if len(arguments) != len(converters):
             raise TypeError(f"{kernel} takes {len(converters)} arguments, not {len(arguments)}.")
-        checked = tuple(map(call, converters, arguments))
-        self._kernels[kernel](grid, (threads,), checked, shared_mem=shared_bytes)
+        launch = Launch(
+            kernel, grid, tuple(map(call, converters, arguments)), threads, shared_bytes
+        )
+        self.send(*launch)
+        return launch
+
+    def send(
+        self,
+        kernel: str,
+        grid: tuple[int, ...],
+        checked: tuple[Any, ...],
+        threads: int,
+        shared: int,
+    ) -> None:
+        self._kernels[kernel](grid, (threads,), checked, shared_mem=shared)
+
+
+def _compile_on_all_cores() -> tuple[str, ...]:
+    return ("--split-compile=0",) if cupy.cuda.nvrtc.getVersion() >= (12, 4) else ()
 
 
 _compiled_card = cache(Card)

@@ -1,5 +1,6 @@
 """`gpuboost.backend.FusedKernels` on an NVIDIA GPU. The protocol documents each method."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import cupy
@@ -19,6 +20,7 @@ from gpuboost.backend import (
 )
 from gpuboost.cuda.arguments import Struct
 from gpuboost.cuda.card import Card
+from gpuboost.cuda.inspection import vet
 
 # As in the kernels.
 SURVEY_THREADS = 1024
@@ -42,6 +44,14 @@ class CudaFusedKernels:
     def _arrivals(self) -> Array:
         """The counter of `arrives_last`."""
         return cupy.zeros(1, np.uint32)
+
+    @cached_property
+    def _of_blocks(self) -> Array:
+        """Where the blocks of a launch leave their sums for the last of them."""
+        return cupy.empty(self._card.most_blocks * FINDINGS_BYTES, np.uint8)
+
+    def vet(self, matrix: Array) -> tuple[Array, bool]:
+        return vet(self._card, matrix)
 
     def cut_columns(self, matrix: Array, columns: HostArray, max_bins: int) -> list[ColumnCuts]:
         together = max(1, SORTED_CELLS // len(matrix))
@@ -71,34 +81,49 @@ class CudaFusedKernels:
         after, g, h = cupy.empty(scores.shape), cupy.empty(shape), cupy.empty(shape)
         move = self._move(scores, after, update, step)
         for part, loss in zip(parts, losses, strict=True):
-            n_own, n_blocks = len(part.y), card.blocks_for(len(part.y))
             card.launch(
                 "end_round",
-                (n_blocks,),
-                *(self._loss(part), move, part.rows.start, n_own, part.size, loss),
+                (card.blocks_for(len(part.y)),),
+                *(self._loss(part), move, part.rows.start, len(part.y), part.size, loss),
                 *((g, h, largest) if part is parts[0] else (None, None, None)),
-                *(cupy.empty(n_blocks * FINDINGS_BYTES, np.uint8), self._arrivals),
+                *(self._of_blocks, self._arrivals),
             )
         return RoundEnd(after, losses, g, h, largest if len(scores) == 1 else None)
 
+    def draw_telling_rows(
+        self, g: Array, h: Array, n_drawn: int, n_sharings: int, offset: float
+    ) -> tuple[Array, Array]:
+        card, (n_outputs, n_rows), last_pass = self._card, g.shape, 1 + n_sharings
+        chances, parts = cupy.empty(n_rows), cupy.empty(n_rows, np.int64)
+        room = {"totals": cupy.empty(2 * last_pass), "of_blocks": self._of_blocks.view(np.float64)}
+        sizes = {"n_outputs": n_outputs, "n_rows": n_rows, "n_drawn": n_drawn}
+        arrays = {"g": g, "h": h, "chances": chances, "parts": parts, "arrivals": self._arrivals}
+        draw = card.struct("Draw", last_pass=last_pass, **arrays, **room, **sizes)
+        grid, rows = (card.blocks_for(n_rows),), cupy.empty((1, n_drawn), np.uint32)
+        for number in range(last_pass + 1):
+            card.launch("weigh_rows", grid, draw, number)
+        factors = chances  # which are no longer needed
+        card.launch("pick_rows", grid, parts.cumsum(), n_rows, n_drawn, offset, rows, factors)
+        return rows, factors
+
     def network_gradient(
-        self, task: NetworkTask, parameters: Array, rows: Array, previous_rows: Array | None
-    ) -> Array:
-        n_inputs, base_score = task.inputs.shape[1], task.loss.base_score
-        n_tiles = max(1, ceil_div(len(rows), TILE_ROWS))
+        self, task: NetworkTask, parameters: Array, batch_rows: int
+    ) -> Callable[[Array, Array | None], Array]:
+        card, n_inputs, base_score = self._card, task.inputs.shape[1], task.loss.base_score
+        n_tiles = max(1, ceil_div(batch_rows, TILE_ROWS))
         scratch = cupy.empty(n_tiles * TILE_ROWS * (2 * n_inputs + len(base_score)), np.float32)
         parts = cupy.empty((n_tiles, len(parameters)), np.float32)
-        self._card.launch(
-            "network_gradient",
-            (n_tiles,),
-            self._card.struct(
-                "NetworkTask", **task._asdict(), base_score=base_score, n_inputs=n_inputs
-            ),
-            *(self._loss(task.loss), parameters, len(parameters), rows, previous_rows, len(rows)),
-            *(scratch, parts),
-            threads=NETWORK_THREADS,
+        struct = card.struct(
+            "NetworkTask", **task._asdict(), base_score=base_score, n_inputs=n_inputs
         )
-        return parts
+        network = struct, self._loss(task.loss), parameters, len(parameters)
+
+        def gradient(rows: Array, previous_rows: Array | None) -> Array:
+            arguments = *network, rows, previous_rows, batch_rows, scratch, parts
+            card.launch("network_gradient", (n_tiles,), *arguments, threads=NETWORK_THREADS)
+            return parts
+
+        return gradient
 
     def _loss(self, loss: KernelLoss) -> Struct:
         n_outputs = len(loss.base_score)

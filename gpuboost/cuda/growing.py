@@ -1,7 +1,9 @@
 """The launches that grow trees: one to plant them, and three for each level."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 import cupy
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from gpuboost.arrays import Array
 from gpuboost.backend import Growth, Level, Seedbed, ceil_div
 from gpuboost.cuda.arguments import Struct
-from gpuboost.cuda.card import WARP, Card
+from gpuboost.cuda.card import WARP, Card, Launch
 
 # As in the kernels.
 PLANTING_THREADS = 512
@@ -23,110 +25,202 @@ MOST_WAVES = 8
 
 
 @dataclass
+class Recording:
+    """The launches of a tree's levels, with their buffers, for later trees of the same shape.
+
+    On a table of under a few million rows, Python takes longer to work them out than the card
+    takes to run them. Only their first argument, the `Growth`, differs from tree to tree.
+    """
+
+    shape: Hashable
+    slot_bytes: int  # that its histograms have room for
+    n_bytes: int
+    roots: Array
+    root_histograms: Array
+    launches: list[Launch] = field(default_factory=list)
+    n_nodes: int = 0  # once it is complete
+
+
+@dataclass
 class Workspace:
     """`Growth.workspace`."""
 
-    most_bins: int
     directions: Array | None  # the rule's, if it has any
     nodes: Array = None  # those that `struct` points to, which `Growth.reserve` may replace
     struct: Struct | None = None
     cleared: Array = None  # histograms for the next level, if it comes whole
+    recording: Recording | None = None
 
 
-def plant(card: Card, growth: Growth, seedbed: Seedbed, histogram_bytes: int) -> Array:
-    directions = cupy.asarray(growth.rule.directions) if growth.rule.directions.any() else None
-    growth.workspace = Workspace(int(growth.bins.sizes.max()), directions)
-    l2, rows, n_sets = growth.rule.l2, seedbed.rows, len(seedbed.g)
-    has_entries = isinstance(l2, cupy.ndarray)
-    bed = card.struct(
-        "Seedbed",
-        g=seedbed.g,
-        h=seedbed.h,
-        largest=seedbed.largest,
-        rows=rows,
-        l2_entries=l2 if has_entries else None,
-        l2=0.0 if has_entries else l2,
-        n_l2_entries=l2.size if has_entries else 0,
-        n_row_lists=1 if rows is None else len(rows),
-        n_drawn=seedbed.n_drawn,
-        gradient_bits=seedbed.gradient_bits,
-        sample_start=seedbed.sample.start,
-        sample_step=seedbed.sample.step,
-        seed=seedbed.seed,
-    )
-    roots = cupy.empty((1, growth.n_trees), np.uint32)
-    cleared, n_cells = _plan_clearing(growth, 1, growth.n_trees, histogram_bytes)
-    work = max(seedbed.g.shape[2], growth.rows.shape[1] // n_sets, n_cells // n_sets // 8)
-    grid = card.blocks_for(work // 2, shared_by=2 * n_sets), n_sets
-    arguments = _struct_of(card, growth), bed, len(growth.nodes), roots, cleared, n_cells
-    card.launch("plant", grid, *arguments, threads=PLANTING_THREADS)
-    return roots
+class TreeKernels:
+    """The methods of `Backend` that have these names."""
+
+    def __init__(self, card: Card) -> None:
+        self._card = card
+        self.recordings: dict[Hashable, Recording] = {}
+
+    def plant(self, growth: Growth, seedbed: Seedbed, level_bytes: int, spare_bytes: int) -> Array:
+        """A level of up to `level_bytes` comes whole. All recordings may keep `spare_bytes`."""
+        directions, n_sets = growth.rule.directions, len(seedbed.g)
+        on_card = cupy.asarray(directions) if np.count_nonzero(directions) else None
+        workspace = growth.workspace = Workspace(on_card)
+        shape = _shape_of(growth)
+        recorded = self.recordings.get(shape)
+        if recorded and recorded.slot_bytes >= growth.slot_bytes:
+            workspace.recording = recorded
+            roots, cleared = recorded.roots, recorded.root_histograms
+        else:
+            self.recordings.pop(shape, None)
+            roots = cupy.empty((1, growth.n_trees), np.uint32)
+            cleared = _plan_clearing(growth, growth.n_trees, level_bytes)
+            n_bytes = growth.n_trees * growth.slot_bytes << growth.rule.max_depth
+            if n_bytes + sum(each.n_bytes for each in self.recordings.values()) <= spare_bytes:
+                workspace.recording = Recording(shape, growth.slot_bytes, n_bytes, roots, cleared)
+
+        n_cells = 0 if cleared is None else cleared.size
+        work = max(seedbed.g.shape[2], growth.rows.shape[1] // n_sets, n_cells // n_sets // 8)
+        self._card.launch(
+            "plant",
+            (self._card.blocks_for(work // 2, shared_by=2 * n_sets), n_sets),
+            *(self._struct_of(growth), self._seedbed(seedbed, growth.rule.l2)),
+            *(len(growth.nodes), roots, cleared, n_cells),
+            threads=PLANTING_THREADS,
+        )
+        return roots
+
+    def grow_subtrees(self, growth: Growth, level: Level) -> Array:
+        recording = growth.workspace.recording
+        if not (recording and recording.n_nodes):
+            return level.ids
+        first = (self._struct_of(growth).packed,)
+        for kernel, grid, arguments, threads, shared_bytes in recording.launches:
+            self._card.send(kernel, grid, first + arguments, threads, shared_bytes)
+        growth.n_nodes = recording.n_nodes
+        return level.ids[:, :0]
+
+    def build_histograms(self, growth: Growth, level: Level) -> Array:
+        card, workspace, (n_sides, n_built) = self._card, growth.workspace, level.ids.shape
+        histograms, workspace.cleared = workspace.cleared, None
+        if histograms is None:
+            histograms = _empty_histograms(growth, n_sides * n_built)
+            histograms.data.memset_async(0, n_built * growth.slot_bytes)
+
+        n_tiles = ceil_div(len(growth.bins.sizes), TILE_COLUMNS)
+        n_pairs, shared = (
+            ceil_div(growth.derivatives.shape[2], 2),
+            BIN_BYTES * growth.bins.most_bins,
+        )
+        n_at_once = card.n_multiprocessors * min(HISTOGRAM_BLOCKS, card.shared_bytes // shared)
+        most_shares = n_built + growth.rows.shape[1] // n_sides // LEAST_SHARE
+        grid = n_tiles, n_pairs, min(_shares_that_fill(n_at_once, n_tiles * n_pairs), most_shares)
+        arguments = level.ids, n_built, level.depth, growth.bins.most_bins, histograms
+        options = {"threads": HISTOGRAM_THREADS, "shared_bytes": shared}
+        self._launch("build_histograms", grid, growth, *arguments, **options)
+        return histograms
+
+    def split(self, growth: Growth, level: Level, histograms: Array, first_child: int) -> Array:
+        workspace, ids, n_columns = growth.workspace, level.ids, len(growth.bins.sizes)
+        candidates = cupy.empty(ids.size * n_columns * CANDIDATE_BYTES, np.uint8)
+        children = cupy.empty((2, ids.size), np.uint32)
+        is_plain = workspace.directions is None and not growth.is_coupled
+        self._launch(
+            "search_splits" if is_plain else "search_any_splits",
+            (ids.shape[1] * n_columns,),
+            *(growth, ids, ids.shape[1], histograms, level.parent_histograms),
+            *(candidates, first_child, children),
+            threads=WARP * max(len(ids), ceil_div(growth.bins.most_bins, WARP)),
+        )
+        if workspace.recording and level.depth + 1 == growth.rule.max_depth:
+            workspace.recording.n_nodes = first_child + children.size
+            self.recordings[workspace.recording.shape] = workspace.recording
+        return children
+
+    def partition(self, growth: Growth, level: Level, level_bytes: int) -> None:
+        n_slots = level.ids.size
+        cleared = _plan_clearing(growth, 2 * n_slots, level_bytes)
+        n_cells = 0 if cleared is None else cleared.size // 2  # the others are subtracted
+        n_pieces = n_slots + max(growth.rows.shape[1], n_cells // 16) // PARTITION_ROWS
+        grid = (min(n_pieces, PARTITION_BLOCKS * self._card.n_multiprocessors),)
+        self._launch(
+            "partition_rows", grid, growth, level.ids, n_slots, level.depth, cleared, n_cells
+        )
+
+    def _launch(
+        self, kernel: str, grid: tuple[int, ...], growth: Growth, *arguments: Any, **options: int
+    ) -> None:
+        launch = self._card.launch(kernel, grid, self._struct_of(growth), *arguments, **options)
+        if recording := growth.workspace.recording:
+            recording.launches.append(launch._replace(arguments=launch.arguments[1:]))
+
+    def _seedbed(self, seedbed: Seedbed, l2: Array) -> Struct:
+        has_entries = isinstance(l2, cupy.ndarray)
+        return self._card.struct(
+            "Seedbed",
+            g=seedbed.g,
+            h=seedbed.h,
+            largest=seedbed.largest,
+            rows=seedbed.rows,
+            l2_entries=l2 if has_entries else None,
+            l2=0.0 if has_entries else l2,
+            n_l2_entries=l2.size if has_entries else 0,
+            n_row_lists=1 if seedbed.rows is None else len(seedbed.rows),
+            n_drawn=seedbed.n_drawn,
+            gradient_bits=seedbed.gradient_bits,
+            sample_start=seedbed.sample.start,
+            sample_step=seedbed.sample.step,
+            seed=seedbed.seed,
+        )
+
+    def _struct_of(self, growth: Growth) -> Struct:
+        workspace: Workspace = growth.workspace
+        if workspace.struct is None or workspace.nodes is not growth.nodes:
+            bins, rule = growth.bins, growth.rule
+            n_sets, n_training, n_derivatives = growth.derivatives.shape
+            workspace.nodes = growth.nodes
+            workspace.struct = self._card.struct(
+                "Growth",
+                by_row=bins.by_row,
+                by_column=bins.by_column,
+                offsets=bins.offsets,
+                directions=workspace.directions,
+                derivatives=growth.derivatives,
+                penalties=growth.penalties,
+                spreads=growth.spreads,
+                units=growth.units,
+                rows=growth.rows,
+                nodes=growth.nodes,
+                values=growth.values,
+                n_rows=len(bins.by_row),
+                row_bytes=bins.by_row.shape[1],
+                n_columns=len(bins.sizes),
+                n_bins=bins.n_bins,
+                n_sets=n_sets,
+                n_training=n_training,
+                n_derivatives=n_derivatives,
+                width=growth.values.shape[1],
+                n_penalties=growth.penalties.shape[1],
+                n_trees=growth.n_trees,
+                n_drawn=growth.rows.shape[1] // growth.n_trees,
+                min_rows=rule.min_samples_leaf,
+                columns_per_split=rule.columns_per_split,
+                noise=rule.noise,
+            )
+        return workspace.struct
 
 
-def build_histograms(card: Card, growth: Growth, level: Level) -> Array:
-    workspace, (n_sides, n_built) = growth.workspace, level.ids.shape
-    histograms, workspace.cleared = workspace.cleared, None
-    if histograms is None or len(histograms) != n_sides * n_built:
-        del histograms  # its memory may serve
-        histograms = _empty_histograms(growth, n_sides * n_built)
-        histograms[:n_built].data.memset_async(0, n_built * growth.slot_bytes)
-
-    tasks = ceil_div(len(growth.bins.sizes), TILE_COLUMNS), ceil_div(growth.derivatives.shape[2], 2)
-    shared_bytes = BIN_BYTES * workspace.most_bins
-    n_at_once = card.n_multiprocessors * min(HISTOGRAM_BLOCKS, card.shared_bytes // shared_bytes)
-    n_shares = min(
-        _shares_that_fill(n_at_once, tasks[0] * tasks[1]),
-        n_built + growth.rows.shape[1] // n_sides // LEAST_SHARE,
-    )
-    card.launch(
-        "build_histograms",
-        (*tasks, n_shares),
-        *(
-            _struct_of(card, growth),
-            level.ids,
-            n_built,
-            level.depth,
-            workspace.most_bins,
-            histograms,
-        ),
-        threads=HISTOGRAM_THREADS,
-        shared_bytes=shared_bytes,
-    )
-    return histograms
+def _shape_of(growth: Growth) -> Hashable:
+    """What the levels' launches depend on. The rows decide only how many blocks are best."""
+    columns = len(growth.bins.sizes), growth.bins.most_bins, growth.workspace.directions is None
+    leaves = growth.derivatives.shape[2], growth.values.shape[1]
+    return growth.rule.max_depth, growth.n_trees, columns, leaves, growth.rows.size.bit_length()
 
 
-def split(card: Card, growth: Growth, level: Level, histograms: Array, first_child: int) -> Array:
-    ids, n_columns = level.ids, len(growth.bins.sizes)
-    candidates = cupy.empty(ids.size * n_columns * CANDIDATE_BYTES, np.uint8)
-    children = cupy.empty((2, ids.size), np.uint32)
-    is_plain = growth.workspace.directions is None and not growth.is_coupled
-    card.launch(
-        "search_splits" if is_plain else "search_any_splits",
-        (ids.shape[1] * n_columns,),
-        *(_struct_of(card, growth), ids, ids.shape[1], histograms, level.parent_histograms),
-        *(candidates, first_child, children),
-        threads=WARP * max(len(ids), ceil_div(growth.workspace.most_bins, WARP)),
-    )
-    return children
-
-
-def partition(card: Card, growth: Growth, level: Level, histogram_bytes: int) -> None:
-    n_slots = level.ids.size
-    cleared, n_cells = _plan_clearing(growth, 2, n_slots, histogram_bytes)
-    n_pieces = n_slots + max(growth.rows.shape[1], n_cells // 16) // PARTITION_ROWS
-    grid = (min(n_pieces, PARTITION_BLOCKS * card.n_multiprocessors),)
-    arguments = _struct_of(card, growth), level.ids, n_slots, level.depth, cleared, n_cells
-    card.launch("partition_rows", grid, *arguments)
-
-
-def _plan_clearing(
-    growth: Growth, n_sides: int, n_built: int, most_bytes: int
-) -> tuple[Array, int]:
-    """The next level's histograms if they are within `most_bytes`, and how many cells to clear."""
-    if n_sides * n_built * growth.slot_bytes > most_bytes:
-        return None, 0
-    cleared = growth.workspace.cleared = _empty_histograms(growth, n_sides * n_built)
-    return cleared, cleared.size // n_sides
+def _plan_clearing(growth: Growth, n_slots: int, most_bytes: int) -> Array | None:
+    """The next level's histograms, for the kernel before it to clear, if that level comes whole."""
+    if n_slots * growth.slot_bytes > most_bytes:
+        return None
+    growth.workspace.cleared = _empty_histograms(growth, n_slots)
+    return growth.workspace.cleared
 
 
 def _empty_histograms(growth: Growth, n_slots: int) -> Array:
@@ -141,43 +235,3 @@ def _shares_that_fill(n_at_once: int, n_tasks: int) -> int:
         if 0.85 <= n_shares * n_tasks / (n_waves * n_at_once) <= 1:
             break
     return n_shares
-
-
-def _struct_of(card: Card, growth: Growth) -> Struct:
-    workspace: Workspace = growth.workspace
-    if workspace.struct is None or workspace.nodes is not growth.nodes:
-        bins, rule, (n_sets, n_training, n_derivatives) = (
-            growth.bins,
-            growth.rule,
-            growth.derivatives.shape,
-        )
-        workspace.nodes = growth.nodes
-        workspace.struct = card.struct(
-            "Growth",
-            by_row=bins.by_row,
-            by_column=bins.by_column,
-            offsets=bins.offsets,
-            directions=workspace.directions,
-            derivatives=growth.derivatives,
-            penalties=growth.penalties,
-            spreads=growth.spreads,
-            units=growth.units,
-            rows=growth.rows,
-            nodes=growth.nodes,
-            values=growth.values,
-            n_rows=len(bins.by_row),
-            row_bytes=bins.by_row.shape[1],
-            n_columns=len(bins.sizes),
-            n_bins=bins.n_bins,
-            n_sets=n_sets,
-            n_training=n_training,
-            n_derivatives=n_derivatives,
-            width=growth.values.shape[1],
-            n_penalties=growth.penalties.shape[1],
-            n_trees=growth.n_trees,
-            n_drawn=growth.rows.shape[1] // growth.n_trees,
-            min_rows=rule.min_samples_leaf,
-            columns_per_split=rule.columns_per_split,
-            noise=rule.noise,
-        )
-    return workspace.struct

@@ -13,7 +13,8 @@ from gpuboost.cuda.arguments import Struct
 from gpuboost.cuda.card import Card
 from gpuboost.model.terms import Trees
 
-GAP_GOES_RIGHT = np.uint32(2**31)
+# A fork's 32-bit link has room for so many nodes.
+MOST_STAGED_NODES = 2**25
 
 
 def resident(card: Card, part: Item) -> Item:
@@ -21,18 +22,19 @@ def resident(card: Card, part: Item) -> Item:
     return _kept(card, part, None, lambda: _uploaded(part))  # type: ignore[no-any-return]
 
 
-def forest_of(card: Card, trees: Trees, dtype: np.dtype[Any]) -> Struct:
+def forest_of(card: Card, trees: Trees, dtype: np.dtype[Any], is_staged: bool) -> Struct:
     """The kernel's `Forest`, for a table of this type."""
 
     def upload() -> Struct:
         names = "values", "roots", "outputs", "slopes", "slope_columns"
         arrays = {name: _uploaded(getattr(trees, name)) for name in names}
-        forks = _uploaded(_forks(trees.nodes, dtype).view(np.uint8))
+        forks = _uploaded(_forks(trees.nodes, dtype, is_staged).view(np.uint8))
         _, width, n_slopes = trees.slopes.shape
         sizes = {"n_trees": len(trees.roots), "width": width, "n_slopes": n_slopes}
-        return card.struct("Forest", forks=forks, **arrays, **sizes)
+        is_scalar = width == 1 and not n_slopes and not trees.outputs.any()
+        return card.struct("Forest", forks=forks, is_scalar=is_scalar, **arrays, **sizes)
 
-    return _kept(card, trees, dtype, upload)
+    return _kept(card, trees, (dtype, is_staged), upload)
 
 
 def _kept(card: Card, owner: object, form: Hashable, upload: Callable[[], Result]) -> Result:
@@ -52,13 +54,13 @@ def _uploaded(value: Any) -> Any:
     return cupy.asarray(value, order="C") if isinstance(value, np.ndarray) else value
 
 
-def _forks(nodes: HostArray, dtype: np.dtype[Any]) -> HostArray:
+def _forks(nodes: HostArray, dtype: np.dtype[Any], is_staged: bool) -> HostArray:
     """`Fork` in prediction.cu."""
-    names, formats = ["column", "child", "threshold"], ["u4", "u4", dtype.str]
-    forks = np.zeros(len(nodes), np.dtype({"names": names, "formats": formats, "itemsize": 16}))
+    link, column_bits = ("u4", 6) if is_staged else ("u8", 31)
+    forks = np.zeros(len(nodes), np.dtype([("link", link), ("threshold", dtype)], align=True))
     is_split = nodes["child"] != np.arange(len(nodes))
-    forks["child"] = nodes["child"]
-    forks["column"] = is_split * (nodes["column"] + GAP_GOES_RIGHT * (nodes["missing_right"] > 0))
+    test = nodes["column"] + ((nodes["missing_right"] > 0).astype(link) << column_bits)
+    forks["link"] = is_split * test + (nodes["child"].astype(link) << (column_bits + 1))
     thresholds = np.where(is_split, nodes["threshold"], np.inf)
     forks["threshold"] = _rounded_down(thresholds) if dtype == np.float32 else thresholds
     return forks

@@ -22,6 +22,7 @@ _FILES = (
     "perceptron.cu",
     "columns.cu",
     "survey.cu",
+    "sampling.cu",
     "prediction.cu",
 )
 _KERNEL = re.compile(r'extern "C" __global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)\(([^)]*)\)')

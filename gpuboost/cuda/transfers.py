@@ -9,14 +9,11 @@ import cupy
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import ceil_div
 
 # The driver takes ordinary memory through a pinned buffer on one thread, far below the bus's speed.
 # So a large array goes in pieces, through a pinned buffer for each of several threads.
-PIECE_BYTES = 2**22
-FEWEST_PIECES, MOST_THREADS = 4, 8
-
-ALIGNMENT = 16
+PIECE_BYTES = 2**23
+FEWEST_PIECES, MOST_THREADS = 3, 8
 
 
 def upload(array: HostArray, n_threads: int) -> Array:
@@ -49,14 +46,16 @@ def download(array: Array, n_threads: int) -> HostArray:
 
 def download_together(arrays: Sequence[Array]) -> list[HostArray]:
     """With one wait, which only copies into pinned memory allow."""
-    sizes = [ceil_div(array.nbytes, ALIGNMENT) * ALIGNMENT for array in arrays]
-    memory = cupy.cuda.alloc_pinned_memory(ALIGNMENT + sum(sizes))
-    pinned = [
-        array.get(out=np.ndarray(array.shape, array.dtype, memory, start), blocking=False)
-        for array, start in zip(arrays, accumulate(sizes, initial=0), strict=False)
+    arrays = [array if array.flags.c_contiguous else array.copy() for array in arrays]
+    *starts, size = accumulate((array.nbytes for array in arrays), initial=0)
+    pinned, stream = cupy.cuda.alloc_pinned_memory(1 + size), cupy.cuda.get_current_stream()
+    for array, start in zip(arrays, starts, strict=True):
+        array.data.copy_to_host_async(pinned.ptr + start, array.nbytes, stream)
+    stream.synchronize()
+    return [  # copies, since a model may keep them, and pinned memory is scarce
+        np.ndarray(array.shape, array.dtype, pinned, start).copy()
+        for array, start in zip(arrays, starts, strict=True)
     ]
-    cupy.cuda.get_current_stream().synchronize()
-    return [array.copy() for array in pinned]  # a model may keep them, and pinned memory is scarce
 
 
 def _is_worth_sharing(array: Array, n_threads: int) -> bool:

@@ -20,7 +20,7 @@ def refuse_cudf(name: str, rows: Any) -> None:
     if type(getattr(rows, "_meta", rows)).__module__.partition(".")[0] == "cudf":
         raise TypeError(
             f"{name} holds cuDF data, which gpuboost.dask does not read. Convert a Dask frame with "
-            ".to_backend('pandas'), or to keep numbers on the GPUs, pass a Dask array of CuPy arrays."
+            ".to_backend('pandas'), or pass a Dask array of CuPy arrays."
         )
 
 

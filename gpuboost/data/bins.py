@@ -46,7 +46,7 @@ class BinnedColumns:
 
     def take(self, backend: Backend, places: HostArray) -> Self:
         binning = Binning(*(array[places] for array in vars(self.binning).values()))
-        codes = self.codes[backend.xp.asarray(places)]
+        codes = self.codes[backend.to_device(places)]
         return type(self)(binning, codes, self.sizes[places], self.directions[places])
 
     def join(self, backend: Backend, other: Self) -> Self:
@@ -65,7 +65,7 @@ class BinnedColumns:
 def as_bins(backend: Backend, by_row: Array, by_column: Array, sizes: HostArray) -> Bins:
     offsets = np.zeros(len(sizes) + 1, np.uint32)
     offsets[1:] = sizes.cumsum()
-    return Bins(by_row, by_column, backend.xp.asarray(offsets), sizes)
+    return Bins(by_row, by_column, backend.to_device(offsets), sizes)
 
 
 def fit_binning(surveys: list[ColumnSurvey]) -> Binning:
@@ -90,7 +90,8 @@ def heed_jumps(
     """
     deviations = y - y.sum(dtype=np.float64) / max(1, len(y))
     deviations /= np.abs(deviations).max(initial=0) or 1  # so that squares stay in range
-    own = [_find_jumps(each.cuts, x, deviations) for each, x in zip(surveys, matrix.T, strict=True)]
+    columns = np.ascontiguousarray(matrix.T)
+    own = [_find_jumps(each.cuts, x, deviations) for each, x in zip(surveys, columns, strict=True)]
     jumps = team.all_reduce(own, lambda first, second: [*map(_join_jumps, first, second)])
     return [
         replace(survey, cuts=np.unique(np.where(strengths, midpoints(below, above), survey.cuts)))
@@ -112,13 +113,25 @@ def _find_jumps(cuts: HostArray, x: HostArray, y: HostArray) -> HostArray:
 
     # Score each place as a split of the two bins around the nearest cut.
     bounds = np.concatenate([[0], x.searchsorted(cuts, side="right"), [len(x)]])
-    nearest = ((bounds[1:-2] + bounds[2:-1]) / 2).searchsorted(places)
-    start, stop = bounds[nearest], bounds[nearest + 2]
-    n_left, n_right = places - start, stop - places
-    contrast = (sums[places] - sums[start]) * n_right - (sums[stop] - sums[places]) * n_left
+    firsts = places.searchsorted((bounds[1:-2] + bounds[2:-1]) / 2, side="right")
+    n_nearest = np.diff(firsts, prepend=0, append=len(places))
+    nearest, start, stop, before, through = (
+        each.repeat(n_nearest)
+        for each in (
+            np.arange(len(cuts)),
+            bounds[:-2],
+            bounds[2:],
+            sums[bounds[:-2]],
+            sums[bounds[2:]],
+        )
+    )
+    n_left, n_right, left = places - start, stop - places, sums[places]
+    contrast = (left - before) * n_right - (through - left) * n_left
     gains = contrast**2 / np.maximum(n_left * n_right * (stop - start), 1)
 
     clear = np.flatnonzero(gains > CLEAR_JUMP * gains.mean())
+    if not len(clear):
+        return jumps
     clear = clear[[_lasts(y, place) for place in places[clear]]]
     clear = clear[np.argsort(-gains[clear], kind="stable")]
     moved, strongest = np.unique(nearest[clear], return_index=True)

@@ -238,9 +238,15 @@ def _float_type(*dtypes: np.dtype[np.generic]) -> type[np.floating]:
 def _as_matrix(table: Table) -> Array:
     """A numeric array, with no copy if it is already in shape."""
     matrix = table.source.astype(_float_type(table.source.dtype), order="C", copy=False)
-    n_rows = max(1, CHECKED_CELLS // matrix.shape[1] if table.xp is np else len(matrix))
-    blocks = [matrix[first : first + n_rows] for first in range(0, len(matrix), n_rows)]
-    if any(table.map(lambda block: table.xp.isinf(block).any(), blocks)):
+    backend = table.backend
+    assert backend is not None
+    if backend.fused and table.xp is not np:
+        matrix, has_infinity = backend.fused.vet(matrix)
+    else:
+        n_rows = max(1, CHECKED_CELLS // matrix.shape[1])
+        blocks = [matrix[first : first + n_rows] for first in range(0, len(matrix), n_rows)]
+        has_infinity = any(backend.map_on_host(lambda block: np.isinf(block).any(), blocks))
+    if has_infinity:
         index = int(table.xp.isinf(matrix).any(axis=0).argmax())
         _refuse_infinity(as_array(matrix[:, index]), table.label(index))
     return matrix

@@ -1,6 +1,6 @@
 """One view of arrays, sparse matrices and data frames. The caller's data is never written to."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import cached_property
@@ -45,7 +45,7 @@ class Table:
     categorical: frozenset[int] = frozenset()  # columns to read as if they had a categorical type
     positions: HostArray | None = None  # of the rows in the table as given, if some were dropped
     team: Team = ALONE  # the workers that hold its other rows
-    map: Callable[..., Iterable[Any]] = map  # on as many threads as the caller allows
+    backend: Backend | None = None  # that which read an array
 
     @property
     def n_rows(self) -> int:
@@ -93,7 +93,8 @@ class Table:
 
 def read_table(X: Any, backend: Backend, team: Team = ALONE) -> Table:
     """An array on a GPU moves to the backend's device. Any other table is read on the host."""
-    frame = X if isinstance(X, np.ndarray) else nw.from_native(_plain_arrow(X), pass_through=True)
+    is_array = isinstance(X, np.ndarray | backend.xp.ndarray)
+    frame = X if is_array else nw.from_native(_plain_arrow(X), pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(
             "X is a lazy frame. Collect or compute it first, or if it is Dask's, use gpuboost.dask."
@@ -101,9 +102,9 @@ def read_table(X: Any, backend: Backend, team: Team = ALONE) -> Table:
     if isinstance(frame, nw.DataFrame):
         table = Table(frame, tuple(frame.columns), team=team)
     elif is_on_gpu(X):
-        table = Table(_checked(backend.adopt(X)), None, backend.xp, team=team)
+        table = Table(_checked(backend.adopt(X)), None, backend.xp, team=team, backend=backend)
     else:
-        table = Table(_checked(_as_rows(_densified(X))), None, team=team, map=backend.map_on_host)
+        table = Table(_checked(_as_rows(_densified(X))), None, team=team, backend=backend)
 
     shape = team.sum(table.n_rows), table.n_columns
     for size, what in zip(shape, ("sample", "feature"), strict=True):

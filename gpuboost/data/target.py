@@ -220,6 +220,8 @@ def find_classes(y: HostArray, classes: HostArray, name: str) -> HostArray:
 
 
 def refuse_gaps(values: HostArray, name: str) -> None:
+    if values.dtype.kind in "biu":
+        return
     if values.dtype.kind in "OUT":
         count = sum(map(is_missing, values.tolist()))
     else:

@@ -101,10 +101,8 @@ def _fit_once(
     data.training.weigh(h, slice(None))
     step = NewtonStep(h * (mean - data.training.y), h, None)
     proposal = learner.fit(data, step, np.random.default_rng(seed))
-    is_finite, *arrays = backend.to_host(
-        [backend.xp.isfinite(proposal.scores).all(), *proposal.arrays]
-    )
-    if not is_finite:
+    arrays = backend.to_host(proposal.arrays)
+    if not backend.is_finite(proposal.scores):
         raise FloatingPointError(
             "The fitted values are not finite. Look for values near the limits of floating point "
             "in y and X."

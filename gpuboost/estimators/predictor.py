@@ -130,9 +130,16 @@ def _saving() -> Any:
 
 
 def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
+    if backend.fused and model.schema.is_plain and _is_float_matrix(X):
+        backend.require_memory(prediction_bytes(backend, model, X))
+        X = backend.to_device(X)  # where it is far quicker to check
     matrix = encode(read_table(X, backend), model.schema, model_name)
     backend.require_memory(prediction_bytes(backend, model, matrix))
     return backend.to_device(matrix)
+
+
+def _is_float_matrix(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in (np.float32, np.float64)
 
 
 def deliver(backend: Backend, model: Ensemble, scores: Array, finish: Finish, X: Any) -> Array:
@@ -140,7 +147,7 @@ def deliver(backend: Backend, model: Ensemble, scores: Array, finish: Finish, X:
     if model.link == "log":
         with np.errstate(over="ignore"):
             scores = xp.exp(scores)
-    if not xp.isfinite(scores).all():
+    if not backend.is_finite(scores):
         raise FloatingPointError("Some scores overflowed. X holds values far outside those of fit.")
     result = finish(xp, xp.sort(scores.T, axis=1) if model.link == "sorted" else by_row(scores))
     return hand_over(backend, result, X)

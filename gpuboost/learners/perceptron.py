@@ -100,8 +100,8 @@ class _Course:
         self._n_turns += 1
         self._network.restart()
         backend, team = self._backend, self._backend.team
-        gradient_of, previous = self._gradient_function(step, jitter), None
         own_size = min(ceil_div(size * self._n_own, self._n_rows), self._n_own)
+        gradient_of, previous = self._gradient_function(step, jitter, own_size), None
         for taken, rows in enumerate(islice(self._batches(own_size, team.own_rng(rng)), n_steps)):
             if team.is_past(step.deadline):
                 break
@@ -126,13 +126,13 @@ class _Course:
         return Proposal(scores, arrays, partial(_read, self._scaling), is_rival=True)
 
     def _gradient_function(
-        self, step: NewtonStep, jitter: float
+        self, step: NewtonStep, jitter: float, batch_rows: int
     ) -> Callable[[Array, Array | None], Array]:
         """Of a batch, and of the previous one: that is noise of the right shape, at no cost."""
         if step.loss and (fused := self._backend.fused):
             units, penalty = (self._unit, self._gradient_unit), OUTPUT_PENALTY / len(step.g)
             task = NetworkTask(self._inputs, step.loss, *units, jitter, penalty)
-            return partial(fused.network_gradient, task, self._network.parameters)
+            return fused.network_gradient(task, self._network.parameters, batch_rows)
 
         noise = self._backend.xp.full(self._inputs.shape[1], jitter, np.float32)
         noise[-1] = 0

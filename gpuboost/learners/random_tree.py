@@ -79,7 +79,7 @@ class RandomTreeLearner:
     ) -> GrownTrees:
         """With several outputs, only the splits count, unless each output needs its own tree."""
         backend, xp, g, h = data.backend, data.backend.xp, step.g, step.h
-        rows, factors = draw_telling_rows(xp, g, h, ROW_SHARE, backend.team.own_rng(rng))
+        rows, factors = draw_telling_rows(backend, g, h, ROW_SHARE, backend.team.own_rng(rng))
         if columns.directions.any():  # a constraint can bind only leaves of one value
             g, h = (g * factors)[:, None], (h * factors)[:, None]
         else:

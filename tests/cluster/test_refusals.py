@@ -83,13 +83,9 @@ def test_dask_is_an_extra():
     assert "pip install '.[dask]'" in result.stderr
 
 
-class CudfFrame(type(X)):
-    __module__ = "cudf.core.dataframe"
-    _constructor = property(lambda self: CudfFrame)
-
-
-def test_cudf_frames_are_refused_by_name(client):
-    spread = dd.from_map(lambda _: 1 / 0, [0], meta=CudfFrame(X[:0]))
+def test_cudf_frames_are_refused_by_name(client, monkeypatch):
+    spread, frame = dd.from_pandas(X, 2), type("DataFrame", (), {"__module__": "cudf.core"})()
+    monkeypatch.setattr(type(spread), "_meta", frame)
     with pytest.raises(TypeError, match=r"X holds cuDF.*to_backend"):
         fit(trees(), spread, Y)
     with pytest.raises(TypeError, match="X holds cuDF"):

@@ -38,13 +38,13 @@ def has_real_gpu():
 
 def counting_launches(gpu, monkeypatch):
     card = importlib.import_module("gpuboost.cuda.card").Card
-    launch = card.launch
+    send = card.send
 
-    def counted(self, kernel, *arguments, **options):
+    def counted(self, kernel, *launch):
         gpu.launches[kernel] += 1
-        launch(self, kernel, *arguments, **options)
+        send(self, kernel, *launch)
 
-    monkeypatch.setattr(card, "launch", counted)
+    monkeypatch.setattr(card, "send", counted)
     return gpu
 
 

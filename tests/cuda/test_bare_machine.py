@@ -4,11 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-ABSENT = ["dask", "distributed", "treelite", "pandas", "polars", "pyarrow", "hypothesis", "xgboost"]
+ABSENT = ["dask", "distributed", "treelite", "pandas", "polars", "pyarrow", "xgboost"]
 COLLECT = f"""
 import sys, pytest
 sys.modules.update(dict.fromkeys({ABSENT}))
-options = "--collect-only -q -pno:cacheprovider -pno:hypothesispytest tests/cuda"
+options = "--collect-only -q -pno:cacheprovider tests/cuda"
 sys.exit(pytest.main(options.split()))
 """
 

@@ -10,7 +10,7 @@ from tests.emulation import kernel_resources, require_nvrtc
 def test_kernels_compile_with_no_spills(architecture):
     require_nvrtc()
     source = read_source()
-    kernels = kernel_resources(source, architecture, OPTIONS)
+    kernels = kernel_resources(source, architecture, (*OPTIONS, "--split-compile=0"))
     assert kernels.keys() == signatures(source).keys()
     for name, used in kernels.items():
         assert (used.spill_bytes, used.stack_bytes) == (0, 0), name

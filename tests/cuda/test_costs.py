@@ -1,9 +1,10 @@
-"""What makes a GPU fit fast and safe, as counts of waits, launches and bytes."""
+"""What makes a GPU fit fast and safe, as counts of waits, operations and bytes."""
 
 import numpy as np
 import pytest
 
 from gpuboost import GPUBoostClassifier, SnapBoostClassifier, SnapBoostRegressor, selection
+from gpuboost.boosting import Booster
 from gpuboost.learners import perceptron
 from tests.cuda.tables import table
 from tests.emulation import shared_atomics
@@ -87,9 +88,11 @@ def test_a_network_step_is_two_launches(emulated, monkeypatch, n_classes):
         emulated.machine.reset_counters()
         model = GPUBoostClassifier(num_iterations=2, n_bags=2, device="cuda", random_state=0)
         model.fit(*table(1000, n_classes=n_classes))
-        return emulated.machine.n_operations
+        return emulated.machine.launches + emulated.machine.operations
 
-    assert operations(5) - operations(2) == 2 * (5 - 2) * 2  # for each of two members
+    monkeypatch.setattr(Booster, "_is_gain", lambda *_: False)  # so that both fits end alike
+    more = 2 * (5 - 2)  # steps of two members
+    assert operations(5) - operations(2) == {"network_gradient": more, "adam_step": more}
 
 
 def test_setting_up_takes_no_more_for_more_columns(emulated):

@@ -13,6 +13,7 @@ from gpuboost.learners.perceptron import _Course
 from gpuboost.learners.tree import TreeLearner
 from gpuboost.member import FusedMember, new_member
 from gpuboost.model.terms import Sum
+from gpuboost.newton import draw_telling_rows
 from gpuboost.objectives import BinaryLogLoss, MulticlassLogLoss, SquaredError
 from gpuboost.plan import Plan
 from tests.cuda.tables import table
@@ -100,6 +101,19 @@ def test_rounds_end_alike(gpu, either_order, n_classes, weighted):
             assert_allclose(actual, expected, rtol=1e-7, atol=1e-9)
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (1, 3000), (4, 700)], ids=str)
+def test_the_same_telling_rows_are_drawn(gpu, either_order, shape):
+    rng, results = np.random.default_rng(0), []
+    g, h = rng.standard_cauchy(shape), rng.random(shape)
+    for backend in CpuBackend(), gpu.backend():
+        with backend:
+            own = backend.xp.asarray(g), backend.xp.asarray(h)
+            drawn = draw_telling_rows(backend, *own, 0.65, np.random.default_rng(1))
+            results.append(backend.to_host(drawn))
+    assert_array_equal(results[0][0], results[1][0], strict=True)
+    assert_allclose(results[0][1], results[1][1], rtol=1e-4)
+
+
 @pytest.mark.parametrize("n_rows", [0, 5, 83])
 @pytest.mark.parametrize("n_classes", OBJECTIVES)
 def test_a_networks_gradient_is_alike(gpu, either_order, n_classes, n_rows):
@@ -110,7 +124,7 @@ def test_a_networks_gradient_is_alike(gpu, either_order, n_classes, n_rows):
         parameters = course._network.parameters
         parameters += backend.xp.asarray(0.1 * rng.standard_normal(len(parameters), np.float32))
         rows, previous = backend.xp.asarray(rng.integers(1000, size=(2, n_rows)))
-        gradient_of = course._gradient_function(step, 0.05)
+        gradient_of = course._gradient_function(step, 0.05, n_rows)
         return [
             backend.to_host([gradient_of(rows, noise)])[0].reshape(-1, len(parameters)).sum(axis=0)
             for noise in (None, previous)

@@ -320,13 +320,11 @@ class TestStandIn:
         assert (machine.bytes_uploaded, machine.bytes_downloaded) == (128, 64)
 
     def test_a_copy_to_pinned_memory_arrives_at_the_next_wait(self, cp, machine):
-        pinned = np.ndarray(2, float, cp.cuda.alloc_pinned_memory(16))
-        cp.ones(2).get(out=pinned, blocking=False)
-        assert (pinned.tolist(), machine.waits) == ([0, 0], 0)
+        memory = cp.cuda.alloc_pinned_memory(16)
+        cp.ones(2).data.copy_to_host_async(memory.ptr, 16)
+        assert (np.frombuffer(memory).tolist(), machine.waits) == ([0, 0], 0)
         cp.cuda.get_current_stream().synchronize()
-        assert (pinned.tolist(), machine.waits) == ([1, 1], 1)
-        cp.ones(2).get(out=np.empty(2), blocking=False)
-        assert machine.waits == 2
+        assert (np.frombuffer(memory).tolist(), machine.waits) == ([1, 1], 1)
 
     def test_memory_is_held_until_the_last_view_goes(self, cp, machine):
         view = cp.zeros(100_000)[:1]

@@ -7,9 +7,8 @@ import pytest
 from sklearn.base import clone
 
 from tests.cuda.tables import table
-from tests.estimators.helpers import raw_scores
+from tests.estimators.helpers import every_learner, raw_scores
 from tests.estimators.test_kernel_ridge import booster
-from tests.estimators.test_lone import every_learner
 
 
 @pytest.mark.parametrize(

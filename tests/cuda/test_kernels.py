@@ -183,7 +183,12 @@ def test_values_on_and_beside_a_threshold(gpu, either_order, dtype, width):
 def test_subnormal_float32_values_are_kept(gpu, either_order, on_gpu):
     X = np.float32([[1e-45, -3e-40, 0], [-0.0, np.nan, 2.5]])
     with gpu.backend() as backend:
-        move = (lambda x: backend.adopt(gpu.cupy.asarray(x))) if on_gpu else backend.to_device
+
+        def move(rows):
+            return (
+                backend.fused.vet(gpu.cupy.asarray(rows))[0] if on_gpu else backend.to_device(rows)
+            )
+
         np.testing.assert_array_equal(move(X).get(), X.astype(np.float64), strict=True)
         assert move(X[1:]).dtype == np.float32
 
@@ -196,3 +201,26 @@ def test_large_arrays_cross_in_pieces(gpu, monkeypatch, order):
         uploaded = backend.to_device(X)
         np.testing.assert_array_equal(uploaded.get(), X)
         np.testing.assert_array_equal(backend.to_host([uploaded.T])[0], X.T)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("odd", [1e-42, np.inf, -np.inf, np.nan])
+def test_one_value_that_is_not_finite_is_found(gpu, either_order, dtype, odd):
+    X = np.ones((900, 3), dtype)
+    X[877, 1] = odd
+    with gpu.backend() as backend:
+        assert backend.is_finite(gpu.cupy.asarray(X)) == np.isfinite(odd)
+        assert backend.fused.vet(gpu.cupy.asarray(X))[1] == np.isinf(odd)
+
+
+@pytest.mark.parametrize("name", ["gaps", "several trees", "constraints", "full Hessian"])
+def test_recorded_launches_grow_other_trees(gpu, either_order, monkeypatch, name):
+    backend, planned = gpu.backend(), []
+    monkeypatch.setattr(type(backend), "__enter__", lambda self: self)  # as within one fit
+    monkeypatch.setattr(type(backend), "__exit__", lambda *_: None)
+    split = backend.split
+    backend.split = lambda *arguments: planned.append(seed) or split(*arguments)
+    for seed in range(8):
+        problem = replace(PROBLEMS[name], rows=300 + seed, depth=3, max_bins=40, seed=seed)
+        assert_identical(grow_problem(CpuBackend(), problem), grow_problem(backend, problem))
+    assert 0 < len(set(planned)) <= 3  # again only for more bins than any tree before

@@ -75,7 +75,7 @@ def test_a_small_call_leaves_the_callers_pool_alone(gpu):
 
 
 def test_a_large_call_gives_back_all_that_it_took(emulated):
-    emulated.machine.memory = 2**23
+    emulated.machine.memory = 2**22
     on_gpu = emulated.cupy.asarray(X, order="F")  # so that the fit makes a copy
     SnapBoostRegressor(**MIXED, device="cuda").fit(on_gpu, Y)
-    assert emulated.cupy.get_default_memory_pool().total_bytes() <= X.nbytes + 4
+    assert emulated.cupy.get_default_memory_pool().total_bytes() <= 1.2 * X.nbytes

@@ -34,7 +34,9 @@ def test_a_missing_atomic_is_caught():
     assert "add_in_halves" in result.stdout
 
 
-@pytest.mark.parametrize("after", ["words)[i] = {};", "write_out(words, growth, tile, h"])
+@pytest.mark.parametrize(
+    "after", ["words)[i] = {};", "slot * growth.n_bins * (n_derivatives + 1));"]
+)
 def test_a_missing_barrier_is_caught(emulated, monkeypatch, after):
     from gpuboost.cuda import card
 

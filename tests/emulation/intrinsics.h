@@ -85,6 +85,10 @@ inline unsigned atomicInc(unsigned* counter, unsigned last) {
   return old;
 }
 
+inline unsigned atomicOr(unsigned* bits, unsigned more) {
+  return __atomic_fetch_or(bits, more, __ATOMIC_RELAXED);
+}
+
 // The thread sanitizer knows no fences, so all of them pass through one word that it does know.
 inline void __threadfence() {
   static int passage;
@@ -99,7 +103,7 @@ inline unsigned long long atomicMax(unsigned long long* largest, unsigned long l
   return old;
 }
 
-using std::fabs, std::fmaf, std::fmax, std::fmin, std::frexp, std::isnan, std::ldexp;
+using std::fabs, std::fmaf, std::fmax, std::fmin, std::frexp, std::isinf, std::isnan, std::ldexp;
 
 // Like fmin and fmax, CUDA's min and max pass over a NaN.
 auto min(auto a, auto b) { return a < b || b != b ? +a : +b; }
@@ -109,6 +113,8 @@ inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline long long __double_as_longlong(double x) { return std::bit_cast<long long>(x); }
 inline double __longlong_as_double(long long x) { return std::bit_cast<double>(x); }
+
+inline long long __double2ll_rz(double x) { return x == x ? (long long)x : LLONG_MIN; }
 
 inline long long __double2ll_rn(double x) {
   return x >= 0x1p63 ? LLONG_MAX : x > -0x1p63 ? std::llrint(x) : LLONG_MIN;

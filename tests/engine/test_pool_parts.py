@@ -80,7 +80,7 @@ def test_telling_rows_favour_large_gradients_and_keep_sums_unbiased():
     rng = np.random.default_rng(0)
     g, h, counts = rng.standard_normal((2, 100)) ** 3, rng.random((2, 100)), np.zeros(100)
     for _ in range(3000):
-        rows, factors = draw_telling_rows(np, g, h, 0.5, rng)
+        rows, factors = draw_telling_rows(CpuBackend(), g, h, 0.5, rng)
         counts += np.bincount(rows[0], minlength=100) / 3000
     assert rows.shape == (1, 50)
     assert counts[np.abs(g).sum(axis=0).argmax()] == pytest.approx(1, abs=0.05)

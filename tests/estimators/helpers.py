@@ -3,7 +3,14 @@
 import numpy as np
 import pytest
 
-from gpuboost import SnapBoostClassifier, SnapBoostRegressor
+from gpuboost import (
+    HistogramTreeRegressor,
+    RandomFourierRidgeRegressor,
+    SnapBoostClassifier,
+    SnapBoostRegressor,
+    WeightedKernelRidgeRegressor,
+    WeightedLinearRegressor,
+)
 
 QUICK = {"num_iterations": 20, "learning_rate": 0.3, "random_state": 0, "n_jobs": 1}
 
@@ -17,6 +24,13 @@ POOLS = {
 MIXED = POOLS["mixed"]
 OBJECTIVES = ["squared_error", "pseudo_huber", "quantile"]
 
+LONE = [
+    WeightedLinearRegressor(),
+    RandomFourierRidgeRegressor(gamma="scale", random_state=0),
+    WeightedKernelRidgeRegressor(),
+    HistogramTreeRegressor(random_state=0),
+]
+every_learner = pytest.mark.parametrize("learner", LONE, ids=lambda each: type(each).__name__)
 every_pool = pytest.mark.parametrize("pool", POOLS.values(), ids=POOLS)
 every_task = pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])
 every_objective = pytest.mark.parametrize("objective", OBJECTIVES)

@@ -16,16 +16,9 @@ from gpuboost.estimators.lone_regressors import (
     WeightedKernelRidgeRegressor,
     WeightedLinearRegressor,
 )
-from tests.estimators.helpers import problem, uneven_weights
+from tests.estimators.helpers import LONE, every_learner, problem, uneven_weights
 from tests.estimators.test_contract import RELATIVE_WEIGHTS
 
-LONE = [
-    WeightedLinearRegressor(),
-    RandomFourierRidgeRegressor(gamma="scale", random_state=0),
-    WeightedKernelRidgeRegressor(),
-    HistogramTreeRegressor(random_state=0),
-]
-every_learner = pytest.mark.parametrize("learner", LONE, ids=lambda each: type(each).__name__)
 scaled_or_not = pytest.mark.parametrize("scale_features", [True, False])
 
 

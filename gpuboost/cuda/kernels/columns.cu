@@ -1,15 +1,30 @@
 // From the table's values to bin codes and scaled columns.
 
-// CuPy compiles every kernel to take a subnormal float32 for zero, so these two read its bits.
+// CuPy compiles every kernel to take a subnormal float32 for zero, so its bits are read instead.
 INLINE bool is_subnormal(u32 bits) {
     return (bits << 1) && !(bits << 1 >> 24);
 }
 
-extern "C" __global__ void find_subnormals(const void* floats, i64 n_cells, u32* found) {
-    bool any = false;
-    for (i64 i = thread_index(); i < n_cells; i += thread_count())
-        any |= is_subnormal(static_cast<const u32*>(floats)[i]);
-    if (any) atomicAdd(found, 1u);
+// `Oddity` in inspection.py.
+enum Oddity { INFINITE = 1, NOT_A_NUMBER = 2, SUBNORMAL = 4 };
+
+template <typename Float>
+INLINE u32 oddities_of(const void* cells, i64 n_cells) {
+    u32 found = 0;
+#pragma unroll 4
+    for (i64 i = thread_index(); i < n_cells; i += thread_count()) {
+        const Float x = static_cast<const Float*>(cells)[i];
+        found |= INFINITE * isinf(x) | NOT_A_NUMBER * isnan(x);
+        if (sizeof x == 4) found |= SUBNORMAL * is_subnormal(static_cast<const u32*>(cells)[i]);
+    }
+    return found;
+}
+
+extern "C" __global__ void inspect(const void* cells, i64 itemsize, i64 n_cells, u32* found) {
+    const u32 own =
+        itemsize == 4 ? oddities_of<float>(cells, n_cells) : oddities_of<double>(cells, n_cells);
+    const u32 of_warp = warp_reduce(own, [](u32 a, u32 b) { return a | b; });
+    if (of_warp && lane_index() == 0) atomicOr(found, of_warp);
 }
 
 extern "C" __global__ void widen(const void* floats, i64 n_cells, double* doubles) {

@@ -77,7 +77,7 @@ INLINE void add_rows(
 
 // Neighbouring lanes add to neighbouring cells of a column, which the cache takes as one request.
 INLINE void write_out(const u32* words, const Growth& growth, const Tile& tile, i64* histogram) {
-    constexpr int NEIGHBOURS = 4;
+    constexpr int NEIGHBOURS = 16;
     const int j = threadIdx.x / NEIGHBOURS % TILE_COLUMNS, column = tile.first_column + j;
     if (column >= growth.n_columns) return;
     const int n_channels = growth.n_derivatives + 1,

@@ -1,10 +1,19 @@
 // A fitted model's trees on a table's own values.
 
-// Made by residents.py. The top bit of `column` sends a gap right. A leaf leads to itself.
-template <typename Value>
-struct alignas(16) Fork {
-    u32 column, child;
+// A node, as residents.py packs it. From the lowest bits up, `link` has the column, whether a gap
+// goes right, and the left child. A leaf leads to itself. Reading forks is what bounds a walk, so
+// they are eight bytes where that is enough.
+template <typename Value, typename Link>
+struct alignas(sizeof(Value) + sizeof(Link) > 8 ? 16 : 8) Fork {
+    static constexpr int COLUMN_BITS = sizeof(Link) == 4 ? 6 : 31;
+    Link link;
     Value threshold;
+
+    INLINE u32 column() const { return link & ((1u << COLUMN_BITS) - 1); }
+    INLINE u32 child() const { return link >> (COLUMN_BITS + 1); }
+    INLINE bool sends_right(Value x) const {
+        return link >> COLUMN_BITS & 1 ? !(x <= threshold) : x > threshold;
+    }
 };
 
 // `Trees` in model/terms.py, with forks for its nodes.
@@ -16,28 +25,27 @@ struct Forest {
     const double* slopes;
     const u32* slope_columns;
     i64 n_trees, width, n_slopes;
+    i64 is_scalar;  // all trees add to the first score, and have no slopes
 };
 
 constexpr int TREES_IN_FLIGHT = 4;  // a walk mostly waits for its next fork
 
 // Takes a row down several trees at once. `x(column)` is its value.
-template <typename Value, typename Row>
-INLINE void walk(const Fork<Value>* __restrict__ forks, u32* at, Row x) {
+template <typename Fork, typename Row>
+INLINE void walk(const Fork* __restrict__ forks, u32* at, Row x) {
     for (bool has_moved = true; has_moved;) {
         has_moved = false;
 #pragma unroll
         for (int i = 0; i < TREES_IN_FLIGHT; ++i) {
-            const Fork<Value> fork = forks[at[i]];
-            const Value value = x(fork.column & 0x7fffffff);
-            has_moved |= fork.child != at[i];
-            at[i] = fork.child +
-                (fork.column >> 31 ? !(value <= fork.threshold) : value > fork.threshold);
+            const Fork fork = forks[at[i]];
+            has_moved |= fork.child() != at[i];
+            at[i] = fork.child() + fork.sends_right(x(fork.column()));
         }
     }
 }
 
 // Adds the trees in order, as the CPU does. `scores` points to the row's first.
-template <typename Value, typename Row>
+template <typename Fork, typename Row>
 INLINE void add_to_row(const Forest& forest, Row x, double* scores, i64 n_rows) {
     // The score that was last added to stays in a register.
     u32 output = 0;
@@ -47,11 +55,15 @@ INLINE void add_to_row(const Forest& forest, Row x, double* scores, i64 n_rows) 
 #pragma unroll
         for (int i = 0; i < TREES_IN_FLIGHT; ++i)
             leaves[i] = forest.roots[min(first + i, int(forest.n_trees) - 1)];
-        walk(static_cast<const Fork<Value>*>(forest.forks), leaves, x);
+        walk(static_cast<const Fork*>(forest.forks), leaves, x);
 #pragma unroll
         for (int i = 0; i < TREES_IN_FLIGHT; ++i) {
             const int tree = first + i;
             if (tree >= forest.n_trees) break;
+            if (forest.is_scalar) {
+                score += forest.values[leaves[i]];
+                continue;
+            }
 #pragma unroll 1
             for (int v = 0; v < int(forest.width); ++v) {
                 if (const u32 next = forest.outputs[tree] + v; next != output) {
@@ -71,30 +83,27 @@ INLINE void add_to_row(const Forest& forest, Row x, double* scores, i64 n_rows) 
     scores[output * n_rows] = score;
 }
 
-// A thread for each row. If `is_staged`, it copies the row to a bank of its own in shared memory.
-template <typename Value>
-INLINE void add_to_table(
-    const Table& table, const Forest& forest, bool is_staged, void* shared, double* scores) {
+// A thread for each row. Short links mean a narrow table, whose rows are first copied to shared
+// memory, each to a bank of its own.
+template <typename Value, typename Link>
+INLINE void add_to_table(const Table& table, const Forest& forest, void* shared, double* scores) {
+    const i64 row = thread_index();
+    if (row >= table.n_rows) return;
+    const Value* cells = static_cast<const Value*>(table.cells) + row * table.width;
     Value* staged = static_cast<Value*>(shared) + threadIdx.x;
-    for (i64 row = thread_index(); row < table.n_rows; row += thread_count()) {
-        const Value* cells = static_cast<const Value*>(table.cells) + row * table.width;
-        if (!is_staged) {
-            add_to_row<Value>(
-                forest, [&](u32 column) { return cells[column]; }, scores + row, table.n_rows);
-            continue;
-        }
-        for (int column = 0; column < table.width; ++column)
-            staged[column * blockDim.x] = cells[column];
-        add_to_row<Value>(
-            forest, [&](u32 column) { return staged[column * blockDim.x]; }, scores + row,
-            table.n_rows);
+    if constexpr (sizeof(Link) == 4) {
+#pragma unroll 4
+        for (int j = 0; j < table.width; ++j) staged[j * BLOCK_THREADS] = cells[j];
     }
+    const auto x = [&](u32 j) { return sizeof(Link) == 4 ? staged[j * BLOCK_THREADS] : cells[j]; };
+    add_to_row<Fork<Value, Link>>(forest, x, scores + row, table.n_rows);
 }
 
 extern "C" __global__ void add_trees(Table table, Forest forest, i64 is_staged, double* scores) {
     DYNAMIC_SHARED(u32, words);
-    if (table.itemsize == 4)
-        add_to_table<float>(table, forest, is_staged, words, scores);
-    else
-        add_to_table<double>(table, forest, is_staged, words, scores);
+    const bool is_single = table.itemsize == 4;
+    if (is_single && is_staged) add_to_table<float, u32>(table, forest, words, scores);
+    if (is_single && !is_staged) add_to_table<float, u64>(table, forest, words, scores);
+    if (!is_single && is_staged) add_to_table<double, u32>(table, forest, words, scores);
+    if (!is_single && !is_staged) add_to_table<double, u64>(table, forest, words, scores);
 }

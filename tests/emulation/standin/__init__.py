@@ -27,6 +27,7 @@ NAMES = {
     "cuda.get_allocator": cuda.get_allocator,
     "cuda.set_allocator": cuda.set_allocator,
     "cuda.memory.OutOfMemoryError": machine.OutOfMemoryError,
+    "cuda.nvrtc.getVersion": lambda: (13, 0),
     "cuda.runtime.CUDARuntimeError": cuda.CUDARuntimeError,
     "cuda.runtime.getDeviceCount": cuda.getDeviceCount,
 }

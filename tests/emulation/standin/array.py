@@ -23,6 +23,13 @@ class _Pointer:
         ctypes.memset(self.ptr, value, size)
         machine.current().operations["fill"] += 1
 
+    def copy_to_host_async(self, mem, size, stream=None):
+        if size > self._values.nbytes or not self._values.flags.c_contiguous:
+            raise ValueError("This would read past the array")
+        machine.current().operations["download"] += 1
+        machine.current().bytes_downloaded += size
+        machine.current().downloads.append((mem, self._values.tobytes()[:size]))
+
 
 class ndarray:
     __slots__ = ("_card", "_values")
@@ -50,18 +57,16 @@ class ndarray:
         flags = self._values.flags
         return SimpleNamespace(c_contiguous=flags.c_contiguous, f_contiguous=flags.f_contiguous)
 
-    def get(self, stream=None, *, out=None, blocking=True):
-        card, values = machine.current(), self._values.copy()
+    def get(self, stream=None, *, out=None):
         out = np.empty(self.shape, self.dtype) if out is None else out
         if (out.dtype, out.shape) != (self.dtype, self.shape):
             raise TypeError("out must have the same dtype and shape")
         if not self.flags.c_contiguous:
-            _count("copy", values)
-        card.operations["download"] += 1
-        card.bytes_downloaded += self.nbytes
-        card.downloads.append((out, values))
-        if blocking or not isinstance(machine.buffer_of(out), machine.PinnedMemory):
-            card.wait()
+            _count("copy", self._values)
+        machine.current().operations["download"] += 1
+        machine.current().bytes_downloaded += self.nbytes
+        machine.current().wait()
+        out[...] = self._values
         return out
 
     def sort(self):

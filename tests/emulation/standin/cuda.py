@@ -140,7 +140,7 @@ class RawKernel:
 
 def _argument(value):
     """A NumPy array is refused, unless it is one record to pass by value."""
-    if isinstance(value, np.ndarray) and value.dtype.names:
+    if isinstance(value, np.ndarray) and value.dtype.kind == "V":
         return value
     return device_memory(value) if isinstance(value, ndarray | np.ndarray) else value
 

@@ -1,6 +1,7 @@
 """The pretend cards: which one is current, what they hold, and what has been asked of them."""
 
 import contextlib
+import ctypes
 import threading
 import weakref
 from collections import Counter
@@ -13,7 +14,7 @@ class OutOfMemoryError(MemoryError):
 
 
 class PinnedMemory(bytearray):
-    pass
+    ptr = property(lambda self: ctypes.addressof(ctypes.c_char.from_buffer(self)))
 
 
 class _Selection(threading.local):
@@ -30,7 +31,7 @@ class Machine:
         self.busy = set()  # Cards that have been given work since they were last synchronised.
         self.pooled = Counter()  # Bytes by card that the pool has, in use or not.
         self.allocator = object()
-        self.downloads = []  # Each a target and its values, which arrive at the next wait.
+        self.downloads = []  # Each an address and its bytes, which arrive at the next wait.
         self._arriving = threading.Lock()
         self._buffers = set()
         self.reset_counters()
@@ -57,8 +58,8 @@ class Machine:
         self.waits += 1
         with self._arriving:
             while self.downloads:
-                target, values = self.downloads.pop()
-                target[...] = values
+                address, content = self.downloads.pop()
+                ctypes.memmove(address, content, len(content))
 
     def hold(self, array):
         """Charge the current card for a NumPy array's buffer, once, for as long as it lives."""

@@ -1,0 +1,30 @@
+"""One pass over an array for values that need care. CuPy's own `any` takes seconds to compile."""
+
+from enum import IntFlag
+
+import cupy
+import numpy as np
+
+from gpuboost.arrays import Array
+from gpuboost.cuda.card import Card
+
+
+class Oddity(IntFlag):
+    INFINITE = 1
+    NOT_A_NUMBER = 2
+    SUBNORMAL = 4  # in float32
+
+
+def inspect(card: Card, array: Array) -> Oddity:
+    found, grid = cupy.zeros(1, np.uint32), (card.blocks_for(array.size // 4),)
+    card.launch("inspect", grid, array, array.dtype.itemsize, array.size, found)
+    return Oddity(found.item())
+
+
+def vet(card: Card, matrix: Array) -> tuple[Array, bool]:
+    """`FusedKernels.vet`. CuPy takes a subnormal number for zero in float32, but not in float64."""
+    found = inspect(card, matrix)
+    if Oddity.SUBNORMAL in found:
+        narrow, matrix = matrix, cupy.empty(matrix.shape)
+        card.launch("widen", (card.blocks_for(matrix.size),), narrow, narrow.size, matrix)
+    return matrix, Oddity.INFINITE in found
