@@ -29,7 +29,7 @@ from gpuboost.losses import Logistic, MeanSquaredError, PseudoHuber, Quantile, S
 from gpuboost.model.file.checks import ModelFileError
 from gpuboost.plot import plot_importance
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "DeepGBoostClassifier",
     "DeepGBoostRegressor",

@@ -90,11 +90,8 @@ def _agree_on_seedbed(
 
 
 def _make_room(backend: Backend, bins: Bins, rule: SplitRule, seedbed: Seedbed) -> Growth:
-    empty, (n_sets, width, n_rows), n_hessians = (
-        backend.xp.empty,
-        seedbed.g.shape,
-        seedbed.h.shape[1],
-    )
+    empty, n_hessians = backend.xp.empty, seedbed.h.shape[1]
+    n_sets, width, n_rows = seedbed.g.shape
     n_lists, n_drawn = (1, n_rows) if seedbed.rows is None else seedbed.rows.shape
     n_trees = max(n_sets, n_lists)
     capacity = 2 * n_trees * (1 + 2 ** min(rule.max_depth, backend.dense_depth))

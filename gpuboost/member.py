@@ -32,7 +32,7 @@ class Member:
         self.data, self._objective, self._plan = data, objective, plan
         self._backend, self._xp = data.backend, data.backend.xp
         self.scores = constant_scores(data.backend, objective.base_score, len(data.matrix))
-        self._base_score = self.scores[:, :1].copy()
+        self._base_score = data.backend.to_device(objective.base_score[:, None])
         self._rate = min(plan.learning_rate, 1.0)
         self._block_width = LOSS_CELLS * len(self.scores)
         self._term_weights: dict[SimpleTerm, float] = defaultdict(float)

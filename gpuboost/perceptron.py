@@ -11,7 +11,7 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend
 
-HIDDEN_UNITS = (64, 64)
+HIDDEN_UNITS = (64, 64)  # cuda/kernels/perceptron.cu has the same
 BIAS_DEVIATION = 0.3
 
 # Inputs approach this many deviations, and never pass them.

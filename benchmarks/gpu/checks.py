@@ -46,7 +46,7 @@ def machine(sizes: Sizes) -> None:
 def kernels(sizes: Sizes) -> None:
     """The kernels give exactly what the CPU's give."""
     require_cuda(gb.HistogramTreeRegressor(device="cuda").fit([[0], [1]], [0, 1]))
-    chosen = "gaps and forwards" if sizes.is_emulated else "not backwards"
+    chosen = "gaps and forwards" if sizes.is_emulated else "not backwards and not 48_kb"
     result = _run([*PYTEST, *KERNEL_TESTS, "-k", chosen])
     print(result.stdout.splitlines()[-1])
     sys.exit(result.stdout if result.returncode else 0)

@@ -32,7 +32,7 @@ class Backend(Protocol):
         """Raise MemoryError if the work ahead, by this estimate, cannot fit."""
 
     def adopt(self, array: Any) -> Array:
-        """An array of `xp` from a DLPack array on a GPU, with no copy if possible."""
+        """The caller's NumPy or DLPack array as one of `xp`, with no copy if possible."""
 
     def to_device(self, array: Array) -> Array:
         """`xp.asarray`, for an array that may be as large as the table.

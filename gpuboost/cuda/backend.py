@@ -26,7 +26,7 @@ from gpuboost.cuda import residents, transfers
 from gpuboost.cuda.card import BLOCK_THREADS, DEFAULT_SHARED_BYTES, WARP, open_card
 from gpuboost.cuda.cuml_tree import fit_cuml_tree
 from gpuboost.cuda.fused import CudaFusedKernels, loss_struct
-from gpuboost.cuda.growing import TILE_COLUMNS, TreeKernels
+from gpuboost.cuda.growing import TreeKernels
 from gpuboost.cuda.inspection import Oddity, inspect, vet
 from gpuboost.model.terms import Scaling, Trees
 from gpuboost.team import ALONE
@@ -37,6 +37,8 @@ POOL_GROWTH = 1 / 16
 
 # A thread takes at least this many rows where its block ends in atomics.
 SUMMED_ROWS = 8
+
+PADDED_COLUMNS = 16  # as in the kernels
 
 
 class CudaBackend:
@@ -80,6 +82,8 @@ class CudaBackend:
             )
 
     def adopt(self, array: Any) -> Array:
+        if isinstance(array, np.ndarray):
+            return transfers.upload(array, self._n_threads)
         adopted = cupy.from_dlpack(array)
         if adopted.device.id == self._card.index:
             return adopted
@@ -138,10 +142,10 @@ class CudaBackend:
         return by_row, by_column
 
     def _tiled_rows(self, n_columns: int, n_rows: int) -> tuple[Array, tuple[int, int]]:
-        """Room for codes by row, in whole tiles of the histogram kernel, and a grid to fill it."""
-        n_tiles = ceil_div(n_columns, TILE_COLUMNS)
+        """Room for codes by row, padded so that kernels can read whole words, and a grid to fill it."""
+        n_tiles = ceil_div(n_columns, PADDED_COLUMNS)
         grid = n_tiles, self._card.blocks_for(n_rows, shared_by=n_tiles)
-        return cupy.empty((n_rows, n_tiles * TILE_COLUMNS), np.uint8), grid
+        return cupy.empty((n_rows, n_tiles * PADDED_COLUMNS), np.uint8), grid
 
     def standardise(self, matrix: Array, scaling: Scaling) -> Array:
         n_columns = len(scaling.columns)
@@ -156,17 +160,9 @@ class CudaBackend:
         is_staged = staged_bytes <= DEFAULT_SHARED_BYTES
         is_staged &= len(trees.nodes) <= residents.MOST_STAGED_NODES
         forest = residents.forest_of(card, trees, matrix.dtype, is_staged)
-        card.launch(
-            "add_trees",
-            (ceil_div(len(matrix), BLOCK_THREADS),),
-            *(
-                card.table(matrix),
-                forest,
-                is_staged,
-                scores,
-            ),
-            shared_bytes=is_staged * staged_bytes,
-        )
+        grid = (ceil_div(len(matrix), BLOCK_THREADS),)
+        arguments = card.table(matrix), forest, is_staged, scores
+        card.launch("add_trees", grid, *arguments, shared_bytes=is_staged * staged_bytes)
 
     def logistic_losses(self, y: Array, f: Array, update: Array, step: float) -> Array:
         losses = cupy.empty(len(y))
@@ -187,11 +183,8 @@ class CudaBackend:
         return terms
 
     def _row_losses(self, kind: LossKind, y: Array, f: Array, floor: float, *out: Array) -> None:
-        loss, grid = (
-            loss_struct(self._card, kind, len(f), floor, y),
-            (self._card.blocks_for(len(y)),),
-        )
-        self._card.launch("row_losses", grid, loss, f, len(y), *out)
+        loss = loss_struct(self._card, kind, len(f), floor, y)
+        self._card.launch("row_losses", (self._card.blocks_for(len(y)),), loss, f, len(y), *out)
 
     def cosine(self, x: Array) -> Array:
         return cupy.cos(x, out=x)
@@ -255,21 +248,16 @@ class CudaBackend:
     def leaf_products(self, leaves: Array, n_records: int, a: Array, b: Array) -> Array:
         card, n_rows = self._card, len(leaves)
         sizes = {"n_a": len(a), "n_b": len(b), "n_rows": n_rows, "bits": 62 - n_rows.bit_length()}
-        products = card.struct(
-            "Products", a=a, b=b, largest=self._largest(a, b, 1, len(a)), **sizes
-        )
-        sums, staged_bytes = (
-            cupy.zeros((n_records, len(a), len(b)), np.int64),
-            8 * n_records * len(b),
-        )
+        largest = self._largest(a, b, 1, len(a))
+        products = card.struct("Products", a=a, b=b, largest=largest, **sizes)
+        sums = cupy.zeros((n_records, len(a), len(b)), np.int64)
+        staged_bytes = 8 * n_records * len(b)
         is_staged = staged_bytes <= DEFAULT_SHARED_BYTES
         grid = card.blocks_for(n_rows // SUMMED_ROWS, shared_by=len(a)), len(a)
         arguments = products, leaves, n_records, is_staged, sums
         card.launch("leaf_products", grid, *arguments, shared_bytes=is_staged * staged_bytes)
-        out = cupy.empty(sums.shape)
-        card.launch(
-            "unscale_products", (card.blocks_for(sums.size),), products, sums, sums.size, out
-        )
+        out, grid = cupy.empty(sums.shape), (card.blocks_for(sums.size),)
+        card.launch("unscale_products", grid, products, sums, sums.size, out)
         return out
 
     def fit_library_tree(

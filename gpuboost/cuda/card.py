@@ -50,7 +50,10 @@ class Card:
             self.most_blocks = BLOCKS_PER_MULTIPROCESSOR * self.n_multiprocessors
             self.shared_bytes = int(device.attributes["MaxSharedMemoryPerBlockOptin"])
             self.memory_bytes = int(device.mem_info[1])
-            module = cupy.RawModule(code=source, options=(*OPTIONS, *_compile_on_all_cores()))
+            # The columns of a histogram block, by the shared memory that their bins take.
+            self.tile_columns = 16 if self.shared_bytes >= 2**16 else 8
+            options = *OPTIONS, f"-DTILE_COLUMNS={self.tile_columns}", *_compile_on_all_cores()
+            module = cupy.RawModule(code=source, options=options)
             self._kernels = {name: module.get_function(name) for name in self._converters}
             self._kernels["build_histograms"].max_dynamic_shared_size_bytes = self.shared_bytes
 

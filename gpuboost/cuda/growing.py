@@ -15,8 +15,8 @@ from gpuboost.cuda.card import WARP, Card, Launch
 
 # As in the kernels.
 PLANTING_THREADS = 512
-HISTOGRAM_THREADS, TILE_COLUMNS, BIN_BYTES, LEAST_SHARE = 512, 16, 256, 2048
-PARTITION_ROWS = 1024
+HISTOGRAM_THREADS, BIN_BYTES, LEAST_HISTOGRAM_ROWS = 512, 16, 2048
+LEAST_PARTITION_ROWS = 1024
 CANDIDATE_BYTES = 16
 
 # The blocks that a multiprocessor holds at once, by their kernels' registers.
@@ -105,13 +105,11 @@ class TreeKernels:
             histograms = _empty_histograms(growth, n_sides * n_built)
             histograms.data.memset_async(0, n_built * growth.slot_bytes)
 
-        n_tiles = ceil_div(len(growth.bins.sizes), TILE_COLUMNS)
-        n_pairs, shared = (
-            ceil_div(growth.derivatives.shape[2], 2),
-            BIN_BYTES * growth.bins.most_bins,
-        )
+        n_tiles = ceil_div(len(growth.bins.sizes), card.tile_columns)
+        n_pairs = ceil_div(growth.derivatives.shape[2], 2)
+        shared = BIN_BYTES * card.tile_columns * growth.bins.most_bins
         n_at_once = card.n_multiprocessors * min(HISTOGRAM_BLOCKS, card.shared_bytes // shared)
-        most_shares = n_built + growth.rows.shape[1] // n_sides // LEAST_SHARE
+        most_shares = n_built + growth.rows.shape[1] // n_sides // LEAST_HISTOGRAM_ROWS
         grid = n_tiles, n_pairs, min(_shares_that_fill(n_at_once, n_tiles * n_pairs), most_shares)
         arguments = level.ids, n_built, level.depth, growth.bins.most_bins, histograms
         options = {"threads": HISTOGRAM_THREADS, "shared_bytes": shared}
@@ -139,7 +137,7 @@ class TreeKernels:
         n_slots = level.ids.size
         cleared = _plan_clearing(growth, 2 * n_slots, level_bytes)
         n_cells = 0 if cleared is None else cleared.size // 2  # the others are subtracted
-        n_pieces = n_slots + max(growth.rows.shape[1], n_cells // 16) // PARTITION_ROWS
+        n_pieces = n_slots + max(growth.rows.shape[1], n_cells // 16) // LEAST_PARTITION_ROWS
         grid = (min(n_pieces, PARTITION_BLOCKS * self._card.n_multiprocessors),)
         self._launch(
             "partition_rows", grid, growth, level.ids, n_slots, level.depth, cleared, n_cells

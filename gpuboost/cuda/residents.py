@@ -42,7 +42,7 @@ def _kept(card: Card, owner: object, form: Hashable, upload: Callable[[], Result
     if form not in forms:
         uploaded = upload()
         cupy.cuda.get_current_stream().synchronize()  # another stream may be the next to read it
-        forms[form] = uploaded
+        forms.setdefault(form, uploaded)  # of two racing threads, the first wins
     return forms[form]
 
 

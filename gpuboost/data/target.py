@@ -179,7 +179,7 @@ def read_classes(y: HostArray, team: Team) -> tuple[HostArray, HostArray]:
             f"y has {len(classes):,} classes in only {n_rows:,} rows. Above {MOST_LONE_CLASSES} "
             "classes, each needs two rows on average. Use a regressor if y is a quantity."
         )
-    positions = labels == classes[1] if len(classes) == 2 else classes.searchsorted(labels)
+    positions = labels == classes[1:] if len(classes) == 2 else classes.searchsorted(labels)
     return classes, (positions if codes is None else positions[codes]).astype(np.float32)
 
 

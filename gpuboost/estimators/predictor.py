@@ -132,7 +132,7 @@ def _saving() -> Any:
 def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
     if backend.fused and model.schema.is_plain and _is_float_matrix(X):
         backend.require_memory(prediction_bytes(backend, model, X))
-        X = backend.to_device(X)  # where it is far quicker to check
+        X = backend.adopt(X)  # where it is far quicker to check
     matrix = encode(read_table(X, backend), model.schema, model_name)
     backend.require_memory(prediction_bytes(backend, model, matrix))
     return backend.to_device(matrix)

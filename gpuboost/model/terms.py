@@ -12,7 +12,6 @@ import numpy as np
 
 from gpuboost.arrays import HostArray
 
-# Mirrored by `TreeNode` in cuda/kernels/common.cuh.
 TREE_NODE = np.dtype(
     [
         ("threshold", np.float64),  # values above it go right; infinite at a leaf

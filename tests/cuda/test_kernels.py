@@ -224,3 +224,9 @@ def test_recorded_launches_grow_other_trees(gpu, either_order, monkeypatch, name
         problem = replace(PROBLEMS[name], rows=300 + seed, depth=3, max_bins=40, seed=seed)
         assert_identical(grow_problem(CpuBackend(), problem), grow_problem(backend, problem))
     assert 0 < len(set(planned)) <= 3  # again only for more bins than any tree before
+
+
+def test_a_card_with_48_kb_of_shared_memory(emulated, monkeypatch):
+    monkeypatch.setattr("tests.emulation.standin.cuda._OPT_IN_SHARED_BYTES", 48 << 10)
+    for name in "wider than shared memory", "odd shared Hessian":
+        check_growth(emulated.backend(), PROBLEMS[name])

@@ -61,7 +61,7 @@ def test_a_fit_matches_that_of_cpus_when_a_worker_has_no_rows(
     X, y = table(300, n_classes=n_classes)
 
     def fitted(device, X):
-        rest = 1 + np.arange(250) % 3, (X[250:], y[250:]), [20, 50]
+        rest = 1 + np.arange(250) % 3, (X[250:], y[250:]), [20 * on_gpu, 50]
         return fit_apart(model.set_params(device=device), X[:250], y[:250], [0, 100], *rest)
 
     found = fitted("cuda", gpu.cupy.asarray(X) if on_gpu else X)

@@ -11,6 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import DataConversionWarning
 
+from gpuboost.data.target import read_classes
+from gpuboost.team import ALONE
 from tests.estimators.helpers import classifier, regressor
 from tests.inputs.helpers import JUMP, K, about, cases, column, with_gaps
 
@@ -142,3 +144,8 @@ def test_validation_rows_may_not_bring_a_class():
         ValueError, match="eval_set's y has labels that training did not, such as 2"
     ):
         classifier().fit(X, K // 12, eval_set=(X, K // 8))
+
+
+def test_two_labels_that_differ_by_a_trailing_nul_keep_their_rows():
+    classes, positions = read_classes(np.array(["a\0", "a", "a"], object), ALONE)
+    assert (classes.tolist(), positions.tolist()) == (["a", "a\0"], [1, 0, 0])

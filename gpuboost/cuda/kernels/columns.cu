@@ -35,10 +35,13 @@ extern "C" __global__ void widen(const void* floats, i64 n_cells, double* double
     }
 }
 
+// Codes by row come in tiles of so many columns.
+constexpr int PADDED_COLUMNS = 16;
+
 // Writes one row of the tile blockIdx.x, which is padded with zeros.
 template <typename Code>
 INLINE void write_row(u8* by_row, i64 row, i64 n_columns, Code code_of) {
-    const i64 first = blockIdx.x * TILE_COLUMNS;
+    const i64 first = blockIdx.x * PADDED_COLUMNS;
     const auto eight_from = [&](int start) {
         u64 codes = 0;
 #pragma unroll 4
@@ -68,9 +71,9 @@ extern "C" __global__ void lay_out(
 extern "C" __global__ void bin_values(
     Table table, const u32* __restrict__ columns, i64 n_columns, const double* edges,
     u8* __restrict__ by_row, u8* __restrict__ by_column) {
-    __shared__ double own_edges[TILE_COLUMNS * 256];
-    const i64 first_edge = i64(blockIdx.x) * TILE_COLUMNS * 256;
-    for (int i = threadIdx.x; i < TILE_COLUMNS * 256 && first_edge + i < n_columns * 256;
+    __shared__ double own_edges[PADDED_COLUMNS * 256];
+    const i64 first_edge = i64(blockIdx.x) * PADDED_COLUMNS * 256;
+    for (int i = threadIdx.x; i < PADDED_COLUMNS * 256 && first_edge + i < n_columns * 256;
          i += blockDim.x) {
         own_edges[i] = edges[first_edge + i];
     }

@@ -5,7 +5,12 @@
 // and so hold eight tracks each. A warp reads eight rows, whose lanes visit their tracks in eight
 // different orders, so that no two lanes are ever on one track.
 
-constexpr int HISTOGRAM_THREADS = 512, TILE_COLUMNS = 16, BIN_WORDS = 2 * WARP;
+// A card with under 64 KB of shared memory is given tiles of 8 columns, and has some conflicts.
+#ifndef TILE_COLUMNS
+#define TILE_COLUMNS 16
+#endif
+
+constexpr int HISTOGRAM_THREADS = 512, TRACKS = 2 * TILE_COLUMNS, BIN_WORDS = 2 * TRACKS;
 constexpr int ROW_LANES = 4, LANE_COLUMNS = TILE_COLUMNS / ROW_LANES;
 constexpr int ROWS_IN_FLIGHT = 2;  // for each lane, to hide the wait for memory
 
@@ -13,7 +18,7 @@ constexpr int ROWS_IN_FLIGHT = 2;  // for each lane, to hide the wait for memory
 constexpr int COUNT_SHIFT = 48, MOST_PIECE_ROWS = 65535;
 
 // Clearing and writing out a tile takes about as long as this many rows.
-constexpr int TILE_COST = 512, LEAST_SHARE = 2048;
+constexpr int TILE_COST = 512, LEAST_HISTOGRAM_ROWS = 2048;
 
 struct Tile {
     int first_column, channel;  // the first of its pair
@@ -27,17 +32,17 @@ struct TileRow {
 };
 
 INLINE void add_row(u32* words, u32 codes, const Pair& pair) {
-    const int first_track = threadIdx.x % ROW_LANES * 2 * LANE_COLUMNS,
-              turn = lane_index() / ROW_LANES;
-    const i64 amounts[2] = {
-        turn % 2 ? pair.second : pair.first, turn % 2 ? pair.first : pair.second};
+    constexpr int LANE_TRACKS = 2 * LANE_COLUMNS;
+    u32* tracks = words + threadIdx.x % ROW_LANES * LANE_TRACKS;
+    const int turn = threadIdx.x / ROW_LANES % LANE_TRACKS;
+    const Pair in_turn = turn % 2 ? Pair{pair.second, pair.first} : pair;
 #pragma unroll
-    for (int step = 0; step < 2 * LANE_COLUMNS; ++step) {
-        // A bin is 256 bytes, so its offset is the code moved into the second byte.
-        const u32 bin = __byte_perm(codes, 0, 0x4404 | (turn / 2 ^ step / 2) << 4);
-        u32* low = reinterpret_cast<u32*>(
-            reinterpret_cast<u8*>(words + first_track + (turn ^ step)) + bin);
-        add_in_halves(low, low + WARP, amounts[step % 2]);
+    for (int step = 0; step < LANE_TRACKS; ++step) {
+        // One instruction picks the column's code and moves it up a byte, which is 256 times it.
+        const u32 code_256 = __byte_perm(codes, 0, 0x4404 | (turn / 2 ^ step / 2) << 4);
+        u8* bin = reinterpret_cast<u8*>(tracks + (turn ^ step)) + code_256 / (64 / BIN_WORDS);
+        u32* low = reinterpret_cast<u32*>(bin);
+        add_in_halves(low, low + TRACKS, step % 2 ? in_turn.second : in_turn.first);
     }
 }
 
@@ -60,7 +65,7 @@ INLINE void add_rows(
     u32 place = threadIdx.x / ROW_LANES;
 #pragma unroll
     for (int i = 0; i < ROWS_IN_FLIGHT; ++i) {
-        fetched[i] = fetch(list(place + i * STRIDE)),
+        fetched[i] = fetch(list(place + i * STRIDE));
         listed[i] = list(place + (ROWS_IN_FLIGHT + i) * STRIDE);
     }
     while (place < n_rows) {
@@ -80,20 +85,19 @@ INLINE void write_out(const u32* words, const Growth& growth, const Tile& tile, 
     constexpr int NEIGHBOURS = 16;
     const int j = threadIdx.x / NEIGHBOURS % TILE_COLUMNS, column = tile.first_column + j;
     if (column >= growth.n_columns) return;
-    const int n_channels = growth.n_derivatives + 1,
-              n_cells = 3 * (growth.offsets[column + 1] - growth.offsets[column]);
+    const int n_channels = growth.n_derivatives + 1;
+    const int n_cells = 3 * (growth.offsets[column + 1] - growth.offsets[column]);
     i64* sums = histogram + i64(growth.offsets[column]) * n_channels;
     const int first =
         threadIdx.x / (NEIGHBOURS * TILE_COLUMNS) * NEIGHBOURS + threadIdx.x % NEIGHBOURS;
     for (int cell = first; cell < n_cells; cell += HISTOGRAM_THREADS / TILE_COLUMNS) {
         const int bin = cell / 3, part = cell % 3;  // the pair, and then the count
         const u32* low = words + bin * BIN_WORDS + 2 * j + (part > 0);
-        u64 sum = join_halves(low[0], low[WARP]);
+        u64 sum = join_halves(low[0], low[TRACKS]);
         if (part == 1 && tile.has_count) sum &= (1ull << COUNT_SHIFT) - 1;
         if (part == 2) sum = tile.has_count ? sum >> COUNT_SHIFT : 0;
-        if (sum)
-            fetch_add(
-                sums + bin * n_channels + (part == 2 ? n_channels - 1 : tile.channel + part), sum);
+        const int channel = part == 2 ? n_channels - 1 : tile.channel + part;
+        if (sum) fetch_add(sums + bin * n_channels + channel, sum);
     }
 }
 
@@ -109,7 +113,7 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS, 2) build_histogr
     const auto n_rows = [&](int slot) {
         return growth.nodes[ids[slot]].stop - growth.nodes[ids[slot]].start;
     };
-    const Deal deal{blockIdx.z, gridDim.z, LEAST_SHARE, TILE_COST};
+    const Deal deal{blockIdx.z, gridDim.z, LEAST_HISTOGRAM_ROWS, TILE_COST};
 
     for_share(
         n_built, deal, reinterpret_cast<i64*>(words), n_rows, [&](int slot, u32 begin, u32 end) {

@@ -53,10 +53,8 @@ extern "C" __global__ void leaf_products(
         for (i64 row = thread_index(); row < products.n_rows; row += thread_count()) {
             const i64 amount = __double2ll_rn(a[row] * b[row] * scale),
                       cell = j * n_records + leaves[row];
-            if (is_staged)
-                add_in_halves(words + cell, words + n_staged + cell, amount);
-            else
-                fetch_add(sum_of(leaves[row], j), amount);
+            if (is_staged) add_in_halves(words + cell, words + n_staged + cell, amount);
+            else fetch_add(sum_of(leaves[row], j), amount);
         }
     }
     __syncthreads();

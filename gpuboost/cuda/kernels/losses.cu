@@ -11,8 +11,7 @@ struct Loss {
     double floor;
 };
 
-// A row's weighted loss at the scores `f(k)`. It hands each output's derivatives to `take(k, g,
-// h)`.
+// A row's weighted loss at the scores `f(k)`. Each output's derivatives go to `take(k, g, h)`.
 template <typename Score, typename Take>
 INLINE double loss_at(const Loss& loss, i64 row, Score f, Take take) {
     const double weight = loss.weights ? loss.weights[row] : 1;

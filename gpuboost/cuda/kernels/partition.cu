@@ -2,6 +2,7 @@
 
 // Rows that a lane takes at a time, so that a block reserves room for many with one atomic.
 constexpr int LANE_ROWS = 8, BLOCK_ROWS = BLOCK_THREADS * LANE_ROWS;
+constexpr int LEAST_PARTITION_ROWS = BLOCK_ROWS / 2;
 
 // A left child's rows grow up from its parent's start, and a right child's down from the stop.
 INLINE void divide(
@@ -53,7 +54,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4) partition_rows(
         const Node& node = growth.nodes[ids[slot]];
         return (node.gain > 0) * (node.stop - node.start);
     };
-    const Deal deal{blockIdx.x, gridDim.x, BLOCK_ROWS / 2, BLOCK_ROWS / 2};
+    const Deal deal{blockIdx.x, gridDim.x, LEAST_PARTITION_ROWS, LEAST_PARTITION_ROWS};
     for_share(n_slots, deal, room, n_rows, [&](int slot, u32 begin, u32 end) {
         const Node& node = growth.nodes[ids[slot]];
         const Route route = node.route;

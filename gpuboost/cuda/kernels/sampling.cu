@@ -1,5 +1,7 @@
 // Drawing the rows whose derivatives tell most, as in newton.py, which explains it.
 
+constexpr i64 CHANCE_PARTS = 65536;  // `ROW_PARTS` there
+
 // Adds up two numbers over the grid, in an order that is the same on every run.
 INLINE void grid_sums(
     double first, double second, double* totals, double* of_blocks, u32* arrivals) {
@@ -37,8 +39,8 @@ extern "C" __global__ void weigh_rows(Draw draw, i64 pass) {
         double slope = 0, curvature = 0;
 #pragma unroll 1
         for (i64 k = 0; k < draw.n_outputs && pass < 2; ++k) {
-            slope += fabs(draw.g[k * draw.n_rows + row]),
-                curvature += draw.h[k * draw.n_rows + row];
+            slope += fabs(draw.g[k * draw.n_rows + row]);
+            curvature += draw.h[k * draw.n_rows + row];
         }
         if (pass == 0) {
             first += slope, second += curvature;
@@ -48,10 +50,8 @@ extern "C" __global__ void weigh_rows(Draw draw, i64 pass) {
             ? slope / fmax(earlier[0] / draw.n_rows, 1e-300) +
                 2 * curvature / (earlier[1] / draw.n_rows)
             : fmin(draw.chances[row] * (draw.n_drawn / earlier[0]), 1.0);
-        if (pass == draw.last_pass)
-            draw.parts[row] = __double2ll_rz(chance * ROW_PARTS) + 1;
-        else
-            draw.chances[row] = chance, first += chance;
+        if (pass == draw.last_pass) draw.parts[row] = __double2ll_rz(chance * CHANCE_PARTS) + 1;
+        else draw.chances[row] = chance, first += chance;
     }
     if (pass < draw.last_pass)
         grid_sums(first, second, draw.totals + 2 * pass, draw.of_blocks, draw.arrivals);
@@ -68,10 +68,8 @@ extern "C" __global__ void pick_rows(
         u32 low = 0;
         for (u32 high = n_rows - 1; low < high;) {
             const u32 middle = (low + high) / 2;
-            if (ends[middle] > mark)
-                high = middle;
-            else
-                low = middle + 1;
+            if (ends[middle] > mark) high = middle;
+            else low = middle + 1;
         }
         rows[i] = low;
     }

@@ -27,9 +27,9 @@ INLINE RunningSums column_of(const Growth& growth, const i64* histograms, u32 sl
 
 INLINE Rule rule_of(const Growth& growth, const Node& node) {
     const double* penalties = growth.penalties + set_of(growth, node) * growth.n_penalties;
-    return {penalties,         int(growth.n_penalties),
-            int(growth.width), node.lower,
-            node.upper,        growth.n_derivatives > 2 * growth.width};
+    const int width = growth.width, n_penalties = growth.n_penalties;
+    const bool is_coupled = growth.n_derivatives > 2 * width;
+    return {penalties, n_penalties, width, node.lower, node.upper, is_coupled};
 }
 
 template <bool IS_PLAIN>
@@ -77,8 +77,7 @@ INLINE int best_column(
         const int column = first + lane_index();
         const u64 draw = mix(node.key, 2 + column);
         bool drawn = true;
-        if (growth.columns_per_split <
-            n_columns) {  // each column's chance depends on those before it
+        if (growth.columns_per_split < n_columns) {  // a chance depends on the draws before it
 #pragma unroll 1
             for (int lane = 0; lane < min(WARP, n_columns - first); ++lane) {
                 const bool taken = is_drawn(

@@ -1,7 +1,8 @@
 // Where to cut each column into bins, as in data/survey.py, which explains it.
 
 constexpr int SURVEY_THREADS = 1024;
-constexpr i64 ROW_PARTS = 65536, GAP_KEY = 0x7fffffffffffffffLL;
+constexpr i64 ROW_PARTS = 65536;
+constexpr i64 GAP_KEY = 0x7fffffffffffffffLL;
 
 // Turns a double's bits into an integer that sorts as the double does, and back.
 INLINE i64 flip(i64 bits) {
