@@ -142,7 +142,7 @@ class CudaBackend:
         return by_row, by_column
 
     def _tiled_rows(self, n_columns: int, n_rows: int) -> tuple[Array, tuple[int, int]]:
-        """Room for codes by row, padded so that kernels can read whole words, and a grid to fill it."""
+        """Room for codes by row, padded to whole tiles, and a grid to fill it."""
         n_tiles = ceil_div(n_columns, PADDED_COLUMNS)
         grid = n_tiles, self._card.blocks_for(n_rows, shared_by=n_tiles)
         return cupy.empty((n_rows, n_tiles * PADDED_COLUMNS), np.uint8), grid
@@ -256,8 +256,8 @@ class CudaBackend:
         grid = card.blocks_for(n_rows // SUMMED_ROWS, shared_by=len(a)), len(a)
         arguments = products, leaves, n_records, is_staged, sums
         card.launch("leaf_products", grid, *arguments, shared_bytes=is_staged * staged_bytes)
-        out, grid = cupy.empty(sums.shape), (card.blocks_for(sums.size),)
-        card.launch("unscale_products", grid, products, sums, sums.size, out)
+        out, n_blocks = cupy.empty(sums.shape), card.blocks_for(sums.size)
+        card.launch("unscale_products", (n_blocks,), products, sums, sums.size, out)
         return out
 
     def fit_library_tree(
