@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpuboost.backend import RECORDING_SHARE, SORTED_CELLS, SORTING_BYTES, Backend, block_rows
-from gpuboost.data.dataset import Examples, FitSize
+from gpuboost.data.dataset import SAMPLE_ROWS, Examples, FitSize
 from gpuboost.data.survey import SURVEY_ROWS
 from gpuboost.learners.base import Learner
 from gpuboost.selection import Selection
@@ -57,6 +57,7 @@ def _member_bytes(backend: Backend, examples: list[Examples], n_outputs: int, pl
 
     codes, row_data, scores_g_and_h = n_rows * (2 * n_columns + 16), 20 * n_rows, 32 * n_scores
     resident = (table if joined else uploads) + codes + row_data + scores_g_and_h
+    resident += 8 * min(n_rows, SAMPLE_ROWS) * n_columns
     proposals = 8 * n_scores * plan.selection.most_nominees
     losses = 64 * n_outputs * min(n_rows, block_rows(backend, LOSS_CELLS * n_outputs))
     draw = 44 * n_scores if plan.subsample < 1 else 0

@@ -78,6 +78,9 @@ class FusedKernels(Protocol):
     def cut_columns(self, matrix: Array, columns: HostArray, max_bins: int) -> list[ColumnCuts]:
         """What `data.survey.cut_column` gives for each of these columns, with one wait for many."""
 
+    def screen_jumps(self, matrix: Array, y: HostArray, cuts: list[HostArray]) -> HostArray:
+        """False for each column in which `data.bins.find_jumps` is sure to find none."""
+
     def end_round(
         self, parts: list[KernelLoss], scores: Array, update: Update, step: float
     ) -> RoundEnd:

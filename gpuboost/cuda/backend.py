@@ -38,6 +38,10 @@ POOL_GROWTH = 1 / 16
 # A thread takes at least this many rows where its block ends in atomics.
 SUMMED_ROWS = 8
 
+# The rows of a block walk the same trees at about the same time, so a larger block reads fewer from
+# beyond its cache. With room for too few rows in shared memory, they are read where they lie.
+PREDICTION_WARPS, FEWEST_STAGED_WARPS = 32, 8
+
 PADDED_COLUMNS = 16  # as in the kernels
 
 
@@ -156,13 +160,23 @@ class CudaBackend:
         return z
 
     def add_trees(self, matrix: Array, trees: Trees, scores: Array) -> None:
-        card, staged_bytes = self._card, BLOCK_THREADS * matrix.shape[1] * matrix.dtype.itemsize
-        is_staged = staged_bytes <= DEFAULT_SHARED_BYTES
-        is_staged &= len(trees.nodes) <= residents.MOST_STAGED_NODES
+        card, (n_rows, n_columns) = self._card, matrix.shape
+        n_warps = card.shared_bytes // (WARP * n_columns * matrix.dtype.itemsize)
+        is_staged = (
+            n_warps >= FEWEST_STAGED_WARPS
+            and n_columns <= residents.MOST_STAGED_COLUMNS
+            and len(trees.nodes) <= residents.MOST_STAGED_NODES
+        )
+        n_warps = min(n_warps, PREDICTION_WARPS) if is_staged else BLOCK_THREADS // WARP
+        threads = WARP * max(1, min(n_warps, ceil_div(n_rows, WARP * card.n_multiprocessors)))
         forest = residents.forest_of(card, trees, matrix.dtype, is_staged)
-        grid = (ceil_div(len(matrix), BLOCK_THREADS),)
-        arguments = card.table(matrix), forest, is_staged, scores
-        card.launch("add_trees", grid, *arguments, shared_bytes=is_staged * staged_bytes)
+        card.launch(
+            "add_trees",
+            (ceil_div(n_rows, threads),),
+            *(card.table(matrix), forest, is_staged, scores),
+            threads=threads,
+            shared_bytes=is_staged * threads * n_columns * matrix.dtype.itemsize,
+        )
 
     def logistic_losses(self, y: Array, f: Array, update: Array, step: float) -> Array:
         losses = cupy.empty(len(y))

@@ -55,7 +55,8 @@ class Card:
             options = *OPTIONS, f"-DTILE_COLUMNS={self.tile_columns}", *_compile_on_all_cores()
             module = cupy.RawModule(code=source, options=options)
             self._kernels = {name: module.get_function(name) for name in self._converters}
-            self._kernels["build_histograms"].max_dynamic_shared_size_bytes = self.shared_bytes
+            for name in "build_histograms", "add_trees":
+                self._kernels[name].max_dynamic_shared_size_bytes = self.shared_bytes
 
     def blocks_for(self, n_threads: int, *, shared_by: int = 1) -> int:
         """A grid's x for a grid-stride loop, where its other dimensions multiply to `shared_by`."""

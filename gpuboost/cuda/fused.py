@@ -8,7 +8,6 @@ import numpy as np
 
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import (
-    SORTED_CELLS,
     ColumnCuts,
     GrownTrees,
     KernelLoss,
@@ -18,12 +17,12 @@ from gpuboost.backend import (
     Update,
     ceil_div,
 )
+from gpuboost.cuda import surveying
 from gpuboost.cuda.arguments import Struct
 from gpuboost.cuda.card import Card
 from gpuboost.cuda.inspection import vet
 
 # As in the kernels.
-SURVEY_THREADS = 1024
 NETWORK_THREADS, TILE_ROWS = 512, 8
 FINDINGS_BYTES = 24
 
@@ -54,24 +53,10 @@ class CudaFusedKernels:
         return vet(self._card, matrix)
 
     def cut_columns(self, matrix: Array, columns: HostArray, max_bins: int) -> list[ColumnCuts]:
-        together = max(1, SORTED_CELLS // len(matrix))
-        batches = (columns[first : first + together] for first in range(0, len(columns), together))
-        return [
-            _read_cuts(found, len(matrix))
-            for batch in batches
-            for found in self._cut(matrix, batch, max_bins)
-        ]
+        return surveying.cut_columns(self._card, matrix, columns, max_bins)
 
-    def _cut(self, matrix: Array, columns: HostArray, max_bins: int) -> HostArray:
-        card, keys = self._card, cupy.empty((len(columns), len(matrix)), np.int64)
-        inputs = card.table(matrix), cupy.asarray(columns), len(columns)
-        card.launch("sorting_keys", (card.blocks_for(keys.size),), *inputs, keys)
-        keys.sort()
-        stops, found = cupy.empty(keys.shape, np.uint32), cupy.empty((len(keys), max_bins + 1, 2))
-        arguments = keys, len(matrix), max_bins, stops, found
-        card.launch("cut_columns", (len(keys),), *arguments, threads=SURVEY_THREADS)
-        on_host: HostArray = found.get()
-        return on_host
+    def screen_jumps(self, matrix: Array, y: HostArray, cuts: list[HostArray]) -> HostArray:
+        return surveying.screen_jumps(self._card, matrix, y, cuts)
 
     def end_round(
         self, parts: list[KernelLoss], scores: Array, update: Update, step: float
@@ -140,9 +125,3 @@ class CudaFusedKernels:
         return self._card.struct(
             "Move", before=before, after=after, n_rows=before.shape[1], step=step, **source
         )
-
-
-def _read_cuts(found: HostArray, n_rows: int) -> ColumnCuts:
-    n_present, n_cuts = map(int, found[0])
-    below, above = found[2 : 2 + n_cuts].T
-    return ColumnCuts(below, above, found[1, : 2 if n_present else 0], n_rows - n_present)

@@ -13,8 +13,8 @@ from gpuboost.cuda.arguments import Struct
 from gpuboost.cuda.card import Card
 from gpuboost.model.terms import Trees
 
-# A fork's 32-bit link has room for so many nodes.
-MOST_STAGED_NODES = 2**25
+# A fork's 32-bit link has room for so many nodes and columns.
+MOST_STAGED_NODES, MOST_STAGED_COLUMNS = 2**23, 2**8
 
 
 def resident(card: Card, part: Item) -> Item:
@@ -56,7 +56,7 @@ def _uploaded(value: Any) -> Any:
 
 def _forks(nodes: HostArray, dtype: np.dtype[Any], is_staged: bool) -> HostArray:
     """`Fork` in prediction.cu."""
-    link, column_bits = ("u4", 6) if is_staged else ("u8", 31)
+    link, column_bits = ("u4", 8) if is_staged else ("u8", 31)
     forks = np.zeros(len(nodes), np.dtype([("link", link), ("threshold", dtype)], align=True))
     is_split = nodes["child"] != np.arange(len(nodes))
     test = nodes["column"] + ((nodes["missing_right"] > 0).astype(link) << column_bits)

@@ -22,6 +22,7 @@ _FILES = (
     "perceptron.cu",
     "columns.cu",
     "survey.cu",
+    "jumps.cu",
     "sampling.cu",
     "prediction.cu",
 )

@@ -16,7 +16,7 @@ PIECE_BYTES = 2**23
 FEWEST_PIECES, MOST_THREADS = 3, 8
 
 
-def upload(array: HostArray, n_threads: int) -> Array:
+def upload(array: HostArray, n_threads: int = 1) -> Array:
     array = np.require(array, requirements="C")
     uploaded = cupy.empty(array.shape, array.dtype)  # `asarray` would pin a whole second copy
 

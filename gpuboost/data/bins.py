@@ -8,7 +8,6 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, Bins
 from gpuboost.data.survey import ColumnSurvey, midpoints
-from gpuboost.team import Team
 
 MAX_BINS = 255  # for values; with the one for missing values, a code is one byte
 
@@ -81,25 +80,27 @@ def fit_binning(surveys: list[ColumnSurvey]) -> Binning:
 
 
 def heed_jumps(
-    team: Team, surveys: list[ColumnSurvey], matrix: HostArray, y: HostArray
+    backend: Backend, surveys: list[ColumnSurvey], on_device: Array, matrix: HostArray, y: HostArray
 ) -> list[ColumnSurvey]:
     """Move each cut that is near a clear jump of the target onto it.
 
     No tree can tell apart the rows of a bin, so a bin across a jump costs an error that stays.
-    `matrix` and `y` are some of this worker's training rows.
+    `matrix` and `y` are some of this worker's training rows, and `on_device` is the same matrix.
     """
     deviations = y - y.sum(dtype=np.float64) / max(1, len(y))
     deviations /= np.abs(deviations).max(initial=0) or 1  # so that squares stay in range
-    columns = np.ascontiguousarray(matrix.T)
-    own = [_find_jumps(each.cuts, x, deviations) for each, x in zip(surveys, columns, strict=True)]
-    jumps = team.all_reduce(own, lambda first, second: [*map(_join_jumps, first, second)])
-    return [
-        replace(survey, cuts=np.unique(np.where(strengths, midpoints(below, above), survey.cuts)))
-        for survey, (strengths, below, above) in zip(surveys, jumps, strict=True)
-    ]
+    cuts, places = [survey.cuts for survey in surveys], np.arange(len(surveys))
+    if backend.fused and len(y):
+        places = places[backend.fused.screen_jumps(on_device, deviations, cuts)]
+    own = {j: find_jumps(cuts[j], matrix[:, j].copy(), deviations) for j in places.tolist()}
+    surveys = [*surveys]
+    for j, (strengths, below, above) in backend.team.all_reduce(own, _join_columns).items():
+        moved = np.where(strengths, midpoints(below, above), cuts[j])
+        surveys[j] = replace(surveys[j], cuts=np.unique(moved))
+    return surveys
 
 
-def _find_jumps(cuts: HostArray, x: HostArray, y: HostArray) -> HostArray:
+def find_jumps(cuts: HostArray, x: HostArray, y: HostArray) -> HostArray:
     """Shape (3, cuts): the strength of each cut's jump, if any, and the values on its two sides."""
     jumps = np.zeros((3, len(cuts)))
     if len(cuts) < 2:
@@ -138,6 +139,12 @@ def _find_jumps(cuts: HostArray, x: HostArray, y: HostArray) -> HostArray:
     chosen = clear[strongest]
     jumps[:, moved] = gains[chosen] / gains.mean(), x[places[chosen] - 1], x[places[chosen]]
     return jumps
+
+
+def _join_columns(
+    first: dict[int, HostArray], second: dict[int, HostArray]
+) -> dict[int, HostArray]:
+    return first | second | {j: _join_jumps(first[j], second[j]) for j in first.keys() & second}
 
 
 def _join_jumps(first: HostArray, second: HostArray) -> HostArray:

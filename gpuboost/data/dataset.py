@@ -90,16 +90,15 @@ class Dataset:
 
         training = self.matrix[self.training.rows]
         self._surveys = survey_columns(backend, training, max_bins)
-        self._sample, self._sample_y = backend.to_host(
-            [sample_rows(xp, array, SAMPLE_ROWS) for array in (training, self.training.y)]
-        )
+        self._sample_on_device = sample_rows(xp, training, SAMPLE_ROWS)
+        (self._sample,) = backend.to_host([self._sample_on_device])
+        self._sample_y = sample_rows(np, examples[0].target.values, SAMPLE_ROWS)
         self._kept: dict[Hashable, Any] = {}
 
     @team_property
     def binning(self) -> Binning:
-        return fit_binning(
-            heed_jumps(self.backend.team, self._surveys, self._sample, self._sample_y)
-        )
+        sample = self._sample_on_device, self._sample, self._sample_y
+        return fit_binning(heed_jumps(self.backend, self._surveys, *sample))
 
     @team_property
     def bins(self) -> Bins:

@@ -239,13 +239,13 @@ def _as_matrix(table: Table) -> Array:
     """A numeric array, with no copy if it is already in shape."""
     matrix = table.source.astype(_float_type(table.source.dtype), order="C", copy=False)
     backend = table.backend
-    assert backend is not None
-    if backend.fused and table.xp is not np:
+    if backend and backend.fused and table.xp is not np:
         matrix, has_infinity = backend.fused.vet(matrix)
     else:
         n_rows = max(1, CHECKED_CELLS // matrix.shape[1])
         blocks = [matrix[first : first + n_rows] for first in range(0, len(matrix), n_rows)]
-        has_infinity = any(backend.map_on_host(lambda block: np.isinf(block).any(), blocks))
+        apply = backend.map_on_host if backend else map
+        has_infinity = any(apply(lambda block: np.isinf(block).any(), blocks))
     if has_infinity:
         index = int(table.xp.isinf(matrix).any(axis=0).argmax())
         _refuse_infinity(as_array(matrix[:, index]), table.label(index))

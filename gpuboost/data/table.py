@@ -93,8 +93,7 @@ class Table:
 
 def read_table(X: Any, backend: Backend, team: Team = ALONE) -> Table:
     """An array on a GPU moves to the backend's device. Any other table is read on the host."""
-    is_array = isinstance(X, np.ndarray | backend.xp.ndarray)
-    frame = X if is_array else nw.from_native(_plain_arrow(X), pass_through=True)
+    frame = X if isinstance(X, np.ndarray) else nw.from_native(_plain_arrow(X), pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(
             "X is a lazy frame. Collect or compute it first, or if it is Dask's, use gpuboost.dask."

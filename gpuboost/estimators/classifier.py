@@ -111,5 +111,5 @@ class Classifier(ClassifierMixin, BaseBooster):  # type: ignore[misc]
 
 def _probabilities(xp: Namespace, scores: Array) -> Array:
     if scores.ndim == 1:  # σ(-f), since 1 - σ(f) would round a small probability to zero
-        return Logistic.probabilities(scores[:, None] * xp.arange(-1.0, 2.0, 2.0), xp=xp)
+        return Logistic.probabilities(scores[:, None] * xp.asarray(np.array([-1.0, 1.0])), xp=xp)
     return xp.ascontiguousarray(Softmax.probabilities(scores, xp=xp))

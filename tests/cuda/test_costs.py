@@ -101,7 +101,10 @@ def test_setting_up_takes_no_more_for_more_columns(emulated):
         estimator(2, depth=1, p_tree=1, num_iterations=1).fit(*table(9000, n_columns, 2))
         return emulated.machine.n_operations, emulated.machine.waits
 
-    assert costs(4) == costs(28) <= (60, 5)
+    n_operations, n_waits = costs(28)
+    assert costs(4) == (n_operations, n_waits)
+    assert n_operations <= 60
+    assert n_waits <= 1 + 4  # the round has one
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

@@ -159,13 +159,14 @@ def test_sums_by_leaf_of_many_rows(gpu, either_order, n_records):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("width", [1, 60], ids=["staged", "too wide for that"])
+@pytest.mark.parametrize("width", [1, 21, 300], ids=["narrow", "staged", "too wide for that"])
 def test_values_on_and_beside_a_threshold(gpu, either_order, dtype, width):
     tiny = float(np.finfo(np.float32).smallest_normal)
     thresholds = np.array([0, 0.1, -0.1, 0.5, 1e-42, -1e-42, 1e-60, -1e-60, -tiny, 1e39, -1e39])
     nodes = np.zeros((len(thresholds), 3), TREE_NODE)
     trees = np.arange(len(thresholds), dtype=np.uint32)
     nodes["threshold"], nodes["child"] = np.inf, 3 * trees[:, None] + [1, 1, 2]
+    nodes["column"][:, 0] = width - 1
     nodes["threshold"][:, 0], nodes["missing_right"][:, 0] = thresholds, trees % 2
     stumps = Trees.flat(nodes.ravel(), np.resize([0.0, 0, 1], (nodes.size, 1)), 3 * trees, trees)
 
@@ -174,7 +175,9 @@ def test_values_on_and_beside_a_threshold(gpu, either_order, dtype, width):
     x = np.concatenate([near, -near, [np.nan]]).astype(dtype)
     with gpu.backend() as backend:
         scores = backend.xp.zeros((len(trees), len(x)))
-        backend.add_trees(backend.to_device(x[:, None].repeat(width, 1)), stumps, scores)
+        backend.add_trees(
+            backend.to_device(np.pad(x[:, None], [(0, 0), (width - 1, 0)])), stumps, scores
+        )
     expected = np.where(np.isnan(x), trees[:, None] % 2, x > thresholds[:, None])
     np.testing.assert_array_equal(scores.get(), expected)
 

@@ -29,6 +29,18 @@ INLINE int warp_count() { return blockDim.x / WARP; }
 
 INLINE i64 ceil_div(i64 dividend, i64 divisor) { return (dividend + divisor - 1) / divisor; }
 
+// The length of the stretch from 0 on for which `holds(i)`.
+template <typename Holds>
+INLINE u32 count_leading(u32 n, Holds holds) {
+    u32 low = 0;
+    for (u32 high = n; low < high;) {
+        const u32 middle = (low + high) / 2;
+        if (holds(middle)) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
 // A C-contiguous matrix of float32 or float64.
 struct Table {
     const void* cells;

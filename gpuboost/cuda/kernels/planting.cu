@@ -43,7 +43,7 @@ INLINE void plant_roots(
     for (i64 id = thread; id < capacity; id += n_threads) {
         Node node{};
         if (id < growth.n_trees) {
-            node.lower = -2 * LARGEST_DOUBLE, node.upper = 2 * LARGEST_DOUBLE;
+            node.upper = __longlong_as_double(0x7ffLL << 52), node.lower = -node.upper;  // infinite
             node.count = bed.n_drawn, node.key = u64(id + bed.seed);
             node.start = id * growth.n_drawn, node.stop = node.start + growth.n_drawn;
             node.tree = node.route.child = u32(id), node.route.cut = 255;

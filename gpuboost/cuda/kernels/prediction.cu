@@ -5,7 +5,7 @@
 // they are eight bytes where that is enough.
 template <typename Value, typename Link>
 struct alignas(sizeof(Value) + sizeof(Link) > 8 ? 16 : 8) Fork {
-    static constexpr int COLUMN_BITS = sizeof(Link) == 4 ? 6 : 31;
+    static constexpr int COLUMN_BITS = sizeof(Link) == 4 ? 8 : 31;
     Link link;
     Value threshold;
 
@@ -83,23 +83,39 @@ INLINE void add_to_row(const Forest& forest, Row x, double* scores, i64 n_rows) 
     scores[output * n_rows] = score;
 }
 
-// A thread for each row. Short links mean a narrow table, whose rows are first copied to shared
-// memory, each to a bank of its own.
+// Copies the block's rows to shared memory, each to the bank of its thread. A warp takes eight
+// columns of four rows at a time, which is a compromise between the two memories.
+template <typename Value>
+INLINE void stage(const Table& table, Value* staged) {
+    const i64 first_row = thread_index() - threadIdx.x;
+    const Value* cells = static_cast<const Value*>(table.cells) + first_row * table.width;
+    const int width = table.width, n_rows = min(table.n_rows - first_row, i64(blockDim.x));
+#pragma unroll 1
+    for (int j = lane_index() % 8; j < width; j += 8) {
+#pragma unroll
+        for (int i = 0; i < WARP; i += 4) {
+            const int row = warp_index() * WARP + i + lane_index() / 8;
+            if (row < n_rows) staged[j * blockDim.x + row] = cells[row * width + j];
+        }
+    }
+    __syncthreads();
+}
+
+// A thread for each row. Short links mean that the rows are narrow enough to be staged.
 template <typename Value, typename Link>
 INLINE void add_to_table(const Table& table, const Forest& forest, void* shared, double* scores) {
+    constexpr bool IS_STAGED = sizeof(Link) == 4;
+    if constexpr (IS_STAGED) stage(table, static_cast<Value*>(shared));
     const i64 row = thread_index();
     if (row >= table.n_rows) return;
     const Value* cells = static_cast<const Value*>(table.cells) + row * table.width;
-    Value* staged = static_cast<Value*>(shared) + threadIdx.x;
-    if constexpr (sizeof(Link) == 4) {
-#pragma unroll 4
-        for (int j = 0; j < table.width; ++j) staged[j * BLOCK_THREADS] = cells[j];
-    }
-    const auto x = [&](u32 j) { return sizeof(Link) == 4 ? staged[j * BLOCK_THREADS] : cells[j]; };
+    const Value* staged = static_cast<Value*>(shared) + threadIdx.x;
+    const auto x = [&](u32 j) { return IS_STAGED ? staged[j * blockDim.x] : cells[j]; };
     add_to_row<Fork<Value, Link>>(forest, x, scores + row, table.n_rows);
 }
 
-extern "C" __global__ void add_trees(Table table, Forest forest, i64 is_staged, double* scores) {
+extern "C" __global__ void __launch_bounds__(1024, 1)
+    add_trees(Table table, Forest forest, i64 is_staged, double* scores) {
     DYNAMIC_SHARED(u32, words);
     const bool is_single = table.itemsize == 4;
     if (is_single && is_staged) add_to_table<float, u32>(table, forest, words, scores);

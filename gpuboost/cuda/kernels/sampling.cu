@@ -65,12 +65,6 @@ extern "C" __global__ void pick_rows(
         factors[i] = spacing / (ends[i] - (i ? ends[i - 1] : 0));
         if (i >= n_drawn) continue;
         const i64 mark = __double2ll_rz((i + offset) * spacing);
-        u32 low = 0;
-        for (u32 high = n_rows - 1; low < high;) {
-            const u32 middle = (low + high) / 2;
-            if (ends[middle] > mark) high = middle;
-            else low = middle + 1;
-        }
-        rows[i] = low;
+        rows[i] = count_leading(n_rows - 1, [&](u32 row) { return ends[row] <= mark; });
     }
 }
