@@ -218,12 +218,9 @@ class CudaBackend:
         self._card.launch("adam_step", (ceil_div(size, WARP),), *arguments)
 
     def largest_magnitudes(self, g: Array, h: Array) -> Array:
-        return self._largest(g, h, 2, 1).reshape(len(g), 2)
-
-    def _largest(self, a: Array, b: Array, step: int, b_offset: int) -> Array:
-        largest, a_length = cupy.zeros(len(a) + len(b)), a.size // len(a)
-        grid = self._card.blocks_for(a_length // SUMMED_ROWS, shared_by=len(largest)), len(largest)
-        arguments = a, len(a), a_length, b, b.size // len(b), step, b_offset, largest
+        largest, g_length = cupy.zeros((len(g), 2)), g.size // len(g)
+        grid = self._card.blocks_for(g_length // SUMMED_ROWS, shared_by=largest.size), largest.size
+        arguments = g, len(g), g_length, h, h.size // len(h), largest
         self._card.launch("largest_magnitudes", grid, *arguments)
         return largest
 
@@ -260,18 +257,29 @@ class CudaBackend:
         return out
 
     def leaf_products(self, leaves: Array, n_records: int, a: Array, b: Array) -> Array:
-        card, n_rows = self._card, len(leaves)
-        sizes = {"n_a": len(a), "n_b": len(b), "n_rows": n_rows, "bits": 62 - n_rows.bit_length()}
-        largest = self._largest(a, b, 1, len(a))
-        products = card.struct("Products", a=a, b=b, largest=largest, **sizes)
-        sums = cupy.zeros((n_records, len(a), len(b)), np.int64)
+        card, n_rows, shape = self._card, len(leaves), (n_records, len(a), len(b))
         staged_bytes = 8 * n_records * len(b)
         is_staged = staged_bytes <= DEFAULT_SHARED_BYTES
+        exponents, sums = cupy.zeros(shape, np.uint32), cupy.zeros(shape, np.int64)
+        products = card.struct(
+            "Products",
+            a=a,
+            b=b,
+            leaves=leaves,
+            exponents=exponents,
+            sums=sums,
+            n_a=len(a),
+            n_b=len(b),
+            n_rows=n_rows,
+            n_records=n_records,
+            bits=62 - n_rows.bit_length(),
+            is_staged=is_staged,
+        )
         grid = card.blocks_for(n_rows // SUMMED_ROWS, shared_by=len(a)), len(a)
-        arguments = products, leaves, n_records, is_staged, sums
-        card.launch("leaf_products", grid, *arguments, shared_bytes=is_staged * staged_bytes)
-        out, n_blocks = cupy.empty(sums.shape), card.blocks_for(sums.size)
-        card.launch("unscale_products", (n_blocks,), products, sums, sums.size, out)
+        for kernel in "product_exponents", "leaf_products":
+            card.launch(kernel, grid, products, shared_bytes=is_staged * staged_bytes)
+        out = cupy.empty(shape)
+        card.launch("unscale_products", (card.blocks_for(out.size),), products, out)
         return out
 
     def fit_library_tree(

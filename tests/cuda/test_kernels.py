@@ -146,16 +146,20 @@ def test_larger_problems(gpu, problem):
 
 
 @pytest.mark.parametrize("n_records", [7, 7000], ids=["in shared memory", "beyond it"])
-def test_sums_by_leaf_of_many_rows(gpu, either_order, n_records):
+def test_each_sum_by_leaf_is_precise_for_its_own_size(gpu, either_order, n_records):
     rng = np.random.default_rng(0)
     leaves, a, b = rng.integers(n_records, size=9000, dtype="u4"), *rng.normal(size=(2, 2, 9000))
+    for factors in a, b:
+        factors *= 10.0 ** rng.integers(-100, 100, size=(2, n_records))[:, leaves]
     with gpu.backend() as backend:
         sums = backend.leaf_products(
             backend.xp.asarray(leaves), n_records, *map(backend.xp.asarray, (a, b))
         )
-    expected = np.zeros((n_records, 2, 2))
-    np.add.at(expected, leaves, np.einsum("ai,bi->iab", a, b))
-    np.testing.assert_allclose(sums.get(), expected, atol=1e-10)
+    expected, sizes = np.zeros((2, n_records, 2, 2))
+    products = np.einsum("ai,bi->iab", a, b)
+    np.add.at(expected, leaves, products)
+    np.add.at(sizes, leaves, abs(products))
+    assert (abs(sums.get() - expected) <= 1e-13 * sizes).all()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -95,8 +95,9 @@ inline void __threadfence() {
   __atomic_fetch_add(&passage, 1, __ATOMIC_ACQ_REL);
 }
 
-inline unsigned long long atomicMax(unsigned long long* largest, unsigned long long value) {
-  unsigned long long old = __atomic_load_n(largest, __ATOMIC_RELAXED);
+template <std::unsigned_integral Word>
+Word atomicMax(Word* largest, Word value) {
+  Word old = __atomic_load_n(largest, __ATOMIC_RELAXED);
   while (!__atomic_compare_exchange_n(largest, &old, old < value ? value : old, false,
                                       __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
   }

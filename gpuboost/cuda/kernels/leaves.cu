@@ -25,49 +25,76 @@ extern "C" __global__ void leaf_scores(
 }
 
 // The products of each row of `a` with each of `b`. Their sums are in fixed point, since the order
-// of the additions is not known. `largest` has the magnitudes of the rows of `a`, and then of `b`.
+// of the additions is not known. Each sum has its own scale: the Hessian of a leaf whose rows are
+// all but settled is tiny beside the others, and is still divided by.
 struct Products {
     const double* a;
     const double* b;
-    const double* largest;
-    i64 n_a, n_b, n_rows, bits;
+    const u32* leaves;
+    u32* exponents;  // (records, A, B): the largest biased exponent among each sum's products
+    i64* sums;
+    i64 n_a, n_b, n_rows, n_records, bits, is_staged;
 };
 
-INLINE double scale_of(const Products& products, i64 i, i64 j) {
-    return fixed_point_factor(
-        products.largest[i] * products.largest[products.n_a + j], products.bits);
+// In the next two kernels blockIdx.y is a row of `a`. If `is_staged`, a block first gathers its own
+// rows in shared memory, since all blocks would otherwise queue for the few sums.
+INLINE i64 sum_index(const Products& p, i64 leaf, i64 j) {
+    return (leaf * p.n_a + blockIdx.y) * p.n_b + j;
 }
 
-// blockIdx.y is a row of `a`. If `is_staged`, a block first adds up its own rows in shared memory,
-// since all blocks would otherwise queue for the few sums.
-extern "C" __global__ void leaf_products(
-    Products products, const u32* leaves, i64 n_records, i64 is_staged, i64* sums) {
-    DYNAMIC_SHARED(u32, words);
-    const i64 i = blockIdx.y, n_b = products.n_b, n_staged = is_staged * n_records * n_b;
-    const auto sum_of = [&](i64 leaf, i64 j) { return sums + (leaf * products.n_a + i) * n_b + j; };
-    for (i64 word = threadIdx.x; word < 2 * n_staged; word += blockDim.x) words[word] = 0;
-    __syncthreads();
-    for (i64 j = 0; j < n_b; ++j) {
-        const double scale = scale_of(products, i, j);
-        const double *a = products.a + i * products.n_rows, *b = products.b + j * products.n_rows;
-        for (i64 row = thread_index(); row < products.n_rows; row += thread_count()) {
-            const i64 amount = __double2ll_rn(a[row] * b[row] * scale),
-                      cell = j * n_records + leaves[row];
-            if (is_staged) add_in_halves(words + cell, words + n_staged + cell, amount);
-            else fetch_add(sum_of(leaves[row], j), amount);
+template <class Visit>
+INLINE void for_each_product(const Products& p, Visit visit) {
+    for (i64 j = 0; j < p.n_b; ++j) {
+        const double *a = p.a + blockIdx.y * p.n_rows, *b = p.b + j * p.n_rows;
+        for (i64 row = thread_index(); row < p.n_rows; row += thread_count()) {
+            const i64 leaf = p.leaves[row];
+            visit(a[row] * b[row], sum_index(p, leaf, j), j * p.n_records + leaf);
         }
     }
+}
+
+// Like `fixed_point_factor`.
+INLINE double scale_of(const Products& p, i64 index) {
+    const i64 shift = min(p.bits - (i64(p.exponents[index]) - 1022), i64(LARGEST_SHIFT));
+    return __longlong_as_double((shift + 1023) << 52);
+}
+
+extern "C" __global__ void product_exponents(Products p) {
+    DYNAMIC_SHARED(u32, words);
+    const u32 n_records = p.n_records, n_staged = p.is_staged * n_records * p.n_b;
+    for (u32 cell = threadIdx.x; cell < n_staged; cell += blockDim.x) words[cell] = 0;
+    __syncthreads();
+    for_each_product(p, [&](double product, i64 index, i64 cell) {
+        const u32 exponent = __double_as_longlong(product) >> 52 & 0x7ff;
+        if (p.is_staged) atomicMax(words + cell, exponent);
+        else atomicMax(p.exponents + index, exponent);
+    });
+    __syncthreads();
+    for (u32 cell = threadIdx.x; cell < n_staged; cell += blockDim.x) {
+        const i64 index = sum_index(p, cell % n_records, cell / n_records);
+        if (words[cell]) atomicMax(p.exponents + index, words[cell]);
+    }
+}
+
+extern "C" __global__ void leaf_products(Products p) {
+    DYNAMIC_SHARED(u32, words);
+    const u32 n_records = p.n_records, n_staged = p.is_staged * n_records * p.n_b;
+    for (u32 word = threadIdx.x; word < 2 * n_staged; word += blockDim.x) words[word] = 0;
+    __syncthreads();
+    for_each_product(p, [&](double product, i64 index, i64 cell) {
+        const i64 amount = __double2ll_rn(product * scale_of(p, index));
+        if (p.is_staged) add_in_halves(words + cell, words + n_staged + cell, amount);
+        else fetch_add(p.sums + index, amount);
+    });
     __syncthreads();
     for (u32 cell = threadIdx.x; cell < n_staged; cell += blockDim.x) {
         const i64 sum = join_halves(words[cell], words[n_staged + cell]);
-        if (sum) fetch_add(sum_of(cell % u32(n_records), cell / u32(n_records)), sum);
+        if (sum) fetch_add(p.sums + sum_index(p, cell % n_records, cell / n_records), sum);
     }
 }
 
-extern "C" __global__ void unscale_products(
-    Products products, const i64* sums, i64 n_sums, double* out) {
-    for (i64 cell = thread_index(); cell < n_sums; cell += thread_count()) {
-        out[cell] = sums[cell] /
-            scale_of(products, cell / products.n_b % products.n_a, cell % products.n_b);
+extern "C" __global__ void unscale_products(Products p, double* out) {
+    for (i64 i = thread_index(); i < p.n_records * p.n_a * p.n_b; i += thread_count()) {
+        out[i] = p.sums[i] / scale_of(p, i);
     }
 }

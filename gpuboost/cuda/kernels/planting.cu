@@ -11,10 +11,9 @@ INLINE double fixed_point_factor(double largest, i64 bits) {
 }
 
 // The largest magnitude in each row of `a`, and then of `b`. blockIdx.y counts through both.
-// Row i of `a` raises `largest[i * step]`, and row i of `b` the entry `b_offset` further on.
+// `largest` is (rows, 2).
 extern "C" __global__ void largest_magnitudes(
-    const double* a, i64 n_a, i64 a_length, const double* b, i64 b_length, i64 step, i64 b_offset,
-    double* largest) {
+    const double* a, i64 n_a, i64 a_length, const double* b, i64 b_length, double* largest) {
     __shared__ double room[MOST_WARPS];
     const bool is_a = blockIdx.y < n_a;
     const i64 row = blockIdx.y - (is_a ? 0 : n_a), length = is_a ? a_length : b_length;
@@ -23,7 +22,7 @@ extern "C" __global__ void largest_magnitudes(
     for (i64 i = thread_index(); i < length; i += thread_count()) own = fmax(own, fabs(values[i]));
     own = block_reduce(own, Larger(), room);
     // The bit patterns of non-negative doubles sort as they do.
-    u64* bits = reinterpret_cast<u64*>(largest) + row * step + (is_a ? 0 : b_offset);
+    u64* bits = reinterpret_cast<u64*>(largest) + 2 * row + !is_a;
     if (threadIdx.x == 0) atomicMax(bits, u64(__double_as_longlong(own)));
 }
 
