@@ -82,8 +82,11 @@ def _derivatives(data: Dataset, step: NewtonStep) -> tuple[Array, Array, Array, 
     if len(f) == 1:
         f = xp.concatenate([xp.zeros_like(f), f])
     p = xp.ascontiguousarray(Softmax.probabilities(f.T, xp=xp).T)
-    weighted, g = p.copy(), p - (xp.arange(len(p))[:, None] == training.y)
+    # Near 1, 1 - p rounds to less than the other classes' sum, and the Hessian turns indefinite.
+    is_likely = p > 0.75
+    others = xp.where(is_likely, (p * ~is_likely).sum(axis=0), 1 - p)
+    weighted, g = p.copy(), xp.where(xp.arange(len(p))[:, None] == training.y, -others, p)
     for array in weighted, g:
         training.weigh(array, slice(None))
     # The loop's own curvature is raised where a step would be too long.
-    return p, weighted, g, xp.maximum(weighted * (1 - p), step.h)
+    return p, weighted, g, xp.maximum(weighted * others, step.h)

@@ -100,9 +100,10 @@ def test_it_starts_at_the_weighted_shares_and_grows_one_tree_a_round():
     assert model.score(*problem("multiclass", seed=1)) > 0.8
 
 
+@pytest.mark.parametrize("first", [0, 20, 40, 60])
 @pytest.mark.parametrize("n_classes", [2, 3, 10])
-def test_no_penalty_at_all_does_not_diverge(n_classes):
-    X, y = (part[:300] for part in load_digits(n_class=n_classes, return_X_y=True))
+def test_no_penalty_at_all_does_not_diverge(n_classes, first):
+    X, y = (part[first:][:300] for part in load_digits(n_class=n_classes, return_X_y=True))
     model = newton(l1=0, l2=0, learning_rate=1, min_samples_leaf=1, num_iterations=60).fit(X, y)
     assert model.history_["training_loss"][-1] < 1e-3
     assert np.abs(model.decision_function(X)).max() < 200
