@@ -72,18 +72,7 @@ class CudaBackend:
         self._device.__exit__(*exception)
 
     def require_memory(self, n_bytes: int) -> None:
-        pool = cupy.get_default_memory_pool()
-        available = pool.free_bytes()
-        if n_bytes > available:  # asking the driver takes as long as a small prediction
-            available += self._device.mem_info[0]
-        if limit := pool.get_limit():
-            available = min(available, limit - pool.used_bytes())
-        if n_bytes > available:
-            raise MemoryError(
-                f"This needs about {n_bytes / 2**20:,.0f} MiB on GPU {self._card.index}, where "
-                f"{available / 2**20:,.0f} MiB are available. Pass fewer rows or float32 "
-                "columns, or use device='cpu'."
-            )
+        self._card.require_memory(n_bytes)
 
     def adopt(self, array: Any) -> Array:
         if isinstance(array, np.ndarray):

@@ -58,6 +58,20 @@ class Card:
             for name in "build_histograms", "add_trees":
                 self._kernels[name].max_dynamic_shared_size_bytes = self.shared_bytes
 
+    def require_memory(self, n_bytes: int) -> None:
+        pool = cupy.get_default_memory_pool()
+        available = pool.free_bytes()
+        if n_bytes > available:  # asking the driver takes as long as a small prediction
+            available += cupy.cuda.Device(self.index).mem_info[0]
+        if limit := pool.get_limit():
+            available = min(available, limit - pool.used_bytes())
+        if n_bytes > available:
+            raise MemoryError(
+                f"This needs about {n_bytes / 2**20:,.0f} MiB on GPU {self.index}, where "
+                f"{available / 2**20:,.0f} MiB are available. Pass fewer rows or float32 "
+                "columns, or use device='cpu'."
+            )
+
     def blocks_for(self, n_threads: int, *, shared_by: int = 1) -> int:
         """A grid's x for a grid-stride loop, where its other dimensions multiply to `shared_by`."""
         return max(1, min(ceil_div(n_threads, BLOCK_THREADS), self.most_blocks // shared_by))

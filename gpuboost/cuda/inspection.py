@@ -25,6 +25,7 @@ def vet(card: Card, matrix: Array) -> tuple[Array, bool]:
     """`FusedKernels.vet`. CuPy takes a subnormal number for zero in float32, but not in float64."""
     found = inspect(card, matrix)
     if Oddity.SUBNORMAL in found:
+        card.require_memory(2 * matrix.nbytes)
         narrow, matrix = matrix, cupy.empty(matrix.shape)
         card.launch("widen", (card.blocks_for(matrix.size),), narrow, narrow.size, matrix)
     return matrix, Oddity.INFINITE in found

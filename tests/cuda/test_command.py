@@ -15,6 +15,7 @@ from tests.emulation import require_compiler
 def run(tmp_path, monkeypatch):
     require_compiler()
     monkeypatch.chdir(Path(__file__).parents[2])
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # as on a bare machine
 
     def run(*arguments):
         status = command.main(["--emulate", "--report", str(tmp_path / "report.md"), *arguments])

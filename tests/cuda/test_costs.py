@@ -176,3 +176,16 @@ def test_a_fit_that_cannot_fit_says_how_much_it_needs(gpu):
         pool.set_limit(size=0)
     assert not gpu.launches
     assert model.fit(X, y).device_ == "cuda"
+
+
+def test_a_table_too_large_to_widen_says_how_much_it_needs(gpu):
+    X, y = table(200_000, 40)
+    X = X.astype(np.float32)
+    model, pool = estimator(p_tree=1).fit(X[:500], y[:500]), gpu.cupy.get_default_memory_pool()
+    X[5, 5] = 1e-40
+    pool.set_limit(size=64 * 2**20)
+    try:
+        with pytest.raises(MemoryError, match="needs about 61 MiB"):
+            model.predict(X)
+    finally:
+        pool.set_limit(size=0)
