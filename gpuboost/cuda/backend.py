@@ -209,8 +209,7 @@ class CudaBackend:
     def largest_magnitudes(self, g: Array, h: Array) -> Array:
         largest, g_length = cupy.zeros((len(g), 2)), g.size // len(g)
         grid = self._card.blocks_for(g_length // SUMMED_ROWS, shared_by=largest.size), largest.size
-        arguments = g, len(g), g_length, h, h.size // len(h), largest
-        self._card.launch("largest_magnitudes", grid, *arguments)
+        self._card.launch("largest_magnitudes", grid, g, g_length, h, h.size // len(h), largest)
         return largest
 
     def plant(self, growth: Growth, seedbed: Seedbed) -> Array:

@@ -42,9 +42,8 @@ def screen_jumps(card: Card, matrix: Array, y: HostArray, cuts: list[HostArray])
         card.launch("screen_jumps", (len(batch),), *arguments, threads=SURVEY_THREADS)
         return found.get() > 0
 
-    batches = _batches(
-        np.arange(len(cuts), dtype=np.uint32), 2 * len(y)
-    )  # the order takes room too
+    # The order takes as much room as the keys.
+    batches = _batches(np.arange(len(cuts), dtype=np.uint32), 2 * len(y))
     return np.concatenate([*map(screen, batches)])
 
 

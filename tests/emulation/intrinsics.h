@@ -104,7 +104,7 @@ Word atomicMax(Word* largest, Word value) {
   return old;
 }
 
-using std::fabs, std::fmaf, std::fmax, std::fmin, std::frexp, std::isinf, std::isnan, std::ldexp;
+using std::fabs, std::fmaf, std::fmax, std::fmin, std::frexp, std::isinf, std::isnan;
 
 // Like fmin and fmax, CUDA's min and max pass over a NaN.
 auto min(auto a, auto b) { return a < b || b != b ? +a : +b; }

@@ -53,10 +53,8 @@ INLINE void for_each_product(const Products& p, Visit visit) {
     }
 }
 
-// Like `fixed_point_factor`.
 INLINE double scale_of(const Products& p, i64 index) {
-    const i64 shift = min(p.bits - (i64(p.exponents[index]) - 1022), i64(LARGEST_SHIFT));
-    return __longlong_as_double((shift + 1023) << 52);
+    return factor_for_exponent(i64(p.exponents[index]) - 1022, p.bits);
 }
 
 extern "C" __global__ void product_exponents(Products p) {

@@ -3,26 +3,29 @@
 constexpr int PLANTING_THREADS = 512;
 constexpr int HESSIAN_BITS = 32, LARGEST_SHIFT = 1000;
 
-// The power of two that brings the `largest` magnitude just within so many bits.
+// The power of two that brings any magnitude under 2^exponent within so many bits.
+INLINE double factor_for_exponent(i64 exponent, i64 bits) {
+    return __longlong_as_double((min(bits - exponent, i64(LARGEST_SHIFT)) + 1023) << 52);
+}
+
 INLINE double fixed_point_factor(double largest, i64 bits) {
     int exponent;
     frexp(largest, &exponent);
-    return ldexp(1.0, min(int(bits) - exponent, LARGEST_SHIFT));
+    return factor_for_exponent(exponent, bits);
 }
 
-// The largest magnitude in each row of `a`, and then of `b`. blockIdx.y counts through both.
-// `largest` is (rows, 2).
+// blockIdx.y is an entry of `largest`, which has one for g and one for h in each set.
 extern "C" __global__ void largest_magnitudes(
-    const double* a, i64 n_a, i64 a_length, const double* b, i64 b_length, double* largest) {
+    const double* g, i64 g_length, const double* h, i64 h_length, double* largest) {
     __shared__ double room[MOST_WARPS];
-    const bool is_a = blockIdx.y < n_a;
-    const i64 row = blockIdx.y - (is_a ? 0 : n_a), length = is_a ? a_length : b_length;
-    const double* values = (is_a ? a : b) + row * length;
+    const bool is_h = blockIdx.y % 2;
+    const i64 length = is_h ? h_length : g_length;
+    const double* values = (is_h ? h : g) + blockIdx.y / 2 * length;
     double own = 0;
     for (i64 i = thread_index(); i < length; i += thread_count()) own = fmax(own, fabs(values[i]));
     own = block_reduce(own, Larger(), room);
     // The bit patterns of non-negative doubles sort as they do.
-    u64* bits = reinterpret_cast<u64*>(largest) + 2 * row + !is_a;
+    u64* bits = reinterpret_cast<u64*>(largest) + blockIdx.y;
     if (threadIdx.x == 0) atomicMax(bits, u64(__double_as_longlong(own)));
 }
 

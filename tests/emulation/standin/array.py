@@ -62,7 +62,7 @@ class ndarray:
         if (out.dtype, out.shape) != (self.dtype, self.shape):
             raise TypeError("out must have the same dtype and shape")
         if not self.flags.c_contiguous:
-            _count("copy", self._values)
+            _count("copy")
         machine.current().operations["download"] += 1
         machine.current().bytes_downloaded += self.nbytes
         machine.current().wait()
@@ -129,11 +129,11 @@ class ndarray:
 
     def __getitem__(self, index):
         values = device_memory(self)
-        return _result("getitem", values[_index(index)], values)
+        return _result("getitem", values[_index(index)], views_of=values)
 
     def __setitem__(self, index, value):
         values, index, value = device_memory(self), _index(index), _operand(value)
-        _count("setitem", values, value, *index)
+        _count("setitem")
         with np.errstate(all="ignore"):
             values[index] = value
             if isinstance(value, np.ndarray) and any(isinstance(i, np.ndarray) for i in index):
@@ -232,19 +232,15 @@ def _argument(name, value):
     return value
 
 
-def _count(name, *operands):
+def _count(name):
     """CuPy needs more than one kernel for some of its functions, and none for others."""
-    arrays = [each for each in operands if isinstance(each, np.ndarray)]
-    card = machine.current()
-    card.operations += {name: whitelist.OPERATIONS.get(name, 1)}
-    if name not in whitelist.PRECOMPILED:
-        card.compiled.add((name, *(each.dtype.str for each in arrays)))
+    machine.current().operations += {name: whitelist.OPERATIONS.get(name, 1)}
 
 
-def _result(name, values, views_of=None, operands=()):
+def _result(name, values, views_of=None):
     values = np.asarray(values)
     if views_of is None or machine.buffer_of(values) is not machine.buffer_of(views_of):
-        _count(name, values, *operands)
+        _count(name)
     return ndarray(values)
 
 
@@ -259,18 +255,16 @@ def _on_device(name, function):
         bound.arguments = {key: _argument(key, value) for key, value in given.items()}
         with np.errstate(all="ignore"):
             values = function(*bound.args, **bound.kwargs)
-        operands = [*bound.args]
         if isinstance(values, tuple):
-            _count(name, *operands)
+            _count(name)
             return tuple(ndarray(np.asarray(part)) for part in values)
         if given.get("out") is not None:
-            _count(name, values, *operands)
+            _count(name)
             return given["out"]
         source = given.get("self", given.get("a"))
         if source is None:
-            return _result(name, values, None, operands)
-        is_source = values is source._values
-        return source if is_source else _result(name, values, source._values, operands)
+            return _result(name, values)
+        return source if values is source._values else _result(name, values, source._values)
 
     return call
 

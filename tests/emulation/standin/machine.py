@@ -40,7 +40,6 @@ class Machine:
         self.waits = 0
         self.launches = Counter()  # Hand-written kernels, by name.
         self.operations = Counter()  # CuPy's own kernels, copies and fills, by name.
-        self.compiled = set()  # CuPy compiles its kernels anew for each name and type.
         self.bytes_uploaded = 0
         self.bytes_downloaded = 0
         self.peak_bytes = self.live_bytes

@@ -30,7 +30,6 @@ OPERATIONS = {
     "stack": 2,
     "linalg.solve": 3,
 }
-PRECOMPILED = {"empty", "empty_like", "zeros", "zeros_like", "matmul", "dot", "linalg.solve"}
 
 UNARY_OPERATORS = {"neg": "negative", "abs": "absolute", "invert": "invert"}
 COMPARISONS = {
