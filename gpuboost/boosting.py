@@ -1,5 +1,6 @@
 """The training loop."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -56,6 +57,7 @@ class Booster:
         directions: HostArray,
         objective: Objective,
         plan: Plan,
+        code_columns: Mapping[int, int],
     ) -> None:
         n_outputs = len(objective.base_score)
         backend.require_memory(
@@ -63,9 +65,9 @@ class Booster:
         )
         self._backend, self._plan = backend, plan
         self._shares = [bag.share for bag in bags]
+        columns = directions, plan.max_bins, code_columns
         self._members = [
-            new_member(Dataset(backend, bag.examples, directions, plan.max_bins), objective, plan)
-            for bag in bags
+            new_member(Dataset(backend, bag.examples, *columns), objective, plan) for bag in bags
         ]
         self._pooling = _pooling(self._members)
         self._targets = [

@@ -62,7 +62,9 @@ def fit_intervals(
     power = _slope(team, raw, np.log(np.abs(residuals) + TINY)) if is_log else 0.0
     residuals /= np.exp(power * raw)
     examples = Examples(matrix, _sizes(team, residuals, target.weights))
-    spread, logs = _learn_spread(backend, examples, _folds(team, held_out)[rows], seed)
+    spread, logs = _learn_spread(
+        backend, examples, _folds(team, held_out)[rows], model.schema.code_columns, seed
+    )
     if power:
         column = np.array([matrix.shape[1] - 1], np.uint32)
         unscaled = Scaling(column, *np.array([[-np.inf], [np.inf], [0.0], [1.0]]))
@@ -128,7 +130,7 @@ def _beside(xp: Namespace, matrix: Array, raw: Array) -> Array:
 
 
 def _learn_spread(
-    backend: Backend, examples: Examples, folds: HostArray, seed: int
+    backend: Backend, examples: Examples, folds: HostArray, code_columns: dict[int, int], seed: int
 ) -> tuple[Ensemble, HostArray]:
     """A model of the logarithm of the target, and each row's score from the other folds."""
     matrix, target = examples.matrix, examples.target
@@ -144,7 +146,9 @@ def _learn_spread(
     plan = Plan([LEARNER], RandomSelection(np.ones(1)), RATE, MAX_BINS, seed)
     # One member makes the model. A mean would be steadier than the sizes that were calibrated.
     bags = [Bag(own, float(place == 0)) for place, own in enumerate(parts)]
-    booster = Booster(backend, bags, np.zeros(matrix.shape[1], np.int8), objective, plan)
+    booster = Booster(
+        backend, bags, np.zeros(matrix.shape[1], np.int8), objective, plan, code_columns
+    )
     for number in range(MOST_ROUNDS):
         rounds.append(booster.play(number))
         best.record(number, rounds[-1].validation_loss)

@@ -132,8 +132,9 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
         # Levels that are all digits may be amounts after all, so they get a column of their values.
         are_digits = has_text and all(key is None or _is_amount(key) for key in levels)
         amounts = _amounts([*levels, None]) if are_digits else mean_table[:, :0]
-        encoding = CategoryEncoding(levels, np.hstack([mean_table, amounts]), has_text)
-        return encoding, np.hstack([means.of_other_folds(codes, n_levels + 1), amounts[codes]])
+        encoding = CategoryEncoding(levels, np.hstack([mean_table, amounts]), has_text, True)
+        derived = np.hstack([means.of_other_folds(codes, n_levels + 1), amounts[codes]])
+        return encoding, _beside_codes(derived, codes, encoding)
 
     table = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
     has_rare_levels = n_levels < len(counts) or counts.total() < team.sum(len(codes))
@@ -145,15 +146,23 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
         # This only puts the levels in order, so that one split can take several. It stands first
         # to win ties with the indicators, since it also knows where an unseen level belongs.
         table = np.hstack([mean_table, table])
-    return CategoryEncoding(levels, table, has_text), table[codes]
+    encoding = CategoryEncoding(levels, table, has_text, is_coded=n_levels > 2)
+    return encoding, _beside_codes(table[codes], codes, encoding)
 
 
 def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) -> HostArray:
-    derived: HostArray = encoding.table[level_codes(column, encoding, label)]
+    codes = level_codes(column, encoding, label)
+    derived = encoding.table[codes]
     if len(encoding.levels) > MOST_INDICATORS and np.isnan(encoding.table[-1, -1]):
         # That last column holds amounts, and an unseen level has one too.
         derived[:, -1:] = _amounts([_key(level) for level in column.levels])[column.codes]
-    return derived
+    return _beside_codes(derived, codes, encoding)
+
+
+def _beside_codes(derived: HostArray, codes: HostArray, encoding: CategoryEncoding) -> HostArray:
+    if not encoding.is_coded:
+        return derived
+    return np.column_stack([derived, np.where(codes < len(encoding.levels), codes, np.nan)])
 
 
 def level_codes(column: Levels, encoding: CategoryEncoding, label: str) -> HostArray:
@@ -199,12 +208,14 @@ def _count_levels(keys: list[str | None], codes: HostArray, team: Team) -> Count
 
 
 def _common_levels(counts: Counter[str | None], n_outputs: int) -> dict[str | None, int]:
-    """A code for each level that is worth a mean of its own, in sorted order."""
+    """A code for each level that is worth a mean of its own, from the commonest down."""
     most, too_few = MOST_MEANS // n_outputs, int(len(counts) > MANY_LEVELS)
     if len(counts) > most:
         too_few = max(too_few, sorted(counts.values())[-most - 1])
     common = [key for key, count in counts.items() if count > too_few]
-    return {key: code for code, key in enumerate(sorted(common, key=lambda key: key or ""))}
+    # Two levels stay in sorted order, so that their one indicator is of the same level in any fit.
+    common.sort(key=lambda key: (-counts[key] if len(common) > 2 else 0, key or ""))
+    return {key: code for code, key in enumerate(common)}
 
 
 def _is_amount(key: str) -> bool:

@@ -1,6 +1,6 @@
 """The rows of one fit, on its device."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -67,12 +67,14 @@ class Dataset:
         examples: list[Examples],
         directions: HostArray,
         max_bins: int,
+        code_columns: Mapping[int, int] = {},
         *,
         robust_scaling: bool = True,
     ) -> None:
         xp = backend.xp
         self.backend = backend
         self.directions = directions  # the monotone constraint on each derived column
+        self.code_columns = code_columns  # see `Schema.code_columns`
         self.has_classes = examples[0].target.classes is not None
         self._robust_scaling = robust_scaling
         matrices = [backend.to_device(part.matrix) for part in examples]
@@ -147,7 +149,9 @@ class Dataset:
             surveys = {
                 index: survey
                 for index, survey in enumerate(self._surveys)
-                if survey.has_spread and not (for_distances and self.directions[index])
+                if survey.has_spread
+                and index not in self.code_columns
+                and not (for_distances and self.directions[index])
             }
             if self._robust_scaling:
                 own_share = ceil_div(SAMPLE_ROWS * len(self.training.y), self.training.size)

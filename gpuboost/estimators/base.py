@@ -214,7 +214,7 @@ class BaseBooster(FittedBooster, ABC):
             self._column_quantiles = column_quantiles(backend, examples[0].matrix, schema)
         bags = self._bag(backend, given, training, plan.seed)
         plan = self._adapt(plan, has_validation=len(bags[0].examples) > 1)
-        booster = Booster(backend, bags, training.directions, objective, plan)
+        booster = Booster(backend, bags, training.directions, objective, plan, schema.code_columns)
         del bags  # the members have their own copies
         if start.terms:
             booster.take_over(start)

@@ -94,7 +94,9 @@ def _fit_once(
     plan = Plan([learner], RandomSelection(np.ones(1)), 1.0, MAX_BINS, seed)
     backend.require_memory(estimate_bytes(backend, [examples], 1, plan))
     directions = np.zeros(matrix.shape[1], np.int8)
-    data = Dataset(backend, examples, directions, MAX_BINS, robust_scaling=False)
+    data = Dataset(
+        backend, examples, directions, MAX_BINS, schema.code_columns, robust_scaling=False
+    )
 
     mean = float(np.average(target.values, weights=weights))
     h = backend.xp.ones((1, len(y)))

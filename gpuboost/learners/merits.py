@@ -36,6 +36,7 @@ def best_numeric_columns(data: Dataset, count: int) -> HostArray:
     columns = binned.binning.columns[
         (binned.sizes >= FEWEST_NUMERIC_BINS) & (binned.directions == 0)
     ]
+    columns = columns[~np.isin(columns, [*data.code_columns])]
     return np.sort(columns[np.argsort(-column_merits(data).values[columns], kind="stable")[:count]])
 
 

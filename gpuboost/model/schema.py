@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import cached_property
+from itertools import accumulate
 from typing import ClassVar, Literal, TypeAlias
 
 from gpuboost.arrays import HostArray
@@ -35,15 +36,20 @@ class DateEncoding:
 
 @dataclass(frozen=True, eq=False)
 class CategoryEncoding:
-    """A lookup table with a row for each level, and a last row for levels never seen."""
+    """A lookup table with a row for each level, and a last row for levels never seen.
+
+    If it `is_coded`, one more column holds the level's code, or a gap for one never seen. Trees
+    split that column on sets of codes, and no other learner reads it.
+    """
 
     levels: dict[str | None, int]  # None stands for a missing value
     table: HostArray  # (levels + 1, width)
     from_text: bool
+    is_coded: bool = False
 
     @property
     def width(self) -> int:
-        return int(self.table.shape[1])
+        return int(self.table.shape[1]) + self.is_coded
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,16 @@ class Schema:
 
     names: tuple[Hashable, ...] | None
     encodings: tuple[Encoding, ...]
+
+    @property
+    def code_columns(self) -> dict[int, int]:
+        """The derived columns that hold codes of levels, and how many levels each has."""
+        ends = accumulate(encoding.width for encoding in self.encodings)
+        return {
+            end - 1: len(each.levels)
+            for each, end in zip(self.encodings, ends, strict=True)
+            if isinstance(each, CategoryEncoding) and each.is_coded
+        }
 
     @cached_property
     def is_plain(self) -> bool:

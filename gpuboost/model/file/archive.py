@@ -17,7 +17,7 @@ from gpuboost.model.file.checks import ModelFileError, require, typed
 
 Json: TypeAlias = Any
 
-FORMAT = 1
+FORMAT = 2
 DOCUMENT = "model.json"
 MOST_NESTING = 100
 
@@ -70,7 +70,7 @@ class Reader:
         text = self._member(DOCUMENT)
         require(_nesting(text) <= MOST_NESTING, f"{DOCUMENT} is nested too deeply")
         self.sections: Json = typed(json.loads(text.decode()), dict)
-        number = typed(self.sections["format"], int)
+        number = self.format = typed(self.sections["format"], int)
         if number > FORMAT:
             raise ModelFileError(
                 f"it has format {number}, and this version reads up to {FORMAT}. Upgrade gpuboost"

@@ -52,6 +52,7 @@ def _write_encoding(encoding: Encoding, values: ValueWriter) -> Json:
                 "kind": "category",
                 "levels": sorted(encoding.levels, key=encoding.levels.__getitem__),
                 "table": values.arrays.array(encoding.table, "float64"),
+                "is_coded": encoding.is_coded,
                 "from_text": encoding.from_text,
             }
         case EmptyEncoding():
@@ -78,5 +79,6 @@ def _read_encoding(record: Json, values: ValueReader) -> Encoding:
             require(len(levels) == len(keys), "a category is repeated")
             table = values.arrays.array(record["table"], "float64", len(levels) + 1, None)
             require(table.size, "a table of categories is empty")
-            return CategoryEncoding(levels, table, typed(record["from_text"], bool))
+            is_coded = values.arrays.format > 1 and typed(record["is_coded"], bool)
+            return CategoryEncoding(levels, table, typed(record["from_text"], bool), is_coded)
     return EmptyEncoding()
