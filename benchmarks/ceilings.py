@@ -20,7 +20,11 @@ def report() -> Iterator[str]:
     hertz = 2 * 10**8 / _least_seconds(lambda: _two_cycles_each(10**8))
     with CpuBackend(1) as backend:
         drawn = rng.integers(256, size=(COLUMNS, ROWS), dtype=np.uint8)
-        codes = codes_of(as_bins(backend, *backend.lay_out(drawn), np.full(COLUMNS, 256)))
+        codes = codes_of(
+            as_bins(
+                backend, *backend.lay_out(drawn), np.full(COLUMNS, 256), np.zeros(COLUMNS, bool)
+            )
+        )
     derivatives = np.ones((ROWS, 2), np.int64)
     for label, n_parts in ("all rows", 1), ("a half", 2), ("a 32nd", 32), ("a 512th", 512):
         parts = rng.integers(n_parts, size=ROWS)

@@ -20,7 +20,7 @@ from gpuboost.backend import (
 )
 from gpuboost.data.bins import Binning
 from gpuboost.data.dataset import FitSize
-from gpuboost.model.terms import TREE_NODE, Trees
+from gpuboost.model.terms import NO_SETS, SET_BYTES, TREE_NODE, Trees
 
 COUNT_WORD = node_word("count")
 
@@ -200,6 +200,18 @@ def read_trees(
     nodes["column"] = binning.columns[columns]
     nodes["child"] = places.take(grown["child"])
     nodes["missing_right"] = grown["low"]
+    sets = _read_sets(binning, grown, nodes) if binning.is_nominal.any() else NO_SETS
     roots = np.arange(trees.max() + 1, dtype=np.uint32)
     outputs = roots % len(gain_units) * values.shape[1]
-    return Trees.flat(nodes, values.take(order, axis=0), roots, outputs)
+    return Trees.flat(nodes, values.take(order, axis=0), roots, outputs, sets)
+
+
+def _read_sets(binning: Binning, grown: HostArray, nodes: HostArray) -> HostArray:
+    """Also marks the `nodes` that have them."""
+    has_set = nodes["has_set"] = (grown["gain"] > 0) & binning.is_nominal[grown["column"]]
+    columns = grown["column"][has_set]
+    nodes["threshold"][has_set] = binning.edges[columns, 1]
+    # A short page's last bin holds all later codes.
+    bins = np.minimum(np.arange(8 * SET_BYTES), binning.sizes[columns, None] - 1)
+    bits = np.unpackbits(grown["rights"][has_set], axis=1, bitorder="little")
+    return np.packbits(np.take_along_axis(bits, bins, axis=1), axis=1, bitorder="little")

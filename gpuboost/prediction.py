@@ -94,7 +94,10 @@ def add_kernel(backend: Backend, on_device: Kernel, matrix: Array, scores: Array
 
 
 def opaque_scores(term: Opaque, matrix: HostArray, n_outputs: int) -> HostArray:
-    matrix, scores = opaque_input(matrix, term.fillers), np.zeros((n_outputs, len(matrix)))
+    matrix, scores = (
+        opaque_input(matrix, term.fillers, term.hidden),
+        np.zeros((n_outputs, len(matrix))),
+    )
     for regressor, coefficient, k in zip(
         term.regressors, term.coefficients, term.outputs, strict=True
     ):
@@ -102,12 +105,14 @@ def opaque_scores(term: Opaque, matrix: HostArray, n_outputs: int) -> HostArray:
     return scores
 
 
-def opaque_input(matrix: HostArray, fillers: HostArray | None) -> HostArray:
+def opaque_input(
+    matrix: HostArray, fillers: HostArray | None, hidden: tuple[int, ...]
+) -> HostArray:
     """A float64 copy, so that a user's regressor cannot write to the table."""
     copied = matrix.astype(np.float64)
     if fillers is not None:
         np.copyto(copied, fillers, where=np.isnan(copied))
-    return copied
+    return np.delete(copied, hidden, axis=1) if hidden else copied
 
 
 def _add_widened_trees(backend: Backend, term: WidenedTrees, matrix: Array, scores: Array) -> None:

@@ -26,7 +26,9 @@ from gpuboost.backend.rows import (
     sum_blocks,
 )
 from gpuboost.backend.trees import (
+    FEWEST_LEVEL_ROWS,
     HESSIAN_BITS,
+    LEVEL_PRIOR_ROWS,
     MOST_COUPLED,
     NODE,
     Bins,
@@ -41,7 +43,9 @@ from gpuboost.backend.trees import (
 )
 
 __all__ = [
+    "FEWEST_LEVEL_ROWS",
     "HESSIAN_BITS",
+    "LEVEL_PRIOR_ROWS",
     "MOST_COUPLED",
     "NODE",
     "RECORDING_SHARE",

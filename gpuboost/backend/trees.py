@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.model.terms import SET_BYTES
 
 # A fixed-point Hessian is at most 2**32, which leaves a backend room to pack a count beside it.
 HESSIAN_BITS = 32
@@ -14,6 +15,13 @@ HESSIAN_BITS = 32
 # The widest leaf whose splits can be searched with a full Hessian. A wider one would not fit in
 # a GPU thread's registers.
 MOST_COUPLED = 4
+
+# Levels are ordered by their values in a node, shrunk to the node's as if by so many more rows.
+# Those with too few rows there stay in the middle.
+LEVEL_PRIOR_ROWS = 10
+FEWEST_LEVEL_ROWS = 3
+# By chance, the best set of k levels gains about 2k/π times what one split does.
+LEVEL_TOLL = 0.7
 
 # A node of a growing tree. Mirrored by `Node` in cuda/kernels/growth.cuh.
 NODE = np.dtype(
@@ -32,6 +40,11 @@ NODE = np.dtype(
         ("low", np.uint8),  # bins low..cut go left. Bin 0 holds the missing values,
         ("cut", np.uint8),  # so low = 1 sends those right.
         ("arrivals", np.uint32),  # a GPU counts here the columns that it has searched
+        (
+            "rights",
+            np.uint8,
+            SET_BYTES,
+        ),  # if all bins are in low..cut, a bit for each that goes right
     ],
     align=True,
 )
@@ -59,6 +72,7 @@ class Bins:
     by_column: Array  # (columns, rows)
     offsets: Array  # (columns + 1,) uint32: where each column starts in a histogram
     sizes: HostArray  # (columns,) bins in each column, the missing bin included
+    is_nominal: HostArray  # (columns,) whether its bins are levels, which have no order
 
     @cached_property
     def n_bins(self) -> int:
@@ -79,6 +93,8 @@ class SplitRule:
     directions: HostArray  # (columns,) int8 monotone constraints, for leaves of one value
     l2: Array = 0.0  # added to the Hessian's diagonal in a node; a number, or one for each entry
     noise: float = 0.0  # added to each column's best gain, in units of what a split gains by chance
+    level_toll: float = LEVEL_TOLL  # taken off a set's gain for each level, in the same units
+    root_share: float = 0.0  # the least share of the rows on each side of a root
 
 
 @dataclass

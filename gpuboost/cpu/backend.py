@@ -32,7 +32,7 @@ from gpuboost.cpu.splits import search_of, split_nodes
 from gpuboost.cpu.subtrees import grow_small_subtrees
 from gpuboost.cpu.threads import Threads, thread_count
 from gpuboost.memory import require_host_memory
-from gpuboost.model.terms import Scaling, Trees
+from gpuboost.model.terms import NO_SETS, Scaling, Trees
 from gpuboost.team import ALONE
 
 
@@ -215,7 +215,9 @@ class CpuBackend:
 
     def find_leaves(self, trees: GrownTrees) -> HostArray:
         leaves = np.empty((trees.n_trees, len(trees.bins.by_row)), np.uint32)
-        arguments = trees.bins.by_column, as_nodes(trees.records), leaves
+        nodes = as_nodes(trees.records)
+        sets = nodes["rights"].copy() if trees.bins.is_nominal.any() else NO_SETS
+        arguments = trees.bins.by_column, nodes, sets, leaves
         self._threads.run(routing.find_leaves, 4 * leaves.size, *arguments)
         return leaves
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpuboost.arrays import HostArray
-from gpuboost.model.terms import Trees
+from gpuboost.model.terms import NO_SETS, SET_BYTES, Trees
 
 # The fields of `gpuboost.backend.NODE` that route a row.
 ROUTE = np.dtype(
@@ -28,6 +28,7 @@ class Forest(NamedTuple):
     edges: HostArray
     tile_rows: int
     nodes: HostArray  # of ROUTE
+    sets: HostArray  # each node's `rights`, if any has a set
     values: HostArray  # this and the rest as in `Trees`
     roots: HostArray
     outputs: HostArray
@@ -48,7 +49,8 @@ def forest_of(trees: Trees) -> Forest:
 def _make_forest(trees: Trees) -> Forest:
     nodes = np.zeros(len(trees.nodes), ROUTE)
     nodes["child"], nodes["cut"] = trees.nodes["child"], 255
-    splits = np.flatnonzero(nodes["child"] != np.arange(len(nodes)))
+    is_split, has_set = nodes["child"] != np.arange(len(nodes)), trees.nodes["has_set"]
+    splits = np.flatnonzero(is_split & ~has_set)
 
     # Number the distinct cuts by column and then by threshold.
     thresholds, ranks = np.unique(trees.nodes["threshold"][splits], return_inverse=True)
@@ -65,8 +67,18 @@ def _make_forest(trees: Trees) -> Forest:
     nodes["column"][splits], nodes["cut"][splits] = binned[cut_of_split], places[cut_of_split]
     nodes["low"][splits] = trees.nodes["missing_right"][splits]
 
+    sets = NO_SETS
+    if has_set.any():  # each page of levels is one more binned column
+        sets = np.zeros((len(nodes), SET_BYTES), np.uint8)
+        sets[has_set] = trees.sets * is_split[has_set, None]
+        firsts = trees.nodes["column"][has_set] + 1j * trees.nodes["threshold"][has_set]
+        pages, page_of_set = np.unique(firsts, return_inverse=True)
+        nodes["column"][has_set] = len(columns) + page_of_set
+        page_edges = pages.imag[:, None] + [-np.inf, *range(CUTS_PER_BYTE), np.inf]
+        columns, edges = np.append(columns, pages.real), np.vstack([edges, page_edges])
+
     tile_rows = min(max(TILE_BYTES // len(columns) // 128 * 128, FEWEST_TILE_ROWS), MOST_TILE_ROWS)
     # Numba would compile anew for another layout, and for arrays that are read-only.
     arrays = trees.values, trees.roots, trees.outputs, trees.slopes, trees.slope_columns
     plain = (np.require(array, requirements=["C", "W"]) for array in arrays)
-    return Forest(columns.astype(np.uint32), edges, tile_rows, nodes, *plain)
+    return Forest(columns.astype(np.uint32), edges, tile_rows, nodes, sets, *plain)

@@ -1,6 +1,8 @@
 """How kernels are compiled, and four machine instructions that Numba does not offer."""
 
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,9 +15,14 @@ from gpuboost.cpu.notice import CompilingNotice
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _njit: Any = numba.njit
-_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+intrinsic_of: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _notice = CompilingNotice()
+
+# Numba would keep a cached kernel until its own file changes, whatever happens to its helpers.
+_PACKAGE = Path(__file__).parents[1]
+_SOURCES = sorted([*_PACKAGE.glob("cpu/*.py"), *_PACKAGE.glob("backend/*.py")])
+_FINGERPRINT = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()
 
 
 def kernel(function: Function, **options: Any) -> Function:
@@ -23,6 +30,7 @@ def kernel(function: Function, **options: Any) -> Function:
     compiled = _njit(nogil=True, error_model="numpy", **options)(function)
     try:
         compiled.enable_caching()
+        compiled._cache._cache_file._source_stamp = _FINGERPRINT
     except RuntimeError:  # no folder is writable, so each process compiles for itself
         _notice.is_cached = False
     return cast(Function, compiled)
@@ -60,7 +68,7 @@ def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(array.data, [index])
 
 
-@_intrinsic
+@intrinsic_of
 def add_two(_typing: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
     """Add to the int64 at `array.flat[index]` and to the next, with one vector instruction."""
 
@@ -76,7 +84,7 @@ def add_two(_typing: Any, array: Any, index: Any, first: Any, second: Any) -> An
     return numba.void(array, index, numba.int64, numba.int64), generate
 
 
-@_intrinsic
+@intrinsic_of
 def trailing_zeros(_typing: Any, bits: Any) -> Any:
     """The place of the lowest bit that is set."""
 
@@ -86,7 +94,7 @@ def trailing_zeros(_typing: Any, bits: Any) -> Any:
     return numba.int64(numba.uint64), generate
 
 
-@_intrinsic
+@intrinsic_of
 def prefetch(_typing: Any, array: Any, index: Any) -> Any:
     """Start loading `array.flat[index]` into the second-level cache.
 
@@ -104,7 +112,7 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
     return numba.void(array, index), generate
 
 
-@_intrinsic
+@intrinsic_of
 def fetch_add(_typing: Any, array: Any, index: Any, amount: Any) -> Any:
     """Atomically add to the int64 at `array.flat[index]`, and return its former value."""
 

@@ -24,6 +24,17 @@ def goes_right(code: int, low: int, cut: int) -> bool:
     return bool(np.uint8(code - low) > np.uint8(cut - low))
 
 
+@helper
+def has_set(node: np.void) -> bool:
+    """Of a node that is split."""
+    return bool(node["cut"] - node["low"] == 255)
+
+
+@lean_helper
+def is_in_set(code: int, rights: HostArray) -> bool:
+    return bool(rights[code >> 3] >> (code & 7) & 1)
+
+
 @lean_helper
 def divide(
     by_column: HostArray, node: np.void, rows: HostArray, lefts: HostArray, rights: HostArray
@@ -31,12 +42,14 @@ def divide(
     """Returns how many go right. `lefts` may be `rows` itself."""
     codes, low, cut = by_column[node["column"]], node["low"], node["cut"]
     n_left = n_right = np.uint64(0)
+    is_set, members = has_set(node), node["rights"]
     is_sparse = len(codes) > max(CACHED_ROWS, FAR_APART * (node["stop"] - node["start"]))
     for i in range(len(rows)):
         if is_sparse:
             prefetch(codes, rows[np.uint64(min(i + PREFETCH_ROWS, len(rows) - 1))])
         row = rows[i]
-        right = np.uint64(goes_right(codes[row], low, cut))
+        code = codes[row]
+        right = np.uint64(is_in_set(code, members) if is_set else goes_right(code, low, cut))
         lefts[n_left] = rights[n_right] = row
         n_left, n_right = n_left + (np.uint64(1) - right), n_right + right
     return int(np.int64(n_right))

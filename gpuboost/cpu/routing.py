@@ -6,7 +6,8 @@ from gpuboost.arrays import HostArray
 from gpuboost.cpu.columns import bin_tile
 from gpuboost.cpu.forest import Forest
 from gpuboost.cpu.jit import inlined, kernel, lean_helper
-from gpuboost.cpu.partition import goes_right
+from gpuboost.cpu.members import VECTOR_BYTES, move_vector
+from gpuboost.cpu.partition import goes_right, has_set, is_in_set
 from gpuboost.cpu.shares import share
 
 TILE_ROWS = 8192
@@ -21,8 +22,26 @@ def routing_room(n_rows: int) -> tuple[HostArray, HostArray, HostArray]:
 
 
 @lean_helper
+def move_members(
+    codes: HostArray, rights: HostArray, here: np.uint8, new: np.uint8, places: HostArray
+) -> None:
+    """Rows at the place `here` go to `new` if their codes are in a set."""
+    n_whole = len(places) - len(places) % VECTOR_BYTES
+    for first in range(0, n_whole, VECTOR_BYTES):
+        move_vector(codes[first:], rights, here, new, places[first:])
+    for i in range(n_whole, len(places)):
+        if places[i] == here and is_in_set(codes[i], rights):
+            places[i] = new
+
+
+@lean_helper
 def sweep(
-    by_column: HostArray, first: int, nodes: HostArray, node_at: HostArray, places: HostArray
+    by_column: HostArray,
+    first: int,
+    nodes: HostArray,
+    sets: HostArray,
+    node_at: HostArray,
+    places: HostArray,
 ) -> bool:
     """Try each of a tree's first splits on all rows, which vectorises. True if none is left.
 
@@ -34,8 +53,9 @@ def sweep(
     while not is_done:  # a level at a time
         is_done = True
         for place in range(n_places):
-            node = nodes[node_at[place]]
-            if node["child"] == node_at[place]:
+            node_id = node_at[place]
+            node = nodes[node_id]
+            if node["child"] == node_id:
                 continue
             if n_places == MOST_PLACES or len(places) < FEWEST_SWEPT_ROWS:
                 return False
@@ -43,9 +63,12 @@ def sweep(
             node_at[place], node_at[n_places] = node["child"], node["child"] + 1
             codes, low, cut = by_column[node["column"], first:], node["low"], node["cut"]
             here, new = np.uint8(place), np.uint8(n_places)
-            for i in range(len(places)):
-                moves = (places[i] == here) & goes_right(codes[i], low, cut)
-                places[i] = new if moves else places[i]
+            if has_set(node):
+                move_members(codes, sets[node_id], here, new, places)
+            else:
+                for i in range(len(places)):
+                    moves = (places[i] == here) & goes_right(codes[i], low, cut)
+                    places[i] = new if moves else places[i]
             n_places, is_done = n_places + 1, False
     return True
 
@@ -55,14 +78,18 @@ def descend(
     by_column: HostArray,
     first: int,
     nodes: HostArray,
+    sets: HostArray,
     root: int,
     at: HostArray,
     room: tuple[HostArray, HostArray, HostArray],
 ) -> None:
-    """Write the leaves of the rows from `first` on into `at`."""
+    """Write the leaves of the rows from `first` on into `at`.
+
+    `sets` has the nodes' `rights`, and may be empty if none has a set.
+    """
     node_at, places, descending = room
     node_at[0] = root
-    is_done = sweep(by_column, first, nodes, node_at, places[: len(at)])
+    is_done = sweep(by_column, first, nodes, sets, node_at, places[: len(at)])
     for i in range(len(at)):
         at[i] = node_at[places[i]]
     # Further down, rows take each step together, so that their loads overlap.
@@ -75,21 +102,29 @@ def descend(
             i = descending[place]
             node, was_at = nodes[at[i]], at[i]
             code = by_column[node["column"], np.uint64(first + i)]
-            at[i] = node["child"] + goes_right(code, node["low"], node["cut"])
+            is_right = goes_right(code, node["low"], node["cut"])
+            if len(sets):
+                is_right |= is_in_set(code, sets[was_at])
+            at[i] = node["child"] + is_right
             descending[np.uint64(n_descending)] = i
             n_descending += node["child"] != was_at
 
 
 @kernel
 def find_leaves(
-    by_column: HostArray, nodes: HostArray, leaves: HostArray, worker: int, n_workers: int
+    by_column: HostArray,
+    nodes: HostArray,
+    sets: HostArray,
+    leaves: HostArray,
+    worker: int,
+    n_workers: int,
 ) -> None:
     begin, end = share(leaves.shape[1], worker, n_workers)
     room = routing_room(TILE_ROWS)
     for first in range(begin, end, TILE_ROWS):
         for tree in range(len(leaves)):
             at = leaves[tree, first : min(first + TILE_ROWS, end)]
-            descend(by_column, first, nodes, tree, at, room)
+            descend(by_column, first, nodes, sets, tree, at, room)
 
 
 @kernel
@@ -105,7 +140,7 @@ def add_trees(
         bin_tile(tile, forest.columns, forest.edges, by_column, 0)
         at = leaves[: len(tile)]
         for tree in range(len(forest.roots)):
-            descend(by_column, 0, forest.nodes, forest.roots[tree], at, room)
+            descend(by_column, 0, forest.nodes, forest.sets, forest.roots[tree], at, room)
             for v in range(forest.values.shape[1]):
                 out = scores[forest.outputs[tree] + v, first:]
                 for i in range(len(at)):

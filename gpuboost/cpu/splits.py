@@ -10,6 +10,7 @@ from gpuboost.cpu.codes import Codes
 from gpuboost.cpu.cuts import best_scalar_cut, best_vector_cut, close_up, sum_rows
 from gpuboost.cpu.gains import leaf_value, toll
 from gpuboost.cpu.jit import helper, inlined, kernel, lean_helper
+from gpuboost.cpu.sets import Ranking, count_levels, mark_set, most_gain, rank_levels, ranking_room
 
 
 class Search(NamedTuple):
@@ -21,17 +22,21 @@ class Search(NamedTuple):
     penalties: HostArray
     spreads: HostArray
     units: HostArray
+    is_nominal: HostArray
     directions: HostArray
     min_rows: int
     columns_per_split: int
     noise: float
+    level_toll: float
+    root_share: float
 
 
 def search_of(growth: Growth) -> Search:
     rule, tables = growth.rule, (growth.derivatives, as_nodes(growth.nodes), growth.values)
     by_set = growth.penalties, growth.spreads, growth.units
     limits = rule.directions, rule.min_samples_leaf, rule.columns_per_split
-    return Search(*tables, *by_set, *limits, float(rule.noise))
+    shares = map(float, (rule.noise, rule.level_toll, rule.root_share))
+    return Search(*tables, *by_set, growth.bins.is_nominal, *limits, *shares)
 
 
 class Room(NamedTuple):
@@ -45,6 +50,7 @@ class Room(NamedTuple):
     marks: HostArray
     own_derivatives: HostArray
     matrix: HostArray
+    ranking: Ranking
 
 
 @inlined
@@ -59,6 +65,7 @@ def search_room(search: Search, few_rows: int) -> Room:
         np.zeros(4, np.uint64),
         np.zeros((few_rows, n_channels - 1), np.int64),
         np.empty((search.values.shape[1] + 1, MOST_COUPLED)),
+        ranking_room(n_channels),
     )
 
 
@@ -168,10 +175,12 @@ def split_node(
         sum_bins(histogram[: offsets[1]], totals)
     if node_id == node["tree"]:  # any node but a root got its value from its parent
         set_values(search, node_id, totals, node)
-    node_toll = toll(totals, len(room.matrix) - 1, penalties, node, room.matrix)
+        min_rows = max(min_rows, int(search.root_share * totals[-1]))
+    width = len(room.matrix) - 1
+    node_toll = toll(totals, width, penalties, node, room.matrix)
 
     best_score = -np.inf
-    noise = search.noise * search.spreads[own, 0] / max(search.spreads[own, 1], 1.0)
+    chance = search.spreads[own, 0] / max(search.spreads[own, 1], 1.0)
     # The columns that were not drawn get their turn only if no other can split the node.
     for turn in range(2):
         n_left_to_draw = search.columns_per_split
@@ -191,9 +200,20 @@ def split_node(
                 bins = histogram[offsets[column] : offsets[column + 1]]
                 has_missing = bins[0, -1] > 0
 
-            bonus = noise * bell(draw)
+            is_nominal, level_toll = search.is_nominal[column], 0.0
+            if is_nominal:
+                level_toll = search.level_toll * max(count_levels(bins) - 1, 1) * chance / width
+            bonus = search.noise * chance * bell(draw) - level_toll
             needed = best_score - bonus - 1e-12 * (abs(best_score) + abs(bonus))
-            gain, low, place = max(needed, node_toll, 0.0), 0, -1
+            gain, low, place = max(needed, node_toll + level_toll, 0.0), 0, -1
+            if is_nominal:
+                if most_gain(bins, totals, width, penalties) <= gain:
+                    continue
+                v = (
+                    int(np.int64(draw >> np.uint64(33))) % width
+                )  # the outputs take turns, by chance
+                n_ranked = rank_levels(bins, totals, v, width + v % len(penalties), room.ranking)
+                bins, has_missing = room.ranking.bins[:n_ranked], False
             for first in range(1 + has_missing):  # missing values left, then right
                 if len(totals) == 3:
                     limits = min_rows, node, search.directions[column]
@@ -214,9 +234,16 @@ def split_node(
             for channel in range(len(left)):
                 left[channel] = found_left[channel]
             node["gain"], node["column"] = gain - node_toll, column
-            node["cut"] = cut_after(place, bins, room.listed_codes[: len(rows)])
-            # A gap first seen later goes with the larger side.
-            node["low"] = low if has_missing else 2 * left[-1] < totals[-1]
+            # A gap or a level that is first seen later goes with the larger side.
+            others_right, listed_codes = 2 * left[-1] < totals[-1], room.listed_codes[: len(rows)]
+            for i in range(len(node["rights"])):
+                node["rights"][i] = 255 * (is_nominal and others_right)
+            if is_nominal:
+                node["low"], node["cut"] = 0, 255
+                mark_set(room.ranking, len(bins), place, listed_codes, node["rights"])
+            else:
+                node["low"] = low if has_missing else others_right
+                node["cut"] = cut_after(place, bins, listed_codes)
         if node["gain"] > 0 or search.columns_per_split == n_columns:
             break
     for channel in range(len(left)):

@@ -150,9 +150,12 @@ class CudaBackend:
 
     def add_trees(self, matrix: Array, trees: Trees, scores: Array) -> None:
         card, (n_rows, n_columns) = self._card, matrix.shape
+        if has_sets := len(trees.sets) > 0:  # one form of the walk serves all trees with sets
+            matrix = matrix.astype(np.float64, copy=False)
         n_warps = card.shared_bytes // (WARP * n_columns * matrix.dtype.itemsize)
         is_staged = (
-            n_warps >= FEWEST_STAGED_WARPS
+            not has_sets
+            and n_warps >= FEWEST_STAGED_WARPS
             and n_columns <= residents.MOST_STAGED_COLUMNS
             and len(trees.nodes) <= residents.MOST_STAGED_NODES
         )

@@ -46,6 +46,7 @@ class Workspace:
     """`Growth.workspace`."""
 
     directions: Array | None  # the rule's, if it has any
+    is_nominal: Array | None  # the bins', if any column is
     nodes: Array = None  # those that `struct` points to, which `Growth.reserve` may replace
     struct: Struct | None = None
     cleared: Array = None  # histograms for the next level, if it comes whole
@@ -61,9 +62,12 @@ class TreeKernels:
 
     def plant(self, growth: Growth, seedbed: Seedbed, level_bytes: int, spare_bytes: int) -> Array:
         """A level of up to `level_bytes` comes whole. All recordings may keep `spare_bytes`."""
-        directions, n_sets = growth.rule.directions, len(seedbed.g)
-        on_card = cupy.asarray(directions) if np.count_nonzero(directions) else None
-        workspace = growth.workspace = Workspace(on_card)
+        kinds, n_sets = (
+            (growth.rule.directions, growth.bins.is_nominal.view(np.uint8)),
+            len(seedbed.g),
+        )
+        on_card = (cupy.asarray(own) if np.count_nonzero(own) else None for own in kinds)
+        workspace = growth.workspace = Workspace(*on_card)
         shape = _shape_of(growth)
         recorded = self.recordings.get(shape)
         if recorded and recorded.slot_bytes >= growth.slot_bytes:
@@ -120,9 +124,8 @@ class TreeKernels:
         workspace, ids, n_columns = growth.workspace, level.ids, len(growth.bins.sizes)
         candidates = cupy.empty(ids.size * n_columns * CANDIDATE_BYTES, np.uint8)
         children = cupy.empty((2, ids.size), np.uint32)
-        is_plain = workspace.directions is None and not growth.is_coupled
         self._launch(
-            "search_splits" if is_plain else "search_any_splits",
+            "search_splits" if _is_plain(growth) else "search_any_splits",
             (ids.shape[1] * n_columns,),
             *(growth, ids, ids.shape[1], histograms, level.parent_histograms),
             *(candidates, first_child, children),
@@ -181,6 +184,7 @@ class TreeKernels:
                 by_column=bins.by_column,
                 offsets=bins.offsets,
                 directions=workspace.directions,
+                is_nominal=workspace.is_nominal,
                 derivatives=growth.derivatives,
                 penalties=growth.penalties,
                 spreads=growth.spreads,
@@ -202,13 +206,22 @@ class TreeKernels:
                 min_rows=rule.min_samples_leaf,
                 columns_per_split=rule.columns_per_split,
                 noise=rule.noise,
+                level_toll=rule.level_toll,
+                root_share=rule.root_share,
             )
         return workspace.struct
 
 
+def _is_plain(growth: Growth) -> bool:
+    """Whether the leaner of the two search kernels will do."""
+    workspace = growth.workspace
+    has_kinds = workspace.directions is not None or workspace.is_nominal is not None
+    return not (has_kinds or growth.is_coupled or growth.rule.root_share)
+
+
 def _shape_of(growth: Growth) -> Hashable:
     """What the levels' launches depend on. The rows decide only how many blocks are best."""
-    columns = len(growth.bins.sizes), growth.bins.most_bins, growth.workspace.directions is None
+    columns = len(growth.bins.sizes), growth.bins.most_bins, _is_plain(growth)
     leaves = growth.derivatives.shape[2], growth.values.shape[1]
     return growth.rule.max_depth, growth.n_trees, columns, leaves, growth.rows.size.bit_length()
 

@@ -16,6 +16,8 @@ from gpuboost.model.terms import Trees
 # A fork's 32-bit link has room for so many nodes and columns.
 MOST_STAGED_NODES, MOST_STAGED_COLUMNS = 2**23, 2**8
 
+QUIET_NAN = 0x7FF8 << 48
+
 
 def resident(card: Card, part: Item) -> Item:
     """A term or a scaling, with device arrays for its host arrays."""
@@ -29,6 +31,7 @@ def forest_of(card: Card, trees: Trees, dtype: np.dtype[Any], is_staged: bool) -
         names = "values", "roots", "outputs", "slopes", "slope_columns"
         arrays = {name: _uploaded(getattr(trees, name)) for name in names}
         forks = _uploaded(_forks(trees.nodes, dtype, is_staged).view(np.uint8))
+        arrays["sets"] = _uploaded(_sets(trees)) if len(trees.sets) else None
         _, width, n_slopes = trees.slopes.shape
         sizes = {"n_trees": len(trees.roots), "width": width, "n_slopes": n_slopes}
         is_scalar = width == 1 and not n_slopes and not trees.outputs.any()
@@ -62,8 +65,17 @@ def _forks(nodes: HostArray, dtype: np.dtype[Any], is_staged: bool) -> HostArray
     test = nodes["column"] + ((nodes["missing_right"] > 0).astype(link) << column_bits)
     forks["link"] = is_split * test + (nodes["child"].astype(link) << (column_bits + 1))
     thresholds = np.where(is_split, nodes["threshold"], np.inf)
+    thresholds.view(np.uint64)[nodes["has_set"] & is_split] = QUIET_NAN + np.flatnonzero(
+        is_split[nodes["has_set"]]
+    )
     forks["threshold"] = _rounded_down(thresholds) if dtype == np.float32 else thresholds
     return forks
+
+
+def _sets(trees: Trees) -> HostArray:
+    """`Set` in prediction.cu."""
+    thresholds = trees.nodes["threshold"][trees.nodes["has_set"], None]
+    return np.hstack([thresholds.view(np.uint8), trees.sets])
 
 
 def _rounded_down(thresholds: HostArray) -> HostArray:

@@ -14,6 +14,7 @@ _FILES = (
     "planting.cu",
     "histograms.cu",
     "gains.cuh",
+    "sets.cuh",
     "splits.cuh",
     "search.cu",
     "partition.cu",

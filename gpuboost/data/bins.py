@@ -1,5 +1,6 @@
 """The edges between each column's bins."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -24,9 +25,10 @@ class Binning:
     A value's bin is therefore the number of edges below it, which for NaN is none.
     """
 
-    columns: HostArray  # (binned,) uint32: the derived columns that vary
+    columns: HostArray  # (binned,) uint32: the derived columns that vary, once for each page
     edges: HostArray  # (binned, 256): -inf, the cuts, and then +inf
     has_missing: HostArray  # (binned,)
+    is_nominal: HostArray  # (binned,) whether it is a page of levels; see `data.pages`
 
     @property
     def sizes(self) -> HostArray:
@@ -58,25 +60,33 @@ class BinnedColumns:
         )
 
     def lay_out(self, backend: Backend) -> Bins:
-        return as_bins(backend, *backend.lay_out(self.codes), self.sizes)
+        return as_bins(backend, *backend.lay_out(self.codes), self.sizes, self.binning.is_nominal)
 
 
-def as_bins(backend: Backend, by_row: Array, by_column: Array, sizes: HostArray) -> Bins:
+def as_bins(
+    backend: Backend, by_row: Array, by_column: Array, sizes: HostArray, is_nominal: HostArray
+) -> Bins:
     offsets = np.zeros(len(sizes) + 1, np.uint32)
     offsets[1:] = sizes.cumsum()
-    return Bins(by_row, by_column, backend.to_device(offsets), sizes)
+    return Bins(by_row, by_column, backend.to_device(offsets), sizes, is_nominal)
 
 
-def fit_binning(surveys: list[ColumnSurvey]) -> Binning:
+def fit_binning(surveys: list[ColumnSurvey], pages: Mapping[int, list[HostArray]] = {}) -> Binning:
+    """The columns in `pages` take their cuts from there."""
+    binned = [
+        (index, cuts)
+        for index, survey in enumerate(surveys)
+        if survey.varies
+        for cuts in pages.get(index, [survey.cuts])
+    ]
     # A tree needs one column to sum its root from, even if it has nothing to split on.
-    columns = [index for index, survey in enumerate(surveys) if survey.varies] or [0]
+    columns, all_cuts = zip(*binned or [(0, surveys[0].cuts)], strict=True)
     edges = np.full((len(columns), MAX_BINS + 1), np.inf)
     edges[:, 0] = -np.inf
-    for row, index in zip(edges, columns, strict=True):
-        cuts = surveys[index].cuts
+    for row, cuts in zip(edges, all_cuts, strict=True):
         row[1 : 1 + len(cuts)] = cuts
     has_missing = np.array([surveys[index].has_missing for index in columns])
-    return Binning(np.array(columns, np.uint32), edges, has_missing)
+    return Binning(np.array(columns, np.uint32), edges, has_missing, np.isin(columns, [*pages]))
 
 
 def heed_jumps(

@@ -9,6 +9,7 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, Bins, Result, ceil_div
 from gpuboost.data.bins import BinnedColumns, Binning, as_bins, fit_binning, heed_jumps
+from gpuboost.data.pages import page_cuts
 from gpuboost.data.scaling import ScaledColumns, robust_summaries, scale_columns, weighted_summaries
 from gpuboost.data.survey import sample_rows, survey_columns
 from gpuboost.data.target import Target
@@ -100,13 +101,14 @@ class Dataset:
     @team_property
     def binning(self) -> Binning:
         sample = self._sample_on_device, self._sample, self._sample_y
-        return fit_binning(heed_jumps(self.backend, self._surveys, *sample))
+        pages = page_cuts(self.backend, self.matrix[self.training.rows], self.code_columns)
+        return fit_binning(heed_jumps(self.backend, self._surveys, *sample), pages)
 
     @team_property
     def bins(self) -> Bins:
         binning = self.binning
         by_row, by_column = self.backend.bin(self.matrix, binning.columns, binning.edges)
-        return as_bins(self.backend, by_row, by_column, binning.sizes)
+        return as_bins(self.backend, by_row, by_column, binning.sizes, binning.is_nominal)
 
     @team_property
     def binned_columns(self) -> BinnedColumns:

@@ -96,7 +96,8 @@ def _level_codes(encoding: Encoding) -> HostArray | None:
     if not isinstance(encoding, CategoryEncoding) or len(encoding.levels) > MOST_INDICATORS:
         return None
     is_indicator = np.isin(encoding.table[:-1], (0, 1)).all(axis=0)  # the last row can be gaps
-    return np.pad(is_indicator * np.arange(1, len(is_indicator) + 1), (0, int(encoding.is_coded)))
+    factors: HostArray = is_indicator * np.arange(1, encoding.table.shape[1] + 1)
+    return np.pad(factors, (0, int(encoding.is_coded)))
 
 
 def distinct(quantiles: HostArray, span: slice) -> tuple[HostArray, HostArray]:

@@ -34,14 +34,14 @@ class ForeignLearner:
         if not self._takes_gaps:
             fillers = data.keep("medians", lambda: _medians(matrix[data.training.rows]))
 
-        fitted = []
+        fitted, hidden = [], (*data.code_columns,)
         for g, h in zip(*backend.to_host(step.masked(backend.xp)), strict=True):
             rows = np.flatnonzero(h)
             regressor = self._reseeded(rng)
-            X = opaque_input(matrix[rows], fillers)
+            X = opaque_input(matrix[rows], fillers, hidden)
             regressor.fit(X, -g[rows] / h[rows], sample_weight=h[rows])
             fitted.append(regressor)
-        term = Opaque(fillers, tuple(fitted), np.ones(n_outputs), np.arange(n_outputs))
+        term = Opaque(fillers, tuple(fitted), np.ones(n_outputs), np.arange(n_outputs), hidden)
         scores = opaque_scores(term, matrix, n_outputs)
         if not np.isfinite(scores).all():
             raise FloatingPointError(f"{self.regressor!r} predicted NaN or infinity.")

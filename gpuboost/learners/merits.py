@@ -33,10 +33,8 @@ def column_merits(data: Dataset) -> Merits:
 def best_numeric_columns(data: Dataset, count: int) -> HostArray:
     """Up to `count` derived columns that are free of constraints, in the table's order."""
     binned = data.binned_columns
-    columns = binned.binning.columns[
-        (binned.sizes >= FEWEST_NUMERIC_BINS) & (binned.directions == 0)
-    ]
-    columns = columns[~np.isin(columns, [*data.code_columns])]
+    is_free = (binned.directions == 0) & ~binned.binning.is_nominal
+    columns = binned.binning.columns[is_free & (binned.sizes >= FEWEST_NUMERIC_BINS)]
     return np.sort(columns[np.argsort(-column_merits(data).values[columns], kind="stable")[:count]])
 
 

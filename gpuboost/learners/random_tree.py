@@ -10,9 +10,11 @@ from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, GrownTrees, SplitRule, across_workers
 from gpuboost.data.bins import BinnedColumns, Binning
 from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.data.pages import PAGE_LEVELS
 from gpuboost.grower import grow, grower_bytes, read_trees, tree_scores
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.merits import Merits, column_merits
+from gpuboost.learners.tree import EVEN_ROOT_SHARE
 from gpuboost.model.terms import Trees
 from gpuboost.newton import NewtonStep, draw_telling_rows
 
@@ -27,6 +29,9 @@ LEAST_CURVATURE = 0.05
 # With more outputs, splits are searched for this many random mixtures of their gradients.
 MOST_SEARCHED = 3
 
+# A tree gets all pages of a column of levels if that column has lately had this share of the gain.
+EVERY_PAGE_MERIT = 0.25
+
 
 @dataclass(frozen=True)
 class RandomTreeLearner:
@@ -35,6 +40,15 @@ class RandomTreeLearner:
     max_depth: int
     column_share: float = 0.6
     min_samples_leaf: int = 5
+
+    @property
+    def is_bold(self) -> bool:
+        """Whether it takes sets that gain no more than chance would, to see what lies below them.
+
+        That finds categories that matter only together, and overfits others. Held-out rows decide
+        how many rounds such trees get.
+        """
+        return self.column_share == 1 and self.max_depth > 3
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         columns = draw_columns(data, self.column_share, rng)
@@ -76,10 +90,15 @@ class RandomTreeLearner:
         columns: BinnedColumns,
         penalty: Array,
         rng: np.random.Generator,
+        searched: Array | None = None,
     ) -> GrownTrees:
-        """With several outputs, only the splits count, unless each output needs its own tree."""
+        """With several outputs, only the splits count, unless each output needs its own tree.
+
+        The splits are those that best tell apart the gradients, or the rows of `searched`.
+        """
         backend, xp, g, h = data.backend, data.backend.xp, step.g, step.h
         rows, factors = draw_telling_rows(backend, g, h, ROW_SHARE, backend.team.own_rng(rng))
+        g = g if searched is None else searched
         if columns.directions.any():  # a constraint can bind only leaves of one value
             g, h = (g * factors)[:, None], (h * factors)[:, None]
         else:
@@ -90,6 +109,8 @@ class RandomTreeLearner:
         min_rows = min(self.min_samples_leaf, 1 + n_drawn // 16)  # tiny tables must split too
         limits = self.max_depth, min_rows, len(columns.directions)
         rule = SplitRule(*limits, columns.directions, penalty, NOISE)
+        if self.is_bold and columns.binning.is_nominal.any():
+            rule = replace(rule, level_toll=0.0, root_share=EVEN_ROOT_SHARE)
         return grow(backend, columns.lay_out(backend), rule, g, h, rows, int(rng.integers(2**62)))
 
 
@@ -98,8 +119,20 @@ def draw_columns(
 ) -> BinnedColumns:
     """A share of the binned columns, or of those at the places `among`."""
     places = np.arange(len(data.binning.columns)) if among is None else among
-    count = max(2, round(share * len(places)))
-    return data.binned_columns.take(data.backend, rng.permutation(places)[:count])
+    places = _without_idle_pages(data, rng.permutation(places))
+    return data.binned_columns.take(data.backend, places[: max(2, round(share * len(places)))])
+
+
+def _without_idle_pages(data: Dataset, places: HostArray) -> HostArray:
+    """An identifier of thousands of levels would otherwise take most of every tree's time."""
+    for column in (j for j, n_levels in data.code_columns.items() if n_levels > PAGE_LEVELS):
+        pages, merits = (
+            np.flatnonzero(data.binning.columns[places] == column),
+            column_merits(data).values,
+        )
+        n_kept = math.ceil(len(pages) * merits[column] / merits.sum() / EVERY_PAGE_MERIT)
+        places = np.delete(places, pages[n_kept:])
+    return places
 
 
 def leaf_penalty(data: Dataset, step: NewtonStep) -> Array:

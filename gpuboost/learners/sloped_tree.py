@@ -41,13 +41,15 @@ class SlopedTreeLearner(RandomTreeLearner):
         backend, merits, penalty = data.backend, column_merits(data), leaf_penalty(data, step)
         free = np.flatnonzero(data.binned_columns.directions == 0)
         columns = draw_columns(data, self.column_share, rng, free)
-        grown = self.grow(data, step, columns, penalty, rng)
-        leaves = backend.find_leaves(grown)
-
         scaling = data.scaling_in_range(fenced=True)
         sloped = best[draw_by_weight(merits.values[best], SLOPES, rng)]
         z = backend.standardise(data.matrix, scaling_on_device(backend, scaling.take(sloped)))
-        rows, n_records = data.training.rows, len(grown.records)
+
+        rows, searched = data.training.rows, step.g
+        if columns.binning.is_nominal.any():  # levels may differ in a slope, and in nothing else
+            searched = backend.xp.concatenate([step.g * z[0, rows], step.g])
+        grown = self.grow(data, step, columns, penalty, rng, searched)
+        leaves, n_records = backend.find_leaves(grown), len(grown.records)
         values = fit_leaves(backend, leaves[0, rows], n_records, z[:, rows], step, penalty)
         places = data.matrix.shape[1] + scaling.columns.searchsorted(sloped)
 

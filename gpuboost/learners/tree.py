@@ -1,7 +1,7 @@
 """Trees from the histogram grower."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,10 @@ from gpuboost.newton import NewtonStep
 # Several columns often split the training rows alike. This much noise picks one at random, so that
 # over the rounds all have a say on a new row where they disagree.
 TIE_BREAKING = 1e-10
+
+# A category may matter only together with another column. Then no first split gains, and chance
+# favours one that peels off a few rows. An even split lets the next ones find the two together.
+EVEN_ROOT_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,10 @@ class TreeLearner:
         largest: Array | None = None,
     ) -> GrownTrees:
         g, h, seed = step.g[:, None], step.h[:, None], int(rng.integers(2**62))
-        return grow(data.backend, data.bins, self.split_rule(data), g, h, step.rows, seed, largest)
+        rule = self.split_rule(data)
+        if step.number % 2 and self.max_depth > 2 and data.bins.is_nominal.any():
+            rule = replace(rule, root_share=EVEN_ROOT_SHARE)
+        return grow(data.backend, data.bins, rule, g, h, step.rows, seed, largest)
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
         return grower_bytes(backend, size, self.max_depth, self.min_samples_leaf, size.outputs)

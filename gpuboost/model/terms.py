@@ -20,9 +20,15 @@ TREE_NODE = np.dtype(
         ("column", np.uint32),
         ("child", np.uint32),  # the left one, with the right one after it; a leaf points to itself
         ("missing_right", np.uint8),
+        ("has_set", np.bool_),
     ],
     align=True,
 )
+
+# A set has a bit for each of 256 bins, the lowest first. Bin 0 holds the gaps, bin 1 the values up
+# to the node's threshold, and the next bins one whole number each. The last holds all the rest.
+SET_BYTES = 32
+NO_SETS = np.empty((0, SET_BYTES), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,7 @@ class Trees:
     """Trees in one node table. Tree t adds its leaf to the scores from `outputs[t]` on.
 
     A leaf is its values, plus its slopes times the tree's `slope_columns`, which have no gaps.
+    A node that `has_set` sends the bins of its set to the right.
     """
 
     nodes: HostArray  # (nodes,) of TREE_NODE
@@ -38,14 +45,20 @@ class Trees:
     outputs: HostArray  # (trees,) uint32
     slopes: HostArray  # (nodes, leaf width, M)
     slope_columns: HostArray  # (trees, M) uint32
+    sets: HostArray  # (nodes that have one, SET_BYTES) uint8
 
     @classmethod
     def flat(
-        cls, nodes: HostArray, values: HostArray, roots: HostArray, outputs: HostArray
+        cls,
+        nodes: HostArray,
+        values: HostArray,
+        roots: HostArray,
+        outputs: HostArray,
+        sets: HostArray = NO_SETS,
     ) -> Self:
         """Trees whose leaves have no slopes."""
         no_slopes = np.empty((*values.shape, 0)), np.empty((len(roots), 0), np.uint32)
-        return cls(nodes, values, roots, outputs, *no_slopes)
+        return cls(nodes, values, roots, outputs, *no_slopes, sets)
 
     @property
     def merge_key(self) -> object:
@@ -65,9 +78,9 @@ class Trees:
         values = (self.values * node_weights[:, None]).compress(is_kept, axis=0)
         slopes = (self.slopes * node_weights[:, None, None]).compress(is_kept, axis=0)
         kept = weights != 0
-        roots = places[self.roots[kept]]
+        roots, sets = places[self.roots[kept]], self.sets[is_kept[self.nodes["has_set"]]]
         return type(self)(
-            nodes, values, roots, self.outputs[kept], slopes, self.slope_columns[kept]
+            nodes, values, roots, self.outputs[kept], slopes, self.slope_columns[kept], sets
         )
 
     @classmethod
@@ -84,6 +97,7 @@ class Trees:
             np.concatenate([term.outputs for term in terms]),
             np.concatenate([term.slopes for term in terms]) * node_steps[:, :, None],
             np.concatenate([term.slope_columns for term in terms]),
+            np.concatenate([term.sets for term in terms]),
         )
 
 
@@ -219,6 +233,7 @@ class Opaque:
     regressors: tuple[Any, ...]
     coefficients: HostArray  # (regressors,)
     outputs: HostArray  # (regressors,) the score that each adds to
+    hidden: tuple[int, ...]  # the columns that they do not get: `Schema.code_columns`
 
     @property
     def merge_key(self) -> object:
@@ -232,6 +247,7 @@ class Opaque:
             tuple(regressor for term in terms for regressor in term.regressors),
             np.concatenate(weighted),
             np.concatenate([term.outputs for term in terms]),
+            terms[0].hidden,
         )
 
 

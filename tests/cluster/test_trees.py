@@ -29,9 +29,10 @@ def grow_apart(new_backend, problem, alone, cuts):
         with enlist(new_backend(team.rank), team) as backend:
             xp = backend.xp
             codes = backend.lay_out(xp.asarray(alone.codes[rows].T.copy()))
-            bins = as_bins(backend, *codes, alone.binning.sizes)
+            bins = as_bins(backend, *codes, alone.binning.sizes, alone.binning.is_nominal)
             limits = problem.depth, problem.min_rows, problem.columns_per_split or len(directions)
-            rule = SplitRule(*limits, directions, problem.l2, problem.noise)
+            tolls = problem.l2, problem.noise, problem.level_toll
+            rule = SplitRule(*limits, directions, *tolls, problem.root_share)
             own = (xp.asarray(each[..., rows].copy()) for each in (g, h))
             grown = grow(backend, bins, rule, *own, None, problem.seed)
             scores, *arrays = backend.to_host([tree_scores(backend, grown), *grown.arrays])

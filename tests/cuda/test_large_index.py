@@ -18,7 +18,9 @@ def test_growing_on_the_last_rows_by_the_last_column(gpu):
     codes = xp.asarray(np.repeat(np.uint8([1, 2, 3, 4]), 16))
     by_row[-64:, -1] = by_column[-1, -64:] = codes
     sizes = np.append(np.ones(N_COLUMNS - 1, int), 5)
-    bins = Bins(by_row, by_column, xp.asarray(np.append(0, sizes).cumsum().astype("u4")), sizes)
+    bins = Bins(
+        by_row, by_column, xp.asarray(np.append(0, sizes).cumsum().astype("u4")), sizes, sizes < 0
+    )
     g, h = xp.zeros((1, 1, N_ROWS)), xp.ones((1, 1, N_ROWS))
     g[0, 0, -64:] = -1.0 * codes
     rule = SplitRule(2, 1, N_COLUMNS, np.zeros(N_COLUMNS, np.int8))

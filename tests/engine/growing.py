@@ -29,12 +29,17 @@ class Problem:
     columns_per_split: int | None = None
     constrained: bool = False
     outlier: float = 0.0
+    levels: int = 0  # in the third column
+    level_toll: float = 0.0
+    root_share: float = 0.0
     seed: int = 0
 
     def arrays(self):
         rng = np.random.default_rng(self.seed)
         X = rng.normal(size=(self.rows, self.columns))
         X[:, 1::3] = X[:, 1::3].round()
+        if self.levels:
+            X[:, 2] = (self.levels * rng.random(self.rows) ** 2).astype(int)
         shape = self.sets or self.trees, self.width, self.rows
         signal = rng.normal(size=(*shape[:2], self.columns)) @ np.sin(2 * X).T
         g, h = signal + rng.normal(size=shape), rng.uniform(0.1, 1, shape)
@@ -69,11 +74,17 @@ def grow_problem(backend, problem):
     with backend:
         xp = backend.xp
         examples = Examples(X, Target(np.zeros(len(X)), None, None))
-        data = Dataset(backend, [examples], problem.directions, problem.max_bins)
+        data = Dataset(
+            backend,
+            [examples],
+            problem.directions,
+            problem.max_bins,
+            {2: problem.levels} if problem.levels else {},
+        )
         n_binned = len(data.binning.columns)
         per_split = problem.columns_per_split or n_binned
         limits = problem.depth, problem.min_rows, per_split, data.binned_directions
-        rule = SplitRule(*limits, problem.l2, problem.noise)
+        rule = SplitRule(*limits, problem.l2, problem.noise, problem.level_toll, problem.root_share)
         rows = None if rows is None else xp.asarray(rows)
         grown = grow(backend, data.bins, rule, xp.asarray(g), xp.asarray(h), rows, problem.seed)
         scores, codes, *arrays = backend.to_host(
@@ -122,4 +133,14 @@ PROBLEMS = {
     "huge outlier": Problem(outlier=1e9),
     "unlimited depth": Problem(rows=150, columns=2, depth=100, min_rows=1),
     "drawn columns": Problem(columns=8, columns_per_split=2),
+    "even root": Problem(root_share=0.4, outlier=100),
+    "three levels": Problem(levels=3, depth=3),
+    "levels": Problem(levels=40, missing=0),
+    "levels and a toll": Problem(levels=40, level_toll=0.7, l2=3),
+    "levels and constraints": Problem(levels=20, constrained=True),
+    "pages of levels": Problem(rows=6000, columns=3, levels=400, depth=2),
+    "levels and vector leaves": Problem(levels=20, trees=2, width=3, depth=3, level_toll=0.3),
+    "levels and a full Hessian": Problem(
+        rows=300, levels=9, width=3, hessian="full", l2=1, depth=2
+    ),
 }

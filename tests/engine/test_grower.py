@@ -14,7 +14,20 @@ from gpuboost.grower import grow, read_trees
 from tests.engine.growing import PROBLEMS, ByLevels, Problem, assert_identical, grow_problem
 
 
-def naive_scores(problem, codes, directions, g, h, rows):
+def draws_by_chance(problem):
+    return problem.noise or problem.columns_per_split or (problem.levels and problem.width > 1)
+
+
+def ranks_of_levels(codes, g, h):
+    """Each row's level's rank, from one, and how many levels have enough rows to be ranked."""
+    levels, counts = np.unique(codes, return_counts=True)
+    excess = g - g.sum() / h.sum() * h
+    keys = [excess[codes == k].sum() / (h[codes == k].sum() + 10 * h.mean()) for k in levels]
+    ranks = np.argsort(np.where(counts >= 3, keys, 0), kind="stable").argsort()
+    return 1 + ranks[levels.searchsorted(codes)], np.count_nonzero(counts >= 3)
+
+
+def naive_scores(problem, codes, directions, is_nominal, g, h, rows):
     """Try every split of every node by masking, with the textbook gain."""
 
     def leaf(rows, bounds):
@@ -28,24 +41,29 @@ def naive_scores(problem, codes, directions, g, h, rows):
         below[np.tril_indices(problem.width, -1)] = -H[problem.width :]
         return values, G @ np.linalg.solve(np.diag(diagonal) + below + below.T, G)
 
-    def splits(rows, bounds):
+    def splits(rows, bounds, is_root):
         _, parent = leaf(rows, bounds)
+        least = max(problem.min_rows, int(problem.root_share * len(rows)) * is_root)
         for column, own in enumerate(codes[rows].T):
+            toll = 0
+            if is_nominal[column]:
+                own, n_levels = ranks_of_levels(own, g[0, rows], h[0, rows])
+                toll = problem.level_toll * max(n_levels - 1, 1) * (g**2).sum() / h.sum()
             for low in (0, 1) if (own == 0).any() else (0,):
                 for cut in np.unique(own):
                     left = (own >= low) & (own <= cut)
-                    if min(left.sum(), (~left).sum()) < problem.min_rows:
+                    if min(left.sum(), (~left).sum()) < least:
                         continue
                     sides = leaf(rows[left], bounds), leaf(rows[~left], bounds)
                     if directions[column] * (sides[1][0] - sides[0][0])[0] < 0:
                         continue
-                    gain = sides[0][1] + sides[1][1] - parent
+                    gain = sides[0][1] + sides[1][1] - parent - toll
                     yield gain, column, low, cut, left, (sides[0][0] + sides[1][0])[0] / 2
 
     scores = np.empty((problem.width, len(codes)))
 
     def descend(rows, depth, bounds):
-        found = list(splits(rows, bounds)) if depth < problem.depth else []
+        found = list(splits(rows, bounds, depth == 0)) if depth < problem.depth else []
         top = max((split[0] for split in found), default=0)
         if top <= 1e-9:
             scores[:, rows] = leaf(rows, bounds)[0][:, None]
@@ -60,7 +78,7 @@ def naive_scores(problem, codes, directions, g, h, rows):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in PROBLEMS if name not in ("drawn columns", "noise")]
+    "name", [name for name, problem in PROBLEMS.items() if not draws_by_chance(problem)]
 )
 def test_trees_match_the_naive_search(name):
     problem = PROBLEMS[name]
@@ -70,7 +88,9 @@ def test_trees_match_the_naive_search(name):
     for tree in range(problem.trees):
         rows = np.arange(problem.rows) if drawn is None else drawn[tree]
         own = tree % len(g)
-        expected = naive_scores(problem, grown.codes, directions, g[own], h[own], rows)
+        expected = naive_scores(
+            problem, grown.codes, directions, grown.binning.is_nominal, g[own], h[own], rows
+        )
         actual = grown.scores[tree]
         np.testing.assert_allclose(actual[:, rows], expected[:, rows], rtol=1e-6, atol=1e-6)
 
@@ -159,7 +179,7 @@ def test_histograms_are_the_plain_sums_however_columns_are_bundled(seed):
             return super().split(growth, level, histograms, first_child)
 
     with Checking() as backend:
-        bins = as_bins(backend, *backend.lay_out(codes), sizes)
+        bins = as_bins(backend, *backend.lay_out(codes), sizes, np.zeros(n_columns, bool))
         for rows in None, rng.integers(n_rows, size=(1, n_rows // 2), dtype=np.uint32):
             grow(backend, bins, rule, g, h, rows, seed)
     assert len(seen) == 2
@@ -182,10 +202,10 @@ def test_sums_do_not_overflow_on_twenty_million_rows():
     g = h.copy()
     g[..., -n_right:] *= -1
     rows = np.arange(n_rows, dtype=np.uint32)[None]
-    bins = Bins(by_row, by_row.T.copy(), np.uint32([0, 3]), np.array([3]))
+    bins = Bins(by_row, by_row.T.copy(), np.uint32([0, 3]), np.array([3]), np.zeros(1, bool))
     with CpuBackend() as backend:
         grown = grow(backend, bins, SplitRule(1, 1, 1, np.zeros(1, np.int8)), g, h, rows, 0)
-    binning = Binning(np.zeros(1, np.uint32), np.zeros((1, 256)), np.zeros(1, bool))
+    binning = Binning(np.zeros(1, np.uint32), np.zeros((1, 256)), *np.zeros((2, 1), bool))
     term = read_trees(binning, *grown.arrays)
     assert term.nodes["cover"].tolist() == [n_rows, n_rows - n_right, n_right]
     assert term.values[1:, 0].tolist() == [-1, 1]

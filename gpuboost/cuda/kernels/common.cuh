@@ -41,6 +41,11 @@ INLINE u32 count_leading(u32 n, Holds holds) {
     return low;
 }
 
+// A bit for each bin: `SET_BYTES` in model/terms.py.
+constexpr int SET_WORDS = 8;
+
+INLINE bool is_in_set(const u32* set, u32 bin) { return set[bin / 32] >> bin % 32 & 1; }
+
 // A C-contiguous matrix of float32 or float64.
 struct Table {
     const void* cells;

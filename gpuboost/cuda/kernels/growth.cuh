@@ -14,8 +14,9 @@ struct Node {
     u64 key;
     u32 tree, parent_slot;
     Route route;
+    u32 rights[SET_WORDS];
 };
-static_assert(sizeof(Node) == 80, "must match NODE");
+static_assert(sizeof(Node) == 112, "must match NODE");
 
 // `Growth`, with its bins and its rule.
 struct Growth {
@@ -23,6 +24,7 @@ struct Growth {
     const u8* by_column;
     const u32* offsets;
     const i8* directions;  // null if no column has one
+    const u8* is_nominal;  // null if no column is
     i64* derivatives;
     double* penalties;
     double* spreads;
@@ -33,7 +35,7 @@ struct Growth {
     i64 n_rows, row_bytes, n_columns, n_bins;
     i64 n_sets, n_training, n_derivatives, width, n_penalties, n_trees, n_drawn;
     i64 min_rows, columns_per_split;
-    double noise;
+    double noise, level_toll, root_share;
 };
 
 INLINE u32* rows_at(const Growth& growth, i64 depth) {
@@ -42,7 +44,12 @@ INLINE u32* rows_at(const Growth& growth, i64 depth) {
 
 INLINE u32 set_of(const Growth& growth, const Node& node) { return node.tree % u32(growth.n_sets); }
 
-INLINE bool goes_right(const Route& route, u8 code) {
+// Of a node that is split.
+INLINE bool has_set(const Route& route) {
+    return route.cut - route.low == 255;
+}
+
+INLINE bool is_past_cut(const Route& route, u8 code) {
     return (code < route.low) | (code > route.cut);
 }
 
@@ -50,7 +57,9 @@ INLINE u32 leaf_of(const Node* nodes, u32 root, const u8* codes) {
     for (u32 at = root;;) {
         const Route route = nodes[at].route;
         if (route.child == at) return at;
-        at = route.child + goes_right(route, codes[route.column]);
+        const u8 code = codes[route.column];
+        at = route.child +
+            (has_set(route) ? is_in_set(nodes[at].rights, code) : is_past_cut(route, code));
     }
 }
 

@@ -7,17 +7,22 @@ constexpr int LEAST_PARTITION_ROWS = BLOCK_ROWS / 2;
 // A left child's rows grow up from its parent's start, and a right child's down from the stop.
 INLINE void divide(
     const u32* __restrict__ source, int n_rows, const u8* __restrict__ codes, const Route& route,
-    Node* children, u32* target) {
+    const u32* rights, Node* children, u32* target) {
     __shared__ int lefts_of_warps[BLOCK_THREADS / WARP];
     __shared__ i64 reserved[2];
     const int first = warp_index() * WARP * LANE_ROWS + lane_index();
     u32 rows[LANE_ROWS], goes_left = 0;  // a bit for each row
 #pragma unroll
     for (int i = 0; i < LANE_ROWS; ++i) rows[i] = source[min(first + i * WARP, n_rows - 1)];
+    if (has_set(route)) {  // outside the loop, so that a lane's loads of codes overlap
 #pragma unroll
-    for (int i = 0; i < LANE_ROWS; ++i) {
-        goes_left |= (!goes_right(route, codes[rows[i]]) & (first + i * WARP < n_rows)) << i;
+        for (int i = 0; i < LANE_ROWS; ++i) goes_left |= !is_in_set(rights, codes[rows[i]]) << i;
+    } else {
+#pragma unroll
+        for (int i = 0; i < LANE_ROWS; ++i) goes_left |= !is_past_cut(route, codes[rows[i]]) << i;
     }
+    goes_left &=
+        (1u << min(max(n_rows - first + WARP - 1, 0) / WARP, LANE_ROWS)) - 1;  // rows that exist
     const int own_lefts = warp_reduce(__popc(goes_left), Plus());
     if (lane_index() == 0) lefts_of_warps[warp_index()] = own_lefts;
     __syncthreads();
@@ -64,7 +69,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4) partition_rows(
         for (u32 first = begin; first < end; first += BLOCK_ROWS) {
             const int count = min(end - first, u32(BLOCK_ROWS));
             divide(
-                source + first, count, codes, route, growth.nodes + route.child,
+                source + first, count, codes, route, node.rights, growth.nodes + route.child,
                 rows_at(growth, depth + 1));
         }
     });

@@ -16,6 +16,16 @@ struct alignas(sizeof(Value) + sizeof(Link) > 8 ? 16 : 8) Fork {
     }
 };
 
+// The fork of a node with a set has a NaN for its threshold, whose low bits say which set it is.
+struct Set {
+    double threshold;
+    u32 rights[SET_WORDS];
+
+    INLINE bool sends_right(double x) const {
+        return is_in_set(rights, x == x ? 1 + u32(fmin(fmax(ceil(x - threshold), 0.0), 254.0)) : 0);
+    }
+};
+
 // `Trees` in model/terms.py, with forks for its nodes.
 struct Forest {
     const void* forks;
@@ -24,6 +34,7 @@ struct Forest {
     const u32* outputs;
     const double* slopes;
     const u32* slope_columns;
+    const Set* sets;  // null if there are none
     i64 n_trees, width, n_slopes;
     i64 is_scalar;  // all trees add to the first score, and have no slopes
 };
@@ -31,21 +42,25 @@ struct Forest {
 constexpr int TREES_IN_FLIGHT = 4;  // a walk mostly waits for its next fork
 
 // Takes a row down several trees at once. `x(column)` is its value.
-template <typename Fork, typename Row>
-INLINE void walk(const Fork* __restrict__ forks, u32* at, Row x) {
+template <bool HAS_SETS, typename Fork, typename Row>
+INLINE void walk(const Fork* __restrict__ forks, const Set* sets, u32* at, Row x) {
     for (bool has_moved = true; has_moved;) {
         has_moved = false;
 #pragma unroll
         for (int i = 0; i < TREES_IN_FLIGHT; ++i) {
             const Fork fork = forks[at[i]];
             has_moved |= fork.child() != at[i];
-            at[i] = fork.child() + fork.sends_right(x(fork.column()));
+            const auto value = x(fork.column());
+            at[i] = fork.child() +
+                (HAS_SETS && fork.threshold != fork.threshold
+                     ? sets[u32(__double_as_longlong(fork.threshold))].sends_right(value)
+                     : fork.sends_right(value));
         }
     }
 }
 
 // Adds the trees in order, as the CPU does. `scores` points to the row's first.
-template <typename Fork, typename Row>
+template <bool HAS_SETS, typename Fork, typename Row>
 INLINE void add_to_row(const Forest& forest, Row x, double* scores, i64 n_rows) {
     // The score that was last added to stays in a register.
     u32 output = 0;
@@ -55,7 +70,7 @@ INLINE void add_to_row(const Forest& forest, Row x, double* scores, i64 n_rows) 
 #pragma unroll
         for (int i = 0; i < TREES_IN_FLIGHT; ++i)
             leaves[i] = forest.roots[min(first + i, int(forest.n_trees) - 1)];
-        walk(static_cast<const Fork*>(forest.forks), leaves, x);
+        walk<HAS_SETS>(static_cast<const Fork*>(forest.forks), forest.sets, leaves, x);
 #pragma unroll
         for (int i = 0; i < TREES_IN_FLIGHT; ++i) {
             const int tree = first + i;
@@ -102,7 +117,7 @@ INLINE void stage(const Table& table, Value* staged) {
 }
 
 // A thread for each row. Short links mean that the rows are narrow enough to be staged.
-template <typename Value, typename Link>
+template <typename Value, typename Link, bool HAS_SETS = false>
 INLINE void add_to_table(const Table& table, const Forest& forest, void* shared, double* scores) {
     constexpr bool IS_STAGED = sizeof(Link) == 4;
     if constexpr (IS_STAGED) stage(table, static_cast<Value*>(shared));
@@ -111,12 +126,13 @@ INLINE void add_to_table(const Table& table, const Forest& forest, void* shared,
     const Value* cells = static_cast<const Value*>(table.cells) + row * table.width;
     const Value* staged = static_cast<Value*>(shared) + threadIdx.x;
     const auto x = [&](u32 j) { return IS_STAGED ? staged[j * blockDim.x] : cells[j]; };
-    add_to_row<Fork<Value, Link>>(forest, x, scores + row, table.n_rows);
+    add_to_row<HAS_SETS, Fork<Value, Link>>(forest, x, scores + row, table.n_rows);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, 1)
     add_trees(Table table, Forest forest, i64 is_staged, double* scores) {
     DYNAMIC_SHARED(u32, words);
+    if (forest.sets) return add_to_table<double, u64, true>(table, forest, words, scores);
     const bool is_single = table.itemsize == 4;
     if (is_single && is_staged) add_to_table<float, u32>(table, forest, words, scores);
     if (is_single && !is_staged) add_to_table<float, u64>(table, forest, words, scores);

@@ -43,25 +43,39 @@ INLINE void accumulate(
     __syncthreads();
 }
 
-// The warp's best cut, with the missing values on either side. The first of equal ones wins.
+// The warp's best cut, with the missing values on either side, or in the order of `keys` if those
+// are given. The first of equal ones wins.
 template <bool IS_PLAIN>
 INLINE Candidate best_cut(
-    const Growth& growth, const Node& node, const RunningSums& bins, int direction) {
+    const Growth& growth, const Node& node, const RunningSums& bins, int direction,
+    const double* keys, i64 min_rows) {
     const Rule rule = rule_of(growth, node);
-    const int cut = threadIdx.x, n_ways = cut >= bins.n_bins ? 0 : bins.count_through(0) ? 2 : 1;
+    const int cut = threadIdx.x;
+    int n_ways = cut >= bins.n_bins ? 0 : bins.count_through(0) ? 2 : 1, rank = 0, n_levels = 0;
+    if (keys) {
+        n_ways = bins.count_in(cut) > 0;
+#pragma unroll 1
+        for (int bin = 0; bin < bins.n_bins; ++bin) {
+            rank += comes_after(keys[cut], cut, keys[bin], bin);
+            n_levels += bins.count_in(bin) >= FEWEST_LEVEL_ROWS;
+        }
+        n_levels = max(n_levels - 1, 1);
+    }
     double best = 0;
     int place = 0;
 #pragma unroll 1
     for (int low = 0; low < n_ways; ++low) {
-        const auto left = [&](int channel) { return bins.left(low, cut, channel); };
+        const auto left = [&](int channel) {
+            return keys ? sum_in_order(bins, keys, cut, channel) : bins.left(low, cut, channel);
+        };
         const auto right = [&](int channel) { return bins.all(channel) - left(channel); };
         const int count = growth.n_derivatives;
-        if (min(left(count), right(count)) < growth.min_rows) continue;
+        if (min(left(count), right(count)) < min_rows) continue;
         const double gain = gain_of<IS_PLAIN>(left, right, rule, direction);
-        if (gain > best) best = gain, place = 256 * low + cut;
+        if (gain > best) best = gain, place = 256 * (low + rank) + cut;
     }
     keep_best(best, place);
-    return {best, place / 256, place % 256};
+    return {best, short(place / 256), short(place % 256), n_levels};
 }
 
 INLINE bool beats(const Candidate& later, const Candidate& earlier) {
@@ -94,7 +108,20 @@ INLINE void search(const Growth& growth, const Level& level) {
         const RunningSums bins =
             column_of(growth, level.histograms, level.slot_of(pair, side), column);
         const int direction = direction_of<IS_PLAIN>(growth, column);
-        const Candidate best = best_cut<IS_PLAIN>(growth, node_of(side), bins, direction);
+        const Node& node = node_of(side);
+        const double* keys = nullptr;
+        i64 min_rows = growth.min_rows;
+        if constexpr (!IS_PLAIN) {
+            __shared__ double keys_of_sides[2][BLOCK_THREADS];
+            if (is_nominal<IS_PLAIN>(growth, column)) {
+                keys = keys_of_sides[side];
+                keys_of_sides[side][threadIdx.x] =
+                    level_key(growth, bins, draw_for(node, column), threadIdx.x);
+                __syncthreads();
+            }
+            if (n_sides == 1) min_rows = max(min_rows, i64(growth.root_share * node.count));
+        }
+        const Candidate best = best_cut<IS_PLAIN>(growth, node, bins, direction, keys, min_rows);
         if (lane_index() == 0) of_warps[side][warp_index()] = best;
     }
     __syncthreads();

@@ -1,22 +1,10 @@
 // A node's choice among its columns, made by a warp, as in cpu/splits.py, which explains it.
 
-// A column's best cut.
+// A column's best cut. In a nominal one, `cut` is the last bin to go left, and `low` is its rank.
 struct alignas(16) Candidate {
     double gain;
-    int low, cut;
-};
-
-// One column of a histogram, once each of its bins holds the sums of that bin and all before it.
-struct RunningSums {
-    const i64* sums;
-    int n_bins, n_channels;
-
-    INLINE i64 through(int bin, int channel) const { return sums[bin * n_channels + channel]; }
-    INLINE i64 count_through(int bin) const { return through(bin, n_channels - 1); }
-    INLINE i64 all(int channel) const { return through(n_bins - 1, channel); }
-    INLINE i64 left(int low, int cut, int channel) const {
-        return through(cut, channel) - (low ? through(0, channel) : 0);
-    }
+    short low, cut;
+    int n_levels;  // that a nominal column pays a toll for
 };
 
 INLINE RunningSums column_of(const Growth& growth, const i64* histograms, u32 slot, u32 column) {
@@ -37,12 +25,19 @@ INLINE int direction_of(const Growth& growth, u32 column) {
     return !IS_PLAIN && growth.directions ? growth.directions[column] : 0;
 }
 
+template <bool IS_PLAIN>
+INLINE bool is_nominal(const Growth& growth, u32 column) {
+    return !IS_PLAIN && growth.is_nominal && growth.is_nominal[column];
+}
+
 INLINE u64 mix(u64 key, i64 salt) {
     u64 x = key + u64(salt + 1) * 0x9E3779B97F4A7C15ull;
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ull;
     x = (x ^ (x >> 27)) * 0x94D049BB133111EBull;
     return x ^ (x >> 31);
 }
+
+INLINE u64 draw_for(const Node& node, u32 column) { return mix(node.key, 2 + column); }
 
 INLINE bool is_drawn(u64 draw, i64 n_wanted, i64 n_remaining) {
     return (i64(draw >> 33) * n_remaining) >> 31 < n_wanted;
@@ -64,10 +59,11 @@ INLINE void keep_best(double& score, int& place) {
 }
 
 // The column with the best candidate, or -1. Any that was drawn beats any that was not.
+template <bool IS_PLAIN>
 INLINE int best_column(
     const Growth& growth, const Node& node, const Candidate* candidates, double toll) {
     const double* spread = growth.spreads + 2 * set_of(growth, node);
-    const double noise = growth.noise * spread[0] / fmax(spread[1], 1.0);
+    const double chance = spread[0] / fmax(spread[1], 1.0);
     const int n_columns = growth.n_columns;
     int n_wanted = growth.columns_per_split, best = -1;
     double best_score = -LARGEST_DOUBLE;
@@ -75,7 +71,7 @@ INLINE int best_column(
 #pragma unroll 1
     for (int first = 0; first < n_columns; first += WARP) {
         const int column = first + lane_index();
-        const u64 draw = mix(node.key, 2 + column);
+        const u64 draw = draw_for(node, column);
         bool drawn = true;
         if (growth.columns_per_split < n_columns) {  // a chance depends on the draws before it
 #pragma unroll 1
@@ -87,8 +83,12 @@ INLINE int best_column(
             }
         }
         if (column >= n_columns) continue;
-        const double gain = candidates[column].gain, score = gain + noise * bell(draw);
-        if (gain > toll && (best < 0 || (drawn == best_is_drawn ? score > best_score : drawn))) {
+        const Candidate own = candidates[column];
+        const double level_toll =
+            IS_PLAIN ? 0 : growth.level_toll * own.n_levels * chance / growth.width;
+        const double score = own.gain + (growth.noise * chance * bell(draw) - level_toll);
+        if (own.gain > toll + level_toll &&
+            (best < 0 || (drawn == best_is_drawn ? score > best_score : drawn))) {
             best = column, best_score = score, best_is_drawn = drawn;
         }
     }
@@ -112,8 +112,9 @@ INLINE int following(const RunningSums& bins, int last) {
 template <typename Sum>
 INLINE void set_values(const Growth& growth, i64 id, Sum sum, const Rule& rule, double unit) {
 #pragma unroll 1
-    for (int v = lane_index(); v < rule.width; v += WARP) {
-        growth.values[id * rule.width + v] = value_of(sum, v, rule) * unit;
+    for (int v = 0; v < rule.width; ++v) {
+        const double value = value_of(sum, v, rule) * unit;
+        if (lane_index() == 0) growth.values[id * rule.width + v] = value;
     }
 }
 
@@ -140,16 +141,22 @@ INLINE bool split_node(
     if (id < growth.n_trees) set_values(growth, id, all, rule, unit);
 
     const double toll = toll_of<IS_PLAIN>(all, rule);
-    const int column = best_column(growth, node, candidates, toll);
+    const int column = best_column<IS_PLAIN>(growth, node, candidates, toll);
     if (column < 0) return true;
     const Candidate best = candidates[column];
     const RunningSums bins = column_of(growth, histograms, slot, column);
-    const auto left = [&](int channel) { return bins.left(best.low, best.cut, channel); };
+    const bool is_set = is_nominal<IS_PLAIN>(growth, column);
+    const LeftSet set =
+        is_set ? LeftSet::up_to(growth, bins, draw_for(node, column), best.cut) : LeftSet{};
+    const auto left = [&](int channel) {
+        return is_set ? set.sum(bins, channel) : bins.left(best.low, best.cut, channel);
+    };
     const auto right = [&](int channel) { return bins.all(channel) - left(channel); };
     set_values(growth, child, left, rule, unit);
     set_values(growth, child + 1, right, rule, unit);
-    const int cut = (best.cut + following(bins, best.cut) - 1) / 2;
+    const int cut = is_set ? 255 : (best.cut + following(bins, best.cut) - 1) / 2;
     const i64 n_left = left(growth.n_derivatives), n_right = right(growth.n_derivatives);
+    if (is_set) set.write(bins, n_left < n_right, node.rights);
     if (lane_index() == 0) {
         Node* children = growth.nodes + child;
         make_child(children[0], child, node, 0, n_left, slot);
@@ -159,7 +166,8 @@ INLINE bool split_node(
             children[direction < 0].upper = children[direction > 0].lower = middle;
         }
         node.gain = best.gain - toll, node.route.child = child, node.route.column = column;
-        node.route.low = bins.count_through(0) ? best.low : n_left < n_right, node.route.cut = cut;
+        node.route.low = is_set ? 0 : bins.count_through(0) ? best.low : n_left < n_right;
+        node.route.cut = cut;
     }
     return n_left < n_right;
 }

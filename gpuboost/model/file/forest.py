@@ -9,7 +9,7 @@ import numpy as np
 from gpuboost.arrays import HostArray
 from gpuboost.model.file.archive import Json, Reader, Writer
 from gpuboost.model.file.checks import require
-from gpuboost.model.terms import TREE_NODE, Trees
+from gpuboost.model.terms import NO_SETS, SET_BYTES, TREE_NODE, Trees
 
 NODE_FIELDS = {
     "threshold": "float64",
@@ -26,6 +26,7 @@ def write_forest(groups: Sequence[Trees], arrays: Writer) -> Json:
         return arrays.array(np.concatenate(parts, axis=None) if parts else [], dtype)
 
     sizes = [(len(trees.roots), *trees.slopes.shape) for trees in groups]
+    has_set = [trees.nodes["has_set"] for trees in groups]
     return {
         "sizes": arrays.array(np.reshape(sizes, (-1, 4)), "uint32"),
         **{
@@ -37,6 +38,8 @@ def write_forest(groups: Sequence[Trees], arrays: Writer) -> Json:
         "roots": joined([trees.roots for trees in groups], "uint32"),
         "outputs": joined([trees.outputs for trees in groups], "uint32"),
         "slope_columns": joined([trees.slope_columns for trees in groups], "uint32"),
+        "set_nodes": arrays.array(np.flatnonzero(np.concatenate([[], *has_set])), "int64"),
+        "sets": joined([trees.sets for trees in groups], "uint8"),
     }
 
 
@@ -66,6 +69,8 @@ def read_forest(record: Json, arrays: Reader, n_outputs: int) -> Iterator[tuple[
     nodes = np.zeros(len(fields["child"]), TREE_NODE)
     for field, content in fields.items():
         nodes[field] = content
+    sets = _read_sets(record, arrays, nodes) if arrays.format > 1 else NO_SETS
+    n_sets = np.diff(np.flatnonzero(nodes["has_set"]).searchsorted(n_nodes.cumsum()), prepend=0)
     groups = map(
         Trees,
         _cut(nodes, n_nodes),
@@ -74,8 +79,18 @@ def read_forest(record: Json, arrays: Reader, n_outputs: int) -> Iterator[tuple[
         _cut(outputs, n_trees),
         _cut(slopes, n_nodes, widths, n_slopes),
         _cut(slope_columns, n_trees, n_slopes),
+        _cut(sets.ravel(), n_sets, np.full_like(n_sets, SET_BYTES)),
     )
     return zip(groups, reach.tolist(), strict=True)
+
+
+def _read_sets(record: Json, arrays: Reader, nodes: HostArray) -> HostArray:
+    """Also marks the `nodes` that have them."""
+    places = arrays.array(record["set_nodes"], "int64", None)
+    require((np.diff(places, prepend=-1, append=len(nodes)) > 0).all(), "a set belongs to no node")
+    require(np.isfinite(nodes["threshold"][places]).all(), "a set has no first level")
+    nodes["has_set"][places] = True
+    return arrays.array(record["sets"], "uint8", len(places) * SET_BYTES)
 
 
 def _check_links(
