@@ -20,8 +20,8 @@ MOST_COUPLED = 4
 # Those with too few rows there stay in the middle.
 LEVEL_PRIOR_ROWS = 10
 FEWEST_LEVEL_ROWS = 3
-# By chance, the best set of k levels gains about 2k/π times what one split does.
-LEVEL_TOLL = 0.7
+# By chance, the best set of k levels gains about 2k/π times what one split does, give or take √k.
+LEVEL_TOLL = 1.0
 
 # A node of a growing tree. Mirrored by `Node` in cuda/kernels/growth.cuh.
 NODE = np.dtype(

@@ -41,14 +41,14 @@ class RandomTreeLearner:
     column_share: float = 0.6
     min_samples_leaf: int = 5
 
-    @property
-    def is_bold(self) -> bool:
+    def is_bold(self, columns: BinnedColumns) -> bool:
         """Whether it takes sets that gain no more than chance would, to see what lies below them.
 
         That finds categories that matter only together, and overfits others. Held-out rows decide
         how many rounds such trees get.
         """
-        return self.column_share == 1 and self.max_depth > 3
+        has_levels = bool(columns.binning.is_nominal.any())
+        return has_levels and self.column_share == 1 and self.max_depth > 3
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         columns = draw_columns(data, self.column_share, rng)
@@ -81,6 +81,8 @@ class RandomTreeLearner:
             g, h = across_workers(backend, sums)
             grown = replace(grown, values=-g / (h + penalty))
         scores = tree_scores(backend, grown, leaves).reshape(len(step.g), len(data.matrix))
+        if self.is_bold(columns):  # its gains say little of its columns
+            return Proposal(scores, grown.arrays, partial(read_trees, columns.binning))
         return Proposal(scores, grown.arrays, partial(read_and_credit, columns.binning, merits))
 
     def grow(
@@ -109,7 +111,7 @@ class RandomTreeLearner:
         min_rows = min(self.min_samples_leaf, 1 + n_drawn // 16)  # tiny tables must split too
         limits = self.max_depth, min_rows, len(columns.directions)
         rule = SplitRule(*limits, columns.directions, penalty, NOISE)
-        if self.is_bold and columns.binning.is_nominal.any():
+        if self.is_bold(columns):
             rule = replace(rule, level_toll=0.0, root_share=EVEN_ROOT_SHARE)
         return grow(backend, columns.lay_out(backend), rule, g, h, rows, int(rng.integers(2**62)))
 

@@ -39,3 +39,18 @@ def test_it_works_and_says_once_that_it_is_compiling(tmp_path, quiet, n_notices)
     assert result == "[1.]"
     assert Path(path.strip()).is_relative_to(package)
     assert done.stderr.count("set NUMBA_CACHE_DIR") == n_notices
+
+
+def test_an_edit_to_a_helper_in_another_file_reaches_a_cached_kernel(tmp_path):
+    package = tmp_path / "gpuboost"
+    shutil.copytree(gpuboost.__path__[0], package, ignore=shutil.ignore_patterns("__pycache__"))
+    imports = "from gpuboost.cpu.jit import helper, kernel\n"
+    (package / "cpu" / "outer.py").write_text(
+        f"{imports}from gpuboost.cpu.inner import inner\n@kernel\ndef outer(): return inner()\n"
+    )
+    program = "from gpuboost.cpu.outer import outer; print(outer())"
+    for answer in "1", "22":
+        source = f"{imports}@helper\ndef inner(): return {answer}\n"
+        (package / "cpu" / "inner.py").write_text(source)
+        printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+        assert printed.strip() == answer
