@@ -2,20 +2,28 @@
 
 Dask's optimiser decides for each collection how many parquet files make a partition. The order
 after a join or groupby depends on that, and so do the rows of a draw. So frames are optimised
-together, as `dask.compute` does, and what may still have come apart is refused.
+together, as `dask.compute` does, and what may still have come apart is refused: by its graph, by
+its index, or by a replay of its steps. The index alone would not do, since an array has none, and a
+join or `reset_index` numbers the rows anew in whatever order they are.
 """
 
 import re
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import dask
 import dask.dataframe as dd
+import pandas as pd
 from dask.base import collections_to_expr
 from dask.core import get_deps
 from dask.dataframe.dask_expr import new_collection
-from dask.dataframe.dask_expr._expr import Sample, Split, are_co_aligned
+from dask.dataframe.dask_expr._expr import Partitions, Sample, Split, are_co_aligned
 from dask.dataframe.dask_expr.io import FromPandas, ReadParquet
+from dask.delayed import Delayed
 from distributed import Client, Scheduler, futures_of
+
+from gpuboost.dask.indexes import IndexSummary
+from gpuboost.dask.replay import Move, may_move_rows, replays
 
 Frame: TypeAlias = dd.DataFrame | dd.Series
 
@@ -37,17 +45,47 @@ FROM_PANDAS = re.compile("frompandas")
 DRAWS = Sample, Split
 
 
-def lined_up(client: Client, row_sets: list[RowSet]) -> list[RowSet]:
+@dataclass(frozen=True)
+class Pair:
+    """A table with its y or its weights, and what is left to check once both are loaded."""
+
+    table: str
+    other: str
+    replays: tuple[list[Delayed], list[Delayed]]  # of the steps that each takes without the other
+    needs_one_index: bool
+
+    def check(self, indexes: list[IndexSummary | None], moves: list[set[Move]]) -> None:
+        """Both arguments have an entry for the table, and one for the other."""
+        first, second = indexes
+        if first and second and not first.agrees_with(second):
+            if first.labels == second.labels:
+                _refuse(self.table, self.other, "they have the same index in different orders")
+            if self.needs_one_index or not (first.is_count or second.is_count):
+                _refuse(self.table, self.other, "their indexes differ")
+        elif first and second and not first.is_count:  # the index went along, and ended up alike
+            moves = [{move for move in own if not move.carries_index} for own in moves]
+        if moves[0] != moves[1]:
+            name = self.table if moves[0] - moves[1] else self.other
+            _refuse(self.table, self.other, f"a draw or a function moves the rows of {name} alone")
+
+
+def lined_up(client: Client, row_sets: list[RowSet]) -> tuple[list[RowSet], list[Pair]]:
     """The same rows, ready to be loaded as one graph with no more optimising."""
     frames = {
         name: each for rows in row_sets for name, each in rows.items() if isinstance(each, Frame)
     }
+    picks = {name: _partitions_out_of_order(frame) for name, frame in frames.items()}
     if frames:
         frames = dict(zip(frames, _optimised_together([*frames.values()]), strict=True))
     row_sets = [{name: frames.get(name, each) for name, each in rows.items()} for rows in row_sets]
+    pairs = []
     for rows in row_sets:
-        _refuse_doubtful_orders(client, rows)
-    return row_sets
+        table, *others = (_trace(client, *item) for item in rows.items() if item[1] is not None)
+        for other in others:
+            if len({picks[each.name] for each in (table, other) if each.name in picks}) > 1:
+                _refuse(table.name, other.name, "they take partitions in different orders")
+            pairs.append(_pair(table, other))
+    return row_sets, pairs
 
 
 def _optimised_together(frames: list[Frame]) -> list[Frame]:
@@ -65,47 +103,72 @@ def _optimised_together(frames: list[Frame]) -> list[Frame]:
     return [*map(new_collection, optimised)]
 
 
-def _refuse_doubtful_orders(client: Client, rows: RowSet) -> None:
-    table, *others = (name for name, each in rows.items() if each is not None)
-    if not (others := [name for name in others if not _share_rows(rows[table], rows[name])]):
-        return
-    histories = {name: _history(client, rows[name]) for name in (table, *others)}
-    for other in others:
-        for name, partner in (table, other), (other, table):
-            if cause := _cause_for_doubt(name, rows[name], histories[name], histories[partner]):
-                raise ValueError(
-                    f"The rows of {table} and {other} may be in different orders, since {cause}. "
-                    "Pass columns of one Dask frame, as in frame[features] and frame.y. Or put "
-                    "both in one frame, run `frame = frame.persist()`, and take each from that."
-                )
+def _partitions_out_of_order(frame: Frame) -> frozenset[tuple[int, ...]]:
+    picks = (tuple(each.partitions) for each in frame.expr.find_operations(Partitions))
+    return frozenset(pick for pick in picks if [*pick] != sorted(pick))
 
 
-def _share_rows(first: Any, second: Any) -> bool:
-    are_frames = isinstance(first, Frame) and isinstance(second, Frame)
-    return are_frames and are_co_aligned(first.expr, second.expr)
+class _Traced(NamedTuple):
+    name: str
+    rows: Any
+    graph: dict[Any, Any]  # what is still to be computed
+    history: History  # that, and what led to any persisted part of it
+    past_doubts: set[Any]  # the keys of those earlier tasks that may have moved rows
+
+    def apart_from(self, partner: "_Traced") -> History:
+        return {key: inputs for key, inputs in self.history.items() if key not in partner.history}
 
 
-def _cause_for_doubt(name: str, rows: Any, own: History, partner: History) -> str | None:
-    apart = {key: inputs for key, inputs in own.items() if key not in partner}
+def _trace(client: Client, name: str, rows: Any) -> _Traced:
+    graph = dict(rows.__dask_graph__()) if dask.is_dask_collection(rows) else {}
+    persisted = [future.key for future in futures_of(graph)]
+    past, doubts = client.run_on_scheduler(_history_behind, persisted) if persisted else ({}, set())
+    return _Traced(name, rows, graph, get_deps(graph)[0] | past, doubts)
+
+
+def _pair(table: _Traced, other: _Traced) -> Pair:
+    sides = (table, other), (other, table)
+    are_frames = isinstance(table.rows, Frame) and isinstance(other.rows, Frame)
+    are_strangers = not (are_frames and are_co_aligned(table.rows.expr, other.rows.expr))
+    for own, partner in sides if are_strangers else ():
+        if cause := _cause_for_doubt(own, partner):
+            _refuse(table.name, other.name, cause)
+    first, second = (replays(own.graph, own.apart_from(partner)) for own, partner in sides)
+    return Pair(table.name, other.name, (first, second), are_frames and _hides_steps(table, other))
+
+
+def _hides_steps(table: _Traced, other: _Traced) -> bool:
+    """Neither the sort of `from_pandas` nor the steps before a `persist` can be replayed."""
+    is_one_sorted = bool(_sorted_on_entry(table.rows)) != bool(_sorted_on_entry(other.rows))
+    return is_one_sorted or table.past_doubts != other.past_doubts
+
+
+def _refuse(table: str, other: str, cause: str) -> NoReturn:
+    raise ValueError(
+        f"The rows of {table} and {other} may be in different orders, since {cause}. Pass columns "
+        "of one Dask frame, as in frame[features] and frame.y. Or put both in one frame, run "
+        "`frame = frame.persist()`, and take each from that."
+    )
+
+
+def _cause_for_doubt(own: _Traced, partner: _Traced) -> str | None:
+    apart = own.apart_from(partner)
     if _has_task(apart, SHUFFLING):
         return "they do not come from one and the same join, sort, groupby or shuffle"
     if _has_task(apart, READING_PARQUET) and _mixes_partitions(apart):
-        return f"{name} reads parquet files on its own, and then combines partitions"
-    if _was_sorted_on_entry(rows) and not _has_task(partner, FROM_PANDAS):
-        return f"dd.from_pandas has sorted {name} by its index, as it does unless sort=False"
+        return f"{own.name} reads parquet files on its own, and then combines partitions"
+    for index in _sorted_on_entry(own.rows):
+        # A sort brings two orders together only if no label repeats.
+        given = (entry.operand("frame").index for entry in _entries(partner.rows))
+        is_tangled = index.has_duplicates and any(
+            len(each) == len(index) and not each.equals(index) for each in given
+        )
+        if is_tangled or not _has_task(partner.history, FROM_PANDAS):
+            return f"dd.from_pandas has sorted {own.name} by its index, which sort=False prevents"
     return None
 
 
-def _history(client: Client, rows: Any) -> History:
-    if not dask.is_dask_collection(rows):
-        return {}
-    graph = dict(rows.__dask_graph__())
-    persisted = [future.key for future in futures_of(graph)]
-    pending: History = get_deps(graph)[0]
-    return pending | (client.run_on_scheduler(_history_behind, persisted) if persisted else {})
-
-
-def _history_behind(keys: list[Any], dask_scheduler: Scheduler) -> History:
+def _history_behind(keys: list[Any], dask_scheduler: Scheduler) -> tuple[History, set[Any]]:
     """The scheduler keeps the tasks that made a result, in case it is lost."""
     history: History = {}
     newest = {key for key in keys if key in dask_scheduler.tasks}
@@ -113,7 +176,8 @@ def _history_behind(keys: list[Any], dask_scheduler: Scheduler) -> History:
         for key in newest:
             history[key] = {source.key for source in dask_scheduler.tasks[key].dependencies}
         newest = {source for key in newest for source in history[key] if source not in history}
-    return history
+    tasks = dask_scheduler.tasks
+    return history, {key for key in history if may_move_rows(key, tasks[key].run_spec)}
 
 
 def _has_task(history: History, pattern: re.Pattern[str]) -> bool:
@@ -131,11 +195,13 @@ def _mixes_partitions(history: History) -> bool:
     )
 
 
-def _was_sorted_on_entry(rows: Any) -> bool:
-    if not isinstance(rows, Frame):
-        return False
-    return any(
-        entry.frame is not entry.operand("frame")  # a sorted copy of what it was given
-        for entry in rows.expr.find_operations(FromPandas)
-        if entry.npartitions > 1 or rows.npartitions == 1  # and so no lookup table in a join
-    )
+def _entries(rows: Any) -> list[FromPandas]:
+    """The calls of `from_pandas` behind a frame, but for lookup tables in a join."""
+    calls = rows.expr.find_operations(FromPandas) if isinstance(rows, Frame) else ()
+    return [entry for entry in calls if entry.npartitions > 1 or rows.npartitions == 1]
+
+
+def _sorted_on_entry(rows: Any) -> list[pd.Index]:
+    """The index as it was given, wherever `from_pandas` holds a sorted copy."""
+    given = ((entry.operand("frame"), entry.frame) for entry in _entries(rows))
+    return [before.index for before, after in given if after is not before]

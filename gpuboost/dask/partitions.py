@@ -2,17 +2,17 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 from dask.array.dispatch import concatenate_lookup
 from dask.dataframe.dispatch import concat
+
+from gpuboost.dask.indexes import IndexSummary
 
 
 class Outline(NamedTuple):
     n_rows: int
     columns: list[Any]  # their names, or an array's width
-    label_sum: int  # of the hashes of its index, or 0 if it has none
-    label_moment: int  # the same, with each hash times its row's place
+    labels: IndexSummary | None
 
 
 def refuse_cudf(name: str, rows: Any) -> None:
@@ -28,11 +28,8 @@ def outline(partition: Any) -> Outline:
     refuse_cudf("A partition", partition)
     n_rows, *width = partition.shape
     columns = [*map(str, partition.columns)] if hasattr(partition, "columns") else width
-    if not isinstance(partition, pd.DataFrame | pd.Series):
-        return Outline(n_rows, columns, 0, 0)
-    hashes = pd.util.hash_pandas_object(partition.index).to_numpy()
-    places = np.arange(n_rows, dtype=np.uint64)
-    return Outline(n_rows, columns, int(hashes.sum()), int(hashes @ places))
+    has_index = isinstance(partition, pd.DataFrame | pd.Series)
+    return Outline(n_rows, columns, IndexSummary.of(partition.index) if has_index else None)
 
 
 def take(partition: Any, rows: slice) -> Any:

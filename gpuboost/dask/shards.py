@@ -10,8 +10,10 @@ import dask
 import dask.array as da
 from distributed import Client, Future, futures_of
 
-from gpuboost.dask.alignment import Frame, RowSet, lined_up
+from gpuboost.dask.alignment import Frame, Pair, RowSet, lined_up
+from gpuboost.dask.indexes import IndexSummary
 from gpuboost.dask.partitions import Outline, join, outline, refuse_cudf, take
+from gpuboost.dask.replay import Move
 from gpuboost.dask.watching import watch
 from gpuboost.data.table import as_array
 
@@ -36,18 +38,19 @@ def deal_rows(client: Client, row_sets: list[RowSet], owned: ExitStack) -> dict[
     # Let the scheduler finish reading any graph just sent, as by `persist`: Dask's expressions
     # can deadlock if two threads of a process read them at once.
     watch(client, [_keep(owned, client.submit(int, pure=False))])
-    row_sets = lined_up(client, row_sets)
+    row_sets, pairs = lined_up(client, row_sets)
     given = {name: each for rows in row_sets for name, each in rows.items() if each is not None}
     is_persisted = len(futures_of(given["X"])) >= given["X"].npartitions
     deal_to = [] if is_persisted else sorted(client.nthreads())
     with ExitStack() as loading:
-        futures = _load(client, given, deal_to, loading)
+        probes = [probe for pair in pairs for own in pair.replays for probe in own]
+        futures, replayed = _load(client, given, probes, deal_to, loading)
         partitions = {name: _measure(client, name, own, loading) for name, own in futures.items()}
-        holdings = []
-        for rows in row_sets:
-            names = [name for name in rows if name in given]
-            _refuse_mismatches(names, partitions)
-            holdings.append(_holdings(client, partitions[names[0]], deal_to))
+        watch(client, [*replayed.values()])
+        moves = client.gather(replayed)
+        for pair in pairs:
+            _refuse_mismatch(pair, partitions, moves)
+        holdings = [_holdings(client, partitions[next(iter(rows))], deal_to) for rows in row_sets]
         shards: dict[str, list[Any]] = {worker: [] for each in holdings for worker in each}
         for worker, shard in shards.items():
             for rows, held in zip(row_sets, holdings, strict=True):
@@ -84,8 +87,9 @@ def _loaded_in_turn(workers: list[str]) -> AbstractContextManager[Any]:
 
 
 def _load(
-    client: Client, given: dict[str, Any], deal_to: list[str], stack: ExitStack
-) -> dict[str, list[Future[Any]]]:
+    client: Client, given: dict[str, Any], probes: list[Any], deal_to: list[str], stack: ExitStack
+) -> tuple[dict[str, list[Future[Any]]], dict[str, Future[Any]]]:
+    """The partitions by name, and the probes by key. In one graph, they share their inputs."""
     lazy: dict[str, list[Any]] = {}
     futures = {}
     for name, each in given.items():
@@ -97,10 +101,11 @@ def _load(
             futures[name] = [_keep(stack, client.scatter([rows], hash=False)[0])]
         else:
             raise TypeError(f"{name} must have rows, but is of type {type(each).__name__}.")
-    parts = [part for own in lazy.values() for part in own]
+    parts = [part for own in lazy.values() for part in own] + probes
     with _loaded_in_turn(deal_to):
         started = iter([_keep(stack, each) for each in client.compute(parts, optimize_graph=False)])
-    return futures | {name: [*islice(started, len(own))] for name, own in lazy.items()}
+    futures |= {name: [*islice(started, len(own))] for name, own in lazy.items()}
+    return futures, {probe.key: next(started) for probe in probes}
 
 
 def _with_shape(rows: Any) -> Any:
@@ -124,28 +129,21 @@ def _measure(
     return [*map(Partition, futures, ends, ends[1:], outlines)]
 
 
-def _refuse_mismatches(names: list[str], partitions: dict[str, list[Partition]]) -> None:
-    table, *others = names
-    if not (n_rows := partitions[table][-1].stop):
-        raise ValueError(f"{table} has 0 rows, while a minimum of 1 is required.")
-    labels, order = _index_hashes(partitions[table])
-    for other in others:
-        if (length := partitions[other][-1].stop) != n_rows:
-            raise ValueError(f"{other} has {length} rows, but its table has {n_rows}.")
-        own_labels, own_order = _index_hashes(partitions[other])
-        if own_labels == labels and own_order != order:
-            raise ValueError(
-                f"{table} and {other} have the same index in different orders, but rows are "
-                "matched by position. Make them columns of one Dask frame, and pass those. Note "
-                "that dd.from_pandas sorts by the index, unless sort=False."
-            )
+def _refuse_mismatch(
+    pair: Pair, partitions: dict[str, list[Partition]], moves: dict[str, list[Move]]
+) -> None:
+    table, other = partitions[pair.table], partitions[pair.other]
+    if not (n_rows := table[-1].stop):
+        raise ValueError(f"{pair.table} has 0 rows, while a minimum of 1 is required.")
+    if (length := other[-1].stop) != n_rows:
+        raise ValueError(f"{pair.other} has {length} rows, but its table has {n_rows}.")
+    made = [{move for probe in own for move in moves[probe.key]} for own in pair.replays]
+    pair.check([_index_of(table), _index_of(other)], made)
 
 
-def _index_hashes(partitions: list[Partition]) -> tuple[int, int]:
-    """One of the labels, and one of their order. Neither depends on where partitions end."""
-    labels = sum(each.outline.label_sum for each in partitions)
-    order = sum(own.label_moment + start * own.label_sum for _, start, _, own in partitions)
-    return labels % 2**64, order % 2**64
+def _index_of(partitions: list[Partition]) -> IndexSummary | None:
+    indexes = [each.outline.labels for each in partitions if each.outline.labels]
+    return IndexSummary.joined(indexes) if indexes else None
 
 
 def _holdings(

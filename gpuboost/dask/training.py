@@ -43,7 +43,8 @@ def fit(
     estimator : SnapBoostClassifier, SnapBoostRegressor, GPUBoostClassifier or GPUBoostRegressor
     X : Dask frame or array of shape (rows, columns)
     y, sample_weight : Dask series or array of shape (rows,), or one in memory
-        Rows are matched to those of X by position, whatever their partitions.
+        Rows are matched to those of X by position, whatever their partitions. If their index or
+        the steps that made them put that order in doubt, they are refused.
     eval_set : (X, y) or [(X, y)], optional
         Validation rows, in Dask collections or in memory.
     client : distributed.Client, optional
@@ -61,6 +62,7 @@ def fit(
     _refuse_what_is_not_spread(estimator)
     row_sets = _name_rows(X, y, sample_weight, read_eval_set(eval_set, eval_sample_weight))
     trial = clone(estimator)  # so that a wrong parameter is refused before any row is read
+    trial.random_state = estimator.random_state  # a generator moves on, as in any fit
     plan = trial._plan(candidate_n_jobs=1)
     trial._best_round(plan, has_validation=eval_set is not None)
     trial._read_device()

@@ -121,7 +121,7 @@ def test_what_from_pandas_has_sorted_goes_only_with_its_like(client):
 
 def test_the_same_index_in_another_order_is_refused(client):
     X = persisted(dd.from_pandas(SHUFFLED[FEATURES], npartitions=3))
-    with pytest.raises(ValueError, match="X and y have the same index in different orders"):
+    with pytest.raises(ValueError, match="they have the same index in different orders"):
         fit(trees(), X, SHUFFLED.y)
     assert_aligned(X, ROWS.y)
 
