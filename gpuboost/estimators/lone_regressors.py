@@ -26,7 +26,7 @@ SCALE_FEATURES = """\
 FOURIER_PARAMETERS = f"""{ALPHA}{GAMMA}\
     n_components : int, default=100
         The number of random features.
-    random_state : int, optional
+    random_state : int, RandomState or Generator, optional
         Fixes the features. In a pool, the booster draws new ones in each round.
 {SCALE_FEATURES}\
     kernel : {{"rbf", "laplacian"}}, default="rbf"
@@ -39,7 +39,7 @@ TREE_PARAMETERS = """\
         The fewest rows in a leaf, whatever their weights.
     max_features : None, "sqrt", "log2", int or float, default=None
         How many columns each split tries, as a rule, a count or a share. None is all.
-    random_state : int, optional
+    random_state : int, RandomState or Generator, optional
         Fixes the columns tried. In a pool, the booster draws new ones in each round.
 """
 
@@ -65,7 +65,7 @@ class RandomFourierRidgeRegressor(LoneLearner):
     alpha: float = 1.0
     gamma: float | str = 1.0
     n_components: int = 100
-    random_state: int | None = None
+    random_state: parameters.Seed = None
     scale_features: bool = True
     kernel: str = "rbf"
 
@@ -111,7 +111,7 @@ class HistogramTreeRegressor(LoneLearner):
     max_depth: int | None = 6
     min_samples_leaf: int = 10
     max_features: int | float | str | None = None
-    random_state: int | None = None
+    random_state: parameters.Seed = None
 
     def as_learner(self) -> Learner:
         return TreeLearner(

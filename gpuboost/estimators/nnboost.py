@@ -43,7 +43,7 @@ LONE_PARAMETERS = f"""\
     learning_rate : float, default=0.01
         The step size of the descent.
 {DESCENT_PARAMETERS}\
-    random_state : int, optional
+    random_state : int, RandomState or Generator, optional
         Fixes the starting weights. In a pool, the booster draws new ones for each round.
 """
 
@@ -78,7 +78,7 @@ class ShallowNNRegressor(LoneLearner):
     learning_rate: float = 0.01
     max_iter: int = 200
     tol: float = 1e-5
-    random_state: int | None = None
+    random_state: parameters.Seed = None
 
     def as_learner(self) -> NetworkLearner:
         descent = Descent(
@@ -111,11 +111,12 @@ def make_shallow_nn_pool(
     learning_rate: float = 0.01,
     max_iter: int = 200,
     tol: float = 1e-5,
-    random_state: int | None = None,
+    random_state: parameters.Seed = None,
 ) -> tuple[list[ShallowNNRegressor], list[float]]:
     """A `ShallowNNRegressor` for each width, and their equal probabilities.
 
-    Entry i is seeded with `random_state + i`. The other parameters are those of the regressor.
+    Entry i is seeded with `random_state + i`, or from a generator with its next number plus i. The
+    other parameters are those of the regressor.
     """
     first_seed = None if random_state is None else parameters.seed(random_state)
     learners = []

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -13,6 +13,10 @@ from gpuboost.data.table import Table
 
 MAX_DEPTH = 1000
 MAX_COMPONENTS = 10_000
+
+# What a seed is drawn from. None stands for NumPy's global state.
+SeedSource: TypeAlias = np.random.RandomState | np.random.Generator | None
+Seed: TypeAlias = int | SeedSource
 
 
 def refuse(name: str, wanted: str, value: object) -> NoReturn:
@@ -78,9 +82,15 @@ def jobs(name: str, value: Any) -> int:
 
 
 def seed(random_state: Any) -> int:
-    if random_state is None:
-        return int(check_random_state(None).randint(2**31 - 1))
-    return integer("random_state", random_state, 0)
+    """A generator gives its next number, so that as in scikit-learn two fits with it differ."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31 - 1))
+    if isinstance(random_state, SeedSource):
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    if not is_integer(random_state) or random_state < 0:
+        wanted = "an integer of at least 0, a NumPy RandomState or Generator, or None"
+        refuse("random_state", wanted, random_state)
+    return int(random_state)
 
 
 def gamma(name: str, value: Any) -> float | str:

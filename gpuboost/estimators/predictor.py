@@ -1,6 +1,5 @@
 """What every estimator that holds a fitted model shares: its device, prediction and saving."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from gpuboost.data.table import is_on_gpu, read_table
 from gpuboost.device import DEVICE_PATTERN, choose_backend
 from gpuboost.estimators import parameters
 from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.file.places import Place
 from gpuboost.model.schema import Schema
 from gpuboost.prediction import prediction_bytes, raw_scores
 
@@ -58,11 +58,12 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: Place) -> None:
         """Write the fitted model to a file, which `gpuboost.load` reads in any later release.
 
-        If this fails, a file that was there is left whole. A model that holds your own Python
-        objects, such as a loss or a regressor, raises TypeError and must be pickled instead.
+        `path` may begin with `~`, or be a file that is open in binary mode, which stays open. If
+        saving to a path fails, a file that was there is left whole. A model that holds your own
+        Python objects, such as a loss or a regressor, raises TypeError and must be pickled instead.
         """
         check_is_fitted(self)
         _saving().save(self, path)

@@ -29,7 +29,7 @@ class LaplacianSampler(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         The kernel's inverse width. "scale" is 1 / (columns × the variance of all values).
     n_components : int, default=100
         The number of features.
-    random_state : int, optional
+    random_state : int, RandomState or Generator, optional
         Fixes the features.
 
     Attributes
@@ -40,7 +40,7 @@ class LaplacianSampler(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     gamma: float | str = 1.0
     n_components: int = 100
-    random_state: int | None = None
+    random_state: parameters.Seed = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Draw the features. Columns are not scaled."""

@@ -1,17 +1,15 @@
 """An estimator as a model file, and as the state of a pickle, which holds the same archive."""
 
 import io
-import os
 import pickle
-from pathlib import Path
 from typing import Any
 
 from gpuboost.estimators.catalogue import ESTIMATORS, EVERY_CLASS, LEARNERS, name_of
 from gpuboost.estimators.consistency import check_attributes
 from gpuboost.estimators.predictor import Predictor
 from gpuboost.model.file.archive import Json, Reader, Writer
-from gpuboost.model.file.atomic import write_atomically
 from gpuboost.model.file.checks import ModelFileError, one_of, reading, require, typed
+from gpuboost.model.file.places import Place, describe, open_to_read, write_to
 from gpuboost.model.file.reading import read_model
 from gpuboost.model.file.values import UnsavableError, ValueReader, ValueWriter
 from gpuboost.model.file.writing import write_model
@@ -20,7 +18,7 @@ from gpuboost.model.file.writing import write_model
 ARCHIVE, OBJECTS = "gpuboost archive", "gpuboost objects"
 
 
-def save(estimator: Predictor, path: str | os.PathLike[str]) -> None:
+def save(estimator: Predictor, path: Place) -> None:
     cls = type(estimator)
     if (name := name_of(cls)) is None:
         raise UnsavableError(f"the code of your own class {cls.__qualname__}")
@@ -42,15 +40,17 @@ def save(estimator: Predictor, path: str | os.PathLike[str]) -> None:
             attributes[key] = written
         else:
             raise UnsavableError(f"a replacement for {name}.{key}")
-    write_atomically(path, _pack(estimator, values, parameters, attributes, compress=True))
+    write_to(path, _pack(estimator, values, parameters, attributes, compress=True))
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: Place) -> Any:
     """The estimator that `model.save(path)` wrote. No code from the file is run.
+
+    `path` may begin with `~`, or be a file that is open in binary mode, which is read to its end.
 
     Raises `ModelFileError` if the file is damaged, is not a model, or has a later format.
     """
-    with Path(path).open("rb") as file, reading(os.fspath(path)):
+    with open_to_read(path) as file, reading(describe(path)):
         if file.read(1) == pickle.PROTO:
             raise ModelFileError("it is a pickle. If you trust it, read it with pickle or joblib")
         values = ValueReader(Reader(file), EVERY_CLASS, objects=())

@@ -152,6 +152,13 @@ def test_without_a_seed_the_workers_still_draw_alike(client):
     assert fit(model, cut_up(X, 300, 600), Y).score(X, Y) > 0.9
 
 
+@pytest.mark.parametrize("make", [np.random.RandomState, np.random.default_rng])
+def test_a_generator_gives_all_workers_one_seed_and_moves_on(client, make):
+    ours, theirs = (trees(max_features=1, random_state=make(0)) for _ in range(2))
+    for _ in range(2):
+        assert_same_predictions(fit(ours, cut_up(X, 300, 600), Y), theirs.fit(X, Y), X)
+
+
 @pytest.mark.parametrize("kind", [GPUBoostRegressor, GPUBoostClassifier])
 def test_gpuboost_comes_back_as_an_ordinary_estimator(client, tmp_path, capsys, kind):
     table, y = messy()

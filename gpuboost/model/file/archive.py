@@ -65,6 +65,9 @@ class Reader:
     def __init__(self, file: IO[bytes]) -> None:
         self._allowance = _most_inflated(file.seek(0, io.SEEK_END))
         self._archive = ZipFile(file)
+        # A zip is found from its end, so of two models in one file the first would be passed over.
+        start = min((member.header_offset for member in self._archive.infolist()), default=0)
+        require(start == 0, f"{start:,} other bytes come before the model")
         self._numbers: dict[str, HostArray] = {}
         self._taken: Counter[str] = Counter()
         text = self._member(DOCUMENT)

@@ -19,6 +19,7 @@ from narwhals.dependencies import get_pandas
 from gpuboost.arrays import HostArray
 from gpuboost.model.file.archive import Json, Reader, Writer
 from gpuboost.model.file.checks import entry, one_of, require, typed
+from gpuboost.model.file.generators import generator_from, generator_parts
 from gpuboost.model.file.zones import read_zone, write_zone
 
 MOST_DEPTH = 20
@@ -102,6 +103,8 @@ class ValueWriter:
                 return {"instance": [name, dict(zip(fields, settings, strict=True))]}
         if self.objects is not None:
             return self.carry(value)
+        if generator := generator_parts(value):
+            return {"generator": each(generator)}
         if parts := _pandas_parts(value):
             return {"pandas": each(parts)}
         if isinstance(value, Mapping):
@@ -161,6 +164,8 @@ class ValueReader:
                 return self.instance(name, settings)
             case [("pickled", index)]:
                 return entry(self.objects, index)
+            case [("generator", [kind, state])]:
+                return generator_from(kind, self.read(state))
             case [("pandas", list(parts))]:
                 return _pandas_value(self.read(parts))
         raise ValueError(f"this version knows no value such as {value!r:.60}")
