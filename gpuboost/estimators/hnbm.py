@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import document
+from gpuboost.estimators.entries import refuse_bound_learners
 from gpuboost.estimators.pool import (
     POOL_CLASSIFIER_PARAMETERS,
     POOL_PARAMETERS,
@@ -93,6 +94,7 @@ class HNBM(Subclassable, PoolBooster):
         if not parameters.is_sequence(learners) or not len(learners):
             wanted = "a list of one or more regressors, such as [DecisionTreeRegressor(), Ridge()]"
             parameters.refuse("base_learners (or base_learners_)", wanted, learners)
+        refuse_bound_learners("base_learners", learners)
         if not parameters.is_sequence(given) or len(given) != len(learners):
             wanted = f"a list with a number for each of the {len(learners)} base_learners"
             parameters.refuse("probabilities", wanted, given)

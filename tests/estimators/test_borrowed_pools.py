@@ -1,0 +1,35 @@
+"""A pool that is taken from another estimator's `base_learners_` fits, or says why it cannot."""
+
+import pytest
+
+import gpuboost
+from tests.estimators.helpers import MIXED, QUICK, problem, regressor
+
+X, Y = problem()
+
+
+def pool_of(model):
+    return model.set_params(n_jobs=1).fit(X, Y > 0).base_learners_
+
+
+def hnbm(pool):
+    return gpuboost.HNBMRegressor(base_learners=pool, verbose=False, **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (gpuboost.GPUBoostRegressor(num_iterations=1), r"\[7\] is GPUBoost's network.*\[:-1\]"),
+        (gpuboost.DeepGBoostRegressor(n_layers=1, n_trees=1), r"\[0\] is DeepGBoost's layer"),
+        (gpuboost.NewtonTreeClassifier(num_iterations=1), r"\[0\] is NewtonTreeClassifier's"),
+    ],
+)
+def test_a_learner_that_only_its_family_can_run_is_named(model, message):
+    with pytest.raises(ValueError, match=f"base_learners{message}"):
+        hnbm(pool_of(model)).fit(X, Y)
+
+
+def test_the_other_learners_fit():
+    trees = pool_of(gpuboost.GPUBoostRegressor(num_iterations=1))[:-1]
+    for pool in trees, pool_of(regressor(**MIXED)):
+        assert hnbm(pool).fit(X, Y).score(X, Y) > 0.9
