@@ -17,6 +17,8 @@ from gpuboost.team import ALONE, Team
 MAX_CLASSES = 2000
 # Above this many, labels that are mostly different in each row are a quantity or an identifier.
 MOST_LONE_CLASSES = 100
+# Of the largest weight. A row has no say long before this, and below it its curvature can vanish.
+LEAST_WEIGHT = 1e-200
 
 # A table, its y, and weights as in `Target`.
 Rows: TypeAlias = tuple[Table, HostArray, HostArray | None]
@@ -88,7 +90,7 @@ def weigh_rows(table: Table, y: HostArray, weights: HostArray | None) -> Rows:
         kept = np.flatnonzero(weights)
         table, y, weights = table.take(kept), y[kept], weights[kept]
     are_equal = table.team.all((weights == 1).all())
-    return table, y, None if are_equal else _to_mean_of_one(weights, table.team)
+    return table, y, None if are_equal else _to_mean_of_one(weights.clip(LEAST_WEIGHT), table.team)
 
 
 def _to_mean_of_one(weights: HostArray, team: Team) -> HostArray:
@@ -156,18 +158,13 @@ def read_classes(y: HostArray, team: Team) -> tuple[HostArray, HostArray]:
     except TypeError as error:
         raise ValueError(f"y must hold labels such as text or whole numbers ({error}).") from error
 
-    if (
-        classes.dtype.kind == "f"
-        and not (np.isfinite(classes) & (classes == classes.round())).all()
-    ):
+    if classes.dtype.kind == "f" and not _are_whole(classes).all():
         raise ValueError(
             "Unknown label type: y is continuous. Use a regressor for a numeric target, or pass "
             "whole numbers or text as class labels."
         )
     if len(classes) <= MAX_CLASSES:  # more are refused next, so no other worker waits for them
         classes = team.all_reduce(classes, _all_labels)
-    if len(classes) == 1:
-        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. Two or more are needed.")
     if len(classes) > MAX_CLASSES:
         raise ValueError(
             f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Use a regressor "
@@ -181,6 +178,29 @@ def read_classes(y: HostArray, team: Team) -> tuple[HostArray, HostArray]:
         )
     positions = labels == classes[1:] if len(classes) == 2 else classes.searchsorted(labels)
     return classes, (positions if codes is None else positions[codes]).astype(np.float32)
+
+
+def with_other_labels(classes: HostArray, y: HostArray, team: Team) -> HostArray:
+    """The classes, and those labels in rows of weight zero that could be classes too.
+
+    Such a row may hold anything, so a gap, a fraction or a label of another type is passed over.
+    """
+    if y.dtype == object:
+        first = classes[0]
+        kind: Any = next((k for k in (NUMBER_TYPES, str) if isinstance(first, k)), type(first))
+        labels = _typed_labels([x for x in factorise(y).present if isinstance(x, kind)])
+    else:
+        labels = _distinct(y)
+        labels = labels[np.array([not is_missing(x) for x in labels.tolist()], bool)]
+    if labels.dtype.kind == "f":
+        labels = labels[_are_whole(labels)]
+    every = _all_labels(classes, team.all_reduce(labels, _all_labels))
+    return every if len(every) > len(classes) else classes
+
+
+def _are_whole(numbers: HostArray) -> HostArray:
+    are_whole: HostArray = np.isfinite(numbers) & (numbers == numbers.round())
+    return are_whole
 
 
 def _distinct(labels: HostArray) -> HostArray:

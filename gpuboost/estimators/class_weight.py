@@ -40,11 +40,6 @@ def class_factors(
             f"class_weight names {spare[0]!r}, which is not a label of y, and leaves out "
             f"{lacking[0]!r}, which is. Use the labels as y has them."
         )
-    if (n_kept := sum(factors.get(label, 1) > 0 for label in labels)) < 2:
-        raise ValueError(
-            f"class_weight is positive for {n_kept} of the {len(labels)} classes of y, and a class "
-            "of weight zero is left out. Two or more are needed."
-        )
     return factors
 
 

@@ -16,7 +16,11 @@ def check_attributes(estimator: Predictor) -> None:
     require(n_features == len(model.schema.encodings), "n_features_in_ does not match the model")
     if isinstance(estimator, Classifier):
         shape = typed(attributes["classes_"], np.ndarray).shape
-        fits = shape == (max(n_outputs, 2),) and n_outputs != 2 and model.link == "identity"
+        places = np.arange(shape[0])
+        trained = typed(attributes.get("_trained_classes", places), np.ndarray)
+        fits = len(shape) == 1 and np.array_equal(trained, np.intersect1d(trained, places))
+        fits &= trained.dtype.kind == "i" and len(trained) > 0 and model.link == "identity"
+        fits &= n_outputs == (len(trained) if len(trained) > 2 else 1)
         require(fits, "classes_ does not match the model's scores")
     elif n_outputs > 1 or model.link == "sorted":
         levels = [typed(level, float) for level in typed(attributes["_levels"], list)]

@@ -112,7 +112,9 @@ class FittedBooster(Predictor):
             raise FloatingPointError(
                 "Some scores overflowed. X or background holds values far outside those of fit."
             )
-        return as_explanation(values, game.base_value, table, model.schema)
+        base_value = self._explained(game.base_value, is_base=True)
+        values = self._explained(values, is_base=False)
+        return as_explanation(values, base_value, table, model.schema)
 
     def summary(self) -> str:
         """A few lines on the losses, what each family gained, and the most important columns."""
@@ -154,7 +156,7 @@ class FittedBooster(Predictor):
         y: Any,
         *,
         n_repeats: int = 5,
-        random_state: int | None = None,
+        random_state: parameters.Seed = None,
         scoring: Any = None,
         n_jobs: int | None = None,
         sample_weight: Any = None,
@@ -164,6 +166,8 @@ class FittedBooster(Predictor):
         from gpuboost.estimators.importance import permutation_importance  # slow to import
 
         check_is_fitted(self)
+        if isinstance(random_state, np.random.Generator):  # which scikit-learn does not take
+            random_state = parameters.seed(random_state)
         return permutation_importance(
             self,
             X,
@@ -175,6 +179,10 @@ class FittedBooster(Predictor):
             sample_weight=sample_weight,
             max_samples=max_samples,
         )
+
+    def _explained(self, values: HostArray, *, is_base: bool) -> HostArray:
+        """From a last axis for the model's raw scores to one for those that users get."""
+        return values
 
     def _background(self, given: Any, backend: Backend) -> Background:
         if given is None:

@@ -25,7 +25,8 @@ PARAMETERS = """\
     min_samples_leaf : int, default=3
         The fewest rows in a leaf, whatever their weights.
     l1, l2 : float or sequence, default=0.1, 5.0
-        Penalties on a leaf's values: one number, or one for each class in the order of `classes_`.
+        Penalties on a leaf's values: one number, or one for each class that has weight, in the
+        order of `classes_`.
 """
 
 
@@ -55,8 +56,8 @@ class NewtonTreeClassifier(Classifier):
 
     def _start_objective(self, target: Target) -> Objective:
         for name, value in ("l1", self.l1), ("l2", self.l2):
-            if np.ndim(value) and np.size(value) != self.n_classes_:
-                parameters.refuse(name, f"one number, or {self.n_classes_}: one a class", value)
+            if np.ndim(value) and np.size(value) != (n_classes := len(self._layout.trained)):
+                parameters.refuse(name, f"one number, or {n_classes}: one a class", value)
         return super()._start_objective(target)
 
 

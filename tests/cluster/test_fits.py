@@ -232,7 +232,6 @@ def test_a_saved_index_is_left_out():
 @pytest.mark.parametrize(
     ("y", "weights", "message"),
     [
-        ([1] * 6, None, "only one class"),
         ([0, 1] * 3, [0] * 6, "zero for every row"),
         ([0, 1, 0, 1, 0, None], None, "y is missing"),
         ([0, 1, 0, "a", "b", "a"], None, "y mixes labels"),
@@ -272,3 +271,13 @@ def test_what_is_sent_does_not_grow_with_the_rows(model):
 def test_the_model_knows_nothing_of_its_team():
     model = fit_apart(GPUBoostRegressor(num_iterations=3, random_state=0), *messy(300), [100])
     assert b"gpuboost.dask" not in pickle.dumps(model)
+
+
+def test_a_class_of_weight_zero_on_one_worker_keeps_its_column():
+    X, y = coarse()
+    labels = np.where(X.kind == "z", "mid", np.where(y > 0, "top", "low"))
+    weights, model = 1.0 * (labels != "mid"), snapboost(SnapBoostClassifier, p_tree=1.0, p_linear=0)
+    found = fit_apart(model, X, labels, [0, 400], weights)
+    assert found.classes_.tolist() == ["low", "mid", "top"]
+    expected = model.fit(X, labels, weights).predict_proba(X)
+    np.testing.assert_allclose(found.predict_proba(X), expected, atol=1e-9)

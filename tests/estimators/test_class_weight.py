@@ -29,7 +29,7 @@ def test_it_multiplies_the_training_and_validation_weights(class_weight, weights
         return model.fit(X, LABELS[y], weights * factors[y], **validation)
 
     by_class, by_row = fit(np.ones(3), class_weight=class_weight), fit(factors)
-    assert list(by_class.classes_) == list(LABELS[factors > 0])
+    assert list(by_class.classes_) == list(LABELS)
     assert_allclose(by_class.predict_proba(X), by_row.predict_proba(X), atol=1e-4)
     assert_allclose(*(m.history_["validation_loss"] for m in (by_class, by_row)), rtol=1e-4)
 
@@ -51,7 +51,7 @@ def test_a_fold_may_lack_a_class_that_has_a_weight():
         ({0: -1}, r"class_weight\[0\] must be a number in \[0, inf\), but is -1"),
         ({0: np.nan}, r"class_weight\[0\]"),
         ({"1": 2}, "class_weight names '1', which is not a label of y"),
-        ({0: 0}, "class_weight is positive for 1 of the 2 classes"),
+        ({0: 0, 1: 0}, "class_weight is zero for every label of y"),
     ],
 )
 def test_a_bad_value_is_refused(class_weight, message):

@@ -201,7 +201,6 @@ def test_a_bad_parameter_is_refused_by_name(name, value):
     ("task", "y", "weights", "message"),
     [
         ("binary", problem()[1], None, "continuous"),
-        ("binary", np.ones(300), None, "one class"),
         ("regression", [1.0], None, "1 rows"),
         ("regression", problem()[1], [-1], "sample_weight"),
     ],

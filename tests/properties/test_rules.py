@@ -104,7 +104,7 @@ def test_weights_are_relative_and_zero_leaves_a_row_out(family, data, unit, peri
     (X, y, weights), model = problem.data(), problem.estimator()
     kept = np.arange(len(y)) % period > 0
     garbage = X.astype(object).mask(np.outer(~kept, [True] * X.shape[1]), "?")
-    model.fit(garbage, np.where(kept, y, 99), weights * kept * unit)
+    model.fit(garbage, np.where(kept, y, 99.5), weights * kept * unit)
     weighted = raw_scores(model, X[kept])
     assert_array_equal(weighted, scores(model, X[kept], y[kept], weights[kept]))
 
