@@ -17,8 +17,8 @@ from gpuboost.team import ALONE, Team
 MAX_CLASSES = 2000
 # Above this many, labels that are mostly different in each row are a quantity or an identifier.
 MOST_LONE_CLASSES = 100
-# Of the largest weight. A row has no say long before this, and below it its curvature can vanish.
-LEAST_WEIGHT = 1e-200
+# Of the largest weight. Such a row has no say, and a lighter one could underflow in float32.
+LEAST_WEIGHT = 1e-30
 
 # A table, its y, and weights as in `Target`.
 Rows: TypeAlias = tuple[Table, HostArray, HostArray | None]

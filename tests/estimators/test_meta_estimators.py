@@ -138,3 +138,11 @@ def test_the_result_is_like_a_trees(use):
     found, expected = use(FAMILIES[0]), use(DecisionTreeClassifier(random_state=0))
     assert found.shape == expected.shape
     assert_allclose(found.mean(axis=0), expected.mean(axis=0), atol=0.25)
+
+
+@pytest.mark.parametrize(
+    "kind", [gpuboost.RandomFourierRidgeRegressor, gpuboost.ShallowNNRegressor]
+)
+def test_one_row_may_have_all_but_all_of_the_weight(kind):
+    model = kind(random_state=0, n_jobs=1).fit(X, X[:, 0], np.where(np.arange(90), 1e-150, 1))
+    assert_allclose(model.predict(X[:1]), X[0, 0], atol=1e-3)

@@ -57,7 +57,7 @@ REFUSED = {
     "kernel_gammas": [[], 1.0, "scale", [1.0, -1.0]],
     "kernel_types": [(), "rbf", ["rbf", "cubic"]],
     "monotonic_cst": [[1], [2, 0, 0], [True, 0, 0], {"age": 1}, {0: 0.5}, "+00"],
-    "random_state": [-1, 0.5, np.random.default_rng(0)],
+    "random_state": [-1, 0.5, "seed"],
     "verbose": ["yes"],
     "selection_strategy": ["best", None],
     "line_search": ["False"],
