@@ -1,7 +1,9 @@
 """One reading of a column, where each worker has read only its own rows of it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +27,18 @@ def agree_on_levels(team: Team, column: Column, label: str) -> Levels | None:
             n_rows = count_rows(column)
             column = Levels(np.zeros(n_rows, np.intp), [None][:n_rows])
     return replace(column, declared=any(found))
+
+
+def agree_on_order(team: Team, own: Sequence[Any], n_levels: int) -> Sequence[Any]:
+    """The levels of an ordered type, if one worker's order holds those of all that have values."""
+    orders = team.sum([own] if n_levels else [])
+    longest = max(orders, key=len)
+
+    def follows(order: Sequence[Any]) -> bool:
+        rest = iter(longest)
+        return bool(order) and all(level in rest for level in order)
+
+    return longest if all(map(follows, orders)) else []
 
 
 def agree_on_encoding(

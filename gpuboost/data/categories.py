@@ -1,23 +1,26 @@
 """Categories as numeric columns: indicators for few levels, and target means."""
 
 import math
+import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gpuboost.arrays import HostArray
 from gpuboost.data.columns import Levels
+from gpuboost.data.names import spelling
 from gpuboost.data.scaling import fences
 from gpuboost.data.tally import in_order, pool_counts
 from gpuboost.data.target import Target
 from gpuboost.data.text import GAP_WORDS
-from gpuboost.model.schema import CategoryEncoding
+from gpuboost.model.schema import CategoryEncoding, RankEncoding
 from gpuboost.team import Team, team_property
 
 MOST_INDICATORS = 12
@@ -28,6 +31,13 @@ PRIOR_ROWS = 10  # a level's mean is shrunk as if it had this many more rows at 
 MANY_LEVELS = 10_000
 # So do the rarest levels, until no more means than this are left: one for each level and class.
 MOST_MEANS = 2**22
+
+# Fewer rows than this may all have a new level by chance.
+TELLING_ROWS = 20
+
+KnownLevels: TypeAlias = CategoryEncoding | RankEncoding
+_SPELLINGS: WeakKeyDictionary[KnownLevels, dict[str, int]] = WeakKeyDictionary()
+_SERIAL = re.compile(r"[a-f]*\d[\da-f]*")
 
 _TRUE, _FALSE = ("True", "TRUE", "true", "1"), ("False", "FALSE", "false", "0")
 _SYNONYMS: dict[str | None, Sequence[str | None]] = {
@@ -130,7 +140,7 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
     mean_table = means.of_all_rows(codes, n_levels + 1)
     if n_levels > MOST_INDICATORS:
         # Levels that are all digits may be amounts after all, so they get a column of their values.
-        are_digits = has_text and all(key is None or _is_amount(key) for key in levels)
+        are_digits = has_text and sum(_is_amount(key or "0") for key in levels) > 0.9 * n_levels
         amounts = _amounts([*levels, None]) if are_digits else mean_table[:, :0]
         encoding = CategoryEncoding(levels, np.hstack([mean_table, amounts]), has_text, True)
         derived = np.hstack([means.of_other_folds(codes, n_levels + 1), amounts[codes]])
@@ -150,8 +160,37 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
     return encoding, _beside_codes(table[codes], codes, encoding)
 
 
+def fit_ordered(
+    column: Levels, order: Sequence[Any], means: TargetMeans, is_constrained: bool
+) -> tuple[KnownLevels, HostArray]:
+    """Ranks. Many levels also get their target means, since the target need not follow the order."""
+    keys, team = [_key(level) for level in column.levels], means.target.team
+    ranks = {key: rank for rank, key in enumerate(dict.fromkeys(map(_key, order)))}
+    n_ranks, has_text = len(ranks), team.any(column.has_text)
+    codes = np.array([ranks.get(key, n_ranks) for key in keys], np.intp)[column.codes]
+    own_ranks = np.where(codes < n_ranks, codes, np.nan)[:, None]
+    if is_constrained or not MOST_INDICATORS < n_ranks <= MOST_MEANS // means.target.n_outputs:
+        return RankEncoding(ranks, has_text), own_ranks
+
+    # The gap is one more level. One that the type has and the rows lack lies between its neighbours.
+    mean_table, places = means.of_all_rows(codes, n_ranks + 2), np.arange(n_ranks)
+    seen = np.flatnonzero(team.sum(np.bincount(codes, minlength=n_ranks))[:n_ranks])
+    for output in mean_table.T:
+        output[:n_ranks] = np.interp(places, seen, output[seen])
+    table = np.column_stack([mean_table, [*places, np.nan, n_ranks // 2]])
+    derived = np.hstack([means.of_other_folds(codes, n_ranks + 2), own_ranks])
+    return CategoryEncoding(ranks | {None: n_ranks}, table, has_text), derived
+
+
+def encode_ranks(column: Levels, encoding: RankEncoding, label: str) -> HostArray:
+    codes = level_codes(column, encoding, label)
+    _warn_if_all_are_new(column, codes, encoding, label)
+    return np.where(codes < len(encoding.levels), codes, np.nan)[:, None]
+
+
 def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) -> HostArray:
     codes = level_codes(column, encoding, label)
+    _warn_if_all_are_new(column, codes, encoding, label)
     derived = encoding.table[codes]
     if len(encoding.levels) > MOST_INDICATORS and np.isnan(encoding.table[-1, -1]):
         # That last column holds amounts, and an unseen level has one too.
@@ -165,7 +204,7 @@ def _beside_codes(derived: HostArray, codes: HostArray, encoding: CategoryEncodi
     return np.column_stack([derived, np.where(codes < len(encoding.levels), codes, np.nan)])
 
 
-def level_codes(column: Levels, encoding: CategoryEncoding, label: str) -> HostArray:
+def level_codes(column: Levels, encoding: KnownLevels, label: str) -> HostArray:
     """Each row's place in the encoding's table."""
     unseen = len(encoding.levels)
     rows = [encoding.levels.get(_key(level), unseen) for level in column.levels]
@@ -182,6 +221,8 @@ def level_codes(column: Levels, encoding: CategoryEncoding, label: str) -> HostA
                 )
             else:
                 rows[place] = encoding.levels[known[0]]
+        elif (code := _by_spelling(level, encoding)) != unseen:
+            rows[place] = code
         # 7 and "7" are one level. But here a level that fails to match may be "007" read as 7.
         elif has_changed_type and level is not None and _key(level) not in GAP_WORDS:
             held = "text" if encoding.from_text else "categories that were not text"
@@ -193,7 +234,43 @@ def level_codes(column: Levels, encoding: CategoryEncoding, label: str) -> HostA
     return codes
 
 
-def _may_be_a_name(gap_word: str | None, encoding: CategoryEncoding) -> bool:
+def _by_spelling(level: Any, encoding: KnownLevels) -> int:
+    """The code of the only level that differs by no more than case, accents and spacing."""
+    unseen = len(encoding.levels)
+    if not isinstance(level, str) or not unseen:
+        return unseen
+    if (codes := _SPELLINGS.get(encoding)) is None:
+        codes = {}
+        for key, code in encoding.levels.items():
+            text = spelling(key or "")
+            codes[text] = unseen if text in codes else code
+        _SPELLINGS[encoding] = codes
+    return codes.get(spelling(level), unseen)
+
+
+def _warn_if_all_are_new(
+    column: Levels, codes: HostArray, encoding: KnownLevels, label: str
+) -> None:
+    """No error, since a new shop or season is all new too. Identifiers are meant to be."""
+    is_new = codes == len(encoding.levels)
+    if not is_new.any() or not (is_new | (codes == encoding.levels.get(None, -1))).all():
+        return
+    keys = (_key(column.levels[code]) for code in np.unique(column.codes[is_new]).tolist())
+    new = [key for key in keys if key and key not in GAP_WORDS]
+    known, n_rows = [*filter(None, islice(encoding.levels, 100))], is_new.sum()
+    if not (new and known) or (n_rows < TELLING_ROWS and len(new) < 3):
+        return
+    is_serial = _SERIAL.sub("0", new[0]) in {_SERIAL.sub("0", key) for key in known}
+    if len(known) <= MOST_INDICATORS or not (is_serial or len(new) > n_rows / 2):
+        warnings.warn(
+            f"{label} holds only levels that fit did not see, such as {new[0]!r}, so it adds "
+            f"nothing to these predictions. If they are the old ones, such as {known[0]!r}, write "
+            "them as in fit.",
+            stacklevel=2,
+        )
+
+
+def _may_be_a_name(gap_word: str | None, encoding: KnownLevels) -> bool:
     """None is an ordinary answer, and NA among capitals may be North America or Namibia."""
     if gap_word == "NA":
         return all(key and key.isupper() for key in islice(encoding.levels, MOST_INDICATORS))

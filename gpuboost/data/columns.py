@@ -118,7 +118,7 @@ def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool
     if any(issubclass(found, complex | np.complexfloating) for found in types):
         raise TypeError("complex numbers have no order")
     if any(issubclass(found, bytes) for found in types):
-        return replace(column, levels=[_decoded(level) for level in column.levels])
+        return replace(column, levels=[decoded(level) for level in column.levels])
     return column
 
 
@@ -163,7 +163,7 @@ def _microseconds(instants: HostArray) -> HostArray:
 
 
 def _doubles(values: HostArray) -> HostArray:
-    with np.errstate(over="ignore"):  # the infinity is refused by name later
+    with np.errstate(over="ignore"):
         return values.astype(np.float64)
 
 
@@ -173,6 +173,6 @@ def _exact(number: Any) -> Any:
     return int(number) if is_whole else number
 
 
-def _decoded(level: Any) -> Any:
+def decoded(level: Any) -> Any:
     text = level.decode(errors="backslashreplace") if isinstance(level, bytes) else level
     return None if is_missing(text) else text

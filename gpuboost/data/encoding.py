@@ -5,13 +5,15 @@ from functools import cache
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.data.agreement import agree_on_encoding, agree_on_levels, describe
+from gpuboost.data.agreement import agree_on_encoding, agree_on_levels, agree_on_order, describe
 from gpuboost.data.categories import (
     MOST_INDICATORS,
     CrossFitted,
     TargetMeans,
     encode_categories,
+    encode_ranks,
     fit_categories,
+    fit_ordered,
     level_codes,
 )
 from gpuboost.data.columns import (
@@ -24,29 +26,23 @@ from gpuboost.data.columns import (
     count_rows,
 )
 from gpuboost.data.dates import CALENDAR_PARTS, encode_dates
+from gpuboost.data.infinity import bound, fit_bounds
 from gpuboost.data.names import check_header, is_saved_index, match_columns
-from gpuboost.data.table import Table, as_array
+from gpuboost.data.numerals import MULTIPLE
+from gpuboost.data.table import Table
 from gpuboost.data.target import Target
-from gpuboost.data.text import (
-    has_gap_words,
-    interpret,
-    is_all_gaps,
-    parse_dates,
-    parse_numbers,
-    parse_times,
-)
+from gpuboost.data.text import interpret, parse
 from gpuboost.model.schema import (
     CategoryEncoding,
     DateEncoding,
     EmptyEncoding,
     Encoding,
+    Notation,
     NumberEncoding,
     NumberForm,
+    RankEncoding,
     Schema,
 )
-
-# An array on the host is searched for infinity in blocks of so many cells, which threads share.
-CHECKED_CELLS = 2**22
 
 
 def fit_schema(
@@ -54,7 +50,9 @@ def fit_schema(
 ) -> tuple[Schema, Array]:
     """Choose each column's encoding, and apply it. `constraints` has a sign for each column."""
     if table.team.all(_needs_no_encoding(table)):
-        return Schema(None, (NumberEncoding(),) * table.n_columns), _as_matrix(table)
+        return fit_bounds(
+            table, Schema(None, (NumberEncoding(),) * table.n_columns), _as_matrix(table)
+        )
 
     check_header(table)
     means = TargetMeans.of(target, seed)
@@ -63,7 +61,7 @@ def fit_schema(
         for index in range(table.n_columns)
     ]
     encodings, derived = zip(*fitted, strict=True)
-    return Schema(table.names, encodings), _side_by_side(list(derived))
+    return fit_bounds(table, Schema(table.names, encodings), _side_by_side(list(derived)))
 
 
 def find_cross_fitted(table: Table, schema: Schema, n_outputs: int) -> list[CrossFitted]:
@@ -85,72 +83,70 @@ def encode(table: Table, schema: Schema, model_name: str) -> Array:
     """The derived columns of new rows: C-contiguous, float32 or float64, with NaN for gaps."""
     positions = match_columns(table, schema, model_name)
     if schema.is_plain and _needs_no_encoding(table):
-        return _as_matrix(table)
-    return _side_by_side(
-        [
-            _all_missing(table.n_rows)
-            if index is None or isinstance(encoding, EmptyEncoding)
-            else _encode_column(table.column(index), encoding, table.label(index))
-            for index, encoding in zip(positions, schema.encodings, strict=True)
-        ]
-    )
+        return bound(table, schema, _as_matrix(table))
+    derived = [
+        _all_missing(table.n_rows)
+        if index is None or isinstance(encoding, EmptyEncoding)
+        else _encode_column(table.column(index), encoding, table.label(index))
+        for index, encoding in zip(positions, schema.encodings, strict=True)
+    ]
+    return bound(table, schema, _side_by_side(derived))
 
 
 def _fit_column(
     table: Table, index: int, means: TargetMeans, is_constrained: bool
 ) -> tuple[Encoding, HostArray]:
     column, label, team = table.column(index), table.label(index), table.team
-    levels = agree_on_levels(team, column, label)
+    levels, notation = agree_on_levels(team, column, label), Notation()
     if levels is not None:
-        column = interpret(levels, label, team)
+        column, notation = interpret(levels, label, team)
     is_empty = not team.any(len(column.present))
     if is_empty or (not is_constrained and is_saved_index(table, index, column)):
         return EmptyEncoding(), _all_missing(table.n_rows)
     if levels is not None and isinstance(column, Levels):
+        if order := agree_on_order(team, table.order(index), len(column.present)):
+            return fit_ordered(column, order, means, is_constrained)
         if is_constrained:
             raise ValueError(
                 f"{label} holds categories, which have no order, so monotonic_cst must be 0 for "
-                "it. To constrain it, convert it to numbers."
+                "it. To constrain it, give it an ordered categorical type."
             )
         return fit_categories(column, means)
-    n_present = len(column.present)
-    own = _choose_encoding(column, levels is not None, is_constrained) if n_present else None
+    own = None
+    if n_present := len(column.present):
+        own = _choose_encoding(column, levels is not None, notation, is_constrained)
     encoding = agree_on_encoding(team, own, n_present, label)
-    return encoding, _encode_column(column, encoding, label)
+    return encoding, _encode_column(column, encoding, label, notation.unit)
 
 
 def _choose_encoding(
-    column: Column, from_text: bool, is_constrained: bool
+    column: Column, from_text: bool, notation: Notation, is_constrained: bool
 ) -> NumberEncoding | DateEncoding:
     if isinstance(column, Dates):
         # Calendar parts go round in circles, which a constraint rules out.
-        return DateEncoding(column.zone, () if is_constrained else tuple(CALENDAR_PARTS))
+        return DateEncoding(column.zone, () if is_constrained else tuple(CALENDAR_PARTS), notation)
     assert isinstance(column, Numbers)
-    return NumberEncoding(_origin(column), from_text, _form(column))
+    return NumberEncoding(_origin(column), from_text, _form(column), notation)
 
 
-def _encode_column(column: Column, encoding: Encoding, label: str) -> HostArray:
+def _encode_column(column: Column, encoding: Encoding, label: str, unit: str = "") -> HostArray:
+    """`unit` is the one that the column's numbers were written with."""
     match encoding, column:
         case NumberEncoding(), Numbers() if column.are_times == (encoding.form == "times"):
-            return _encode_numbers(column, encoding.origin, label)
-        case NumberEncoding(form="times"), Levels():
-            # Otherwise they may have been durations, among which 05:30 has two meanings.
-            if encoding.from_text or not column.has_text or is_all_gaps(column):
-                return _encode_column(parse_times(column, label), encoding, label)
-        case NumberEncoding(), Levels() if (
-            # One "NA" is enough for a reader to leave a whole column of numbers as text.
-            encoding.from_text or not column.has_text or has_gap_words(column)
-        ):
-            numbers = parse_numbers(column, label, or_booleans=encoding.form == "booleans")
-            return _encode_numbers(numbers, encoding.origin, label)
-        case DateEncoding(), Levels():
-            return _encode_column(parse_dates(column, label), encoding, label)
+            return _in_unit_of_fit(_encode_numbers(column, encoding.origin), unit, encoding, label)
+        case NumberEncoding(form=form, notation=known, bounds=bounds), Levels():
+            numbers, notation = parse(column, form, known, bounds, label)
+            return _encode_column(numbers, encoding, label, notation.unit)
+        case DateEncoding(notation=known), Levels():
+            return _encode_column(parse(column, "dates", known, None, label)[0], encoding, label)
         case DateEncoding(), Dates() if (encoding.zone is None) == (column.zone is None):
             return encode_dates(column, encoding)
         case CategoryEncoding(), Levels():
             return encode_categories(column, encoding, label)
-        case CategoryEncoding(), Numbers():
-            return encode_categories(as_levels(column), encoding, label)
+        case RankEncoding(), Levels():
+            return encode_ranks(column, encoding, label)
+        case CategoryEncoding() | RankEncoding(), Numbers():
+            return _encode_column(as_levels(column), encoding, label)
 
     # A column of nothing but gaps has whatever type its reader guessed.
     if not len(column.present):
@@ -167,16 +163,10 @@ def _encode_column(column: Column, encoding: Encoding, label: str) -> HostArray:
 
 
 def _example(column: Column) -> str:
-    match column:
-        case Numbers(are_times=True):
-            return "times or durations"
-        case Numbers():
-            return f"numbers, such as {column.present[0]}"
-        case Dates():
-            return f"{describe(DateEncoding(column.zone, ()))}, such as {column.present[0]}"
-        case Levels():
-            texts = [level for level in column.levels if isinstance(level, str)]
-            return f"text, such as {max(texts, key=lambda text: not text[-1].isdigit())!r}"
+    if isinstance(column, Dates):
+        return f"{describe(DateEncoding(column.zone, ()))}, such as {column.present[0]}"
+    assert isinstance(column, Numbers)
+    return "times or durations" if column.are_times else f"numbers, such as {column.present[0]}"
 
 
 def _all_missing(n_rows: int) -> HostArray:
@@ -202,10 +192,8 @@ def _origin(column: Numbers) -> int:
     return int(np.partition(present, len(present) // 2)[len(present) // 2])
 
 
-def _encode_numbers(column: Numbers, origin: int, label: str) -> HostArray:
+def _encode_numbers(column: Numbers, origin: int) -> HostArray:
     values = column.values
-    if values.dtype.kind == "f":
-        _refuse_infinity(values, label)
     if origin and values.dtype.kind in "iu" and values.dtype.itemsize == 8:
         # In halves, which are exact as floats and cannot overflow.
         high, low = (values >> 32).astype(np.float64), (values & 0xFFFFFFFF).astype(np.float64)
@@ -217,12 +205,23 @@ def _encode_numbers(column: Numbers, origin: int, label: str) -> HostArray:
     return values[:, None]
 
 
-def _refuse_infinity(values: HostArray, label: str) -> None:
-    if count := np.count_nonzero(np.isinf(values)):
+def _in_unit_of_fit(
+    values: HostArray, unit: str, encoding: NumberEncoding, label: str
+) -> HostArray:
+    """85% is 85 or 0.85 as a plain number, and 5k is 5 or 5000."""
+    fitted = encoding.notation.unit
+    if unit == fitted or not MULTIPLE.search(unit + fitted) or not encoding.bounds:
+        return values
+    size, reach = abs(values[np.isfinite(values)]).max(initial=0), max(map(abs, encoding.bounds))
+    if unit == "%" and reach < min(size, 2):
+        return values / 100
+    may_be_fractions = reach < 2 if unit else size <= 1 < reach / 10 and len(values) > 10
+    if size and (unit + fitted != "%" or may_be_fractions):
         raise ValueError(
-            f"{label} holds infinity in {count} of its rows. Replace it with a finite number, or "
-            "with NaN for a missing value."
+            f"{label} was written {'without' if unit else 'with'} {unit + fitted!r} in fit, so its "
+            "numbers may now be on another scale. Write them as in fit."
         )
+    return values
 
 
 def _needs_no_encoding(table: Table) -> bool:
@@ -237,19 +236,7 @@ def _float_type(*dtypes: np.dtype[np.generic]) -> type[np.floating]:
 
 def _as_matrix(table: Table) -> Array:
     """A numeric array, with no copy if it is already in shape."""
-    matrix = table.source.astype(_float_type(table.source.dtype), order="C", copy=False)
-    backend = table.backend
-    if backend and backend.fused and table.xp is not np:
-        matrix, has_infinity = backend.fused.vet(matrix)
-    else:
-        n_rows = max(1, CHECKED_CELLS // matrix.shape[1])
-        blocks = [matrix[first : first + n_rows] for first in range(0, len(matrix), n_rows)]
-        apply = backend.map_on_host if backend else map
-        has_infinity = any(apply(lambda block: np.isinf(block).any(), blocks))
-    if has_infinity:
-        index = int(table.xp.isinf(matrix).any(axis=0).argmax())
-        _refuse_infinity(as_array(matrix[:, index]), table.label(index))
-    return matrix
+    return table.source.astype(_float_type(table.source.dtype), order="C", copy=False)
 
 
 def _side_by_side(derived: list[HostArray]) -> HostArray:

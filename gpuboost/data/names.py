@@ -1,8 +1,9 @@
 """Column names: matching them to those of fit, and what they tell of their file."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -17,6 +18,9 @@ SEPARATORS = ";,\t|"
 _INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)*|__index_level_0__")
 # Spaces, and a byte order mark that was read as UTF-8 or as Latin-1.
 _PADDING = re.compile(r"^(\s|\ufeff|ï»¿)+|\s+$")
+_ACCENTS = re.compile(r"[\u0300-\u036f]")
+# What joins two words. In A-, -1 and 1-2, the dash has a meaning.
+_JOINTS = re.compile(r"(?<=[^\W\d])[\s_-]+(?=\w)|(?<=\w)[\s_-]+(?=[^\W\d])")
 
 
 def match_columns(table: Table, schema: Schema, model_name: str) -> Sequence[int | None]:
@@ -36,7 +40,8 @@ def match_columns(table: Table, schema: Schema, model_name: str) -> Sequence[int
     if lost:
         known = set(schema.names)
         spare = {name: index for name, index in positions.items() if name not in known}
-        positions |= _match_spellings(lost, spare)
+        # The closer match is the later, so it wins.
+        positions |= _match(lost, spare, spelling) | _match(lost, spare, _unpadded)
         absent = [
             name
             for name, encoding in zip(schema.names, schema.encodings, strict=True)
@@ -75,16 +80,23 @@ def check_header(table: Table) -> None:
             )
 
 
-def _match_spellings(lost: list[Hashable], spare: dict[Hashable, int]) -> dict[Hashable, int]:
-    """A file turns the name 0 into "0", and may pad it. Only a sole candidate is a match."""
-    wanted, offered = Counter(map(_spelling, lost)), Counter(map(_spelling, spare))
-    places = {_spelling(name): index for name, index in spare.items()}
-    return {
-        name: places[text] for name in lost if wanted[text := _spelling(name)] == offered[text] == 1
-    }
+def spelling(name: Hashable) -> str:
+    """What is the same in `New York`, `NEW_YORK` and `newyork`."""
+    letters = unicodedata.normalize("NFKD", _unpadded(name)).casefold()
+    return _JOINTS.sub("", _ACCENTS.sub("", letters))
 
 
-def _spelling(name: Hashable) -> str:
+def _match(
+    lost: list[Hashable], spare: dict[Hashable, int], key: Callable[[Hashable], str]
+) -> dict[Hashable, int]:
+    """Only a sole candidate is a match."""
+    wanted, offered = Counter(map(key, lost)), Counter(map(key, spare))
+    places = {key(name): index for name, index in spare.items()}
+    return {name: places[text] for name in lost if wanted[text := key(name)] == offered[text] == 1}
+
+
+def _unpadded(name: Hashable) -> str:
+    """A file turns the name 0 into "0", and may pad it."""
     return _PADDING.sub("", str(name))
 
 

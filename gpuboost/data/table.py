@@ -18,6 +18,7 @@ from gpuboost.data.columns import (
     Column,
     Numbers,
     as_levels,
+    decoded,
     factorise,
     read_column,
 )
@@ -83,6 +84,23 @@ class Table:
                 f"{self.label(index)} cannot be read ({error}). Each value of the X argument must "
                 "be a string, a number or a date."
             ) from error
+
+    def order(self, index: int) -> Sequence[Any]:
+        """All levels of an ordered type, from the lowest. Empty for any other column."""
+        if self.names is None:
+            return []
+        series = self.source.get_column(self.names[index])
+        native, levels = series.to_native(), []
+        arrow_type = (
+            native.type
+            if series.implementation.is_pyarrow()
+            else getattr(native.dtype, "pyarrow_dtype", None)
+        )
+        if isinstance(series.dtype, nw.Enum):  # as Narwhals calls pandas' ordered type too
+            levels = [*series.dtype.categories]
+        elif getattr(arrow_type, "ordered", False):
+            levels = get_pyarrow().table({"": native})[0].combine_chunks().dictionary.to_pylist()
+        return [*map(decoded, levels)]
 
     @cached_property
     def _short_columns(self) -> list[tuple[HostArray, bool]]:

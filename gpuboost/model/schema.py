@@ -10,6 +10,16 @@ from typing import ClassVar, Literal, TypeAlias
 from gpuboost.arrays import HostArray
 
 NumberForm: TypeAlias = Literal["numbers", "booleans", "times"]
+Bounds: TypeAlias = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a column's numbers or dates were written, if they were text."""
+
+    unit: str = ""
+    convention: str = ""  # the decimal mark, or the order of day, month and year, if any showed
+    remarks: frozenset[str] = frozenset()  # text that stood for a gap
 
 
 @dataclass(frozen=True)
@@ -19,6 +29,8 @@ class NumberEncoding:
     origin: int = 0
     from_text: bool = False
     form: NumberForm = "numbers"
+    notation: Notation = Notation()
+    bounds: Bounds | None = None  # just beyond the values of fit, where they stand for infinity
     width: ClassVar[int] = 1
 
 
@@ -28,6 +40,7 @@ class DateEncoding:
 
     zone: tzinfo | None
     parts: tuple[str, ...]
+    notation: Notation = Notation()
 
     @property
     def width(self) -> int:
@@ -52,6 +65,15 @@ class CategoryEncoding:
         return int(self.table.shape[1]) + self.is_coded
 
 
+@dataclass(frozen=True, eq=False)
+class RankEncoding:
+    """An ordered category as each level's rank. Any other value is a gap."""
+
+    levels: dict[str | None, int]
+    from_text: bool
+    width: ClassVar[int] = 1
+
+
 @dataclass(frozen=True)
 class EmptyEncoding:
     """A column that held no value in training, so that nothing is known of its kind."""
@@ -59,7 +81,9 @@ class EmptyEncoding:
     width: ClassVar[int] = 1
 
 
-Encoding: TypeAlias = NumberEncoding | DateEncoding | CategoryEncoding | EmptyEncoding
+Encoding: TypeAlias = (
+    NumberEncoding | DateEncoding | CategoryEncoding | RankEncoding | EmptyEncoding
+)
 
 
 @dataclass(frozen=True)
@@ -79,10 +103,16 @@ class Schema:
             if isinstance(each, CategoryEncoding) and each.is_coded
         }
 
+    @property
+    def first_columns(self) -> list[int]:
+        """Where each input column's derived columns start."""
+        return [*accumulate((each.width for each in self.encodings[:-1]), initial=0)]
+
     @cached_property
     def is_plain(self) -> bool:
         """Whether the derived columns of a numeric array are its own."""
         return all(
-            isinstance(each, NumberEncoding) and not each.origin and each.form != "times"
+            isinstance(each, NumberEncoding)
+            and not (each.origin or each.notation.unit or each.form == "times")
             for each in self.encodings
         )
