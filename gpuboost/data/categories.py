@@ -139,8 +139,8 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
     # rare to keep, or else the overall mean.
     mean_table = means.of_all_rows(codes, n_levels + 1)
     if n_levels > MOST_INDICATORS:
-        # Levels that are all digits may be amounts after all, so they get a column of their values.
-        are_digits = has_text and sum(_is_amount(key or "0") for key in levels) > 0.9 * n_levels
+        # Levels of digits may be amounts after all, so they get a column of their values.
+        are_digits = has_text and sum(_is_amount(key or "0") for key in levels) > n_levels / 2
         amounts = _amounts([*levels, None]) if are_digits else mean_table[:, :0]
         encoding = CategoryEncoding(levels, np.hstack([mean_table, amounts]), has_text, True)
         derived = np.hstack([means.of_other_folds(codes, n_levels + 1), amounts[codes]])
@@ -163,7 +163,7 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
 def fit_ordered(
     column: Levels, order: Sequence[Any], means: TargetMeans, is_constrained: bool
 ) -> tuple[KnownLevels, HostArray]:
-    """Ranks. Many levels also get their target means, since the target need not follow the order."""
+    """Ranks. Many levels also get target means, since the target need not follow the order."""
     keys, team = [_key(level) for level in column.levels], means.target.team
     ranks = {key: rank for rank, key in enumerate(dict.fromkeys(map(_key, order)))}
     n_ranks, has_text = len(ranks), team.any(column.has_text)
@@ -172,7 +172,7 @@ def fit_ordered(
     if is_constrained or not MOST_INDICATORS < n_ranks <= MOST_MEANS // means.target.n_outputs:
         return RankEncoding(ranks, has_text), own_ranks
 
-    # The gap is one more level. One that the type has and the rows lack lies between its neighbours.
+    # The gap is one more level. A level that no row has lies between its neighbours.
     mean_table, places = means.of_all_rows(codes, n_ranks + 2), np.arange(n_ranks)
     seen = np.flatnonzero(team.sum(np.bincount(codes, minlength=n_ranks))[:n_ranks])
     for output in mean_table.T:

@@ -1,9 +1,10 @@
 """The three forms in which a column is read, whatever container it came from."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -58,6 +59,15 @@ class Levels:
     @property
     def has_text(self) -> bool:
         return any(isinstance(level, str) for level in self.levels)
+
+    @cached_property
+    def texts(self) -> list[Any]:
+        """Each level as text without padding, or None."""
+        return [None if level is None else str(level).strip() for level in self.levels]
+
+    def count(self, texts: Container[str]) -> int:
+        """The rows that hold one of these."""
+        return int(np.fromiter(map(texts.__contains__, self.texts), bool)[self.codes].sum())
 
 
 Column: TypeAlias = Numbers | Dates | Levels

@@ -2,19 +2,20 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
-from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.model.schema import Bounds, Notation
 
-_CURRENCY = r"[A-Z]{0,2}[$£¥฿₠-₿]|USD|EUR|GBP|CHF|JPY|CNY|INR|[CA][AU]D|[SND][EOK]K|Rs\.?|kr\.?"
+_CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|HKD|SGD|AED|IDR"
+_CURRENCY = rf"[A-Z]{{0,2}}[$£¥฿₠-₿]|{_CODES}|Rs\.?|Rp|kr\.?"
 _NUMERAL = re.compile(
     rf"""(?P<sign>[-+(]?) (?:(?P<currency>{_CURRENCY})\ ?(?P<inner_sign>[-+(]?))?
     (?P<digits>[.,]?\d+(?:[.,'\ ]\d+)*\.?|(?i:inf(?:inity)?$)) (?P<power>[eE][-+]?\d+)?
-    (?P<unit>\ ?(?:[^\W\d_]|[%‰°/'"$£¥¢฿₠-₿]) (?:[^\s\d()_,-]|(?<=[mt])[23]|/\d+){{0,15}}
-    (?:\ [a-z/.]+){{0,2}})? (?P<end>[-)]?)""",
+    (?P<unit>\ ?(?i:sq\.?\ )?(?:[^\W\d_]|[%‰°/'"$£¥¢฿₠-₿])
+    (?:[^\s\d()_,-]|(?<=[mt])[23]|/\d+|-[a-z]){{0,15}} (?:\ [a-z/.]+){{0,2}})? (?P<end>[-)]?)""",
     re.VERBOSE,
 )
 # The digits, for each decimal mark. Groups are of three, or in India of two.
@@ -25,15 +26,18 @@ _DIGITS = {
 _PLAIN = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
 _TYPOGRAPHY = str.maketrans({"−": "-", "\u2013": "-", "\u2019": "'", "∞": "inf"})
 # Right after a whole number, these make a code: 320i, 12C and 4th.
-_CODE_ENDING = re.compile(r"(?![ghklmstxKLMVW])[a-zA-Z]|st|nd|rd|th")
+_CODE_ENDING = re.compile(r"(?![dghklmstxyBKLMVW])[a-zA-Z]|st|nd|rd|th")
 # Beside such a unit, a number that has none is on another scale.
 MULTIPLE = re.compile(r"%|(?<![a-z])([kMb]|[bm]n|mio|lakh|cr|cror|thousand|[bm]illion)\b")
-_PHONE, _PADDED = re.compile(r"\+[\d ]{8,}|\d{3}([ .]\d{3}){2,}|\(\d+\)"), re.compile(r"0\d+")
+_PHONE = re.compile(r"\+[\d ]{8,}|\d{3}([ .]\d{3}){2,}|\(\d+\)")
+_VERSION = re.compile(r"\d+\.(0|[1-9]\d*)")  # if both 3.1 and 3.10 occur
 
 MOST_UNITS = 6  # more are the letters of codes
 ROWS_PER_CODE = 10  # whole numbers can be codes only if each occurs this often, on average
 POSTCODE_DIGITS = 5
 FAR = 30  # about half way, as a factor, between the two readings of 1,234
+
+Settled: TypeAlias = tuple[Iterable[Any], Notation]  # the texts' values, and how they are written
 
 
 class Numeral(NamedTuple):
@@ -51,32 +55,28 @@ def read_numeral(text: str) -> Numeral | None:
     is_code = digits.isdigit() and not currency and _CODE_ENDING.fullmatch(unit)
     if is_code or signs not in ("", "+", "-", "()"):
         return None
-    minus = "" if signs in "+" else "-"
-    point, comma = _value(minus, digits, power, "."), _value(minus, digits, power, ",")
+    signed = ("-" if signs in ("-", "()") else "") + digits + power
+    point, comma = _value(signed, digits, "."), _value(signed, digits, ",")
     return None if point is comma is None else Numeral(point, comma, _unit(currency, unit))
 
 
-def settle_numerals(
-    found: dict[str, Numeral], known: Notation, bounds: Bounds | None
-) -> tuple[list[float | None], Notation]:
-    """Their values, and how they are written. `known` and `bounds` are those of an earlier fit."""
+def settle_numerals(found: dict[str, Numeral], known: Notation, bounds: Bounds | None) -> Settled:
     units = {each.unit: text for text, each in found.items() if each.with_point != 0}
     unit = known.unit or max(units, default="")
-    is_optional = not MULTIPLE.search(unit) and (unit != "m" or len(units) == 1)
-    if odd := units.keys() - ({unit, ""} if is_optional or len(units) == 1 else {unit}):
+    if odd := units.keys() - ({unit} if MULTIPLE.search(unit) and len(units) > 1 else {unit, ""}):
         usual = repr(units[unit]) if unit in units else f"the {unit!r} of fit"
         raise ValueError(f"numbers in several units, such as {usual} and {units[min(odd)]!r}")
     mark = _decimal_mark(found, known.convention, bounds)
-    values = [
-        b if a is None or (mark == "," and b is not None) else a for a, b, _ in found.values()
-    ]
+    values = (b if a is None or (mark == "," and b) else a for a, b, _ in found.values())
     return values, Notation(max(units, default=""), mark)
 
 
 def are_codes(found: dict[str, Numeral], n_rows: int, *, has_remarks: bool) -> bool:
     """Postcodes and the like, which were made text because they are not amounts."""
-    has_many_units = len({each.unit for each in found.values()}) > MOST_UNITS
-    if has_many_units or all(map(_PHONE.fullmatch, found)) or any(map(_PADDED.fullmatch, found)):
+    has_tenth = any(text.endswith(".10") and text[:-1] in found for text in found)
+    has_zeros = any(text[0] == "0" and text[1:].isdigit() for text in found)
+    is_shaped = all(map((_VERSION if has_tenth else _PHONE).fullmatch, found))
+    if is_shaped or has_zeros or len({each.unit for each in found.values()}) > MOST_UNITS:
         return True
     if not all(map(str.isdigit, found)) or n_rows < ROWS_PER_CODE * len(found):
         return False
@@ -86,30 +86,30 @@ def are_codes(found: dict[str, Numeral], n_rows: int, *, has_remarks: bool) -> b
 
 
 def _decimal_mark(found: dict[str, Numeral], known: str, bounds: Bounds | None) -> str:
-    """Values that have one reading decide for those that have two."""
+    """Values that have one reading decide for those that have two, or else the values of fit do."""
     points = sum(each.with_comma is None for each in found.values())
     commas = sum(each.with_point is None for each in found.values())
-    open_ = {text: a for text, (a, b, _) in found.items() if None is not a != b is not None}
     if max(points, commas) > 10 * min(points, commas):
         return "." if points > commas else ","
-    if not open_ or (known and not points):
+    unclear = {text: abs(a) for text, (a, b, _) in found.items() if a and b and a != b}
+    if not unclear or (known and not points):
         return known
-    example, size = next(iter(open_)), median(map(abs, open_.values()))
-    is_clear = not points and len({"," in text for text in open_}) == 1
-    if is_clear and bounds:
-        return "." if bounds[0] / FAR <= size <= FAR * max(-bounds[0], bounds[1]) else ","
-    # Three decimals would be written for 987 too, so beside it 1,234 is a whole number.
-    if is_clear and len(found) - len(open_) > ("." in example) * len(found) // 20:
-        return "," if "." in example else "."
-    if is_clear and (re.search("[$£¥₹]", example) or not re.search("[,€]", example)):
+    example, has_point = next(iter(unclear)), any(map(re.compile(r"\d\.\d").search, unclear))
+    if not points and bounds:
+        (low, high), size = bounds, max(unclear.values())
+        return "." if low / FAR <= size <= FAR * max(-low, high) else ","
+    # Three decimals would be written for 987 too, so beside many such, 1.234 is whole.
+    if not points and len(found) - len(unclear) > (len(found) / 10 + 1 if has_point else 0):
+        return "," if has_point else "."
+    if not points and (re.search("[$£¥₹]", example) or (has_point and "€" not in example)):
         return "."
     raise ValueError(f"numbers such as {example!r}, whose mark may set off decimals or thousands")
 
 
-def _value(minus: str, digits: str, power: str, mark: str) -> float | None:
+def _value(signed: str, digits: str, mark: str) -> float | None:
     if not _DIGITS[mark].fullmatch(digits):
         return None
-    plain = minus + digits.translate(_PLAIN[mark]) + power
+    plain = signed.translate(_PLAIN[mark])
     return int(plain) if plain.lstrip("-").isdigit() and len(plain) <= 20 else float(plain)
 
 

@@ -1,14 +1,14 @@
 """Text that is not a category: which columns hold numbers or dates, and what else is a remark."""
 
 import re
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.data.columns import NUMBER_TYPES, Column, Levels, dates_from, numbers_from, times_from
-from gpuboost.data.numerals import are_codes, read_numeral, settle_numerals
+from gpuboost.data.columns import Column, Levels, dates_from, numbers_from, times_from
+from gpuboost.data.numerals import Settled, are_codes, read_numeral, settle_numerals
 from gpuboost.data.tally import pool_levels
 from gpuboost.data.written_dates import read_date, read_time, settle_dates, settle_times
 from gpuboost.model.schema import Bounds, Notation
@@ -16,7 +16,7 @@ from gpuboost.team import Team
 
 # With this many distinct values or fewer, treating numbers or dates as categories loses little.
 FEW_VALUES = 12
-MOST_TYPOS = 5
+MOST_TYPOS = 5  # more odd values with digits, and the column holds codes
 MOST_REMARKS_KEPT = 1000
 
 # How programs write a gap. pandas reads most of these as one, and Polars none.
@@ -29,14 +29,14 @@ _CODE = re.compile(r"(?=.*\d)\w[\w.,/-]*")  # V10.1 or 1.0.1, but not <0.5
 
 class Form(NamedTuple):
     recognise: Callable[[str], Any]  # None for text in another form
-    settle: Callable[..., tuple[list[Any], Notation]]  # all those together; ValueError if unclear
+    settle: Callable[[Any, Notation, Bounds | None], Settled]  # given those of any earlier fit
     assemble: Callable[..., Column]
 
 
 FORMS = {
     "booleans": Form(
         lambda text: {"true": True, "false": False}.get(text.lower()),
-        lambda found, *_: ([*found.values()], Notation()),
+        lambda found, *_: (found.values(), Notation()),
         numbers_from,
     ),
     "times": Form(read_time, settle_times, times_from),
@@ -47,8 +47,7 @@ FORMS = {
 
 def interpret(column: Levels, label: str, team: Team) -> tuple[Column, Notation]:
     """The numbers or dates that a training column spells, or else its categories."""
-    own = _texts(column)
-    levels = dict.fromkeys(() if column.declared else pool_levels(team, own))
+    levels = dict.fromkeys(pool_levels(team, [] if column.declared else column.texts))
     gaps = {text for text in (None, *GAP_WORDS) if text in levels}
     texts = [text for text in levels if text not in gaps]
     for name in FORMS:
@@ -56,12 +55,12 @@ def interpret(column: Levels, label: str, team: Team) -> tuple[Column, Notation]
             continue
         found = _recognise(name, texts)
         odd = dict.fromkeys(text for text in texts if text not in found)
-        n_read, n_odd = team.sum(np.array([_count(column, own, each) for each in (found, odd)]))
+        n_read, n_odd = team.sum(np.array([column.count(found), column.count(odd)]))
         is_few, others, ratio = len(found) <= FEW_VALUES, gaps | odd.keys(), n_odd / n_read
         if not (_are_plain(name, found, others) if is_few else _are_rare(odd, found, ratio)):
             continue
         if name == "numbers" and are_codes(found, n_read, has_remarks=bool(odd)):
-            kept = [None if text in gaps else text for text in own]
+            kept = [None if text in gaps else text for text in column.texts]
             return column if is_few else replace(column, levels=kept), Notation()
         try:
             values, notation = _settle(name, found, Notation(), None, label)
@@ -69,10 +68,11 @@ def interpret(column: Levels, label: str, team: Team) -> tuple[Column, Notation]
             if is_few:
                 continue
             raise
-        rest = _recognise(name, (text for text in own if text not in levels))  # too many to pool
+        # Of very many levels, workers pool only some.
+        rest = _recognise(name, (text for text in column.texts if text not in levels))
         values |= _settle(name, rest, notation, None, label)[0]
-        notation = replace(notation, remarks=frozenset([*odd][:MOST_REMARKS_KEPT]))
-        return _assemble(name, column, map(values.get, own), label), notation
+        remarks = frozenset([*odd][:MOST_REMARKS_KEPT])
+        return _assemble(name, column, values, label), replace(notation, remarks=remarks)
     return column, Notation()
 
 
@@ -80,31 +80,20 @@ def parse(
     column: Levels, name: str, known: Notation, bounds: Bounds | None, label: str
 ) -> tuple[Column, Notation]:
     """New rows of a column that held this form of values in fit, whether or not as text."""
-    found = _recognise(name, own := _texts(column))
+    found = _recognise(name, column.texts)
     if name == "booleans" and not found:
         return parse(column, "numbers", known, bounds, label)
-    odd = {*own} - found.keys() - GAP_WORDS - known.remarks
+    odd = {*column.texts} - found.keys() - GAP_WORDS - known.remarks
     words = {text for text in odd if text and not _NO_VALUE.fullmatch(text)}
-    if words and _count(column, own, words) > _count(column, own, found):
-        raise ValueError(
-            f"{label} held {name} in fit, but now holds text, such as {min(words)!r}. Correct that "
-            "value, or mark it as missing."
-        )
+    if words and column.count(words) > column.count(found):
+        now = f"text, such as {min(words)!r}. Correct that value, or mark it as missing"
+        raise ValueError(f"{label} held {name} in fit, but now holds {now}.")
     values, notation = _settle(name, found, known, bounds, label)
-    return _assemble(name, column, map(values.get, own), label), notation
-
-
-def _texts(column: Levels) -> list[Any]:
-    return [None if level is None else str(level).strip() for level in column.levels]
-
-
-def _count(column: Levels, texts: list[Any], among: Container[str]) -> int:
-    return int(np.fromiter(map(among.__contains__, texts), bool)[column.codes].sum())
+    return _assemble(name, column, values, label), notation
 
 
 def _recognise(name: str, texts: Iterable[str | None]) -> dict[str, Any]:
-    recognise = FORMS[name].recognise
-    return {text: value for text in texts if text and (value := recognise(text)) is not None}
+    return {x: value for x in texts if x and (value := FORMS[name].recognise(x)) is not None}
 
 
 def _settle(
@@ -118,12 +107,11 @@ def _settle(
     return dict(zip(found, values, strict=True)), notation
 
 
-def _assemble(name: str, column: Levels, values: Iterable[Any], label: str) -> Column:
+def _assemble(name: str, column: Levels, values: dict[str, Any], label: str) -> Column:
     if name == "numbers":  # a spreadsheet's true numbers are in no notation
-        pairs = zip(column.levels, values, strict=True)
-        values = (a if type(a) is not str and isinstance(a, NUMBER_TYPES) else b for a, b in pairs)
+        values |= {str(each): each for each in column.levels if isinstance(each, float)}
     try:
-        return FORMS[name].assemble([*values], column.codes)
+        return FORMS[name].assemble([*map(values.get, column.texts)], column.codes)
     except TypeError as error:
         raise ValueError(f"{label} cannot be read as {name}: {error}.") from error
 
@@ -140,6 +128,7 @@ def _are_plain(name: str, found: dict[str, Any], others: set[str | None]) -> boo
 
 
 def _are_rare(odd: dict[str, None], found: dict[str, Any], ratio_of_rows: float) -> bool:
+    """Whether the odd values are mere remarks, and neither levels in their own right nor codes."""
     n_codes = sum(map(bool, map(_CODE.fullmatch, odd)))
-    are_few = len(odd) <= len(found) / 2 or ratio_of_rows <= 0.1
+    are_few = len(odd) <= len(found) / 10 or ratio_of_rows <= 1 / 4
     return are_few and n_codes <= max(MOST_TYPOS, len(found) / 100)
