@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
+from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.data.survey import sample_rows
 from gpuboost.data.table import Table, as_array
 from gpuboost.model.schema import NumberEncoding, Schema
@@ -12,7 +12,7 @@ from gpuboost.model.schema import NumberEncoding, Schema
 # An array on the host is searched for infinity in blocks of so many cells, which threads share.
 CHECKED_CELLS = 2**22
 # A column that has no infinity in fit takes its bounds from this many rows.
-SAMPLE_ROWS = 2**14
+SAMPLE_ROWS = 2**13
 # Of the column's range. Far enough for trees to cut before it, and near enough for a line.
 MARGIN = 1 / 16
 
@@ -20,12 +20,13 @@ MARGIN = 1 / 16
 def fit_bounds(table: Table, schema: Schema, matrix: Array) -> tuple[Schema, Array]:
     """The schema with each number's bounds, and the derived columns with those for infinity."""
     matrix, has_infinity = _vet(table, matrix)
-    xp = np if isinstance(matrix, np.ndarray) else table.xp
-    rows = (
-        matrix if table.team.any(has_infinity) else sample_rows(xp, matrix, SAMPLE_ROWS, table.team)
-    )
-    reach = table.team.all_reduce(_reach(as_array(rows)), np.fmax)
-    lows, highs = _beyond(reach).tolist()
+    team, xp = table.team, _namespace(table, matrix)
+    if team.any(has_infinity):
+        rows = np.nan_to_num(as_array(matrix), nan=np.nan, posinf=np.nan, neginf=np.nan)
+    else:
+        rows = as_array(sample_rows(xp, matrix, SAMPLE_ROWS, team))
+    own = [-np.fmin.reduce(rows, initial=np.nan), np.fmax.reduce(rows, initial=np.nan)]
+    lows, highs = _beyond(team.all_reduce(np.array(own, np.float64), np.fmax)).tolist()
     encodings = tuple(
         replace(each, bounds=(lows[first], highs[first]))
         if isinstance(each, NumberEncoding)
@@ -45,7 +46,7 @@ def bound(table: Table, schema: Schema, matrix: Array) -> Array:
 def _vet(table: Table, matrix: Array) -> tuple[Array, bool]:
     """The matrix as the backend takes it, and whether it holds infinity."""
     backend = table.backend
-    if backend and backend.fused and not isinstance(matrix, np.ndarray):
+    if backend and backend.fused and _namespace(table, matrix) is not np:
         return backend.fused.vet(matrix)
     n_rows = max(1, CHECKED_CELLS // matrix.shape[1])
     blocks = [matrix[first : first + n_rows] for first in range(0, len(matrix), n_rows)]
@@ -53,15 +54,13 @@ def _vet(table: Table, matrix: Array) -> tuple[Array, bool]:
     return matrix, any(apply(lambda block: np.isinf(block).any(), blocks))
 
 
-def _reach(rows: HostArray) -> HostArray:
-    """Shape (2, columns): minus the lowest finite value, and the highest."""
-    is_finite = np.isfinite(rows)
-    lowest = rows.min(axis=0, initial=np.inf, where=is_finite)
-    return np.array([-lowest, rows.max(axis=0, initial=-np.inf, where=is_finite)], np.float64)
+def _namespace(table: Table, matrix: Array) -> Namespace:
+    return np if isinstance(matrix, np.ndarray) else table.xp
 
 
 def _beyond(reach: HostArray) -> HostArray:
-    reach = np.where(np.isfinite(reach), reach, 0)
+    """Each column's bounds, from minus its lowest value and its highest, which may be gaps."""
+    reach = np.nan_to_num(reach)
     # At least a step of float32, which new rows may come in.
     margin = np.maximum((MARGIN * reach).sum(axis=0), abs(reach).max(axis=0) / 2**22)
     with np.errstate(over="ignore"):
@@ -70,7 +69,7 @@ def _beyond(reach: HostArray) -> HostArray:
 
 
 def _replaced(table: Table, schema: Schema, matrix: Array) -> Array:
-    xp = np if isinstance(matrix, np.ndarray) else table.xp
+    xp = _namespace(table, matrix)
     bounds, largest = np.zeros((2, matrix.shape[1])), np.finfo(matrix.dtype).max
     for place, (each, first) in enumerate(zip(schema.encodings, schema.first_columns, strict=True)):
         if isinstance(each, NumberEncoding) and each.bounds:

@@ -95,12 +95,13 @@ def _decimal_mark(found: dict[str, Numeral], known: str, bounds: Bounds | None) 
     if not unclear or (known and not points):
         return known
     example, has_point = next(iter(unclear)), any(map(re.compile(r"\d\.\d").search, unclear))
+    # Three decimals would be written for 987 too, so beside many such, 1.234 is whole.
+    many = len(found) / 10 + 5 if has_point or bounds else 0
+    if not points and len(found) - len(unclear) > many:
+        return "," if has_point else "."
     if not points and bounds:
         (low, high), size = bounds, max(unclear.values())
         return "." if low / FAR <= size <= FAR * max(-low, high) else ","
-    # Three decimals would be written for 987 too, so beside many such, 1.234 is whole.
-    if not points and len(found) - len(unclear) > (len(found) / 10 + 1 if has_point else 0):
-        return "," if has_point else "."
     if not points and (re.search("[$£¥₹]", example) or (has_point and "€" not in example)):
         return "."
     raise ValueError(f"numbers such as {example!r}, whose mark may set off decimals or thousands")

@@ -108,11 +108,13 @@ def test_the_cpu_takes_gpu_arrays_too(gpu):
     )
 
 
-def test_infinity_on_the_gpu_is_named(gpu):
+def test_infinity_on_the_gpu_is_read_as_on_the_host(gpu):
     X, y = table()
-    X[5, 2] = np.inf
-    with pytest.raises(ValueError, match="Column 2 holds infinity"):
-        estimator(device="cuda").fit(gpu.cupy.asarray(X), y)
+    X[::7, 0], X[1::7, 0] = np.inf, -np.inf
+    on_gpu, expected = gpu.cupy.asarray(X), estimator(device="cuda").fit(X, y).predict(X)
+    model = estimator(device="cuda").fit(on_gpu, y)
+    np.testing.assert_array_equal(model.predict(on_gpu).get(), expected)
+    np.testing.assert_array_equal(on_gpu.get(), X)
 
 
 def test_a_model_from_the_gpu_predicts_where_there_is_no_cupy(gpu, tmp_path):

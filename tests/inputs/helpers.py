@@ -6,6 +6,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from gpuboost.data.encoding import encode, fit_schema
+from gpuboost.data.table import read_table
+from gpuboost.data.target import Target
 from tests.estimators.helpers import regressor
 
 # Twenty-four values, ten times over, and a target that jumps half way through them.
@@ -57,6 +60,16 @@ def with_gaps(values, gap=None):
 def fit(X, y=JUMP, **parameters):
     quick = {"p_tree": 1, "num_iterations": 10, "learning_rate": 0.6}
     return regressor(**quick | parameters).fit(X, y)
+
+
+def derived(X, fitted_on=None, kept=None):
+    """The numeric columns that the learners see."""
+    training = read_table(X if fitted_on is None else fitted_on, None)
+    y = np.resize(JUMP, training.n_rows)
+    if kept is not None:
+        training, y = training.take(np.flatnonzero(kept)), y[kept]
+    schema, _ = fit_schema(training, Target(y, None, None), np.zeros(training.n_columns), 0)
+    return encode(read_table(X, None), schema, "")
 
 
 def about(expected):

@@ -16,6 +16,8 @@ from tests.inputs.helpers import (
     K,
     about,
     cases,
+    column,
+    derived,
     every_categorical,
     every_container,
     fit,
@@ -39,6 +41,7 @@ def abc_model():
     polars_enum=in_polars(["c", "b"], pl.Enum(["c", "z", "b"])),
     text=in_pandas(["c", "b"]),
     padded_text=in_pandas([" c", "b "]),
+    capitals=in_pandas(["C", "B"]),
     array=np.array([["c"], ["b"]]),
 )
 def test_levels_are_matched_by_value_and_not_by_code(abc_model, X):
@@ -50,6 +53,35 @@ def test_a_new_level_gets_a_middling_value(abc_model, new):
     known, unknown = abc_model.predict(in_pandas(["a", new]))
     assert known == about(0)
     assert 5 < unknown < 15
+
+
+def test_a_level_is_found_in_another_spelling_if_only_one_matches():
+    X = in_pandas(["New York", "Zürich", "ab", "AB", "A-", "1-23"] * 40)
+    assert_array_equal(derived(in_pandas(["NEW_YORK", "zurich"]), X), derived(X)[:2])
+    for level in ("Ab", "A", "12-3"):
+        assert_array_equal(derived(in_pandas([level]), X), derived(in_pandas(["other"]), X))
+
+
+@cases(
+    "tables",
+    abbreviated=(["north", "south", "web"] * 80, ["N", "S", "W"]),
+    renamed=(column("store {}".format), column("S{}".format)),
+)
+def test_a_column_of_only_new_levels_gets_a_warning(tables):
+    fitted, given = map(in_pandas, tables)
+    with pytest.warns(UserWarning, match="'value' holds only levels that fit did not see"):
+        derived(given, fitted)
+
+
+@cases(
+    "tables",
+    few_rows=(["north", "south", "web"] * 80, ["east"] * 5),
+    later_patients=(column("P{:03}".format), column("P1{:02}".format)),
+    other_names=([chr(0x4E00 + k) for k in range(240)], [chr(0x5E00 + k) for k in range(240)]),
+)
+def test_new_levels_that_are_ordinary_get_no_message(tables):
+    fitted, given = map(in_pandas, tables)
+    assert np.ptp(fit(fitted).predict(given)) == 0
 
 
 def test_a_new_level_among_many_gets_a_middling_value():

@@ -207,6 +207,14 @@ def test_a_name_is_not_guessed_from_one_that_is_taken_or_from_two(given):
         fit(pd.DataFrame(X[:, :2], columns=["a", " a"]), y).predict(pd.DataFrame(X, columns=given))
 
 
+@pytest.mark.parametrize("given", ["AGE IN YEARS", "age_in_years", "AgeInYears"])
+def test_a_name_is_found_in_another_spelling(given):
+    model = fit(pd.DataFrame({"Age in years": K, "b": 0}))
+    assert model.predict(pd.DataFrame({"B": 0, given: K})) == about(JUMP)
+    with pytest.raises(ValueError, match="lacks columns that it had in fit: 'Age in years'"):
+        model.predict(pd.DataFrame({"b": 0, given: K, "age in years": K}))
+
+
 def test_polars_does_not_take_a_name_for_a_pattern():
     times = column(lambda k: datetime(2024, 1, 1, k, tzinfo=UTC))
     X = pl.DataFrame({"^a$": with_gaps(column(int)), "*": times})

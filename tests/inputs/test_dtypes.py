@@ -11,9 +11,17 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuboost.data import table
-from gpuboost.data.encoding import encode, fit_schema
-from gpuboost.data.target import Target
-from tests.inputs.helpers import JUMP, K, cases, column, fit, in_arrow, in_pandas, with_gaps
+from tests.inputs.helpers import (
+    JUMP,
+    K,
+    cases,
+    column,
+    derived,
+    fit,
+    in_arrow,
+    in_pandas,
+    with_gaps,
+)
 
 NUMBERS = with_gaps(column(int))
 HUGE = with_gaps(column(lambda k: 2**60 + k))
@@ -50,21 +58,12 @@ PANDAS = {
     **{kind: (TEXT, in_pandas(TEXT, kind)) for kind in ("string[python]", "string[pyarrow]")},
     "sparse": (NUMBERS, in_pandas(NUMBERS, "Sparse[float]")),
     "sparse text": (TEXT, in_pandas(pd.arrays.SparseArray(TEXT))),
-    "ordered": (TEXT, in_pandas(pd.Categorical(TEXT, ordered=True))),
+    "categorical": (TEXT, in_pandas(pd.Categorical(TEXT))),
     "periods": (DAYS, in_pandas(pd.PeriodIndex(DAYS, freq="D"))),
     "bytes": (DIGITS, converted(DIGITS, str.encode)),
     "wide decimals": (HUGE, converted(HUGE, Decimal)),
     "numpy durations": (DURATIONS, converted(DURATIONS, lambda d: np.timedelta64(d, "m"))),
 }
-
-
-def derived(X, fitted_on=None, kept=K >= 0):
-    """The numeric columns that the learners see."""
-    training = table.read_table(X if fitted_on is None else fitted_on, None)
-    training = training if kept.all() else training.take(np.flatnonzero(kept))
-    target = Target(JUMP[kept][: training.n_rows], None, None)
-    schema, _ = fit_schema(training, target, np.zeros(training.n_columns), 0)
-    return encode(table.read_table(X, None), schema, "")
 
 
 def assert_same_columns(X, values):
@@ -144,5 +143,4 @@ def test_a_type_that_cannot_be_read_is_named(X, message):
 
 @pytest.mark.skipif(np.finfo("g").maxexp <= 1024, reason="long doubles are doubles here")
 def test_a_long_double_beyond_float64_is_infinity():
-    with pytest.raises(ValueError, match="Column 0 holds infinity in 230"):
-        fit(K[:, None] * np.longdouble("1e400"))
+    assert_array_equal(derived(K[:, None] * np.longdouble("1e400")), K[:, None] > 0)

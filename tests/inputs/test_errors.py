@@ -17,7 +17,6 @@ from tests.inputs.helpers import (
     fit,
     in_pandas,
     in_polars,
-    with_gaps,
 )
 
 NUMBERS, TEXT = column(float), column("level {}".format)
@@ -28,11 +27,10 @@ DATES = column(lambda k: date(2024, 1, 1 + k))
 @pytest.mark.parametrize(
     ("fitted", "given", "message"),
     [
-        (NUMBERS, ["1", "many", "3"], "held numbers in fit, but now holds text, such as 'many'"),
-        (NUMBERS, ["1"], "held numbers in fit, but now holds text, such as '1'"),
+        (NUMBERS, ["1", "many", "many"], "held numbers in fit, but now holds text, such as 'many'"),
         (NUMBERS, DATES, "held numbers in fit, but now holds dates .* 2024-01-01"),
         (DATES, [1.5], "held dates .* but now holds numbers, such as 1.5"),
-        (DATES, ["soon"], "holds ISO dates, but also 'soon'"),
+        (DATES, ["soon"], "held dates in fit, but now holds text, such as 'soon'"),
         (TEXT, [1.5], "held text in fit, but now holds 1.5"),
         (TEXT, DATES, "held categories in fit, but now holds dates .* 2024-01-01"),
     ],
@@ -40,17 +38,6 @@ DATES = column(lambda k: date(2024, 1, 1 + k))
 def test_a_column_that_changes_kind_is_named_with_a_value(table, fitted, given, message):
     with pytest.raises(ValueError, match=f"Column 'value' {message}"):
         fit(table(fitted)).predict(table(given))
-
-
-@pytest.mark.parametrize(
-    ("table", "label"), [(in_pandas, "'value'"), (lambda values: np.c_[K, values], "1")]
-)
-def test_infinity_is_named_and_counted_in_fit_and_in_predict(table, label):
-    X, message = table(with_gaps(NUMBERS, -np.inf)), f"Column {label} holds infinity in 10 of"
-    with pytest.raises(ValueError, match=message):
-        fit(X)
-    with pytest.raises(ValueError, match=message):
-        fit(table(NUMBERS)).predict(X)
 
 
 @cases(
@@ -106,7 +93,7 @@ def test_values_far_outside_those_of_fit_give_finite_predictions(pool):
 @pytest.mark.parametrize("is_fitted", [False, True], ids=["unfitted", "fitted"])
 @cases(
     "arguments",
-    column={"X": in_pandas(with_gaps(NUMBERS, np.inf))},
+    column={"X": in_pandas(column("1,{:03}".format))},
     target={"y": K / 7},
     weights={"sample_weight": -K},
     validation={"eval_set": (in_pandas(TEXT), K % 3)},

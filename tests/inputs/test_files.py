@@ -127,6 +127,7 @@ def test_a_file_read_with_the_wrong_separator_is_explained(clean_model, read, se
     pandas=lambda source: pd.read_csv(source, sep=";"),
     polars=lambda source: pl.read_csv(source, separator=";"),
 )
-def test_decimal_commas_are_named(read):
-    with pytest.raises(ValueError, match="'amount' holds numbers as text in a local format"):
-        fit(read(file(CLEAN.to_csv(index=False, sep=";", decimal=","))))
+def test_decimal_commas_are_read(clean_model, read):
+    X = read(file(CLEAN.to_csv(index=False, sep=";", decimal=",")))
+    for model in (clean_model, fit(X, Y, **MIXED)):
+        assert_allclose(model.predict(X), clean_model.predict(CLEAN), atol=1e-6)

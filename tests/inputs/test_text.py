@@ -1,7 +1,6 @@
 """Text that spells numbers or dates, as in a file that was read without types."""
 
 import io
-import re
 
 import numpy as np
 import pandas as pd
@@ -81,60 +80,6 @@ def test_a_table_gives_the_same_model_after_a_round_trip_through_csv(read):
     assert_allclose(fit(reread, y, **MIXED).predict(reread), expected)
 
 
-@every_reader
-@pytest.mark.parametrize("stray", ["?", "-", "12 kg"])
-def test_a_stray_value_among_numbers_is_named_with_its_column(read, stray):
-    frame = pd.DataFrame({"town": "Ayr", "weight": with_gaps(K / 2, stray)})
-    with pytest.raises(ValueError, match=f"'weight' holds numbers, but also '{re.escape(stray)}'"):
-        fit(read(as_file(frame)))
-
-
-@pytest.mark.parametrize("stray", ["unknown", "0000-00-00", "2023-02-29"])
-def test_a_stray_value_among_dates_is_named_with_its_column(stray):
-    days = column(lambda k: f"2024-01-{k + 1:02}")
-    message = f"'value' holds ISO dates, but also '{stray}'"
-    with pytest.raises(ValueError, match=message):
-        fit(in_pandas(with_gaps(days, stray)))
-    with pytest.raises(ValueError, match=message):
-        fit(in_pandas(days)).predict(in_pandas([stray]))
-
-
-@pytest.mark.parametrize(
-    ("form", "kind"),
-    [
-        ("1,{:03}", "numbers"),
-        ("{},5", "numbers"),
-        ("${}.99", "numbers"),
-        ("{}%", "numbers"),
-        ("({}.50)", "numbers"),
-        ("−{}.5", "numbers"),
-        ("USD {}", "numbers"),
-        ("₹1,{:02},000", "numbers"),
-        ("{}\u202f000,50\xa0€", "numbers"),
-        ("{}.5 kg", "numbers"),
-        ("{} Jan 2024", "dates"),
-        ("Jan {}, 2024", "dates"),
-        ("Friday, January {}th 2024 5:30 PM", "dates"),
-        ("{:02}-JAN-24", "dates"),
-        ("{}. März 2024", "dates"),
-        ("2024-1-{}", "dates"),
-        ("{}-Jan", "dates"),
-        ("Jan {} 10:30", "dates"),
-        ("Jan-{:02}", "dates"),
-        ("20{:02}Q1", "dates"),
-        ("{}:30 PM", "times or durations"),
-        ("{}:05:30", "times or durations"),
-        ("{} days 01:00:00", "times or durations"),
-        ("{:02}/02/2024", "dates"),
-        ("{}.2.24 10:30", "dates"),
-    ],
-)
-def test_a_local_format_is_refused_and_not_guessed(form, kind):
-    values = column(lambda k: form.format(k + 1))
-    with pytest.raises(ValueError, match=f"'value' holds {kind} .* {re.escape(repr(values[0]))}"):
-        fit(in_pandas(values))
-
-
 @every_frame
 @cases(
     "values",
@@ -149,18 +94,20 @@ def test_a_local_format_is_refused_and_not_guessed(form, kind):
     genes=column("SEPT-{}".format),
     area_codes=column("(2{:02})".format),
     streets=column("{} High Street".format),
+    versions=column(lambda k: f"1.{k // 2 + 1}.{k % 2 + 11}"),
+    minor_versions=column("3.{}".format),
+    phones=column("+48 601 2{:02} 567".format),
+    local_phones=column("601 2{:02} 567".format),
+    addresses=column("192.168.1{:02}.101".format),
+    parts=column("SKU-{:03}".format),
+    diagnoses=column("V{}.1".format),
+    engines=column(lambda k: f"{300 + k}i"),
     doors=column(lambda k: ["2", "3", "4", "5more"][k % 4]),
 )
 def test_codes_with_digits_are_categories(table, values):
     model = fit(table(values), K % 2)
     assert model.predict(table(values)) == about(K % 2)
     assert np.isfinite(model.predict(table(["other"]))).all()
-
-
-def test_many_kinds_of_stray_do_not_make_categories_of_measurements():
-    values = [f"{row / 8:.3f}" if row % 30 else f"<{row}" for row in range(240)]
-    with pytest.raises(ValueError, match="'value' holds numbers, but also '<0'"):
-        fit(in_pandas(values))
 
 
 @pytest.mark.parametrize("code", ["V{}.1", "{}.0.1"])
@@ -204,7 +151,7 @@ def test_few_numbers_beside_a_word_for_a_gap_are_known_as_numbers():
         (K, pd.to_timedelta([15], "h")),
         (pd.to_timedelta(K, "h"), [15]),
         (pd.to_timedelta(K, "h"), ["15", "NA"]),
-        (pd.to_timedelta(K, "h"), ["05:30", "NA"]),
+        (pd.to_timedelta(K, "min"), ["05:30", "NA"]),
     ],
 )
 def test_a_change_of_form_is_refused_but_a_gap_is_not(fitted, given, tmp_path):

@@ -16,7 +16,7 @@ from gpuboost.data.dates import CALENDAR_PARTS
 from gpuboost.data.pairs import OPERATIONS
 from gpuboost.estimators.catalogue import ESTIMATORS, LEARNERS
 from gpuboost.model.file import reading, schemas
-from gpuboost.model.schema import Encoding
+from gpuboost.model.schema import Encoding, RankEncoding
 from gpuboost.model.terms import SimpleTerm, simple_terms
 from tests.saving.helpers import KEPT, Parts, as_frame, scores
 
@@ -48,7 +48,8 @@ def test_the_kept_models_cover_every_kind_of_term_input_and_encoding():
     models = [opened(path)._model for path in PICKLES]
     terms = [part for model in models for term in model.terms for part, _ in simple_terms(term)]
     assert {*map(type, terms)} == {*get_args(SimpleTerm)}
-    assert {type(each) for m in models for each in m.schema.encodings} == {*get_args(Encoding)}
+    encodings = {type(each) for model in models for each in model.schema.encodings}
+    assert encodings == {*get_args(Encoding)} - {RankEncoding}  # which came with format 2
     assert {model.link for model in models} == {*reading.LINKS}
     assert {getattr(term, "activation", "cos") for term in terms} == {*reading.ACTIVATIONS}
     inputs = {record["kind"] for path in FILES for record in Parts(path).model["inputs"]}
