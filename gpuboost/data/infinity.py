@@ -12,7 +12,7 @@ from gpuboost.model.schema import NumberEncoding, Schema
 # An array on the host is searched for infinity in blocks of so many cells, which threads share.
 CHECKED_CELLS = 2**22
 # A column that has no infinity in fit takes its bounds from this many rows.
-SAMPLE_ROWS = 2**13
+SAMPLE_ROWS = 8192
 # Of the column's range. Far enough for trees to cut before it, and near enough for a line.
 MARGIN = 1 / 16
 
@@ -22,11 +22,10 @@ def fit_bounds(table: Table, schema: Schema, matrix: Array) -> tuple[Schema, Arr
     matrix, has_infinity = _vet(table, matrix)
     team, xp = table.team, _namespace(table, matrix)
     if team.any(has_infinity):
-        rows = np.nan_to_num(as_array(matrix), nan=np.nan, posinf=np.nan, neginf=np.nan)
+        rows = xp.where(xp.isinf(matrix), np.nan, matrix)
     else:
-        rows = as_array(sample_rows(xp, matrix, SAMPLE_ROWS, team))
-    own = [-np.fmin.reduce(rows, initial=np.nan), np.fmax.reduce(rows, initial=np.nan)]
-    lows, highs = _beyond(team.all_reduce(np.array(own, np.float64), np.fmax)).tolist()
+        rows = sample_rows(xp, matrix, SAMPLE_ROWS, team)
+    lows, highs = _beyond(team.all_reduce(_reach(table, rows), np.fmax)).tolist()
     encodings = tuple(
         replace(each, bounds=(lows[first], highs[first]))
         if isinstance(each, NumberEncoding)
@@ -58,8 +57,17 @@ def _namespace(table: Table, matrix: Array) -> Namespace:
     return np if isinstance(matrix, np.ndarray) else table.xp
 
 
+def _reach(table: Table, rows: Array) -> HostArray:
+    """Shape (2, columns): minus the lowest value, and the highest. NaN where there is none."""
+    if table.backend and table.backend.fused and len(rows) and not isinstance(rows, np.ndarray):
+        cuts = table.backend.fused.cut_columns(rows, np.arange(rows.shape[1], dtype=np.uint32), 2)
+        rows = np.transpose([[*each.extremes] or [np.nan] * 2 for each in cuts])
+    rows = as_array(rows)
+    lowest, highest = (pick.reduce(rows, initial=np.nan) for pick in (np.fmin, np.fmax))
+    return np.array([-lowest, highest], np.float64)
+
+
 def _beyond(reach: HostArray) -> HostArray:
-    """Each column's bounds, from minus its lowest value and its highest, which may be gaps."""
     reach = np.nan_to_num(reach)
     # At least a step of float32, which new rows may come in.
     margin = np.maximum((MARGIN * reach).sum(axis=0), abs(reach).max(axis=0) / 2**22)
