@@ -212,11 +212,13 @@ def _in_unit_of_fit(
     fitted = encoding.notation.unit
     if unit == fitted or not MULTIPLE.search(unit + fitted) or not encoding.bounds:
         return values
-    size, reach = abs(values[np.isfinite(values)]).max(initial=0), max(map(abs, encoding.bounds))
-    if unit == "%" and reach < min(size, 2):
+    sizes, reach = abs(values[np.isfinite(values) & (values != 0)]), max(map(abs, encoding.bounds))
+    if not len(sizes):
+        return values
+    if unit == "%" and reach < min(np.median(sizes) / 3, 10):  # fit had fractions
         return values / 100
-    may_be_fractions = reach < 2 if unit else size <= 1 < reach / 10 and len(values) > 10
-    if size and (unit + fitted != "%" or may_be_fractions):
+    may_be_fractions = reach < 2 if unit else len(sizes) > 10 and sizes.max() < min(reach / 30, 10)
+    if unit + fitted != "%" or may_be_fractions:
         raise ValueError(
             f"{label} was written {'without' if unit else 'with'} {unit + fitted!r} in fit, so its "
             "numbers may now be on another scale. Write them as in fit."
