@@ -77,8 +77,8 @@ def test_text_that_is_not_a_category(regressor):
     past, future = (pd.date_range(start, periods=700) for start in ("2020", "2030"))
     model = regressor().fit(reread(in_pandas(past)), 10 * (past.day_of_week >= 5))
     assert model.score(reread(in_pandas(future)), 10 * (future.day_of_week >= 5)) > 0.95
-    with pytest.raises(ValueError, match=r"'b' holds numbers, but also '\?'"):
-        regressor().fit(reread(FRAME.assign(b=[*X[1:, 1], "?"])), Y)
+    with_a_remark = reread(FRAME.assign(b=[*X[:-1, 1], "?"]))
+    assert regressor().fit(with_a_remark, Y).score(FRAME, Y) > 0.95
 
 
 @cases(
