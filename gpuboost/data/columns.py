@@ -1,9 +1,10 @@
 """The three forms in which a column is read, whatever container it came from."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -58,6 +59,15 @@ class Levels:
     @property
     def has_text(self) -> bool:
         return any(isinstance(level, str) for level in self.levels)
+
+    @cached_property
+    def texts(self) -> list[Any]:
+        """Each level as text without padding, or None."""
+        return [None if level is None else str(level).strip() for level in self.levels]
+
+    def count(self, texts: Container[str]) -> int:
+        """The rows that hold one of these."""
+        return int(np.fromiter(map(texts.__contains__, self.texts), bool)[self.codes].sum())
 
 
 Column: TypeAlias = Numbers | Dates | Levels
@@ -118,7 +128,7 @@ def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool
     if any(issubclass(found, complex | np.complexfloating) for found in types):
         raise TypeError("complex numbers have no order")
     if any(issubclass(found, bytes) for found in types):
-        return replace(column, levels=[_decoded(level) for level in column.levels])
+        return replace(column, levels=[decoded(level) for level in column.levels])
     return column
 
 
@@ -163,7 +173,7 @@ def _microseconds(instants: HostArray) -> HostArray:
 
 
 def _doubles(values: HostArray) -> HostArray:
-    with np.errstate(over="ignore"):  # the infinity is refused by name later
+    with np.errstate(over="ignore"):
         return values.astype(np.float64)
 
 
@@ -173,6 +183,6 @@ def _exact(number: Any) -> Any:
     return int(number) if is_whole else number
 
 
-def _decoded(level: Any) -> Any:
+def decoded(level: Any) -> Any:
     text = level.decode(errors="backslashreplace") if isinstance(level, bytes) else level
     return None if is_missing(text) else text
