@@ -80,13 +80,14 @@ def fit_binning(surveys: list[ColumnSurvey], pages: Mapping[int, list[HostArray]
         for cuts in pages.get(index, [survey.cuts])
     ]
     # A tree needs one column to sum its root from, even if it has nothing to split on.
-    columns, all_cuts = zip(*binned or [(0, surveys[0].cuts)], strict=True)
+    columns, all_cuts = zip(*binned or [(0, np.empty(0))], strict=True)
     edges = np.full((len(columns), MAX_BINS + 1), np.inf)
     edges[:, 0] = -np.inf
     for row, cuts in zip(edges, all_cuts, strict=True):
         row[1 : 1 + len(cuts)] = cuts
     has_missing = np.array([surveys[index].has_missing for index in columns])
-    return Binning(np.array(columns, np.uint32), edges, has_missing, np.isin(columns, [*pages]))
+    is_nominal = np.isin(columns, [*pages]) & bool(binned)
+    return Binning(np.array(columns, np.uint32), edges, has_missing, is_nominal)
 
 
 def heed_jumps(

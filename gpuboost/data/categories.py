@@ -5,7 +5,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -142,7 +142,7 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
         # Levels of digits may be amounts after all, so they get a column of their values.
         are_digits = has_text and sum(_is_amount(key or "0") for key in levels) > n_levels / 2
         amounts = _amounts([*levels, None]) if are_digits else mean_table[:, :0]
-        encoding = CategoryEncoding(levels, np.hstack([mean_table, amounts]), has_text, True)
+        encoding = CategoryEncoding(levels, np.hstack([mean_table, amounts]), has_text, is_coded=True)
         derived = np.hstack([means.of_other_folds(codes, n_levels + 1), amounts[codes]])
         return encoding, _beside_codes(derived, codes, encoding)
 
@@ -156,7 +156,7 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
         # This only puts the levels in order, so that one split can take several. It stands first
         # to win ties with the indicators, since it also knows where an unseen level belongs.
         table = np.hstack([mean_table, table])
-    encoding = CategoryEncoding(levels, table, has_text, is_coded=n_levels > 2)
+    encoding = CategoryEncoding(levels, table, has_text, is_coded=True)
     return encoding, _beside_codes(table[codes], codes, encoding)
 
 
@@ -182,6 +182,17 @@ def fit_ordered(
     return CategoryEncoding(ranks | {None: n_ranks}, table, has_text), derived
 
 
+def add_levels(column: Levels, encoding: KnownLevels, label: str, team: Team) -> KnownLevels:
+    """With codes for the levels that are new, and that occur more than once."""
+    n_known, keys = len(encoding.levels), [_key(level) for level in column.levels]
+    is_new = level_codes(column, encoding, label) == n_known
+    counts = _count_levels(keys, column.codes[is_new], team)
+    if isinstance(encoding, RankEncoding):
+        del counts[None]  # a gap has no rank
+    new = _common_levels(Counter({key: n for key, n in counts.items() if n > 1}), 1)
+    return replace(encoding, levels=encoding.levels | {key: n_known + i for key, i in new.items()})
+
+
 def encode_ranks(column: Levels, encoding: RankEncoding, label: str) -> HostArray:
     codes = level_codes(column, encoding, label)
     _warn_if_all_are_new(column, codes, encoding, label)
@@ -191,8 +202,8 @@ def encode_ranks(column: Levels, encoding: RankEncoding, label: str) -> HostArra
 def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) -> HostArray:
     codes = level_codes(column, encoding, label)
     _warn_if_all_are_new(column, codes, encoding, label)
-    derived = encoding.table[codes]
-    if len(encoding.levels) > MOST_INDICATORS and np.isnan(encoding.table[-1, -1]):
+    derived = encoding.table[np.minimum(codes, encoding.n_tabled)]
+    if encoding.n_tabled > MOST_INDICATORS and np.isnan(encoding.table[-1, -1]):
         # That last column holds amounts, and an unseen level has one too.
         derived[:, -1:] = _amounts([_key(level) for level in column.levels])[column.codes]
     return _beside_codes(derived, codes, encoding)
@@ -205,7 +216,7 @@ def _beside_codes(derived: HostArray, codes: HostArray, encoding: CategoryEncodi
 
 
 def level_codes(column: Levels, encoding: KnownLevels, label: str) -> HostArray:
-    """Each row's place in the encoding's table."""
+    """Each row's place among the encoding's levels, or the next if it is none of them."""
     unseen = len(encoding.levels)
     rows = [encoding.levels.get(_key(level), unseen) for level in column.levels]
     has_changed_type = column.has_text != encoding.from_text

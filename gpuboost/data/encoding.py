@@ -66,17 +66,25 @@ def fit_schema(
 
 def find_cross_fitted(table: Table, schema: Schema, n_outputs: int) -> list[CrossFitted]:
     """The target means that `fit_schema` took from other rows of this table."""
-    found, first = [], 0
-    for index, encoding in zip(match_columns(table, schema, "fit"), schema.encodings, strict=True):
-        if isinstance(encoding, CategoryEncoding) and len(encoding.levels) > MOST_INDICATORS:
+    found, positions = [], match_columns(table, schema, "fit")
+    for index, encoding, first in zip(positions, schema.encodings, schema.first_columns, strict=True):
+        if isinstance(encoding, CategoryEncoding) and encoding.n_tabled > MOST_INDICATORS:
             assert index is not None
-            column, label = table.column(index), table.label(index)
-            column = as_levels(column) if isinstance(column, Numbers) else column
-            assert isinstance(column, Levels)
-            columns, codes = slice(first, first + n_outputs), level_codes(column, encoding, label)
-            found.append(CrossFitted(columns, codes, len(encoding.table), label))
-        first += encoding.width
+            codes = level_codes(read_levels(table, index), encoding, table.label(index))
+            rows = np.minimum(codes, encoding.n_tabled)
+            found.append(CrossFitted(slice(first, first + n_outputs), rows, len(encoding.table), table.label(index)))
     return found
+
+
+def read_levels(table: Table, index: int) -> Levels:
+    """A column that was categories in fit."""
+    column = table.column(index)
+    column = as_levels(column) if isinstance(column, Numbers) else column
+    if not isinstance(column, Levels):
+        raise ValueError(
+            f"{table.label(index)} held categories in fit, but now holds {_example(column)}."
+        )
+    return column
 
 
 def encode(table: Table, schema: Schema, model_name: str) -> Array:

@@ -29,7 +29,8 @@ def page_cuts(
         for j, codes in zip(long, backend.to_host([sample[:, j] for j in long]), strict=True):
             own = np.bincount(codes[codes == codes].astype(np.intp), minlength=code_columns[j])
             counts[j] = backend.team.sum(own)
-    return {j: _pages(own) for j, own in counts.items()}
+    # Two levels have their indicator.
+    return {j: _pages(own) if len(own) > 2 else [] for j, own in counts.items()}
 
 
 def _pages(counts: HostArray) -> list[HostArray]:

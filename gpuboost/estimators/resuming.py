@@ -1,21 +1,29 @@
 """What `warm_start` needs beyond a first fit: its rounds so far, and rows read as it read them."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
 from gpuboost.boosting import VALIDATION, Booster
-from gpuboost.data.categories import MOST_INDICATORS, TargetMeans
-from gpuboost.data.encoding import encode, find_cross_fitted
+from gpuboost.data.categories import KnownLevels, TargetMeans, add_levels
+from gpuboost.data.encoding import encode, find_cross_fitted, read_levels
 from gpuboost.data.names import is_saved_index, match_columns
 from gpuboost.data.table import Table
 from gpuboost.data.target import Target
 from gpuboost.data.text import GAP_WORDS
 from gpuboost.estimators.history import History, Metric, history_to_continue
-from gpuboost.model.schema import CategoryEncoding, EmptyEncoding, Schema
+from gpuboost.learners.base import Learner
+from gpuboost.learners.newton_tree import NewtonTreeLearner
+from gpuboost.learners.random_tree import RandomTreeLearner
+from gpuboost.learners.tree import TreeLearner
+from gpuboost.model.schema import CategoryEncoding, EmptyEncoding, RankEncoding, Schema
 from gpuboost.stopping import BestRound
+
+TREE_LEARNERS = TreeLearner, RandomTreeLearner, NewtonTreeLearner
 
 WARM_START_PARAMETER = """\
     warm_start : bool, default=False
@@ -47,33 +55,50 @@ def in_fitted_order(signs: HostArray, table: Table, schema: Schema, model_name: 
     return np.array([0 if place is None else signs[place] for place in places], signs.dtype)
 
 
-def encode_again(table: Table, target: Target, schema: Schema, seed: int, model_name: str) -> Array:
-    """The derived columns for training, in which no row's target mean has seen its own target."""
-    matrix, means = encode(table, schema, model_name), TargetMeans.of(target, seed)
-    _refuse_the_unencoded(table, schema, matrix, model_name)
-    for columns, codes, n_levels, label in find_cross_fitted(table, schema, target.n_outputs):
-        # If the rows differ, the schema's means may have seen some, and there is no telling which.
-        if not np.allclose(matrix[:, columns], means.of_all_rows(codes, n_levels)[codes]):
-            refuse_change(
-                f"the rows, targets or weights have changed. {label} has many categories, whose "
-                "mean targets belong to the first fit's rows"
-            )
-        matrix[:, columns] = means.of_other_folds(codes, n_levels)
-    return matrix
-
-
-def _refuse_the_unencoded(table: Table, schema: Schema, matrix: Array, model_name: str) -> None:
-    """New rounds could learn nothing of what the first fit's encodings leave out."""
-    places, end = match_columns(table, schema, model_name), 0
-    for place, encoding in zip(places, schema.encodings, strict=True):
-        end += encoding.width
+def extend_schema(table: Table, schema: Schema, pool: Sequence[Learner], model_name: str) -> Schema:
+    """With codes for new levels. New rounds could learn nothing of what has no encoding."""
+    encodings = []
+    for place, known in zip(match_columns(table, schema, model_name), schema.encodings, strict=True):
+        encodings.append(known)
         if place is None:
             continue
-        if isinstance(encoding, EmptyEncoding):
+        label = table.label(place)
+        if isinstance(known, EmptyEncoding):
             column = table.column(place)
             has_values = any(value not in GAP_WORDS for value in column.present)
             if has_values and not is_saved_index(table, place, column):
-                refuse_change(f"{table.label(place)} was empty in the first fit")
-        is_few = isinstance(encoding, CategoryEncoding) and len(encoding.levels) <= MOST_INDICATORS
-        if is_few and np.isnan(matrix[:, end - 1]).any():  # as an unseen level's indicators are
-            refuse_change(f"{table.label(place)} has categories that the first fit did not")
+                refuse_change(f"{label} was empty in the first fit")
+        elif isinstance(known, CategoryEncoding | RankEncoding):
+            encodings[-1] = longer = add_levels(read_levels(table, place), known, label, table.team)
+            if len(longer.levels) > len(known.levels):
+                _refuse_unlearnable(known, pool, label)
+    return replace(schema, encodings=tuple(encodings))
+
+
+def encode_again(
+    table: Table, target: Target, schema: Schema, seed: int, model_name: str
+) -> tuple[Array, dict[int, int]]:
+    """The derived columns, and the `code_columns` with which new rounds are to read them.
+
+    No learner may see a target mean that holds the row's own target. The first fit's rows get
+    theirs from other folds again. Of other rows there is no telling which the means have seen, so
+    those count as codes of no levels, which only the earlier rounds read.
+    """
+    matrix, means = encode(table, schema, model_name), TargetMeans.of(target, seed)
+    code_columns = schema.code_columns
+    for columns, codes, n_levels, _ in find_cross_fitted(table, schema, target.n_outputs):
+        if np.allclose(matrix[:, columns], means.of_all_rows(codes, n_levels)[codes]):
+            matrix[:, columns] = means.of_other_folds(codes, n_levels)
+        else:
+            code_columns |= dict.fromkeys(range(columns.start, columns.stop), 0)
+    return matrix, code_columns
+
+
+def _refuse_unlearnable(known: KnownLevels, pool: Sequence[Learner], label: str) -> None:
+    if isinstance(known, RankEncoding) or not known.is_coded:
+        refuse_change(
+            f"{label} has new categories, for which an ordered type, or a model from a format 1 "
+            "file, has no place"
+        )
+    if not any(isinstance(each, TREE_LEARNERS) for each in pool):
+        refuse_change(f"{label} has new categories, and the pool has no trees to learn them")

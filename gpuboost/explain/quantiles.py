@@ -93,7 +93,7 @@ def _changes(ordered: Array) -> Array:
 
 def _level_codes(encoding: Encoding) -> HostArray | None:
     """Factors that turn a row's indicators into a number for its level, if all levels have one."""
-    if not isinstance(encoding, CategoryEncoding) or len(encoding.levels) > MOST_INDICATORS:
+    if not isinstance(encoding, CategoryEncoding) or encoding.n_tabled > MOST_INDICATORS:
         return None
     is_indicator = np.isin(encoding.table[:-1], (0, 1)).all(axis=0)  # the last row can be gaps
     factors: HostArray = is_indicator * np.arange(1, encoding.table.shape[1] + 1)

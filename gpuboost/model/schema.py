@@ -52,13 +52,19 @@ class CategoryEncoding:
     """A lookup table with a row for each level, and a last row for levels never seen.
 
     If it `is_coded`, one more column holds the level's code, or a gap for one never seen. Trees
-    split that column on sets of codes, and no other learner reads it.
+    split that column on sets of codes, and no other learner reads it. Levels that came with a
+    warm start have a code, but share the table's last row.
     """
 
     levels: dict[str | None, int]  # None stands for a missing value
-    table: HostArray  # (levels + 1, width)
+    table: HostArray  # (the first fit's levels + 1, width)
     from_text: bool
     is_coded: bool = False
+
+    @property
+    def n_tabled(self) -> int:
+        """The levels that have a row of their own."""
+        return len(self.table) - 1
 
     @property
     def width(self) -> int:
@@ -96,10 +102,9 @@ class Schema:
     @property
     def code_columns(self) -> dict[int, int]:
         """The derived columns that hold codes of levels, and how many levels each has."""
-        ends = accumulate(encoding.width for encoding in self.encodings)
         return {
-            end - 1: len(each.levels)
-            for each, end in zip(self.encodings, ends, strict=True)
+            first + each.width - 1: len(each.levels)
+            for each, first in zip(self.encodings, self.first_columns, strict=True)
             if isinstance(each, CategoryEncoding) and each.is_coded
         }
 

@@ -233,11 +233,11 @@ class Opaque:
     regressors: tuple[Any, ...]
     coefficients: HostArray  # (regressors,)
     outputs: HostArray  # (regressors,) the score that each adds to
-    hidden: tuple[int, ...]  # the columns that they do not get: `Schema.code_columns`
+    hidden: tuple[int, ...]  # the columns that they do not get, such as levels' codes
 
     @property
     def merge_key(self) -> object:
-        return Opaque, id(self.fillers)
+        return Opaque, id(self.fillers), self.hidden
 
     @classmethod
     def merge(cls, terms: Sequence[Self], steps: Sequence[float]) -> Self:

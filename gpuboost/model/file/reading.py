@@ -12,7 +12,6 @@ from gpuboost.model.file.checks import entry, one_of, require, typed
 from gpuboost.model.file.forest import read_forest
 from gpuboost.model.file.schemas import read_schema
 from gpuboost.model.file.values import ValueReader
-from gpuboost.model.schema import Schema
 from gpuboost.model.terms import (
     HiddenLayer,
     Kernel,
@@ -40,7 +39,7 @@ def read_model(record: Json, values: ValueReader) -> Ensemble:
     base_score = values.arrays.array(record["base_score"], "float64", None)
     require(len(base_score) and np.isfinite(base_score).all(), "the base score is not finite")
     n_columns = sum(encoding.width for encoding in schema.encodings)
-    rounds = _Tables(record, values, schema, len(base_score)).weighted(record["rounds"])
+    rounds = _Tables(record, values, n_columns, len(base_score)).weighted(record["rounds"])
     link = one_of(record["link"], LINKS, "link")
     intervals = record.get("intervals") and _read_intervals(record["intervals"], values, n_columns)
     return Ensemble(schema, base_score, rounds.parts, rounds.weights, link, intervals or None)
@@ -57,9 +56,8 @@ def _read_intervals(record: Json, values: ValueReader, n_columns: int) -> Interv
 
 
 class _Tables:
-    def __init__(self, model: Json, values: ValueReader, schema: Schema, n_outputs: int) -> None:
-        self._values, self._schema, self._n_outputs = values, schema, n_outputs
-        self._n_columns = sum(encoding.width for encoding in schema.encodings)
+    def __init__(self, model: Json, values: ValueReader, n_columns: int, n_outputs: int) -> None:
+        self._values, self._n_columns, self._n_outputs = values, n_columns, n_outputs
         self._forest = read_forest(model["forest"], values.arrays, n_outputs)
         self._inputs: list[Any] = []
         for record in typed(model["inputs"], list):
@@ -148,9 +146,8 @@ class _Tables:
                 regressors = tuple(self._values.read(record["regressors"]))
                 coefficients = self._floats(record["coefficients"], len(regressors))
                 outputs = array(record["outputs"], "int64", len(regressors))
-                return Opaque(
-                    fillers, regressors, coefficients, outputs, (*self._schema.code_columns,)
-                )
+                hidden = record["hidden"] if self._values.arrays.format > 1 else ()
+                return Opaque(fillers, regressors, coefficients, outputs, (*hidden,))
         raise ValueError(f"this version knows no term {record['kind']!r:.60}")
 
     def _next_trees(self, n_columns: int) -> Trees:

@@ -104,6 +104,7 @@ class _Tables:
                     "regressors": [*map(self._values.carry, term.regressors)],
                     "coefficients": self.floats(term.coefficients),
                     "outputs": array(term.outputs, "int64"),
+                    "hidden": term.hidden,
                 }
         assert_never(term)
 
