@@ -26,9 +26,12 @@ LINE_SEARCH_FACTORS = (0.25, 0.5, 1.0, 1.5, 2.0)
 RIVAL_SHARES = [tenths / 10 for tenths in range(1, 11)]
 
 # Bounds on each row's own step do not bind a learner that extrapolates, to an outlier or to rows
-# that were not drawn. So a step is not taken if it leaves the training loss above its lowest by
-# more than this share of what there was to gain at the start.
+# that were not drawn. So a step is unsafe if it leaves the training loss above its lowest by more
+# than this share of what there was to gain at the start.
 LARGEST_SETBACK = 0.05
+
+# The shares of an unsafe step that are tried in its place.
+BACKTRACKING = [0.25**count for count in range(1, 9)]
 
 TRAINING, VALIDATION = 0, 1
 
@@ -125,9 +128,11 @@ class Booster:
 
         judged = losses[:, :, VALIDATION if is_rival else TRAINING]
         best, place = divmod(int(np.fmin(judged, np.inf).argmin()), len(steps))  # NaN comes last
-        after = losses[best, place]
-        is_taken = self._is_gain(after) if is_rival else self._is_safe(after, number)
-        step = steps[place] if is_taken else 0.0
+        step, after = steps[place], losses[best, place]
+        if is_rival and not self._is_gain(after):
+            step, after = 0.0, self._losses
+        elif not is_rival and not self._is_safe(after, number):
+            step, after = self._backtrack(proposals[best], step)
 
         terms = []
         for member, proposal, own in zip(self._members, proposals[best], arrays[best], strict=True):
@@ -135,7 +140,7 @@ class Booster:
             terms.append(member.way_to_term(term) if is_rival else term)
             if step:
                 member.advance(proposal.scores, terms[-1], step)
-        before, self._losses = self._losses, after if is_taken else self._losses
+        before, self._losses = self._losses, after
         plan.selection.record(nominees[best], number, before[-1], self._losses[-1])
         ceiling = self._losses[TRAINING] + self._setback
         self._ceiling = ceiling if is_rival else min(self._ceiling, ceiling)
@@ -178,8 +183,23 @@ class Booster:
             for of_nominee in proposals
         ]
 
+    def _backtrack(self, proposals: tuple[Proposal, ...], unsafe: float) -> tuple[float, HostArray]:
+        """A shorter step that gains, or else zero, and the losses after it.
+
+        With no step at all, a learner that draws nothing would make the same proposal for ever.
+        """
+        for share in BACKTRACKING:
+            after = self._losses_after([each.scores for each in proposals], share * unsafe)
+            if after[TRAINING] < self._losses[TRAINING]:
+                return share * unsafe, after
+        return 0.0, self._losses
+
     def _measure(self) -> HostArray:
-        losses = [loss for each in self._members for loss in each.losses_after(each.scores, 0.0)]
+        return self._losses_after([each.scores for each in self._members], 0.0)
+
+    def _losses_after(self, updates: list[Array], step: float) -> HostArray:
+        pairs = zip(self._members, updates, strict=True)
+        losses = [loss for member, update in pairs for loss in member.losses_after(update, step)]
         return self._pool(np.array(self._backend.to_host(losses)))
 
     def _pool(self, losses: HostArray) -> HostArray:

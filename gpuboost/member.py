@@ -47,7 +47,7 @@ class Member:
             self._fill_terms(scale, rows, scores[:, rows], g[:, rows], h[:, rows])
 
         for_blocks(self._backend, scores.shape[1], self._block_width, fill)
-        return self._step_of(g, h, scale, number, rng)
+        return self._step_of(g, h, scale, number, rng, is_robust=self._objective.is_robust)
 
     def losses_after(self, update: Array, step: float) -> list[Array]:
         """This worker's share of the mean loss of each part of the rows."""

@@ -29,6 +29,7 @@ class NewtonStep:
     deadline: float = math.inf  # on `time.monotonic`, for a learner that may take long
     loss: KernelLoss | None = None  # on the training rows, if the backend has it fused
     largest: Array | None = None  # `Backend.largest_magnitudes` of g and h, if that is known
+    is_robust: bool = False  # if so, h is inverse to a row's residual, and says nothing of noise
 
     @property
     def n_drawn(self) -> int:

@@ -172,7 +172,7 @@ class BaseBooster(FittedBooster, ABC):
             `learner_weight`, `training_loss` and `validation_loss`. A true result ends the fit.
         candidate_n_jobs : int, default=1
             How many candidates of a greedy round are fitted at once on the CPU; -1 for all cores.
-        eval_sample_weight : array, optional
+        eval_sample_weight : array or [array], optional
             Weights for the rows of `eval_set`.
         """
         given = Given(X, y, sample_weight, eval_set, eval_sample_weight)
@@ -258,10 +258,9 @@ class BaseBooster(FittedBooster, ABC):
         patience = self.early_stopping_rounds
         if patience is not None:
             patience = parameters.integer("early_stopping_rounds", patience, 1)
-            if not has_validation:
-                raise ValueError(
-                    "early_stopping_rounds needs validation rows. Pass eval_set=(X_valid, y_valid)."
-                )
+        if not has_validation and (patience or plan.min_delta):
+            name = "early_stopping_rounds" if patience else "min_delta"
+            raise ValueError(f"{name} needs validation rows. Pass eval_set=(X_valid, y_valid).")
         return BestRound(plan.min_delta, patience, plan.deadline)
 
     def _read_training(
@@ -341,6 +340,8 @@ def read_eval_set(eval_set: Any, weights: Any) -> tuple[Any, Any, Any] | None:
         (eval_set,) = eval_set
     if not _is_pair(eval_set) or (isinstance(eval_set, list) and all(map(_is_pair, eval_set))):
         raise ValueError("eval_set must be one pair: eval_set=(X_valid, y_valid).")
+    if isinstance(weights, list | tuple) and len(weights) == 1 and not np.isscalar(weights[0]):
+        (weights,) = weights
     return eval_set[0], eval_set[1], weights
 
 

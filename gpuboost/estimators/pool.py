@@ -11,6 +11,7 @@ from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.predictor import estimator
+from gpuboost.estimators.regressor import refuse_parameter
 from gpuboost.estimators.resuming import WARM_START_PARAMETER
 from gpuboost.objectives import Objective
 from gpuboost.plan import Plan
@@ -69,11 +70,12 @@ class PoolBooster(BaseBooster):
 
 @estimator
 class PoolClassifier(PoolBooster, Classifier):
-    """Takes the regressors' two parameters, so that one set of settings serves both."""
+    """Has the regressors' two parameters, as the snapboost package's classifiers do."""
 
     objective: str = "auto"
     objective_parameter: float | None = None
 
     def _start_objective(self, target: Target) -> Objective:
         parameters.choice("objective", self.objective, ("auto", "log_loss"))
+        refuse_parameter("log_loss", self.objective_parameter)
         return super()._start_objective(target)

@@ -12,6 +12,7 @@ from gpuboost.data.target import Target, beside_target, read_numbers
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster
 from gpuboost.estimators.predictor import estimator, unchanged
+from gpuboost.estimators.resuming import refuse_change
 from gpuboost.losses import Quantile
 from gpuboost.objectives import (
     AbsoluteLoss,
@@ -31,6 +32,7 @@ OBJECTIVES = (
     *("squared_error", "absolute_error", "pseudo_huber", "quantile"),
     *("poisson", "gamma", "tweedie"),
 )
+WITH_PARAMETER = ("pseudo_huber", "quantile", "tweedie")
 DEVIANCES = {kind.name: kind for kind in (PoissonDeviance, GammaDeviance, TweedieDeviance)}
 LOSS_METHODS = ("compute_loss", "compute_derivatives")
 MAX_QUANTILES = 100
@@ -43,7 +45,7 @@ REGRESSOR_PARAMETERS = """\
     objective_parameter : float or list, optional
         Huber's delta (by default from the target's spread), the quantile (by default 0.5), or
         Tweedie's power, between 1 and 2 (by default 1.5). A rising list of quantiles gives a
-        column of predictions for each, and they never cross.
+        column of predictions for each, and they never cross. Other objectives take none.
 """
 
 
@@ -106,11 +108,13 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
                     "objective_parameter goes with the name of an objective, such as 'quantile', "
                     f"but objective is {self.objective!r}. Pass the name, or drop the parameter."
                 )
-            return CustomLoss.start(y, weights, self.objective)
+            return self._start_custom_loss(y, weights)
         if not isinstance(self.objective, str) or self.objective not in names:
             options = f"one of {', '.join(map(repr, names))}, or a loss with the methods "
             parameters.refuse("objective", options + " and ".join(LOSS_METHODS), self.objective)
-        match names[self.objective]:
+        if (name := names[self.objective]) not in WITH_PARAMETER:
+            refuse_parameter(name, self.objective_parameter)
+        match name:
             case "absolute_error":
                 return AbsoluteLoss.start(y, weights)
             case "pseudo_huber":
@@ -120,15 +124,20 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
                 return QuantileLosses.start(y, weights, self._levels)
             case "quantile":
                 return QuantileLoss.start(y, weights, self._objective_parameter("(0, 1)"))
-            case "poisson" | "gamma" | "tweedie" as name:
+            case "poisson" | "gamma" | "tweedie":
                 power = [self._objective_parameter("(1, 2)") or 1.5] if name == "tweedie" else []
                 DEVIANCES[name].check_target(target.values, "y")
                 return DEVIANCES[name].start(y, weights, *power)
-        if parameters.is_sequence(self.objective_parameter):
-            parameters.refuse(
-                "With a list as objective_parameter, objective", "'quantile'", self.objective
-            )
         return SquaredError.start(y, weights)
+
+    def _start_custom_loss(self, y: HostArray, weights: HostArray | None) -> CustomLoss:
+        """Two objects of one class are told apart by what they compute."""
+        objective = CustomLoss.start(y, weights, self.objective)
+        earlier = vars(self).get("_loss_samples") if self._is_resuming() else None
+        if earlier is not None and not objective.agrees_with(earlier):
+            refuse_change("the objective changed since it was fitted")
+        self._loss_samples = objective.samples()
+        return objective
 
     def _loss_name(self, objective: Objective) -> str:
         given = np.ravel([] if self.objective_parameter is None else self.objective_parameter)
@@ -139,6 +148,16 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
         if self.objective_parameter is None:
             return None
         return parameters.number("objective_parameter", self.objective_parameter, interval)
+
+
+def refuse_parameter(objective: str, given: Any) -> None:
+    """For an objective that has none."""
+    if given is not None:
+        raise ValueError(
+            f"objective_parameter is {given!r}, but the objective {objective!r} has no parameter. "
+            "Drop it, or with a regressor set objective to one that has: "
+            f"{', '.join(map(repr, WITH_PARAMETER))}."
+        )
 
 
 def _quantile_levels(given: Any) -> list[float]:

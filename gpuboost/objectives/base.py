@@ -24,6 +24,16 @@ class Objective(ABC):
         """How the raw score follows from the prediction: "log" or "identity", by the loss."""
         return "log" if getattr(self.loss, "link", None) == "log" else "identity"
 
+    @property
+    def estimates_mean(self) -> bool:
+        """Whether a prediction is the mean of y, or each class's probability."""
+        return True
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether a row's pull stays bounded, so that its curvature falls with its residual."""
+        return not self.estimates_mean
+
     def check_target(self, y: HostArray, name: str) -> None:  # noqa: B027
         """Refuse values for which the loss is not defined."""
 

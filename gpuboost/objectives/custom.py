@@ -5,6 +5,7 @@ to move no further than to the score at which its own loss is least.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,9 @@ from gpuboost.losses import EPSILON
 from gpuboost.objectives.base import HUGE_LOSS, Objective
 from gpuboost.objectives.scale import median_size, reach, sampled_rows, usual_size
 from gpuboost.objectives.user_loss import UserLoss
+
+# The values of y at which a loss is sampled, to know it again.
+SAMPLED_KNOTS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +60,33 @@ class CustomLoss(Objective):
     @property
     def loss(self) -> Any:
         return self.user.given
+
+    @cached_property
+    def estimates_mean(self) -> bool:
+        """So it does if its gradient is linear in y, and is zero where y is the prediction."""
+        (base,) = self.base_score
+        with np.errstate(all="ignore"):
+            offsets = self.knots - (np.exp(base) if self.link == "log" else base)
+            slopes = self.user.derivatives(self.knots, base)[0]
+            line = offsets * (np.ptp(slopes) / np.ptp(offsets))
+        return self.is_curved and np.allclose(-slopes, line, 0, 1e-6 * np.ptp(slopes))
+
+    @cached_property
+    def is_robust(self) -> bool:
+        in_units_of_y = np.allclose(self.goals, self.knots, 0, 1e-6 * np.ptp(self.knots))
+        return in_units_of_y and not self.estimates_mean
+
+    def samples(self) -> HostArray:
+        """Shape (3, samples): values of y, scores near and far from their best, and the losses."""
+        places = np.unique(np.linspace(0, len(self.knots) - 1, SAMPLED_KNOTS).astype(np.intp))
+        scores = np.append(self.goals[places], self.base_score)
+        y, f = (grid.ravel() for grid in np.meshgrid(self.knots[places], scores))
+        return np.stack([y, f, self.user.losses(y, f)])
+
+    def agrees_with(self, samples: HostArray) -> bool:
+        y, f, losses = samples
+        noise = 1e-12 * np.abs(losses[np.isfinite(losses)]).max(initial=0)
+        return np.allclose(self.user.losses(y, f), losses, 1e-9, noise, equal_nan=True)
 
     def check_target(self, y: HostArray, name: str) -> None:
         if len(invalid := y[~np.isfinite(self.user.losses(y, self.base_score[0]))]):

@@ -22,6 +22,10 @@ from gpuboost.objectives.scale import (
 # Huber's δ for 95% efficiency under normal noise, in median absolute deviations.
 HUBER_DEVIATIONS = 2.0
 
+# A residual is too large for noise from about so many times the usual one, or so many times the
+# distance by which the rows beyond a quantile exceed it at the start, whichever is less.
+NOISE_IN_SCALES, NOISE_IN_TAILS = 10, 5
+
 
 class SquaredError(Objective):
     name = "squared_error"
@@ -47,6 +51,10 @@ class RobustObjective(Objective):
 
     parameters: tuple[float, ...]  # of the loss
     spread: float  # of the residuals at the start
+
+    @property
+    def estimates_mean(self) -> bool:
+        return False
 
     def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
         return self.loss.compute_loss(y, f[0] + step * update[0], *self.parameters, xp=backend.xp)
@@ -76,15 +84,19 @@ class PseudoHuberLoss(RobustObjective):
         h[0] = delta / width / xp.sqrt(1 + ((f[0] - y) / width) ** 2)
 
 
+@dataclass(frozen=True, eq=False)
 class QuantileLoss(RobustObjective):
     name = "quantile"
     loss = Quantile
+    tail: float  # the spread, at the start, of the residuals on the side with the steep slope
 
     @classmethod
     def start(cls, y: HostArray, weights: HostArray | None, level: float | None) -> Self:
         level = level or 0.5
         base = weighted_quantile(y, weights, level)
-        return cls(np.array([base]), (level,), median_size(y - base, weights))
+        spread, excess = median_size(y - base, weights), np.maximum((y - base) * (level - 0.5), 0)
+        tail = median_size(excess, weights) / abs(level - 0.5) if excess.any() else 0.0
+        return cls(np.array([base]), (level,), spread, tail)
 
     def fill_terms(
         self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
@@ -95,8 +107,11 @@ class QuantileLoss(RobustObjective):
         # slope counts as the mean of the two, and the floor on the reach is lower.
         mean_slope = math.sqrt(level * (1 - level))
         reaches = reach(xp, f[0] - y, scale * (2 * mean_slope) ** 1.5, rate)
+        # That caution fades where a residual is too large for noise, or the row would never arrive.
+        noise = xp.minimum(NOISE_IN_SCALES * scale, NOISE_IN_TAILS * self.tail)
+        caution = xp.maximum(mean_slope - xp.abs(slope), 0) * noise / (noise + reaches)
         # Times the scale, h has no unit, and so a learner's penalty means the same in any units.
-        g[0], h[0] = slope * scale, xp.maximum(xp.abs(slope), mean_slope) * scale / reaches
+        g[0], h[0] = slope * scale, (xp.abs(slope) + caution) * scale / reaches
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +130,10 @@ class QuantileLosses(Objective):
     @property
     def link(self) -> str:
         return "sorted"
+
+    @property
+    def estimates_mean(self) -> bool:
+        return False
 
     def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
         each = (
