@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
+from operator import add
+from typing import Any
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
+from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend
 from gpuboost.data.bags import Bag
 from gpuboost.data.dataset import Dataset, Examples
@@ -78,6 +80,8 @@ class Booster:
             for kind in range(len(self._pooling))
         ]
         self._held_out_rows = [part.rows for bag in bags for part in bag.examples[VALIDATION:]]
+        self._places = [[part.rows for part in bag.examples] for bag in bags]
+        self._marked: tuple[list[Array], HostArray] | None = None
         self._losses = self._measure()
         self._setback = LARGEST_SETBACK * abs(self._losses[TRAINING] - objective.least_loss)
         self._ceiling = self._losses[TRAINING] + self._setback
@@ -88,6 +92,41 @@ class Booster:
             member.scores = raw_scores(self._backend, model, member.data.matrix)
         self._losses = self._measure()
         self._ceiling = self._losses[TRAINING] + self._setback
+
+    def mark(self) -> None:
+        """Remember the scores, in case the later rounds are dropped."""
+        self._marked = None  # its memory serves the next
+        self._marked = [member.scores.copy() for member in self._members], self._losses
+
+    def rewind(self, model: Ensemble) -> None:
+        """End at `model`, which is that of the last mark, or else of an earlier fit."""
+        if self._marked is None:
+            self.take_over(model)
+            return
+        marked, self._losses = self._marked
+        for member, scores in zip(self._members, marked, strict=True):
+            member.scores = scores
+
+    def shift(self, shift: HostArray) -> None:
+        """End with a constant added to all scores."""
+        for member in self._members:
+            member.scores = member.scores + self._backend.to_device(shift[:, None])
+        self._losses = self._measure()
+
+    def mean_scores(self, n_rows: int) -> Array | None:
+        """The model's scores on the table's rows, if each member in it has scored them all."""
+        parts = []
+        for member, share, places in zip(self._members, self._shares, self._places, strict=True):
+            if share:
+                scores: Array = _in_table_order(self._backend.xp, member, places, n_rows)
+                if self._backend.team.any(scores is None):
+                    return None
+                parts.append(scores if share == 1 else share * scores)
+        return reduce(add, parts)
+
+    @property
+    def n_members(self) -> int:
+        return len(self._members)
 
     @property
     def losses(self) -> list[float]:
@@ -229,3 +268,13 @@ def _pooling(members: list[Member]) -> list[tuple[HostArray, HostArray]]:
     kinds = np.array([kind for member in members for kind in range(len(member.data.parts))])
     sizes = np.array([part.size for member in members for part in member.data.parts])
     return [(kinds == k, sizes[kinds == k] / sizes[kinds == k].sum()) for k in np.unique(kinds)]
+
+
+def _in_table_order(xp: Namespace, member: Member, places: list[Any], n_rows: int) -> Array | None:
+    """A member's scores, given where the rows of its parts stand. None if it lacks some row."""
+    if places[TRAINING] is None:
+        training = member.data.training
+        return member.scores[:, training.rows] if len(training.y) == n_rows else None
+    order, rows = np.full(n_rows, -1), np.concatenate(places)
+    order[np.maximum(rows, ~rows)] = np.arange(len(rows))
+    return member.scores[:, xp.asarray(order)] if (order >= 0).all() else None

@@ -9,11 +9,12 @@ import numpy as np
 
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
-from gpuboost.boosting import Booster
+from gpuboost.boosting import VALIDATION, Booster
 from gpuboost.data.bags import Bag
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Examples
 from gpuboost.data.encoding import encode, fit_schema
+from gpuboost.data.outliers import refuse_wild_values
 from gpuboost.data.table import Table
 from gpuboost.data.target import Rows, Target, read_rows
 from gpuboost.estimators import parameters
@@ -21,13 +22,15 @@ from gpuboost.estimators.entries import as_learner
 from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.estimators.history import (
     Metric,
+    amend_rounds,
     empty_history,
     keep_rounds,
 )
 from gpuboost.estimators.observers import Callback, Observers, read_observers
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.resuming import catch_up, encode_again, in_fitted_order, refuse_change
-from gpuboost.estimators.run import Run
+from gpuboost.estimators.run import Run, measure
+from gpuboost.estimators.totals import Totals
 from gpuboost.explain.quantiles import column_quantiles
 from gpuboost.memory import require_host_memory
 from gpuboost.model.ensemble import Ensemble
@@ -194,10 +197,10 @@ class BaseBooster(FittedBooster, ABC):
         table, y, weights = read_rows(given.X, given.y, given.sample_weight, backend)
         training = self._read_training(self._declare(table), y, weights, plan.seed)
         schema, examples = training.schema, training.examples
-        examples += self._read_validation(given.eval_set, given.eval_sample_weight, schema, backend)
         objective = self._start_objective(examples[0].target)
-        for validation in examples[1:]:
-            objective.check_target(validation.target.values, VALIDATION_Y)
+        if objective.estimates_mean:
+            refuse_wild_values(backend, training.table, examples[0], "y")
+        examples += self._read_validation(backend, given, training, objective)
         start = Ensemble(schema, objective.base_score, (), (), objective.link)
         course = {
             "constraints": training.directions.tolist(),
@@ -205,7 +208,6 @@ class BaseBooster(FittedBooster, ABC):
         }
         if self._is_resuming():
             start = self._model_to_continue(course)
-            objective = replace(objective, base_score=start.base_score)
         starts = self._progress["starts"] if start.terms else {}
         starts = {number: losses for number, losses in starts.items() if number < len(start.terms)}
         self._progress = {"seed": plan.seed, "starts": starts, **course}
@@ -214,19 +216,23 @@ class BaseBooster(FittedBooster, ABC):
             self._column_quantiles = column_quantiles(backend, examples[0].matrix, schema)
         bags = self._bag(backend, given, training, plan.seed)
         plan = self._adapt(plan, has_validation=len(bags[0].examples) > 1)
-        booster = Booster(backend, bags, training.directions, objective, plan, schema.code_columns)
+        resumed = replace(objective, base_score=start.base_score)
+        booster = Booster(backend, bags, training.directions, resumed, plan, schema.code_columns)
         del bags  # the members have their own copies
         if start.terms:
             booster.take_over(start)
         starts[len(start.terms)] = booster.losses  # see `losses_before`
         self._train(backend, booster, start, best, observers)
+        target = examples[0].target
+        totals = Totals(backend, booster, self._model, objective, training.table, target)
+        self._finish(backend, booster, totals, observers.metric)
 
     def _loss_name(self, objective: Objective) -> str:
         """What tells one objective from another."""
         return objective.name
 
     def _model_to_continue(self, course: dict[str, Any]) -> Ensemble:
-        """The model so far, if its rounds were played on the same `course`."""
+        """The model so far, as its rounds left it, if they were played on the same `course`."""
         for name, value in course.items():
             if value != self._progress[name]:
                 refuse_change(f"the {name} changed since it was fitted")
@@ -234,7 +240,11 @@ class BaseBooster(FittedBooster, ABC):
             refuse_change(
                 f"num_iterations={self.num_iterations_} is the total, and it has {self.n_iter_}"
             )
-        return self._model
+        model = self._model.unshifted()
+        if model is not self._model:
+            recorded = self._progress["unshifted"]
+            self.history_ = amend_rounds(self.history_, model.last_move, recorded)
+        return model
 
     def _plan(self, candidate_n_jobs: int) -> Plan:
         keeps_seed = self._is_resuming() and self.random_state is None
@@ -283,14 +293,18 @@ class BaseBooster(FittedBooster, ABC):
         return Training(table, schema, [Examples(matrix, target)], directions)
 
     def _read_validation(
-        self, eval_set: Any, weights: Any, schema: Schema, backend: Backend
+        self, backend: Backend, given: Given, training: Training, objective: Objective
     ) -> list[Examples]:
-        if (given := read_eval_set(eval_set, weights)) is None:
+        if (raw := read_eval_set(given.eval_set, given.eval_sample_weight)) is None:
             return []
-        rows = read_rows(*given, backend, y_name=VALIDATION_Y, weights_name="eval_sample_weight")
+        rows = read_rows(*raw, backend, y_name=VALIDATION_Y, weights_name="eval_sample_weight")
         table, y, weights = self._reweigh_validation(*rows)
-        matrix = encode(table, schema, type(self).__name__)
-        return [Examples(matrix, self._read_target(y, weights, table.team, VALIDATION_Y))]
+        matrix = encode(table, training.schema, type(self).__name__)
+        examples = Examples(matrix, self._read_target(y, weights, table.team, VALIDATION_Y))
+        objective.check_target(examples.target.values, VALIDATION_Y)
+        if objective.estimates_mean:
+            refuse_wild_values(backend, table, examples, VALIDATION_Y, training.examples[0].target)
+        return [examples]
 
     def _reweigh_validation(self, table: Table, y: HostArray, weights: HostArray | None) -> Rows:
         return table, y, weights
@@ -324,10 +338,26 @@ class BaseBooster(FittedBooster, ABC):
                         break
                 if best.should_stop(number, backend.team):
                     break
-        model = run.model().keep(run.kept)
-        if run.held_out is not None:
-            model = self._calibrate(backend, model, run.held_out, booster)
-        self._adopt(model, keep_rounds(history, run.kept), best.number)
+        self._adopt(run.end(booster), keep_rounds(history, run.kept), best.number)
+
+    def _finish(
+        self, backend: Backend, booster: Booster, totals: Totals, metric: Metric | None
+    ) -> None:
+        """Make the predictions add up, and calibrate the model that results."""
+        played, history = self._model, self.history_
+        if (shift := totals.shift()).any():
+            booster.shift(shift)
+            if booster.n_members == 1:  # of several, the history is theirs and not the model's
+                now = measure(backend, booster, metric)
+                self._progress["unshifted"] = {key: history[key][-1] for key in now if history[key]}
+                history = amend_rounds(history, played.last_move, now)
+        model = played.shifted(shift)
+        if len(booster.losses) > VALIDATION:
+            model = self._calibrate(backend, model, booster.scores(VALIDATION), booster)
+        if model.steps != played.steps:  # by one factor, which moves the totals again
+            factor = sum(model.steps) / sum(played.steps)
+            model = played.scaled(factor).shifted(totals.shift(factor))
+        self._adopt(model, history, self.best_iteration_)
 
 
 def read_eval_set(eval_set: Any, weights: Any) -> tuple[Any, Any, Any] | None:

@@ -68,6 +68,14 @@ def keep_rounds(history: History, rounds: Sequence[int]) -> History:
     return {key: [values[i] for i in rounds] if values else [] for key, values in history.items()}
 
 
+def amend_rounds(history: History, first: int, measures: dict[str, float]) -> History:
+    """A copy with other values of some measures that it has, from the round `first` on."""
+    return history | {
+        key: [*history[key][:first], *[value] * len(history[key][first:])]
+        for key, value in measures.items()
+    }
+
+
 def losses_before(history: History, starts: dict[int, list[float]]) -> HostArray:
     """The training and validation loss before each round, (rounds, 2), and NaN where unknown.
 

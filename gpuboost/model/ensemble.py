@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from gpuboost.arrays import HostArray
 from gpuboost.model.schema import Schema
-from gpuboost.model.terms import Term, simple_terms
+from gpuboost.model.terms import Linear, Scaling, Sum, Term, simple_terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,30 @@ class Ensemble:
 
     def scaled(self, factor: float) -> Self:
         return replace(self, steps=tuple(factor * step for step in self.steps))
+
+    @property
+    def last_move(self) -> int:
+        """The last round whose step is not zero, if any is."""
+        return max((i for i, step in enumerate(self.steps) if step), default=0)
+
+    def shifted(self, shift: HostArray) -> Self:
+        """With a constant added to the raw scores, as a part of the last round that moves them."""
+        if not shift.any():
+            return self
+        no_columns = Scaling(np.empty(0, np.uint32), *np.empty((4, 0)))
+        constant = Linear(no_columns, shift[:, None] / self.steps[self.last_move])
+        return self._with_last_move(Sum((self.terms[self.last_move], constant), (1.0, 1.0)))
+
+    def unshifted(self) -> Self:
+        """The model that `shifted` was called on, or else this one."""
+        match self.terms[self.last_move]:
+            case Sum((term, Linear(scaling)), (1, 1)) if not len(scaling.columns):
+                return self._with_last_move(term)
+        return self
+
+    def _with_last_move(self, term: Term) -> Self:
+        place = self.last_move
+        return replace(self, terms=(*self.terms[:place], term, *self.terms[place + 1 :]))
 
     def keep(self, rounds: Sequence[int]) -> Self:
         """The model made of these rounds alone. It has no intervals if it predicts otherwise."""

@@ -94,8 +94,8 @@ class QuantileLoss(RobustObjective):
     def start(cls, y: HostArray, weights: HostArray | None, level: float | None) -> Self:
         level = level or 0.5
         base = weighted_quantile(y, weights, level)
-        spread, excess = median_size(y - base, weights), np.maximum((y - base) * (level - 0.5), 0)
-        tail = median_size(excess, weights) / abs(level - 0.5) if excess.any() else 0.0
+        excess = np.maximum(y - base if level > 0.5 else base - y, 0)
+        spread, tail = (median_size(sizes, weights) for sizes in (y - base, excess))
         return cls(np.array([base]), (level,), spread, tail)
 
     def fill_terms(

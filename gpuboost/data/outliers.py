@@ -1,0 +1,162 @@
+"""Finds the values of a target that cannot belong with the rest, such as a total or a code.
+
+A heavy tail has large values too, but it leads up to them. So values are wild only if the gap below
+them is far wider than those further down give reason to expect, and they outweigh all other rows.
+"""
+
+import math
+import re
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from gpuboost.arrays import Array, HostArray
+from gpuboost.backend import Backend
+from gpuboost.data.dataset import Examples
+from gpuboost.data.survey import sample_rows
+from gpuboost.data.table import Table, as_array
+from gpuboost.data.target import Target
+from gpuboost.team import Team
+
+# More wild rows than this are a group that a tree can learn, unless they hold a code for a gap.
+MOST_WILD = 4
+CODE = re.compile(r"-?9{3,}(\.9+)?")
+
+# How many times further from the median than all others a wild value is at least: any value, one
+# that looks like a code, and one that is the sum of the others.
+LEAST_GAP, LEAST_CODE_GAP, LEAST_TOTAL_GAP = 10, 4, 2
+
+# The tail is judged by a third of up to so many values, and a Pareto tail raises an alarm with this chance.
+FEWEST_TAIL_VALUES, MOST_TAIL_VALUES = 5, 150
+FALSE_ALARMS = 3e-4
+# The least inverse of its index. Ties would make it zero.
+LIGHTEST_TAIL = 0.25
+
+# X explains some rows if as many random ones would lie so close in a column with less chance.
+COINCIDENCE = 0.05
+
+SAMPLE_ROWS = 4096
+
+
+class _Row(NamedTuple):
+    size: float  # the distance of its value from the median
+    value: float
+    worker: int
+    place: int  # among that worker's rows
+
+
+def refuse_wild_values(
+    backend: Backend, table: Table, examples: Examples, name: str, known: Target | None = None
+) -> None:
+    """`examples` are the table's rows. Their values are also compared with any `known` ones."""
+    if (target := examples.target).classes is not None:
+        return
+    team, parts = target.team, [target] if known is None else [target, known]
+    y = target.values if known is None else np.append(target.values, known.values)
+    sample = np.concatenate(team.gather(sample_rows(np, y, SAMPLE_ROWS, team)))
+    median = float(np.median(sample))
+    if len(sample) <= FEWEST_TAIL_VALUES or not _may_be_wild(team, y, sample, median):
+        return
+
+    weights = [np.ones(len(p.values)) if p.weights is None else p.weights for p in parts]
+    wild, usual_size = _find_wild(team, y, np.concatenate(weights), median)
+    counts = team.gather(len(target.values))
+    if not wild or any(row.place >= counts[row.worker] for row in wild):
+        return
+    if len(wild) > 1 and not all(_is_code(row.value) for row in wild):
+        own = np.array([row.place for row in wild if row.worker == team.rank], np.intp)
+        if _stand_apart(backend, examples.matrix, own):
+            return
+    _refuse(table, name, wild[0], f"lie within {usual_size:.4g} of the median, {median:.6g}")
+
+
+def _is_code(value: float) -> bool:
+    return bool(CODE.fullmatch(f"{value:.15g}"))
+
+
+def _may_be_wild(team: Team, y: HostArray, sample: HostArray, median: float) -> bool:
+    """A test that spares most targets the search."""
+    reach = LEAST_TOTAL_GAP * np.sort(np.abs(sample - median))[-MOST_WILD - 1]
+    ends = y.min(initial=median), y.max(initial=median)
+    return team.any(any(abs(end - median) > reach or _is_code(end) for end in ends))
+
+
+def _find_wild(
+    team: Team, y: HostArray, weights: HostArray, median: float
+) -> tuple[list[_Row], float]:
+    """The wild rows, wildest first, and the largest size of the others."""
+    sizes = np.abs(y - median)
+
+    def outweigh(rows: list[_Row], after: _Row) -> bool:
+        squares = np.square(sizes / rows[0].size) * weights
+        beyond, within = team.sum(np.bincount(sizes <= after.size, squares, 2))
+        return bool(beyond > within)
+
+    # Codes may fill many rows, so each counts once.
+    codes: list[_Row] = []
+    rows, is_left = _furthest(team, y, sizes), sizes > 0
+    while rows and _is_code(rows[0].value) and len(codes) < MOST_WILD:
+        codes.append(rows[0])
+        is_left &= y != rows[0].value
+        rows = _furthest(team, y, sizes * is_left)
+        if rows and codes[-1].size > LEAST_CODE_GAP * rows[0].size and outweigh(codes, rows[0]):
+            return codes, rows[0].size
+
+    rows, total = _furthest(team, y, sizes), team.sum(y.sum())
+    for count in range(1, min(MOST_WILD, len(rows) - FEWEST_TAIL_VALUES) + 1):
+        wild, tail = rows[:count], rows[count:]
+        gap = wild[-1].size / tail[0].size
+        is_total = count == 1 and math.isclose(2 * wild[0].value, total, rel_tol=1e-5)
+        is_wide = gap > (LEAST_TOTAL_GAP if is_total else _widest_gap(tail))
+        if is_wide and outweigh(wild, tail[0]):
+            return wild, tail[0].size
+    return [], 0.0
+
+
+def _furthest(team: Team, y: HostArray, sizes: HostArray) -> list[_Row]:
+    """All workers' rows of the largest sizes above zero, in falling order."""
+    places = np.flatnonzero(sizes)
+    if len(places) > MOST_TAIL_VALUES:
+        places = places[np.argpartition(-sizes[places], MOST_TAIL_VALUES)[:MOST_TAIL_VALUES]]
+    own = [_Row(float(sizes[i]), float(y[i]), team.rank, int(i)) for i in places]
+    return sorted(team.sum(own), key=lambda row: (-row.size, row))[:MOST_TAIL_VALUES]
+
+
+def _widest_gap(tail: list[_Row]) -> float:
+    """How many times larger than the first of these the next value could be.
+
+    In a Pareto tail, the logarithm of the i-th gap, times i, is exponential with one mean (Hill).
+    So the first exceeds t times the sum of k others with the chance (1 + t)^-k.
+    """
+    # Rows near the median, as in a short table, would make any tail look heavy.
+    tail = tail[: max(2 * FEWEST_TAIL_VALUES, len(tail) // 3)]
+    logs = np.log([row.size for row in tail])
+    total = max((logs - logs[-1]).sum(), LIGHTEST_TAIL * len(tail))
+    with np.errstate(over="ignore"):
+        return max(LEAST_GAP, float(np.exp(total * (FALSE_ALARMS ** (-1 / (len(tail) - 1)) - 1))))
+
+
+def _stand_apart(backend: Backend, matrix: Array, rows: HostArray) -> bool:
+    """Whether some column sets these rows, and the other workers', apart from the rest."""
+    team, xp = backend.team, np if isinstance(matrix, np.ndarray) else backend.xp
+    own = np.concatenate(team.gather(as_array(matrix[xp.asarray(rows)])))
+    low, high = xp.asarray(own.min(axis=0)), xp.asarray(own.max(axis=0))
+    between = team.sum(as_array(((matrix >= low) & (matrix <= high)).sum(axis=0)))
+    between, count = between[between > 0], len(own)  # none, if one of the rows has a gap
+    chances = len(between) * count * (between / team.sum(len(matrix))) ** (count - 1)
+    return bool(((between <= 2 * count) | (chances < COINCIDENCE)).any())
+
+
+def _refuse(table: Table, name: str, row: _Row, others: str) -> NoReturn:
+    team, place = table.team, row.place
+    if row.worker == team.rank and table.positions is not None:
+        place = int(table.positions[place])
+    where = f"row {team.gather(place)[row.worker]} (counting from 0)"
+    if not team.is_alone:
+        where += f" of one of the {team.size} workers"
+    raise ValueError(
+        f"{name} is {row.value:.12g} in {where}, and would decide the fit: the usual values "
+        f"{others}. If it is a total, a code for a gap or in another unit, correct or drop such "
+        "rows. If it is real, fit the logarithm of y, or use a booster with "
+        "objective='pseudo_huber' or 'absolute_error'."
+    )
