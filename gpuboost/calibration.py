@@ -72,11 +72,11 @@ def balancing_shift(
         (ratio,) = average(lambda f, w: (xp.exp(f - best[0]) * w).sum(axis=1))
         is_off = TOLERANCE < abs(ratio - 1) < math.inf
         return np.array([-math.log(ratio) if is_off else 0.0])
-    # No tolerance here, since a share of the total would depend on where y has its zero.
     gap, spread = average(
         lambda f, w: (xp.concatenate([best[0] - f, xp.abs(best[0] - f)]) * w).sum(axis=1)
     )
-    return np.array([gap if abs(gap) > ROUNDING * spread else 0.0])
+    is_off = abs(gap) > max(TOLERANCE * abs(best[0]), ROUNDING * spread)  # the mean may be zero
+    return np.array([gap if is_off else 0.0])
 
 
 def _shift_of_classes(backend: Backend, average: Averager, best: HostArray) -> HostArray:

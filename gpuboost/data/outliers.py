@@ -26,10 +26,10 @@ CODE = re.compile(r"-?9{3,}(\.9+)?")
 # that looks like a code, and one that is the sum of the others.
 LEAST_GAP, LEAST_CODE_GAP, LEAST_TOTAL_GAP = 10, 4, 2
 
-# The tail is judged by a third of up to so many values, and a Pareto tail raises an alarm with this chance.
+# The values that a tail is judged by, and the chance that a Pareto tail raises an alarm.
 FEWEST_TAIL_VALUES, MOST_TAIL_VALUES = 5, 150
 FALSE_ALARMS = 3e-4
-# The least inverse of its index. Ties would make it zero.
+# The least estimate of one over a tail's index, which ties would bring to zero.
 LIGHTEST_TAIL = 0.25
 
 # X explains some rows if as many random ones would lie so close in a column with less chance.
