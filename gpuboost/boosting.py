@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
+from operator import add
+from typing import Any
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
+from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend
 from gpuboost.data.bags import Bag
 from gpuboost.data.dataset import Dataset, Examples
@@ -26,9 +28,12 @@ LINE_SEARCH_FACTORS = (0.25, 0.5, 1.0, 1.5, 2.0)
 RIVAL_SHARES = [tenths / 10 for tenths in range(1, 11)]
 
 # Bounds on each row's own step do not bind a learner that extrapolates, to an outlier or to rows
-# that were not drawn. So a step is not taken if it leaves the training loss above its lowest by
-# more than this share of what there was to gain at the start.
+# that were not drawn. So a step is unsafe if it leaves the training loss above its lowest by more
+# than this share of what there was to gain at the start.
 LARGEST_SETBACK = 0.05
+
+# The shares of an unsafe step that are tried in its place.
+BACKTRACKING = [0.25**count for count in range(1, 9)]
 
 TRAINING, VALIDATION = 0, 1
 
@@ -75,6 +80,8 @@ class Booster:
             for kind in range(len(self._pooling))
         ]
         self._held_out_rows = [part.rows for bag in bags for part in bag.examples[VALIDATION:]]
+        self._places = [[part.rows for part in bag.examples] for bag in bags]
+        self._marked: tuple[list[Array], HostArray] | None = None
         self._losses = self._measure()
         self._setback = LARGEST_SETBACK * abs(self._losses[TRAINING] - objective.least_loss)
         self._ceiling = self._losses[TRAINING] + self._setback
@@ -85,6 +92,41 @@ class Booster:
             member.scores = raw_scores(self._backend, model, member.data.matrix)
         self._losses = self._measure()
         self._ceiling = self._losses[TRAINING] + self._setback
+
+    def mark(self) -> None:
+        """Remember the scores, in case the later rounds are dropped."""
+        self._marked = None  # its memory serves the next
+        self._marked = [member.scores.copy() for member in self._members], self._losses
+
+    def rewind(self, model: Ensemble) -> None:
+        """End at `model`, which is that of the last mark, or else of an earlier fit."""
+        if self._marked is None:
+            self.take_over(model)
+            return
+        marked, self._losses = self._marked
+        for member, scores in zip(self._members, marked, strict=True):
+            member.scores = scores
+
+    def shift(self, shift: HostArray) -> None:
+        """End with a constant added to all scores."""
+        for member in self._members:
+            member.scores = member.scores + self._backend.to_device(shift[:, None])
+        self._losses = self._measure()
+
+    def mean_scores(self, n_rows: int) -> Array | None:
+        """The model's scores on the table's rows, if each member in it has scored them all."""
+        parts = []
+        for member, share, places in zip(self._members, self._shares, self._places, strict=True):
+            if share:
+                scores: Array = _in_table_order(self._backend.xp, member, places, n_rows)
+                if self._backend.team.any(scores is None):
+                    return None
+                parts.append(scores if share == 1 else share * scores)
+        return reduce(add, parts)
+
+    @property
+    def n_members(self) -> int:
+        return len(self._members)
 
     @property
     def losses(self) -> list[float]:
@@ -125,9 +167,11 @@ class Booster:
 
         judged = losses[:, :, VALIDATION if is_rival else TRAINING]
         best, place = divmod(int(np.fmin(judged, np.inf).argmin()), len(steps))  # NaN comes last
-        after = losses[best, place]
-        is_taken = self._is_gain(after) if is_rival else self._is_safe(after, number)
-        step = steps[place] if is_taken else 0.0
+        step, after = steps[place], losses[best, place]
+        if is_rival and not self._is_gain(after):
+            step, after = 0.0, self._losses
+        elif not is_rival and not self._is_safe(after, number):
+            step, after = self._backtrack(proposals[best], step)
 
         terms = []
         for member, proposal, own in zip(self._members, proposals[best], arrays[best], strict=True):
@@ -135,7 +179,7 @@ class Booster:
             terms.append(member.way_to_term(term) if is_rival else term)
             if step:
                 member.advance(proposal.scores, terms[-1], step)
-        before, self._losses = self._losses, after if is_taken else self._losses
+        before, self._losses = self._losses, after
         plan.selection.record(nominees[best], number, before[-1], self._losses[-1])
         ceiling = self._losses[TRAINING] + self._setback
         self._ceiling = ceiling if is_rival else min(self._ceiling, ceiling)
@@ -178,8 +222,23 @@ class Booster:
             for of_nominee in proposals
         ]
 
+    def _backtrack(self, proposals: tuple[Proposal, ...], unsafe: float) -> tuple[float, HostArray]:
+        """A shorter step that gains, or else zero, and the losses after it.
+
+        With no step at all, a learner that draws nothing would make the same proposal for ever.
+        """
+        for share in BACKTRACKING:
+            after = self._losses_after([each.scores for each in proposals], share * unsafe)
+            if after[TRAINING] < self._losses[TRAINING]:
+                return share * unsafe, after
+        return 0.0, self._losses
+
     def _measure(self) -> HostArray:
-        losses = [loss for each in self._members for loss in each.losses_after(each.scores, 0.0)]
+        return self._losses_after([each.scores for each in self._members], 0.0)
+
+    def _losses_after(self, updates: list[Array], step: float) -> HostArray:
+        pairs = zip(self._members, updates, strict=True)
+        losses = [loss for member, update in pairs for loss in member.losses_after(update, step)]
         return self._pool(np.array(self._backend.to_host(losses)))
 
     def _pool(self, losses: HostArray) -> HostArray:
@@ -209,3 +268,13 @@ def _pooling(members: list[Member]) -> list[tuple[HostArray, HostArray]]:
     kinds = np.array([kind for member in members for kind in range(len(member.data.parts))])
     sizes = np.array([part.size for member in members for part in member.data.parts])
     return [(kinds == k, sizes[kinds == k] / sizes[kinds == k].sum()) for k in np.unique(kinds)]
+
+
+def _in_table_order(xp: Namespace, member: Member, places: list[Any], n_rows: int) -> Array | None:
+    """A member's scores, given where the rows of its parts stand. None if it lacks some row."""
+    if places[TRAINING] is None:
+        training = member.data.training
+        return member.scores[:, training.rows] if len(training.y) == n_rows else None
+    order, rows = np.full(n_rows, -1), np.concatenate(places)
+    order[np.maximum(rows, ~rows)] = np.arange(len(rows))
+    return member.scores[:, xp.asarray(order)] if (order >= 0).all() else None
