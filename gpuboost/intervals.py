@@ -5,6 +5,7 @@ the size that was predicted for it without its help, and the quotients' quantile
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,30 +39,33 @@ SMALLEST_SHARE, LARGEST_MULTIPLE, HIGH_QUANTILE = 0.05, 4, 0.95
 MOST_ROWS, MOST_FOLDS, MOST_LEVELS = 20_000, 4, 2001
 TINY = 1e-300
 
+# Intervals within the period of training are scaled to be right at this coverage. They widen over
+# this share of that period at either end.
+USUAL_COVERAGE, EDGE_SHARE = 0.9, 1e-6
+
 
 def fit_intervals(
-    backend: Backend, model: Ensemble, held_out: list[Examples], scores: Array, seed: int
+    backend: Backend,
+    model: Ensemble,
+    held_out: list[Examples],
+    scores: Array,
+    seed: int,
+    *,
+    is_symmetric: bool = False,
 ) -> Intervals:
-    """`scores` are the members' raw scores on their `held_out` rows, side by side."""
-    xp, team = backend.xp, backend.team
-    positions = [own.rows for own in held_out if own.rows is not None]
-    if positions:  # a row that several members hold out counts once
-        rows = np.sort(np.unique(np.concatenate(positions), return_index=True)[1])
-    else:  # all share an eval_set, on which the model itself can be judged
-        rows = np.arange(len(held_out[0].matrix))
-        scores = scores.reshape(len(scores), len(held_out), len(rows)).mean(axis=1)
-        held_out = held_out[:1]
-    rows = sample_rows(np, rows, MOST_ROWS, team)
-    raw = scores.mean(axis=0)[xp.asarray(rows)]
-    matrix = _beside(xp, xp.concatenate([own.matrix for own in held_out])[xp.asarray(rows)], raw)
-    target = join_targets([own.target for own in held_out]).take(rows)
+    """`scores` are the members' raw scores on their `held_out` rows, side by side.
 
-    (raw,), is_log = backend.to_host([raw]), model.link == "log"
-    residuals = target.values - (np.exp(raw) if is_log else raw)
+    `is_symmetric` suits a few stretches of time, whose errors' sign says little about the next.
+    """
+    team, is_log = backend.team, model.link == "log"
+    if held_out[0].rows is None:  # all share an eval_set, on which the model itself can be judged
+        scores = scores.reshape(len(scores), len(held_out), len(held_out[0].matrix)).mean(axis=1)
+        held_out = held_out[:1]
+    rows, matrix, raw, residuals, weights = _residuals(backend, model, held_out, scores)
     # A mean that spans orders of magnitude has errors that grow as a power of it.
     power = _slope(team, raw, np.log(np.abs(residuals) + TINY)) if is_log else 0.0
     residuals /= np.exp(power * raw)
-    examples = Examples(matrix, _sizes(team, residuals, target.weights))
+    examples = Examples(matrix, _sizes(team, residuals, weights))
     spread, logs = _learn_spread(
         backend, examples, _folds(team, held_out)[rows], model.schema.code_columns, seed
     )
@@ -70,9 +74,43 @@ def fit_intervals(
         unscaled = Scaling(column, *np.array([[-np.inf], [np.inf], [0.0], [1.0]]))
         growth = Linear(unscaled, np.array([[power, 0.0]]))
         spread = replace(spread, terms=(*spread.terms, growth), steps=(*spread.steps, 1.0))
-    weights = np.ones(len(rows)) if target.weights is None else target.weights
-    errors = np.hstack(team.gather(np.stack([residuals / np.exp(logs), weights])))
-    return Intervals(spread, *_quantiles(*errors))
+    errors, weights = _gather(team, residuals / np.exp(logs), weights)
+    if is_symmetric:
+        errors = np.abs(errors)
+        errors[errors.argsort(kind="stable")[::2]] *= -1
+    return Intervals(spread, *_quantiles(errors, weights))
+
+
+def narrow_within(
+    backend: Backend,
+    model: Ensemble,
+    intervals: Intervals,
+    held_out: list[Examples],
+    scores: Array,
+    clock: int,
+    periods: list[list[float]],
+) -> Intervals:
+    """Fit symmetric intervals to rows whose `clock` column lies in the `periods` trained on."""
+    if not held_out:
+        return intervals
+    _, matrix, _, residuals, weights = _residuals(backend, model, held_out, scores)
+    spread = intervals.spread
+    (logs,) = backend.to_host([raw_scores(backend, spread, matrix)[0]])
+    sizes = _quantiles(*_gather(backend.team, np.abs(residuals) / np.exp(logs), weights))
+    within = np.interp(USUAL_COVERAGE, *sizes)
+    beyond = np.interp((1 + USUAL_COVERAGE) / 2, intervals.levels, intervals.errors)
+    if not 0 < within < beyond:
+        return intervals
+    edge, change = EDGE_SHARE * (periods[-1][1] - periods[0][0]), float(np.log(within / beyond))
+
+    def ramp(start: float) -> Linear:
+        """From 0 to 1 just after `start`, and 0 for a missing time."""
+        ends = np.array([[start], [start + edge], [start], [edge]])
+        return Linear(Scaling(np.array([clock], np.uint32), *ends), np.array([[1.0, 0.0]]))
+
+    ramps = [each for first, last in periods for each in (ramp(first - edge), ramp(last))]
+    terms, steps = (*spread.terms, *ramps), spread.steps + (change, -change) * len(periods)
+    return replace(intervals, spread=replace(spread, terms=terms, steps=steps))
 
 
 def interval_ends(backend: Backend, model: Ensemble, matrix: Array, coverage: float) -> Array:
@@ -97,6 +135,38 @@ def interval_ends(backend: Backend, model: Ensemble, matrix: Array, coverage: fl
     if model.link == "log":
         return xp.maximum(xp.exp(raw)[:, None] + offsets, 0)
     return raw[:, None] + offsets
+
+
+class _Residuals(NamedTuple):
+    rows: HostArray  # among the held-out ones
+    matrix: Array  # what the spread is a function of
+    raw: HostArray
+    residuals: HostArray
+    weights: HostArray | None
+
+
+def _residuals(
+    backend: Backend, model: Ensemble, held_out: list[Examples], scores: Array
+) -> _Residuals:
+    xp, rows = backend.xp, np.arange(scores.shape[1])
+    if positions := [own.rows for own in held_out if own.rows is not None]:
+        # A row that several members hold out counts once.
+        rows = np.sort(np.unique(np.concatenate(positions), return_index=True)[1])
+    rows = sample_rows(np, rows, MOST_ROWS, backend.team)
+    raw = scores.mean(axis=0)[xp.asarray(rows)]
+    matrix = _beside(xp, xp.concatenate([own.matrix for own in held_out])[xp.asarray(rows)], raw)
+    target, (raw,) = (
+        join_targets([own.target for own in held_out]).take(rows),
+        backend.to_host([raw]),
+    )
+    residuals = target.values - (np.exp(raw) if model.link == "log" else raw)
+    return _Residuals(rows, matrix, raw, residuals, target.weights)
+
+
+def _gather(team: Team, errors: HostArray, weights: HostArray | None) -> HostArray:
+    """All workers' errors, above their weights."""
+    own = np.stack([errors, np.ones(len(errors)) if weights is None else weights])
+    return np.hstack(team.gather(own))
 
 
 def _slope(team: Team, x: HostArray, y: HostArray) -> float:

@@ -8,6 +8,9 @@ from gpuboost.team import Team
 # Below this share of the first loss, a fit is all but exact.
 EXACT_SHARE = 0.002
 
+# With slack, a fit may last so many times as long as it took to stall.
+OVERRUN = 3
+
 
 @dataclass
 class BestRound:
@@ -17,6 +20,7 @@ class BestRound:
     patience: int | None
     deadline: float = math.inf  # on `time.monotonic`
     tolerance: float = 0.0  # the share of `_yardstick` that `patience` rounds have to gain
+    slack: float = 0.0  # a later round counts as best if it is worse by less than this share
     number: int = 0
     loss: float = math.inf
 
@@ -35,6 +39,8 @@ class BestRound:
             if loss < self._goal:
                 self._last_progress = number
                 self._goal = loss - self.tolerance * self._yardstick()
+        elif loss < self.loss + self.slack * self._yardstick():
+            self.number = number
 
     def catch_up(self, n_rounds: int, best: int, recorded: list[float], now: list[float]) -> None:
         """Learn of an earlier fit's rounds. `now` holds their loss on any validation rows.
@@ -51,7 +57,10 @@ class BestRound:
         return number if self.patience is None else self.number
 
     def should_stop(self, number: int, team: Team) -> bool:
-        has_stalled = self.patience is not None and number - self._last_progress >= self.patience
+        last = (
+            min(self.number, OVERRUN * self._last_progress) if self.slack else self._last_progress
+        )
+        has_stalled = self.patience is not None and number - last >= self.patience
         return has_stalled or team.is_past(self.deadline)
 
     def _yardstick(self) -> float:

@@ -1,16 +1,20 @@
 """The rows that each member of a model trains on, and those that it holds out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from itertools import accumulate, pairwise
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
-from gpuboost.data.categories import CrossFitted, TargetMeans
+from gpuboost.data.categories import N_FOLDS, CrossFitted, TargetMeans
 from gpuboost.data.dataset import Examples
+from gpuboost.data.repeats import scramble
+from gpuboost.data.tally import in_order
 from gpuboost.data.target import Target
+from gpuboost.team import team_property
 
 # A member holds out an eighth of the rows, but no more than it takes to judge a round.
 FEWEST_FOLDS = 8
@@ -20,7 +24,11 @@ ENOUGH_HELD_OUT = 2000
 # A class with fewer rows is never held out, since every member needs to see it.
 FEWEST_CLASS_ROWS = 3
 
-# The training rows and the held-out rows of a member.
+# In time order, each guide is judged on this share of the rows, which follow those it trains on.
+WINDOW = 0.1
+
+# The training rows and the held-out rows of a member. Among the latter, `~row` stands for a row
+# whose subject is trained on: it has a say in the rounds, but vouches for nothing about new ones.
 Split: TypeAlias = tuple[HostArray, HostArray]
 
 
@@ -32,24 +40,72 @@ class Bag:
     share: float = 1.0
 
 
-def draw_splits(target: Target, n_splits: int, groups: HostArray | None, seed: int) -> list[Split]:
-    """Hold out a different fold each time: of whole groups, or else with a like spread of y."""
+def draw_splits(
+    target: Target,
+    n_splits: int,
+    groups: HostArray | None,
+    seed: int,
+    *,
+    fewest_folds: int = FEWEST_FOLDS,
+    with_known: bool = False,
+) -> list[Split]:
+    """Hold out a different fold each time, with a like spread of y, and of whole `groups`.
+
+    Rows of the group -1 are never held out. `with_known` adds half as many rows of other groups.
+    """
     y, team = target.values, target.team
-    rng, n_rows = team.own_rng(np.random.default_rng(seed)), team.sum(len(y))
-    n_folds = max(n_splits, min(max(FEWEST_FOLDS, n_rows // ENOUGH_HELD_OUT), MOST_FOLDS))
+    rng = team.own_rng(np.random.default_rng(seed))
+    n_rows = team.sum(len(y) if groups is None else np.count_nonzero(groups >= 0))
+    n_folds = max(n_splits, min(max(fewest_folds, n_rows // ENOUGH_HELD_OUT), MOST_FOLDS))
     if groups is None:
-        shuffled = rng.permutation(len(y))
-        ranks = np.empty(len(y), np.intp)
-        ranks[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(len(y))
-        # Each run of neighbours in y is dealt out anew, so that no fold gets all the lowest.
-        runs = np.tile(np.arange(n_folds), (len(y) // n_folds + 1, 1))
-        folds = rng.permuted(runs, axis=1).ravel()[ranks]
-    else:
-        folds = rng.permutation(groups.max() + 1)[groups] % n_folds
+        folds = _deal(y, n_folds, rng)
+    elif team.is_alone:
+        _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+        folds = np.where(groups < 0, -1, _deal(np.bincount(codes, y) / sizes, n_folds, rng)[codes])
+    else:  # a group may lie with several workers
+        folds = np.where(groups < 0, -1, _hash_folds(groups, n_folds, seed))
     if target.classes is not None:
         folds[target.by_class()[y.astype(np.intp)] < FEWEST_CLASS_ROWS] = -1
-    splits = ((np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds))
-    return usable_splits(splits, target, n_splits)
+    known = np.where(folds < 0, -1, _deal(y, 2 * n_folds, rng)) if with_known else -np.ones_like(y)
+
+    def split(k: int) -> Split:
+        # Not the rows of a neighbouring member's groups, or of two members neither would see them.
+        is_known = (known == k) & (folds // 2 != k // 2)
+        held_out = np.append(np.flatnonzero(folds == k), ~np.flatnonzero(is_known))
+        return np.flatnonzero((folds != k) & ~is_known), held_out
+
+    return usable_splits(map(split, range(n_folds)), target, n_splits)
+
+
+def forward_splits(target: Target, times: HostArray, n_splits: int) -> list[Split]:
+    """Hold out each of the last windows of time, and train on the rows before it."""
+    (ordered,) = in_order(target.team, [times[times == times]])
+    ends = np.quantile(ordered, 1 - WINDOW * np.arange(n_splits + 1)[::-1], method="lower")
+    splits = (
+        (np.flatnonzero(~(times > start)), np.flatnonzero((times > start) & (times <= end)))
+        for start, end in pairwise(ends)
+    )
+    return usable_splits(splits, target)
+
+
+def _deal(y: HostArray, n_folds: int, rng: np.random.Generator) -> HostArray:
+    shuffled = rng.permutation(len(y))
+    ranks = np.empty(len(y), np.intp)
+    ranks[shuffled[np.argsort(y[shuffled], kind="stable")]] = np.arange(len(y))
+    # Each run of neighbours in y is dealt out anew, so that no fold gets all the lowest.
+    runs = np.tile(np.arange(n_folds), (len(y) // n_folds + 1, 1))
+    folds: HostArray = rng.permuted(runs, axis=1).ravel()[ranks]
+    return folds
+
+
+def _hash_folds(groups: HostArray, n_folds: int, seed: int) -> HostArray:
+    salt = np.random.default_rng(seed).integers(2**63, dtype=np.uint64)
+    return (scramble(groups.astype(np.uint64) ^ salt) % np.uint64(n_folds)).astype(np.intp)
+
+
+def _unmarked(rows: HostArray) -> HostArray:
+    unmarked: HostArray = np.maximum(rows, ~rows)
+    return unmarked
 
 
 def usable_splits(splits: Iterable[Split], target: Target, most: int | None = None) -> list[Split]:
@@ -62,52 +118,114 @@ def usable_splits(splits: Iterable[Split], target: Target, most: int | None = No
     for training, held_out in splits:
         if target.classes is not None:
             is_trained = replace(target, values=target.values[training]).by_class() > 0
-            held_out = held_out[is_trained[target.values[held_out].astype(np.intp)]]
-        if target.team.sum(np.array([len(training), len(held_out)])).all():
+            held_out = held_out[is_trained[target.values[_unmarked(held_out)].astype(np.intp)]]
+        if target.team.sum(np.array([len(training), np.count_nonzero(held_out >= 0)])).all():
             usable.append((training, held_out))
         if len(usable) == most:
             break
     return usable
 
 
-def split_into_bags(
-    backend: Backend,
-    examples: Examples,
-    cross_fitted: list[CrossFitted],
-    splits: list[Split],
-    seed: int,
-) -> list[Bag]:
-    """A bag for each split.
+@dataclass(frozen=True)
+class Source:
+    """The rows that bags are filled from, and what it takes to make their target means anew."""
 
-    If some row is in no bag's training rows, as with one split or with splits in time, those bags
-    only guide a last one, which trains on all rows and alone makes the model.
+    examples: Examples
+    cross_fitted: list[CrossFitted]
+    groups: HostArray | None = None  # rows that must not see each other's y through a mean
+    repeats: float = 1.0  # how many of the table's rows one of these stands for, on average
+
+    def merge(self, backend: Backend, copies: HostArray) -> tuple[Self, HostArray]:
+        """One row for each set of copies, with their weight; and which rows those are.
+
+        A leaf's fewest rows and its prior then count distinct rows, as if there were no copies.
+        """
+        _, firsts, codes = np.unique(copies, return_index=True, return_inverse=True)
+        target, kept = self.examples.target, np.sort(firsts)
+        weights = np.bincount(codes, target.weights).astype(np.float64)[codes]
+        examples = Examples(
+            _take(backend, self.examples.matrix, kept), replace(target, weights=weights).take(kept)
+        )
+        cross_fitted = [each._replace(codes=each.codes[kept]) for each in self.cross_fitted]
+        repeats = target.team.sum(len(copies)) / target.team.sum(len(kept))
+        return replace(self, examples=examples, cross_fitted=cross_fitted, repeats=repeats), kept
+
+
+@dataclass(frozen=True)
+class _GroupedMeans(TargetMeans):
+    groups: HostArray | None = None
+
+    @team_property
+    def _folds(self) -> HostArray:
+        if self.groups is None:
+            return super()._folds
+        alone = ~np.arange(len(self.groups))
+        return _hash_folds(np.where(self.groups < 0, alone, self.groups), N_FOLDS, self.seed)
+
+
+def split_into_bags(
+    backend: Backend, source: Source, splits: list[Split], seed: int, guides: Sequence[Split] = ()
+) -> list[Bag]:
+    """A bag for each of the `guides`, which have no share in the model, and for each split.
+
+    If some row is in no split's training rows, as with one split or with splits in time, those bags
+    too only guide a last one, which trains on all rows and alone makes the model.
     """
-    is_trained = np.zeros(len(examples.matrix), bool)
+    is_trained = np.zeros(len(source.examples.matrix), bool)
     for training, _ in splits:
         is_trained[training] = True
     parts = [
-        _split(backend, examples, cross_fitted, split, seed + place)
-        for place, split in enumerate(splits)
+        _split(backend, source, split, seed + place)
+        for place, split in enumerate([*guides, *splits])
     ]
-    if examples.target.team.all(is_trained.all()):
-        return [Bag(own, 1 / len(parts)) for own in parts]
-    return [*(Bag(own, 0.0) for own in parts), Bag([examples])]
+    if source.examples.target.team.all(is_trained.all()):
+        return [Bag(own, (k >= len(guides)) / len(splits)) for k, own in enumerate(parts)]
+    whole = source.examples
+    if source.cross_fitted and source.groups is not None:
+        rows = np.arange(len(is_trained))
+        whole, _ = _split(backend, source, (rows, rows[:1]), seed)
+    return [*(Bag(own, 0.0) for own in parts), Bag([whole])]
 
 
-def _split(
-    backend: Backend, examples: Examples, cross_fitted: list[CrossFitted], split: Split, seed: int
-) -> list[Examples]:
-    matrix = examples.matrix
-    xp = np if isinstance(matrix, np.ndarray) else backend.xp
+def of_new_subjects(
+    backend: Backend, held_out: list[Examples], scores: Array, members: slice
+) -> tuple[list[Examples], Array]:
+    """These members' held-out rows without those of known subjects, and their part of `scores`."""
+    starts = [0, *accumulate(len(own.matrix) for own in held_out)]
+    parts, kept = [], []
+    for start, own in [*zip(starts, held_out, strict=False)][members]:
+        # Rows of known subjects come last.
+        n_new = len(own.matrix) if own.rows is None else np.count_nonzero(own.rows >= 0)
+        rows = None if own.rows is None else own.rows[:n_new]
+        parts.append(Examples(own.matrix[:n_new], own.target.take(np.arange(n_new)), rows))
+        kept.append(scores[:, start : start + n_new])
+    return parts, backend.xp.concatenate(kept, axis=1)
+
+
+def _take(backend: Backend, matrix: Array, rows: HostArray) -> Array:
+    return matrix[rows if isinstance(matrix, np.ndarray) else backend.xp.asarray(rows)]
+
+
+def _split(backend: Backend, source: Source, split: Split, seed: int) -> list[Examples]:
+    matrix, target = source.examples.matrix, source.examples.target
     training, held_out = (
-        Examples(matrix[xp.asarray(rows)], examples.target.take(rows), rows) for rows in split
+        Examples(_take(backend, matrix, _unmarked(rows)), target.take(_unmarked(rows)), rows)
+        for rows in split
     )
-    if not cross_fitted:  # the means' unit takes a sort of y
+    if not source.cross_fitted:  # the means' unit takes a sort of y
         return [training, held_out]
-    # Target means are made anew, so that none has seen a target of the held-out rows.
-    means = replace(TargetMeans.of(examples.target, seed), target=training.target)
-    for columns, codes, n_levels, _ in cross_fitted:
-        own, others = codes[split[0]], codes[split[1]]
+    # Target means are made anew, so that none has seen a target of the held-out rows. They count
+    # every copy, to be shrunk as far as those that prediction uses.
+    weights = training.target.weights
+    means = replace(
+        _GroupedMeans.of(target, seed),
+        target=replace(
+            training.target, weights=None if weights is None else weights * source.repeats
+        ),
+        groups=None if source.groups is None else source.groups[split[0]],
+    )
+    for columns, codes, n_levels, _ in source.cross_fitted:
+        own, others = codes[split[0]], codes[_unmarked(split[1])]
         training.matrix[:, columns] = means.of_other_folds(own, n_levels)
         held_out.matrix[:, columns] = means.of_all_rows(own, n_levels)[others]
     return [training, held_out]

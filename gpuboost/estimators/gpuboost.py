@@ -1,7 +1,6 @@
 """GPUBoost: a bag of members, each boosted from a pool that learns which family helps."""
 
 import inspect
-import math
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -11,20 +10,28 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
-from gpuboost.boosting import VALIDATION, Booster
+from gpuboost.boosting import Booster
 from gpuboost.calibration import calibration_factor
-from gpuboost.data.bags import Bag, split_into_bags
+from gpuboost.data.bags import Bag, Source, of_new_subjects
+from gpuboost.data.dataset import Examples
 from gpuboost.data.encoding import find_cross_fitted
 from gpuboost.data.table import Table
+from gpuboost.data.target import join_targets
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster, Given, Training, document
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.history import Metric
-from gpuboost.estimators.holdout import MAX_BAGS, choose_splits
-from gpuboost.estimators.observers import Callback
+from gpuboost.estimators.holdout import (
+    MAX_BAGS,
+    Holdout,
+    count_members,
+    hold_out_as_found,
+    hold_out_as_told,
+)
+from gpuboost.estimators.observers import Callback, Observers
 from gpuboost.estimators.predictor import estimator, hand_over, upload
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
-from gpuboost.intervals import fit_intervals, interval_ends
+from gpuboost.intervals import fit_intervals, interval_ends, narrow_within
 from gpuboost.learners.base import Learner
 from gpuboost.learners.pair_tree import PairTreeLearner
 from gpuboost.learners.perceptron import PerceptronLearner
@@ -35,14 +42,15 @@ from gpuboost.plan import Plan
 from gpuboost.selection import AdaptiveSelection
 from gpuboost.stopping import BestRound
 
-# Members, for tables of up to so many rows. The fewer the rows, the more a member errs by chance.
-BAGS_BY_ROWS = ((1_000, 8), (2_500, 6), (5_000, 4), (10_000, 3), (math.inf, 2))
-
 # With no row to spare for validation, nothing can tell when to stop.
 UNWATCHED_ROUNDS = 100
 
 # A fit ends once `early_stopping_rounds` rounds have gained less than this share of the loss.
 TOLERANCE = 0.001
+
+# Drift puts a floor under the loss on later rows, which a guide reaches while the model, with more
+# and fresher rows, still gains. So rounds go on while they cost those rows less than this share.
+FORWARD_SLACK = 0.02
 
 FAMILIES: dict[str, list[Learner]] = {
     "shallow_trees": [RandomTreeLearner(3, column_share=1)],
@@ -164,23 +172,27 @@ class GPUBoost(BaseBooster):
         return replace(table, categorical=places)
 
     def _bag(self, backend: Backend, given: Given, training: Training, seed: int) -> list[Bag]:
-        table, examples = training.table, training.examples
-        n_rows = backend.team.sum(table.n_rows)
-        n_bags = next(count for rows, count in BAGS_BY_ROWS if n_rows <= rows)
-        if self.n_bags is not None:
-            n_bags = parameters.integer("n_bags", self.n_bags, 1, MAX_BAGS)
+        table, schema, examples = training.table, training.schema, training.examples
+        n_bags, holdout = self.n_bags, Holdout()
+        if n_bags is not None:
+            n_bags = parameters.integer("n_bags", n_bags, 1, MAX_BAGS)
+        is_told = self.cv is not None or given.groups is not None
         if given.eval_set is not None:
-            if self.cv is not None or given.groups is not None:
+            if is_told:
                 raise ValueError(
                     "eval_set already gives the validation rows. Drop it, or drop cv and groups."
                 )
+            n_bags = n_bags or count_members(backend.team.sum(table.n_rows))
             bags = [Bag(examples, 1 / n_bags)] * n_bags
         else:
-            wanted = MAX_BAGS if self.cv is not None and self.n_bags is None else n_bags
-            target = examples[0].target
-            splits = choose_splits(self.cv, wanted, given, table, target, seed)
-            cross_fitted = find_cross_fitted(table, training.schema, target.n_outputs)
-            bags = split_into_bags(backend, examples[0], cross_fitted, splits, seed)
+            cross_fitted = find_cross_fitted(table, schema, examples[0].target.n_outputs)
+            source = Source(examples[0], cross_fitted)
+            bags, holdout = (
+                hold_out_as_told(backend, source, self.cv, given, table, n_bags, seed)
+                if is_told
+                else hold_out_as_found(backend, source, schema, n_bags, seed)
+            )
+        self._progress["holdout"] = holdout
         self.n_bags_ = sum(bag.share > 0 for bag in bags)
         return bags
 
@@ -194,6 +206,29 @@ class GPUBoost(BaseBooster):
         n_openers = sum(map(_opens, pool)) or len(pool) - has_rival
         selection = AdaptiveSelection(len(pool), n_openers, has_rival=has_rival)
         return replace(plan, pool=pool, selection=selection)
+
+    def _train(
+        self,
+        backend: Backend,
+        booster: Booster,
+        start: Ensemble,
+        best: BestRound,
+        observers: Observers,
+    ) -> None:
+        if self._progress["holdout"].get("is_forward"):
+            best = replace(best, slack=FORWARD_SLACK)
+        super()._train(backend, booster, start, best, observers)
+
+    def _witnesses(
+        self, backend: Backend, booster: Booster, scores: Array, *, are_later: bool = True
+    ) -> tuple[list[Examples], Array]:
+        """The held-out rows that stand for new ones, and their scores.
+
+        In time order, those are the guides' later rows, or else the other members' rows.
+        """
+        n_guides = self._progress["holdout"].get("n_guides", 0)
+        members = slice(n_guides or None) if are_later else slice(n_guides, None)
+        return of_new_subjects(backend, booster.held_out(), scores, members)
 
 
 def _opens(learner: Learner) -> bool:
@@ -212,10 +247,9 @@ class GPUBoostClassifier(GPUBoost, Classifier):
     def _calibrate(
         self, backend: Backend, model: Ensemble, scores: Array, booster: Booster
     ) -> Ensemble:
-        (on_host,) = backend.to_host([scores])
-        return model.scaled(
-            calibration_factor(on_host, model.base_score, booster.targets[VALIDATION])
-        )
+        held_out, scores = self._witnesses(backend, booster, scores)
+        (on_host,), target = backend.to_host([scores]), join_targets([e.target for e in held_out])
+        return model.scaled(calibration_factor(on_host, model.base_score, target))
 
 
 @estimator
@@ -243,5 +277,12 @@ class GPUBoostRegressor(GPUBoost, Regressor):
     def _calibrate(
         self, backend: Backend, model: Ensemble, scores: Array, booster: Booster
     ) -> Ensemble:
-        held_out, seed = booster.held_out(), self._progress["seed"]
-        return replace(model, intervals=fit_intervals(backend, model, held_out, scores, seed))
+        holdout: Holdout = self._progress["holdout"]
+        has_guides, seed = bool(holdout.get("n_guides")), self._progress["seed"]
+        witnesses = self._witnesses(backend, booster, scores)
+        intervals = fit_intervals(backend, model, *witnesses, seed, is_symmetric=has_guides)
+        if has_guides and "clock" in holdout:
+            between = self._witnesses(backend, booster, scores, are_later=False)
+            when = holdout["clock"], holdout["periods"]
+            intervals = narrow_within(backend, model, intervals, *between, *when)
+        return replace(model, intervals=intervals)

@@ -12,7 +12,10 @@ N_COLUMNS = 5
 
 
 def summarise(model: FittedBooster) -> str:
-    return "\n".join([_heading(model), *_losses(model), *_families(model), *_columns(model)])
+    findings = [f"Found {each}." for each in model._progress.get("holdout", {}).get("findings", [])]
+    return "\n".join(
+        [_heading(model), *findings, *_losses(model), *_families(model), *_columns(model)]
+    )
 
 
 def _heading(model: FittedBooster) -> str:
