@@ -8,8 +8,8 @@ from gpuboost.team import Team
 # Below this share of the first loss, a fit is all but exact.
 EXACT_SHARE = 0.002
 
-# With slack, a fit may last so many times as long as it took to stall.
-OVERRUN = 3
+# With slack, a fit goes on past its first stall for so many times its patience.
+OVERRUN = 4
 
 
 @dataclass
@@ -20,12 +20,13 @@ class BestRound:
     patience: int | None
     deadline: float = math.inf  # on `time.monotonic`
     tolerance: float = 0.0  # the share of `_yardstick` that `patience` rounds have to gain
-    slack: float = 0.0  # a later round counts as best if it is worse by less than this share
+    slack: float = 0.0  # a later round counts as best if it gives back less than this of the gain
     number: int = 0
     loss: float = math.inf
 
     def __post_init__(self) -> None:
         self._last_progress, self._goal, self._first_loss = 0, math.inf, 0.0
+        self._fewest_rounds = 0
 
     def record(self, number: int, loss: float | None) -> None:
         """Without a validation loss, the latest round counts as the best."""
@@ -39,7 +40,7 @@ class BestRound:
             if loss < self._goal:
                 self._last_progress = number
                 self._goal = loss - self.tolerance * self._yardstick()
-        elif loss < self.loss + self.slack * self._yardstick():
+        elif loss < self.loss + self.slack * (self._first_loss - self.loss):
             self.number = number
 
     def catch_up(self, n_rounds: int, best: int, recorded: list[float], now: list[float]) -> None:
@@ -57,10 +58,10 @@ class BestRound:
         return number if self.patience is None else self.number
 
     def should_stop(self, number: int, team: Team) -> bool:
-        last = (
-            min(self.number, OVERRUN * self._last_progress) if self.slack else self._last_progress
-        )
-        has_stalled = self.patience is not None and number - last >= self.patience
+        has_stalled = self.patience is not None and number - self._last_progress >= self.patience
+        if has_stalled and self.slack and self.patience:
+            self._fewest_rounds = self._fewest_rounds or number + OVERRUN * self.patience
+            has_stalled = number >= self._fewest_rounds
         return has_stalled or team.is_past(self.deadline)
 
     def _yardstick(self) -> float:

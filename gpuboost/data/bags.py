@@ -24,6 +24,10 @@ ENOUGH_HELD_OUT = 2000
 # A class with fewer rows is never held out, since every member needs to see it.
 FEWEST_CLASS_ROWS = 3
 
+# Rows of new subjects that are held out for each row of a known one. The rounds thus go on only
+# while known subjects gain so many times what new ones lose.
+NEW_PER_KNOWN = 3
+
 # In time order, each guide is judged on this share of the rows, which follow those it trains on.
 WINDOW = 0.1
 
@@ -51,7 +55,7 @@ def draw_splits(
 ) -> list[Split]:
     """Hold out a different fold each time, with a like spread of y, and of whole `groups`.
 
-    Rows of the group -1 are never held out. `with_known` adds half as many rows of other groups.
+    Rows of the group -1 are never held out. `with_known` adds some rows of other groups.
     """
     y, team = target.values, target.team
     rng = team.own_rng(np.random.default_rng(seed))
@@ -66,7 +70,11 @@ def draw_splits(
         folds = np.where(groups < 0, -1, _hash_folds(groups, n_folds, seed))
     if target.classes is not None:
         folds[target.by_class()[y.astype(np.intp)] < FEWEST_CLASS_ROWS] = -1
-    known = np.where(folds < 0, -1, _deal(y, 2 * n_folds, rng)) if with_known else -np.ones_like(y)
+    known = (
+        np.where(folds < 0, -1, _deal(y, NEW_PER_KNOWN * n_folds, rng))
+        if with_known
+        else -np.ones_like(y)
+    )
 
     def split(k: int) -> Split:
         # Not the rows of a neighbouring member's groups, or of two members neither would see them.

@@ -127,6 +127,7 @@ class _Rows:
     def __init__(self, backend: Backend, examples: Examples, schema: Schema) -> None:
         self._backend, self._examples, self._places = backend, examples, derived_places(schema)
         self.team, self.n_own = backend.team, len(examples.matrix)
+        self.names = schema.names or range(len(self._places))
         classes = examples.target.classes
         self.fewest_groups = max(
             FEWEST_GROUPS, 0 if classes is None else GROUPS_PER_CLASS * len(classes)
@@ -243,7 +244,11 @@ def _find_time(rows: _Rows, sample: _Sample, one_of_each: _Sample, found: Depend
         and n_distinct(j) >= order.FEWEST_TIMES
         and order.is_monotone(sample.columns[j], restarts=restarts)
     ]
-    counters = [j for j in scales if order.ticks_evenly(rows.column(j), rows.team)]
+    counters = [
+        j
+        for j in scales
+        if order.is_named_as_time(rows.names[j]) or order.ticks_evenly(rows.column(j), rows.team)
+    ]
     periods = [j for j in counters if n_distinct(j) <= len(sample.y) / 2]
     others = np.setdiff1d(np.arange(len(sample.columns)), counters)
     if periods and order.is_serial(sample.columns[others], sample.y, None):

@@ -1,5 +1,7 @@
 """Whether rows are in time order, as against shuffled, or sorted by something else."""
 
+import re
+
 import numpy as np
 from scipy.stats import rankdata
 
@@ -10,7 +12,13 @@ from gpuboost.team import Team
 # The share of a column's steps that may go against its direction. Dates get more, since they may
 # start again for each series of a panel.
 MOST_SETBACKS, MOST_DATE_SETBACKS = 0.01, 0.1
-FEWEST_TIMES, LEAST_EVEN_SHARE = 8, 0.6
+FEWEST_TIMES, LEAST_EVEN_SHARE = 8, 0.55
+# The median change from one count to the next, over its root. For Poisson counts it is about one.
+MOST_DISPERSION = 0.6
+
+_TIME_NAME = re.compile(
+    r"t|time|year|month|week|day|period|.*(\b|_)(date|datetime|timestamp)", re.I
+)
 
 # An autocorrelation counts if it is above this, and so many standard errors from zero.
 LEAST_CORRELATION, STANDARD_ERRORS = 0.1, 5
@@ -38,14 +46,25 @@ def is_sorted(values: HostArray, restarts: int) -> bool:
     return is_blocked or is_monotone(values, restarts=restarts)
 
 
+def is_named_as_time(name: object) -> bool:
+    return bool(_TIME_NAME.fullmatch(str(name).strip()))
+
+
 def ticks_evenly(values: HostArray, team: Team) -> bool:
-    """Whether a column counts rows, or periods of as many rows each. A measurement does neither."""
+    """Whether a column counts rows, or periods of about as many rows each, though some be left out.
+
+    The repeats of a measurement vary as Poisson counts do.
+    """
     times, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    steps = np.diff(times)
-    are_even = np.isclose(steps[1:], steps[:-1], rtol=0.15, atol=0) & (counts[2:] == counts[1:-1])
-    are_even &= (counts[2:] > 1) | (times[2:] == times[2:].round())  # and not a grid of fractions
-    n_even, n_steps = team.sum(np.array([are_even.sum(), len(are_even)]))
-    return bool(n_even >= max(FEWEST_TIMES - 2, LEAST_EVEN_SHARE * n_steps))
+    steps, is_even = np.diff(times), False
+    if len(times) >= FEWEST_TIMES:
+        if counts.max() == 1:  # but a grid of fractions is an experiment's
+            is_steady = (times == times.round()).all()
+        else:
+            changes = np.abs(np.diff(counts)) / np.sqrt(counts[1:])
+            is_steady = np.median(counts) > 1 and np.median(changes) < MOST_DISPERSION
+        is_even = is_steady and (steps < 1.15 * np.quantile(steps, 0.1)).mean() > LEAST_EVEN_SHARE
+    return team.sum(len(values) * (1 if is_even else -1)) > 0
 
 
 def is_serial(columns: HostArray, y: HostArray, sorted_by: HostArray | None) -> bool:

@@ -5,14 +5,15 @@ from scipy.stats import rankdata
 
 from gpuboost.arrays import HostArray
 
-# Rows must agree on a key so many times more often than chance has them do.
-LEAST_EXCESS = 2.5
+# Rows must agree on a key so many times more often than chance has them do, and more if it
+# has just two columns, of which one often narrows down the other.
+LEAST_EXCESS, PAIR_EXCESS = 2.5, 10
 # Fewer groups, or far fewer than each has rows, are levels of a category that new rows have too.
 FEWEST_GROUPS, MOST_ROWS_PER_GROUP_COUNT = 20, 4
 
-# A column is part of a key if rows that agree on the rest of it mostly agree on this column too
-# (by Cohen's kappa), or with that excess over any two rows.
-LEAST_KAPPA = 0.5
+# A column is part of a key if rows that agree on the rest of it tend to agree on this column too
+# (by this Cohen's kappa), or so many times more often than any two rows do.
+LEAST_KAPPA, LEAST_LIFT = 0.35, 1.7
 # It is no further evidence if the others leave less than this share of its ranks' variance.
 LEAST_NOVELTY = 0.15
 
@@ -71,7 +72,9 @@ class Agreement:
         novel = self._novel(key, groups)
         by_chance = [self._chances[novel].prod() * self._n_pairs]
         by_chance += [self._near_misses(novel, column) for column in novel[:MOST_NUDGED]]
-        return bool(count_pairs(groups) >= LEAST_EXCESS * max(by_chance))
+        return bool(
+            count_pairs(groups) >= (LEAST_EXCESS if len(key) > 2 else PAIR_EXCESS) * max(by_chance)
+        )
 
     def has_many_groups(self, key: HostArray) -> bool:
         """Large groups count by their pairs, so that a heap of zeros or gaps is no subject."""
@@ -84,7 +87,9 @@ class Agreement:
         groups, chances = self.groups(key), self._chances[key]
         on_the_rest = np.array([count_pairs(groups - self._hashes[j]) for j in key])
         given_the_rest = count_pairs(groups) / np.maximum(on_the_rest, 1)
-        are_bound: HostArray = given_the_rest > np.minimum(_likely(chances), LEAST_EXCESS * chances)
+        are_bound: HostArray = given_the_rest > np.minimum(
+            _likely(chances, LEAST_KAPPA), LEAST_LIFT * chances
+        )
         return are_bound
 
     def find_key(self, among: HostArray) -> HostArray:
@@ -108,7 +113,7 @@ class Agreement:
         n_closest = round(len(probes) * max(0.1, self._sampled_share / 2))
         closest = np.argsort(surprise.max(axis=1), kind="stable")[-n_closest:]
         agree = hashes[:, probes[closest]] == hashes[:, surprise[closest].argmax(axis=1)]
-        shared: HostArray = columns[agree.mean(axis=1) > _likely(chances)]
+        shared: HostArray = columns[agree.mean(axis=1) > _likely(chances, 0.5)]
         return shared
 
     def _novel(self, key: HostArray, groups: HostArray) -> HostArray:
@@ -130,5 +135,5 @@ class Agreement:
         return (count_pairs(np.append(groups, nudged)) - 2 * count_pairs(groups)) // 2
 
 
-def _likely(chances: HostArray) -> HostArray:
-    return chances + LEAST_KAPPA * (1 - chances)
+def _likely(chances: HostArray, kappa: float) -> HostArray:
+    return chances + kappa * (1 - chances)

@@ -49,8 +49,8 @@ UNWATCHED_ROUNDS = 100
 TOLERANCE = 0.001
 
 # Drift puts a floor under the loss on later rows, which a guide reaches while the model, with more
-# and fresher rows, still gains. So rounds go on while they cost those rows less than this share.
-FORWARD_SLACK = 0.02
+# and fresher rows, still gains. So rounds go on while they give back less than this of the gain.
+FORWARD_SLACK = 0.015
 
 FAMILIES: dict[str, list[Learner]] = {
     "shallow_trees": [RandomTreeLearner(3, column_share=1)],

@@ -64,7 +64,7 @@ def hold_out_as_found(
         source, kept = source.merge(backend, found.copies)
         found = found.take(kept)
     groups = found.copies if found.groups is None else found.groups
-    source = replace(source, groups=found.copies if found.are_subjects else groups)
+    source = replace(source, groups=groups)
     target = source.examples.target
     by_size = count_members(team.sum(len(target.values)))
 

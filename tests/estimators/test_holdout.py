@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import GroupKFold, LeaveOneOut, TimeSeriesSplit
 
 from gpuboost.cpu.backend import CpuBackend
-from gpuboost.data.bags import draw_splits, split_into_bags
+from gpuboost.data.bags import Source, draw_splits, split_into_bags
 from gpuboost.data.dataset import Examples
 from gpuboost.data.encoding import find_cross_fitted, fit_schema
 from gpuboost.data.table import read_table
@@ -44,7 +44,7 @@ def test_no_column_of_a_member_depends_on_its_held_out_targets():
         target = Target(y, None, None)
         schema, matrix = fit_schema(table, target, np.zeros(2), 0)
         found, split = find_cross_fitted(table, schema, 1), (np.arange(300), np.arange(300, 400))
-        bag, _ = split_into_bags(CpuBackend(), Examples(matrix, target), found, [split], 0)
+        bag, _ = split_into_bags(CpuBackend(), Source(Examples(matrix, target), found), [split], 0)
         return np.vstack([part.matrix for part in bag.examples])
 
     assert_array_equal(matrices(y), matrices(np.append(y[:300], rng.random(100))))
@@ -72,7 +72,7 @@ def test_a_group_is_held_out_whole(cv):
 def test_groups_keep_near_copies_from_hiding_an_overfit():
     rng = np.random.default_rng(0)
     X, y, groups = rng.random((100, 4)), rng.random(100), np.arange(1000) % 100
-    fits = [booster().fit(X[groups], y[groups], groups=given) for given in (None, groups)]
+    fits = [booster().fit(X[groups], y[groups], groups=g) for g in (np.arange(1000), groups)]
     apart, together = (fit.history_["validation_loss"][-1] / y.var() for fit in fits)
     assert apart < 0.5 < together
 
