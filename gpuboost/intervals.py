@@ -91,8 +91,6 @@ def narrow_within(
     periods: list[list[float]],
 ) -> Intervals:
     """Fit symmetric intervals to rows whose `clock` column lies in the `periods` trained on."""
-    if not held_out:
-        return intervals
     _, matrix, _, residuals, weights = _residuals(backend, model, held_out, scores)
     spread = intervals.spread
     (logs,) = backend.to_host([raw_scores(backend, spread, matrix)[0]])

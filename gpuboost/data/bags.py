@@ -29,7 +29,8 @@ FEWEST_CLASS_ROWS = 3
 NEW_PER_KNOWN = 3
 
 # In time order, each guide is judged on this share of the rows, which follow those it trains on.
-WINDOW = 0.1
+# A small table gives more, for up to so many rows, since intervals rest on them.
+WINDOW, WIDEST_WINDOW, WINDOW_ROWS = 0.1, 0.2, 70
 
 # The training rows and the held-out rows of a member. Among the latter, `~row` stands for a row
 # whose subject is trained on: it has a say in the rounds, but vouches for nothing about new ones.
@@ -59,7 +60,7 @@ def draw_splits(
     """
     y, team = target.values, target.team
     rng = team.own_rng(np.random.default_rng(seed))
-    n_rows = team.sum(len(y) if groups is None else np.count_nonzero(groups >= 0))
+    n_rows = team.sum(len(y) if groups is None else int((groups >= 0).sum()))
     n_folds = max(n_splits, min(max(fewest_folds, n_rows // ENOUGH_HELD_OUT), MOST_FOLDS))
     if groups is None:
         folds = _deal(y, n_folds, rng)
@@ -88,7 +89,8 @@ def draw_splits(
 def forward_splits(target: Target, times: HostArray, n_splits: int) -> list[Split]:
     """Hold out each of the last windows of time, and train on the rows before it."""
     (ordered,) = in_order(target.team, [times[times == times]])
-    ends = np.quantile(ordered, 1 - WINDOW * np.arange(n_splits + 1)[::-1], method="lower")
+    window = np.clip(WINDOW_ROWS / len(ordered), WINDOW, WIDEST_WINDOW)
+    ends = np.quantile(ordered, 1 - window * np.arange(n_splits + 1)[::-1], method="lower")
     splits = (
         (np.flatnonzero(~(times > start)), np.flatnonzero((times > start) & (times <= end)))
         for start, end in pairwise(ends)
@@ -152,7 +154,8 @@ class Source:
         target, kept = self.examples.target, np.sort(firsts)
         weights = np.bincount(codes, target.weights).astype(np.float64)[codes]
         examples = Examples(
-            _take(backend, self.examples.matrix, kept), replace(target, weights=weights).take(kept)
+            take_rows(backend, self.examples.matrix, kept),
+            replace(target, weights=weights).take(kept),
         )
         cross_fitted = [each._replace(codes=each.codes[kept]) for each in self.cross_fitted]
         repeats = target.team.sum(len(copies)) / target.team.sum(len(kept))
@@ -210,14 +213,15 @@ def of_new_subjects(
     return parts, backend.xp.concatenate(kept, axis=1)
 
 
-def _take(backend: Backend, matrix: Array, rows: HostArray) -> Array:
+def take_rows(backend: Backend, matrix: Array, rows: HostArray) -> Array:
+    """From a matrix on the host or on the device."""
     return matrix[rows if isinstance(matrix, np.ndarray) else backend.xp.asarray(rows)]
 
 
 def _split(backend: Backend, source: Source, split: Split, seed: int) -> list[Examples]:
     matrix, target = source.examples.matrix, source.examples.target
     training, held_out = (
-        Examples(_take(backend, matrix, _unmarked(rows)), target.take(_unmarked(rows)), rows)
+        Examples(take_rows(backend, matrix, _unmarked(rows)), target.take(_unmarked(rows)), rows)
         for rows in split
     )
     if not source.cross_fitted:  # the means' unit takes a sort of y

@@ -11,9 +11,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.stats import rankdata
 
-from gpuboost.arrays import HostArray
+from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.data import order
+from gpuboost.data.bags import take_rows
 from gpuboost.data.dataset import Examples
 from gpuboost.data.near_copies import NearCopies
 from gpuboost.data.repeats import FEWEST_GROUPS, Agreement, count_pairs, hash_column, sizes_of
@@ -59,10 +60,12 @@ class Dependence:
     clock: int | None = None  # the column that they come from, if any
 
     def take(self, rows: HostArray) -> Self:
-        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
-        return replace(self, **{name: each[rows] for name, each in arrays.items()})
+        arrays = self.copies, self.groups, self.times
+        copies, groups, times = (None if each is None else each[rows] for each in arrays)
+        return replace(self, copies=copies, groups=groups, times=times)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # values near the largest float count as far apart
 def find_dependence(backend: Backend, examples: Examples, schema: Schema) -> Dependence:
     rows = _Rows(backend, examples, schema)
     sample = rows.draw()
@@ -138,17 +141,17 @@ class _Rows:
         )
 
     def draw(self) -> _Sample:
-        backend, n_rows = self._backend, self.team.sum(self.n_own)
+        n_rows = self.team.sum(self.n_own)
         size = min(n_rows, max(FEWEST_SAMPLED, SAMPLED_PER_ROOT * math.isqrt(n_rows)))
         drawn = sample_rows(np, np.arange(self.n_own), size, self.team)
-        (own,) = backend.to_host([self._examples.matrix[backend.xp.asarray(drawn)]])
+        own = self._on_host(take_rows(self._backend, self._examples.matrix, drawn))
         own = np.vstack([own.T[self._places], self._examples.target.values[drawn]], dtype=float)
         return _Sample(np.hstack(self.team.gather(own)), size / n_rows)
 
     def column(self, index: int) -> HostArray:
         if index == len(self._places):
             return self._examples.target.values
-        return self._backend.to_host([self._examples.matrix[:, int(self._places[index])]])[0]
+        return self._on_host(self._examples.matrix[:, int(self._places[index])])
 
     def labels(self, key: HostArray) -> HostArray:
         """The same for rows that agree on the key, on any worker, and never negative."""
@@ -156,6 +159,9 @@ class _Rows:
         for index in key.tolist():
             hashes += hash_column(self.column(index), index)
         return (hashes >> np.uint64(1)).astype(np.int64)
+
+    def _on_host(self, array: Array) -> HostArray:
+        return array if isinstance(array, np.ndarray) else self._backend.to_host([array])[0]
 
 
 def _has_few_distinct(rows: _Rows, groups: HostArray) -> bool:

@@ -35,7 +35,7 @@ def is_monotone(values: HostArray, most_setbacks: float = MOST_SETBACKS, restart
     fewer, more = sorted(
         map(np.count_nonzero, (values[1:] > values[:-1], values[1:] < values[:-1]))
     )
-    return more > fewer and fewer <= restarts + most_setbacks * more
+    return bool(more > fewer and fewer <= restarts + most_setbacks * more)
 
 
 def is_sorted(values: HostArray, restarts: int) -> bool:
@@ -43,7 +43,7 @@ def is_sorted(values: HostArray, restarts: int) -> bool:
     values = values[values == values]
     n_runs = 1 + np.count_nonzero(values[1:] != values[:-1])
     is_blocked = 1 < n_runs <= len(values) / 2 and n_runs <= (1 + restarts) * len(np.unique(values))
-    return is_blocked or is_monotone(values, restarts=restarts)
+    return bool(is_blocked) or is_monotone(values, restarts=restarts)
 
 
 def is_named_as_time(name: object) -> bool:

@@ -7,7 +7,7 @@ from gpuboost.arrays import HostArray
 
 # Rows must agree on a key so many times more often than chance has them do, and more if it
 # has just two columns, of which one often narrows down the other.
-LEAST_EXCESS, PAIR_EXCESS = 2.5, 10
+LEAST_EXCESS, PAIR_EXCESS = 2, 10
 # Fewer groups, or far fewer than each has rows, are levels of a category that new rows have too.
 FEWEST_GROUPS, MOST_ROWS_PER_GROUP_COUNT = 20, 4
 
@@ -24,7 +24,8 @@ def scramble(bits: HostArray) -> HostArray:
     """A hash of 64-bit integers."""
     for factor in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
         bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(factor)
-    return bits ^ (bits >> np.uint64(32))
+    scrambled: HostArray = bits ^ (bits >> np.uint64(32))
+    return scrambled
 
 
 def hash_column(values: HostArray, place: int) -> HostArray:
@@ -80,7 +81,7 @@ class Agreement:
         """Large groups count by their pairs, so that a heap of zeros or gaps is no subject."""
         chance = count_pairs(self.groups(key)) / self._n_pairs
         size = chance * self._n_rows / self._sampled_share
-        return chance * max(FEWEST_GROUPS, size / MOST_ROWS_PER_GROUP_COUNT) <= 1
+        return bool(chance * max(FEWEST_GROUPS, size / MOST_ROWS_PER_GROUP_COUNT) <= 1)
 
     def are_bound(self, key: HostArray) -> HostArray:
         """For each column of the key, whether agreement on the others carries over to it."""
@@ -123,8 +124,12 @@ class Agreement:
         ranks = rankdata(np.nan_to_num(self._columns[key][:, firsts], nan=-np.inf), axis=1)
         # In the order of the first column, any smooth function of it takes small steps.
         steps = np.diff(ranks[1:, ranks[0].argsort(kind="stable")])
-        left = np.square(np.linalg.qr(steps.T, mode="r").diagonal()) / (2 * steps.shape[1])
-        novel: HostArray = key[np.append(True, left > LEAST_NOVELTY * ranks[1:].var(axis=1))]
+        left = np.square(np.linalg.qr(steps.T).R.diagonal()) / (2 * steps.shape[1])
+        is_novel = left > LEAST_NOVELTY * ranks[1:].var(axis=1)
+        # Codes that tell the same rows apart are names for one thing.
+        are_codes = (self._columns[key] == self._columns[key].round()).all(axis=1)
+        is_alias = are_codes[0] & are_codes[1:] & (self._chances[key[1:]] == self._chances[key[0]])
+        novel: HostArray = key[np.append(True, is_novel & ~is_alias)]
         return novel
 
     def _near_misses(self, key: HostArray, column: int) -> int:
@@ -136,4 +141,6 @@ class Agreement:
 
 
 def _likely(chances: HostArray, kappa: float) -> HostArray:
-    return chances + kappa * (1 - chances)
+    """The share of agreements that has this kappa."""
+    shares: HostArray = chances + kappa * (1 - chances)
+    return shares

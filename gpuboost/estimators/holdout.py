@@ -71,10 +71,10 @@ def hold_out_as_found(
     guides = []
     if found.times is not None:
         guides = forward_splits(target, found.times, min(by_size, MOST_GUIDES))
-        holdout.update(is_forward=bool(guides), n_guides=len(guides))
+        holdout.update({"is_forward": bool(guides), "n_guides": len(guides)})
     if found.times is not None and found.clock is not None:
         clock = int(derived_places(schema)[found.clock])
-        holdout.update(clock=clock, periods=periods_of(found.times, team))
+        holdout.update({"clock": clock, "periods": periods_of(found.times, team)})
     fewest_folds = FOLDS_BESIDE_GUIDES if guides else FEWEST_FOLDS
     splits = draw_splits(
         target,

@@ -1,0 +1,24 @@
+"""Copies, subjects and time order are found in a table that is on the device."""
+
+import numpy as np
+import pytest
+
+from gpuboost import GPUBoostRegressor
+from tests.estimators.test_dependence import ONE_ROUND, copied, findings, patients, series
+
+TABLES = {
+    "copies": lambda: copied(np.arange(300) % 150),
+    "subjects": lambda: patients(60, 5),
+    "time": lambda: series(400, step=np.arange(400)),
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_the_device_finds_what_the_cpu_does(gpu, name):
+    frame, y = TABLES[name]()
+    X, settings = frame.to_numpy(), ONE_ROUND | {"learners": ["shallow_trees"]}
+    cpu = GPUBoostRegressor(**settings).fit(X, y)
+    cuda = GPUBoostRegressor(**settings, device="cuda").fit(gpu.cupy.asarray(X), y)
+    assert findings(cuda) == findings(cpu) != []
+    on_device = cuda.predict_interval(X)
+    np.testing.assert_allclose(on_device, cuda.set_params(device="cpu").predict_interval(X), 1e-5)
