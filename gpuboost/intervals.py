@@ -39,8 +39,8 @@ SMALLEST_SHARE, LARGEST_MULTIPLE, HIGH_QUANTILE = 0.05, 4, 0.95
 MOST_ROWS, MOST_FOLDS, MOST_LEVELS = 20_000, 4, 2001
 TINY = 1e-300
 
-# Intervals within the period of training are scaled to be right at this coverage. They widen over
-# this share of that period at either end.
+# Intervals for familiar times and subjects are scaled to be right at this coverage. They widen over
+# this share of the familiar range at either end.
 USUAL_COVERAGE, EDGE_SHARE = 0.9, 1e-6
 
 
@@ -55,7 +55,7 @@ def fit_intervals(
 ) -> Intervals:
     """`scores` are the members' raw scores on their `held_out` rows, side by side.
 
-    `is_symmetric` suits a few stretches of time, whose errors' sign says little about the next.
+    `is_symmetric` suits a few periods or subjects, whose errors' signs say little of the next.
     """
     team, is_log = backend.team, model.link == "log"
     if held_out[0].rows is None:  # all share an eval_set, on which the model itself can be judged
@@ -87,10 +87,10 @@ def narrow_within(
     intervals: Intervals,
     held_out: list[Examples],
     scores: Array,
-    clock: int,
-    periods: list[list[float]],
+    column: int,
+    ranges: list[list[float]],
 ) -> Intervals:
-    """Fit symmetric intervals to rows whose `clock` column lies in the `periods` trained on."""
+    """Scale symmetric intervals to the `held_out` rows, where `column` lies in one of `ranges`."""
     _, matrix, _, residuals, weights = _residuals(backend, model, held_out, scores)
     spread = intervals.spread
     (logs,) = backend.to_host([raw_scores(backend, spread, matrix)[0]])
@@ -99,15 +99,15 @@ def narrow_within(
     beyond = np.interp((1 + USUAL_COVERAGE) / 2, intervals.levels, intervals.errors)
     if not 0 < within < beyond:
         return intervals
-    edge, change = EDGE_SHARE * (periods[-1][1] - periods[0][0]), float(np.log(within / beyond))
+    edge, change = EDGE_SHARE * (ranges[-1][1] - ranges[0][0]), float(np.log(within / beyond))
 
     def ramp(start: float) -> Linear:
-        """From 0 to 1 just after `start`, and 0 for a missing time."""
+        """From 0 to 1 just after `start`, and 0 for a missing value."""
         ends = np.array([[start], [start + edge], [start], [edge]])
-        return Linear(Scaling(np.array([clock], np.uint32), *ends), np.array([[1.0, 0.0]]))
+        return Linear(Scaling(np.array([column], np.uint32), *ends), np.array([[1.0, 0.0]]))
 
-    ramps = [each for first, last in periods for each in (ramp(first - edge), ramp(last))]
-    terms, steps = (*spread.terms, *ramps), spread.steps + (change, -change) * len(periods)
+    ramps = [each for first, last in ranges for each in (ramp(first - edge), ramp(last))]
+    terms, steps = (*spread.terms, *ramps), spread.steps + (change, -change) * len(ranges)
     return replace(intervals, spread=replace(spread, terms=terms, steps=steps))
 
 

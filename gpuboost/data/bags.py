@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -24,16 +24,11 @@ ENOUGH_HELD_OUT = 2000
 # A class with fewer rows is never held out, since every member needs to see it.
 FEWEST_CLASS_ROWS = 3
 
-# Rows of new subjects that are held out for each row of a known one. The rounds thus go on only
-# while known subjects gain so many times what new ones lose.
-NEW_PER_KNOWN = 3
-
 # In time order, each guide is judged on this share of the rows, which follow those it trains on.
 # A small table gives more, for up to so many rows, since intervals rest on them.
 WINDOW, WIDEST_WINDOW, WINDOW_ROWS = 0.1, 0.2, 70
 
-# The training rows and the held-out rows of a member. Among the latter, `~row` stands for a row
-# whose subject is trained on: it has a say in the rounds, but vouches for nothing about new ones.
+# The training rows and the held-out rows of a member.
 Split: TypeAlias = tuple[HostArray, HostArray]
 
 
@@ -50,13 +45,11 @@ def draw_splits(
     n_splits: int,
     groups: HostArray | None,
     seed: int,
-    *,
     fewest_folds: int = FEWEST_FOLDS,
-    with_known: bool = False,
 ) -> list[Split]:
     """Hold out a different fold each time, with a like spread of y, and of whole `groups`.
 
-    Rows of the group -1 are never held out. `with_known` adds some rows of other groups.
+    Rows of the group -1 are never held out.
     """
     y, team = target.values, target.team
     rng = team.own_rng(np.random.default_rng(seed))
@@ -71,19 +64,8 @@ def draw_splits(
         folds = np.where(groups < 0, -1, _hash_folds(groups, n_folds, seed))
     if target.classes is not None:
         folds[target.by_class()[y.astype(np.intp)] < FEWEST_CLASS_ROWS] = -1
-    known = (
-        np.where(folds < 0, -1, _deal(y, NEW_PER_KNOWN * n_folds, rng))
-        if with_known
-        else -np.ones_like(y)
-    )
-
-    def split(k: int) -> Split:
-        # Not the rows of a neighbouring member's groups, or of two members neither would see them.
-        is_known = (known == k) & (folds // 2 != k // 2)
-        held_out = np.append(np.flatnonzero(folds == k), ~np.flatnonzero(is_known))
-        return np.flatnonzero((folds != k) & ~is_known), held_out
-
-    return usable_splits(map(split, range(n_folds)), target, n_splits)
+    splits = ((np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds))
+    return usable_splits(splits, target, n_splits)
 
 
 def forward_splits(target: Target, times: HostArray, n_splits: int) -> list[Split]:
@@ -113,11 +95,6 @@ def _hash_folds(groups: HostArray, n_folds: int, seed: int) -> HostArray:
     return (scramble(groups.astype(np.uint64) ^ salt) % np.uint64(n_folds)).astype(np.intp)
 
 
-def _unmarked(rows: HostArray) -> HostArray:
-    unmarked: HostArray = np.maximum(rows, ~rows)
-    return unmarked
-
-
 def usable_splits(splits: Iterable[Split], target: Target, most: int | None = None) -> list[Split]:
     """The first splits with rows on both sides.
 
@@ -128,8 +105,8 @@ def usable_splits(splits: Iterable[Split], target: Target, most: int | None = No
     for training, held_out in splits:
         if target.classes is not None:
             is_trained = replace(target, values=target.values[training]).by_class() > 0
-            held_out = held_out[is_trained[target.values[_unmarked(held_out)].astype(np.intp)]]
-        if target.team.sum(np.array([len(training), np.count_nonzero(held_out >= 0)])).all():
+            held_out = held_out[is_trained[target.values[held_out].astype(np.intp)]]
+        if target.team.sum(np.array([len(training), len(held_out)])).all():
             usable.append((training, held_out))
         if len(usable) == most:
             break
@@ -198,19 +175,21 @@ def split_into_bags(
     return [*(Bag(own, 0.0) for own in parts), Bag([whole])]
 
 
-def of_new_subjects(
-    backend: Backend, held_out: list[Examples], scores: Array, members: slice
-) -> tuple[list[Examples], Array]:
-    """These members' held-out rows without those of known subjects, and their part of `scores`."""
-    starts = [0, *accumulate(len(own.matrix) for own in held_out)]
-    parts, kept = [], []
-    for start, own in [*zip(starts, held_out, strict=False)][members]:
-        # Rows of known subjects come last.
-        n_new = len(own.matrix) if own.rows is None else np.count_nonzero(own.rows >= 0)
-        rows = None if own.rows is None else own.rows[:n_new]
-        parts.append(Examples(own.matrix[:n_new], own.target.take(np.arange(n_new)), rows))
-        kept.append(scores[:, start : start + n_new])
-    return parts, backend.xp.concatenate(kept, axis=1)
+def give_say(bags: list[Bag], guides: slice, say: float) -> list[Bag]:
+    """Weigh the rows that these bags hold out, to count `say` times as much as all the others'."""
+    judged = [bag for bag in bags if len(bag.examples) > 1]
+    targets = [bag.examples[1].target for bag in judged]
+    sizes = targets[0].team.sum(np.array([len(each.values) for each in targets]))
+    factors = np.ones(len(judged))
+    factors[guides] = say * (sizes.sum() / sizes[guides].sum() - 1)
+    factors *= sizes.sum() / (factors @ sizes)
+
+    def weigh(bag: Bag, target: Target, factor: float) -> Bag:
+        weights = np.ones(len(target.values)) if target.weights is None else target.weights
+        held_out = replace(bag.examples[1], target=replace(target, weights=factor * weights))
+        return replace(bag, examples=[bag.examples[0], held_out])
+
+    return [*map(weigh, judged, targets, factors), *bags[len(judged) :]]
 
 
 def take_rows(backend: Backend, matrix: Array, rows: HostArray) -> Array:
@@ -221,8 +200,7 @@ def take_rows(backend: Backend, matrix: Array, rows: HostArray) -> Array:
 def _split(backend: Backend, source: Source, split: Split, seed: int) -> list[Examples]:
     matrix, target = source.examples.matrix, source.examples.target
     training, held_out = (
-        Examples(take_rows(backend, matrix, _unmarked(rows)), target.take(_unmarked(rows)), rows)
-        for rows in split
+        Examples(take_rows(backend, matrix, rows), target.take(rows), rows) for rows in split
     )
     if not source.cross_fitted:  # the means' unit takes a sort of y
         return [training, held_out]
@@ -237,7 +215,7 @@ def _split(backend: Backend, source: Source, split: Split, seed: int) -> list[Ex
         groups=None if source.groups is None else source.groups[split[0]],
     )
     for columns, codes, n_levels, _ in source.cross_fitted:
-        own, others = codes[split[0]], codes[_unmarked(split[1])]
+        own, others = codes[split[0]], codes[split[1]]
         training.matrix[:, columns] = means.of_other_folds(own, n_levels)
         held_out.matrix[:, columns] = means.of_all_rows(own, n_levels)[others]
     return [training, held_out]

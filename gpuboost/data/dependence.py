@@ -56,6 +56,7 @@ class Dependence:
     groups: HostArray | None = None  # one for rows that belong together; -1 where that is unknown
     key: tuple[int, ...] = ()  # the columns that a group agrees on, if it agrees exactly
     are_subjects: bool = False  # whether y varies in a group, so that its rows are no copies
+    identifier: int | None = None  # a category with a level for each subject
     times: HostArray | None = None  # later rows have higher ones
     clock: int | None = None  # the column that they come from, if any
 
@@ -135,6 +136,7 @@ class _Rows:
         self.fewest_groups = max(
             FEWEST_GROUPS, 0 if classes is None else GROUPS_PER_CLASS * len(classes)
         )
+        self.is_coded = np.isin(self._places, [*schema.code_columns])
         self.is_date, self.is_category = (
             np.array([isinstance(encoding, kind) for encoding in schema.encodings])
             for kind in (DateEncoding, CategoryEncoding)
@@ -215,7 +217,9 @@ def _find_subjects(rows: _Rows, agreement: Agreement) -> tuple[Dependence, HostA
     n_groups, repeated_share = take_census(labels, rows.team)
     if n_groups < rows.fewest_groups or repeated_share < (FEW if is_whole else MOST):
         return None
-    return Dependence(groups=labels, key=(*key.tolist(),), are_subjects=are_subjects), sampled
+    found = Dependence(groups=labels, key=(*key.tolist(),), are_subjects=are_subjects)
+    identifiers = (j for j in found.key if rows.is_coded[j] and agreement.determines(j, key))
+    return replace(found, identifier=next(identifiers, None)), sampled
 
 
 def _find_time(rows: _Rows, sample: _Sample, one_of_each: _Sample, found: Dependence) -> Dependence:

@@ -77,6 +77,9 @@ class Agreement:
             count_pairs(groups) >= (LEAST_EXCESS if len(key) > 2 else PAIR_EXCESS) * max(by_chance)
         )
 
+    def determines(self, column: int, key: HostArray) -> bool:
+        return count_pairs(self._hashes[column]) == count_pairs(self.groups(key))
+
     def has_many_groups(self, key: HostArray) -> bool:
         """Large groups count by their pairs, so that a heap of zeros or gaps is no subject."""
         chance = count_pairs(self.groups(key)) / self._n_pairs

@@ -12,8 +12,7 @@ from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.boosting import Booster
 from gpuboost.calibration import calibration_factor
-from gpuboost.data.bags import Bag, Source, of_new_subjects
-from gpuboost.data.dataset import Examples
+from gpuboost.data.bags import Bag, Source
 from gpuboost.data.encoding import find_cross_fitted
 from gpuboost.data.table import Table
 from gpuboost.data.target import join_targets
@@ -25,6 +24,7 @@ from gpuboost.estimators.holdout import (
     MAX_BAGS,
     Holdout,
     count_members,
+    held_out_by,
     hold_out_as_found,
     hold_out_as_told,
 )
@@ -77,7 +77,8 @@ PARAMETERS = """\
         down to 2 for a large one. A single member trains on all rows, beside a guide that does not.
     cv : int, splitter or iterable of splits, optional
         The rows that each member trains on and holds out, such as `TimeSeriesSplit()`. With
-        `n_bags`, only the last so many splits are used.
+        `n_bags`, only the last so many splits are used. Without `cv` or `groups`, the fit looks for
+        copies, subjects and time order, and `summary()` says what it found.
     time_limit : float, optional
         Seconds after which no further round starts. The best model so far is kept.
     monotonic_cst : sequence or dict, optional
@@ -219,17 +220,6 @@ class GPUBoost(BaseBooster):
             best = replace(best, slack=FORWARD_SLACK)
         super()._train(backend, booster, start, best, observers)
 
-    def _witnesses(
-        self, backend: Backend, booster: Booster, scores: Array, *, are_later: bool = True
-    ) -> tuple[list[Examples], Array]:
-        """The held-out rows that stand for new ones, and their scores.
-
-        In time order, those are the guides' later rows, or else the other members' rows.
-        """
-        n_guides = self._progress["holdout"].get("n_guides", 0)
-        members = slice(n_guides or None) if are_later else slice(n_guides, None)
-        return of_new_subjects(backend, booster.held_out(), scores, members)
-
 
 def _opens(learner: Learner) -> bool:
     """The first rounds take the longest steps, so they must not lack the column of a sharp rule."""
@@ -247,8 +237,10 @@ class GPUBoostClassifier(GPUBoost, Classifier):
     def _calibrate(
         self, backend: Backend, model: Ensemble, scores: Array, booster: Booster
     ) -> Ensemble:
-        held_out, scores = self._witnesses(backend, booster, scores)
-        (on_host,), target = backend.to_host([scores]), join_targets([e.target for e in held_out])
+        members = self._progress["holdout"].get("expected")
+        held_out, scores = held_out_by(members, booster.held_out(), scores)
+        target = join_targets([own.target for own in held_out])
+        (on_host,) = backend.to_host([scores])
         return model.scaled(calibration_factor(on_host, model.base_score, target))
 
 
@@ -278,11 +270,12 @@ class GPUBoostRegressor(GPUBoost, Regressor):
         self, backend: Backend, model: Ensemble, scores: Array, booster: Booster
     ) -> Ensemble:
         holdout: Holdout = self._progress["holdout"]
-        has_guides, seed = bool(holdout.get("n_guides")), self._progress["seed"]
-        witnesses = self._witnesses(backend, booster, scores)
-        intervals = fit_intervals(backend, model, *witnesses, seed, is_symmetric=has_guides)
-        if has_guides and "clock" in holdout:
-            between = self._witnesses(backend, booster, scores, are_later=False)
-            when = holdout["clock"], holdout["periods"]
-            intervals = narrow_within(backend, model, intervals, *between, *when)
+        seed, held_out = self._progress["seed"], booster.held_out()
+        unfamiliar = held_out_by(holdout.get("unfamiliar"), held_out, scores)
+        has_guides = "unfamiliar" in holdout
+        intervals = fit_intervals(backend, model, *unfamiliar, seed, is_symmetric=has_guides)
+        if "ranges" in holdout:
+            familiar = held_out_by(holdout["familiar"], held_out, scores)
+            where = holdout["column"], holdout["ranges"]
+            intervals = narrow_within(backend, model, intervals, *familiar, *where)
         return replace(model, intervals=intervals)

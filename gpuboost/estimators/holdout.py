@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import Any, TypedDict
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.data.bags import (
     FEWEST_FOLDS,
@@ -16,10 +16,12 @@ from gpuboost.data.bags import (
     Split,
     draw_splits,
     forward_splits,
+    give_say,
     split_into_bags,
     usable_splits,
 )
 from gpuboost.data.columns import factorise
+from gpuboost.data.dataset import Examples
 from gpuboost.data.dependence import Dependence, derived_places, find_dependence, take_census
 from gpuboost.data.order import periods_of
 from gpuboost.data.table import Table, as_array
@@ -38,17 +40,28 @@ BAGS_BY_ROWS = ((1_000, 8), (2_500, 6), (5_000, 4), (10_000, 3), (math.inf, 2))
 # smaller folds, so that the later rows have the larger say.
 MOST_GUIDES, FOLDS_BESIDE_GUIDES = 3, 32
 
+# The more rows each subject has, the likelier that new rows come from the same subjects, as with
+# shops. So the say of new subjects over the rounds falls with that number, and is even at this one.
+# It is lower if a column names the subjects, which is of no use for new ones.
+EVEN_ROWS, EVEN_ROWS_IF_NAMED = 50, 20
+SAY_POWER, LEAST_SAY, MOST_SAY = 2, 0.1, 4
+
 MOST_NAMED_COLUMNS = 4
 
 
 class Holdout(TypedDict, total=False):
-    """What the rest of the fit, and its summary, need to know of the held-out rows."""
+    """What the rest of the fit, and its summary, need to know of the held-out rows.
+
+    Members are given as the start and stop of a slice, and are by default all.
+    """
 
     findings: list[str]
     is_forward: bool  # whether some come after the rows that their member trains on
-    n_guides: int  # the first members, which are judged on later rows where the others are not
-    clock: int  # the derived column that holds the time
-    periods: list[list[float]]  # the first and last time of each stretch that was trained on
+    unfamiliar: list[int]  # the members that hold out later rows, or else new subjects
+    familiar: list[int]  # those that hold out rows in the `ranges`
+    expected: list[int]  # those whose rows are most like the ones to come
+    column: int  # the derived column that tells familiar rows: a time, or a subject's code
+    ranges: list[list[float]]  # the first and last value of each stretch that was trained on
 
 
 def count_members(n_rows: int) -> int:
@@ -58,33 +71,46 @@ def count_members(n_rows: int) -> int:
 def hold_out_as_found(
     backend: Backend, source: Source, schema: Schema, n_bags: int | None, seed: int
 ) -> tuple[list[Bag], Holdout]:
+    """Copies stay on one side for every member.
+
+    Later rows and new subjects are held out by guides, which have no share in the model. So the
+    model has seen every period and subject, and both kinds of new rows have a say in its rounds.
+    """
     found, team = find_dependence(backend, source.examples, schema), backend.team
     holdout = Holdout(findings=_describe(found, schema, team))
     if found.copies is not None:
         source, kept = source.merge(backend, found.copies)
         found = found.take(kept)
-    groups = found.copies if found.groups is None else found.groups
-    source = replace(source, groups=groups)
     target = source.examples.target
     by_size = count_members(team.sum(len(target.values)))
+    copies = found.copies if found.groups is None or found.are_subjects else found.groups
 
-    guides = []
+    later, strangers, say = [], [], 0.0
     if found.times is not None:
-        guides = forward_splits(target, found.times, min(by_size, MOST_GUIDES))
-        holdout.update({"is_forward": bool(guides), "n_guides": len(guides)})
-    if found.times is not None and found.clock is not None:
-        clock = int(derived_places(schema)[found.clock])
-        holdout.update({"clock": clock, "periods": periods_of(found.times, team)})
-    fewest_folds = FOLDS_BESIDE_GUIDES if guides else FEWEST_FOLDS
-    splits = draw_splits(
-        target,
-        n_bags or by_size,
-        groups,
-        seed,
-        fewest_folds=fewest_folds,
-        with_known=found.are_subjects,
-    )
-    return split_into_bags(backend, source, splits, seed, guides), holdout
+        later = forward_splits(target, found.times, min(by_size, MOST_GUIDES))
+    if found.groups is not None and found.are_subjects:
+        strangers = draw_splits(target, by_size, found.groups, seed)
+        say = _say_of_new_subjects(found.groups, team, is_named=found.identifier is not None)
+    fewest_folds = FOLDS_BESIDE_GUIDES if later else FEWEST_FOLDS
+    splits = draw_splits(target, n_bags or by_size, copies, seed, fewest_folds)
+    source = replace(source, groups=found.groups if say > 1 else copies)
+    bags = split_into_bags(backend, source, splits, seed, guides := later + strangers)
+    if not guides:
+        return bags, holdout
+
+    if strangers:
+        bags = give_say(bags, slice(len(later), len(guides)), LEAST_SAY if later else say)
+    ends = sorted({0, len(later), len(guides), len(guides) + len(splits)})
+    holdout["is_forward"] = bool(later)
+    holdout["unfamiliar"], holdout["familiar"] = ends[:2], ends[1:3]
+    holdout["expected"] = ends[:2] if later or say > 1 else ends[1:3]
+    if later and found.times is not None and found.clock is not None:
+        holdout["column"] = int(derived_places(schema)[found.clock])
+        holdout["ranges"] = periods_of(found.times, team)
+    elif not later and found.identifier is not None:  # an unseen level has no code
+        holdout["column"] = column = int(derived_places(schema)[found.identifier])
+        holdout["ranges"] = [[0.0, float(schema.code_columns[column])]]
+    return bags, holdout
 
 
 def hold_out_as_told(
@@ -108,6 +134,21 @@ def hold_out_as_told(
         return split_into_bags(backend, source, splits, seed), Holdout()
     splits = _read_splits(cv, given.X, y, groups, positions, target)[-(n_bags or MAX_BAGS) :]
     return split_into_bags(backend, source, splits, seed), Holdout(is_forward=_go_forward(splits))
+
+
+def held_out_by(
+    members: list[int] | None, held_out: list[Examples], scores: Array
+) -> tuple[list[Examples], Array]:
+    """Some members' part of all the held-out rows, and of their scores."""
+    start, stop = members or (0, len(held_out))
+    ends = [0, *accumulate(len(own.matrix) for own in held_out)]
+    return held_out[start:stop], scores[:, ends[start] : ends[stop]]
+
+
+def _say_of_new_subjects(subjects: HostArray, team: Team, *, is_named: bool) -> float:
+    size = team.sum(int((subjects >= 0).sum())) / max(1, take_census(subjects, team).n_groups)
+    even = EVEN_ROWS_IF_NAMED if is_named else EVEN_ROWS
+    return float(np.clip((even / size) ** SAY_POWER, LEAST_SAY, MOST_SAY))
 
 
 def _describe(found: Dependence, schema: Schema, team: Team) -> list[str]:

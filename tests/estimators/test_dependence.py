@@ -187,6 +187,14 @@ def test_intervals_cover_new_subjects():
     assert coverage(model, *patients(3000, 1, seed=1)) == pytest.approx(0.9, abs=0.04)
 
 
+def test_shops_of_many_rows_are_still_learned_and_only_new_ones_get_wide_intervals():
+    X, y = patients(40, 100, with_id=True)
+    model = GPUBoostRegressor(**QUICK).fit(X[:3000], y[:3000])
+    assert model.score(X[3000:], y[3000:]) > 0.96
+    assert coverage(model, X[3000:], y[3000:]) == pytest.approx(0.9, abs=0.04)
+    assert coverage(model, *patients(1000, 1, seed=1, with_id=True)) > 0.75
+
+
 def test_a_classifier_stops_before_it_has_learned_subjects_by_heart():
     (X, y), (new, truth) = patients(), patients(3000, 1, seed=1)
     untold, told, by_row = (
