@@ -66,7 +66,7 @@ class Booster:
     ) -> None:
         n_outputs = len(objective.base_score)
         backend.require_memory(
-            estimate_bytes(backend, [bag.examples for bag in bags], n_outputs, plan)
+            estimate_bytes(backend, [bag.examples for bag in bags], n_outputs, plan, code_columns)
         )
         self._backend, self._plan = backend, plan
         self._shares = [bag.share for bag in bags]

@@ -1,11 +1,13 @@
 """The settings of a fit, and the device memory that they call for."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gpuboost.backend import RECORDING_SHARE, SORTED_CELLS, SORTING_BYTES, Backend, block_rows
+from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import SAMPLE_ROWS, Examples, FitSize
+from gpuboost.data.pages import most_pages
 from gpuboost.data.survey import SURVEY_ROWS
 from gpuboost.learners.base import Learner
 from gpuboost.selection import Selection
@@ -31,18 +33,25 @@ class Plan:
 
 
 def estimate_bytes(
-    backend: Backend, members: list[list[Examples]], n_outputs: int, plan: Plan
+    backend: Backend,
+    members: list[list[Examples]],
+    n_outputs: int,
+    plan: Plan,
+    code_columns: Mapping[int, int],
 ) -> int:
     """About the most device memory that a fit will take, beyond what is there already."""
-    return sum(_member_bytes(backend, examples, n_outputs, plan) for examples in members)
+    n_pages = sum(most_pages(n_levels) - 1 for n_levels in code_columns.values() if n_levels)
+    return sum(_member_bytes(backend, examples, n_outputs, plan, n_pages) for examples in members)
 
 
-def _member_bytes(backend: Backend, examples: list[Examples], n_outputs: int, plan: Plan) -> int:
+def _member_bytes(
+    backend: Backend, examples: list[Examples], n_outputs: int, plan: Plan, n_pages: int
+) -> int:
+    """`n_pages` are those beyond each column's first."""
     matrices = [part.matrix for part in examples]
     n_rows, n_columns = sum(map(len, matrices)), matrices[0].shape[1]
-    size = FitSize(
-        n_rows, n_columns, n_outputs, n_columns * (plan.max_bins + 1), n_rows - len(matrices[0])
-    )
+    n_bins = n_columns * (plan.max_bins + 1) + n_pages * (MAX_BINS + 1)
+    size = FitSize(n_rows, n_columns + n_pages, n_outputs, n_bins, n_rows - len(matrices[0]))
     n_scores = n_rows * n_outputs
 
     uploads = sum(
@@ -55,7 +64,7 @@ def _member_bytes(backend: Backend, examples: list[Examples], n_outputs: int, pl
         survey += SORTING_BYTES * min(SORTED_CELLS, min(n_rows, SURVEY_ROWS) * n_columns)
     setup = uploads + joined * table + survey
 
-    codes, row_data, scores_g_and_h = n_rows * (2 * n_columns + 16), 20 * n_rows, 32 * n_scores
+    codes, row_data, scores_g_and_h = n_rows * (2 * size.columns + 16), 20 * n_rows, 32 * n_scores
     resident = (table if joined else uploads) + codes + row_data + scores_g_and_h
     resident += 8 * min(n_rows, SAMPLE_ROWS) * n_columns
     proposals = 8 * n_scores * plan.selection.most_nominees

@@ -142,7 +142,9 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
         # Levels of digits may be amounts after all, so they get a column of their values.
         are_digits = has_text and sum(_is_amount(key or "0") for key in levels) > n_levels / 2
         amounts = _amounts([*levels, None]) if are_digits else mean_table[:, :0]
-        encoding = CategoryEncoding(levels, np.hstack([mean_table, amounts]), has_text, is_coded=True)
+        encoding = CategoryEncoding(
+            levels, np.hstack([mean_table, amounts]), has_text, is_coded=True
+        )
         derived = np.hstack([means.of_other_folds(codes, n_levels + 1), amounts[codes]])
         return encoding, _beside_codes(derived, codes, encoding)
 

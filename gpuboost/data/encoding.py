@@ -67,12 +67,18 @@ def fit_schema(
 def find_cross_fitted(table: Table, schema: Schema, n_outputs: int) -> list[CrossFitted]:
     """The target means that `fit_schema` took from other rows of this table."""
     found, positions = [], match_columns(table, schema, "fit")
-    for index, encoding, first in zip(positions, schema.encodings, schema.first_columns, strict=True):
+    for index, encoding, first in zip(
+        positions, schema.encodings, schema.first_columns, strict=True
+    ):
         if isinstance(encoding, CategoryEncoding) and encoding.n_tabled > MOST_INDICATORS:
             assert index is not None
             codes = level_codes(read_levels(table, index), encoding, table.label(index))
             rows = np.minimum(codes, encoding.n_tabled)
-            found.append(CrossFitted(slice(first, first + n_outputs), rows, len(encoding.table), table.label(index)))
+            found.append(
+                CrossFitted(
+                    slice(first, first + n_outputs), rows, len(encoding.table), table.label(index)
+                )
+            )
     return found
 
 

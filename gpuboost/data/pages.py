@@ -9,14 +9,19 @@ from collections.abc import Mapping
 import numpy as np
 
 from gpuboost.arrays import Array, HostArray
-from gpuboost.backend import Backend
-from gpuboost.data.survey import SURVEY_ROWS, sample_rows
+from gpuboost.backend import Backend, ceil_div
+from gpuboost.data.survey import sample_rows
 
 PAGE_LEVELS = 253
 MOST_PAGES = 32
 
 # A level with fewer rows is not worth a page. The tree knows it by its mean target.
 FEWEST_ROWS = 8
+COUNTED_ROWS = 1_000_000
+
+
+def most_pages(n_levels: int) -> int:
+    return min(ceil_div(n_levels, PAGE_LEVELS), MOST_PAGES)
 
 
 def page_cuts(
@@ -25,7 +30,7 @@ def page_cuts(
     """For each of `Schema.code_columns`, the cuts of each page. `matrix` is the training rows."""
     counts = {j: np.full(n, FEWEST_ROWS) for j, n in code_columns.items() if n <= PAGE_LEVELS}
     if long := [j for j in code_columns if j not in counts]:
-        sample = sample_rows(backend.xp, matrix, 5 * SURVEY_ROWS, backend.team)
+        sample = sample_rows(backend.xp, matrix, COUNTED_ROWS, backend.team)
         for j, codes in zip(long, backend.to_host([sample[:, j] for j in long]), strict=True):
             own = np.bincount(codes[codes == codes].astype(np.intp), minlength=code_columns[j])
             counts[j] = backend.team.sum(own)

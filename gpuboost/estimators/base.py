@@ -28,7 +28,13 @@ from gpuboost.estimators.history import (
 )
 from gpuboost.estimators.observers import Callback, Observers, read_observers
 from gpuboost.estimators.predictor import estimator
-from gpuboost.estimators.resuming import catch_up, encode_again, in_fitted_order, refuse_change
+from gpuboost.estimators.resuming import (
+    catch_up,
+    encode_again,
+    extend_schema,
+    in_fitted_order,
+    refuse_change,
+)
 from gpuboost.estimators.run import Run, measure
 from gpuboost.estimators.totals import Totals
 from gpuboost.explain.quantiles import column_quantiles
@@ -55,7 +61,7 @@ COMMON_PARAMETERS = """\
         "cpu", "cuda", "cuda:N" or "auto". `device_` says what ran.
     n_jobs : int, optional
         CPU threads. None and -1 use all cores. The result does not depend on it.
-    random_state : int, optional
+    random_state : int, RandomState or Generator, optional
         Fixes the model.
     verbose : bool or None
         Show a progress bar. With None, it appears when a fit in a terminal or notebook runs long.
@@ -88,6 +94,7 @@ class Training:
     schema: Schema
     examples: list[Examples]  # for training, and then any of `eval_set`
     directions: HostArray  # the monotone constraint on each derived column
+    code_columns: dict[int, int]  # see `Schema.code_columns`
 
 
 @estimator
@@ -97,7 +104,7 @@ class BaseBooster(FittedBooster, ABC):
     learning_rate: float = 0.1
     early_stopping_rounds: int | None = None
     max_bins: int = MAX_BINS
-    random_state: int | None = None
+    random_state: parameters.Seed = None
     verbose: bool | int | None = False
 
     @abstractmethod
@@ -195,7 +202,7 @@ class BaseBooster(FittedBooster, ABC):
     ) -> None:
         """Every device array is a local here, so all are free when the backend returns memory."""
         table, y, weights = read_rows(given.X, given.y, given.sample_weight, backend)
-        training = self._read_training(self._declare(table), y, weights, plan.seed)
+        training = self._read_training(self._declare(table), y, weights, plan)
         schema, examples = training.schema, training.examples
         objective = self._start_objective(examples[0].target)
         if objective.estimates_mean:
@@ -207,7 +214,7 @@ class BaseBooster(FittedBooster, ABC):
             "objective": self._loss_name(objective),
         }
         if self._is_resuming():
-            start = self._model_to_continue(course)
+            start = replace(self._model_to_continue(course), schema=schema)
         starts = self._progress["starts"] if start.terms else {}
         starts = {number: losses for number, losses in starts.items() if number < len(start.terms)}
         self._progress = {"seed": plan.seed, "starts": starts, **course}
@@ -217,7 +224,7 @@ class BaseBooster(FittedBooster, ABC):
         bags = self._bag(backend, given, training, plan.seed)
         plan = self._adapt(plan, has_validation=len(bags[0].examples) > 1)
         resumed = replace(objective, base_score=start.base_score)
-        booster = Booster(backend, bags, training.directions, resumed, plan, schema.code_columns)
+        booster = Booster(backend, bags, training.directions, resumed, plan, training.code_columns)
         del bags  # the members have their own copies
         if start.terms:
             booster.take_over(start)
@@ -247,7 +254,7 @@ class BaseBooster(FittedBooster, ABC):
         return model
 
     def _plan(self, candidate_n_jobs: int) -> Plan:
-        keeps_seed = self._is_resuming() and self.random_state is None
+        keeps_seed = self._is_resuming() and isinstance(self.random_state, parameters.SeedSource)
         entries, probabilities = zip(*self._pool(), strict=True)
         self._describe_pool(list(entries), list(probabilities))
         self.num_iterations_ = self._n_rounds()
@@ -274,23 +281,25 @@ class BaseBooster(FittedBooster, ABC):
         return BestRound(plan.min_delta, patience, plan.deadline)
 
     def _read_training(
-        self, table: Table, y: HostArray, weights: HostArray | None, seed: int
+        self, table: Table, y: HostArray, weights: HostArray | None, plan: Plan
     ) -> Training:
         constraints, name = self._constraints(table), type(self).__name__
         if self._is_resuming():
-            target, schema = self._read_target(y, weights, table.team, "y"), self._model.schema
+            target = self._read_target(y, weights, table.team, "y")
+            schema = extend_schema(table, self._model.schema, plan.pool, name)
             constraints = in_fitted_order(constraints, table, schema, name)
-            matrix = encode_again(table, target, schema, seed, name)
+            matrix, code_columns = encode_again(table, target, schema, plan.seed, name)
         else:
             target = self._learn_target(y, weights, table.team)
             require_host_memory(LEAST_SCORE_BYTES * len(y) * target.n_outputs)
-            schema, matrix = fit_schema(table, target, constraints, seed)
+            schema, matrix = fit_schema(table, target, constraints, plan.seed)
+            code_columns = schema.code_columns
         if constraints.any() and target.n_outputs > 1:
             raise ValueError(
                 f"monotonic_cst needs regression or two classes, but y has {target.n_outputs}."
             )
         directions = constraints.repeat([encoding.width for encoding in schema.encodings])
-        return Training(table, schema, [Examples(matrix, target)], directions)
+        return Training(table, schema, [Examples(matrix, target)], directions, code_columns)
 
     def _read_validation(
         self, backend: Backend, given: Given, training: Training, objective: Objective

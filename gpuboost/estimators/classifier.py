@@ -128,11 +128,11 @@ class Classifier(ClassifierMixin, BaseBooster):  # type: ignore[misc]
                 self._trained_classes = self.classes_.searchsorted(trained)
 
     def _read_training(
-        self, table: Table, y: HostArray, weights: HostArray | None, seed: int
+        self, table: Table, y: HostArray, weights: HostArray | None, plan: Plan
     ) -> Training:
         self._class_factors = class_factors(self.class_weight, y, weights, table.team)
         rows = weigh_classes(table, y, weights, self._class_factors, "y")
-        return super()._read_training(*rows, seed)
+        return super()._read_training(*rows, plan)
 
     def _reweigh_validation(self, table: Table, y: HostArray, weights: HostArray | None) -> Rows:
         return weigh_classes(table, y, weights, self._class_factors, VALIDATION_Y)

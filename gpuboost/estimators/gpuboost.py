@@ -19,6 +19,7 @@ from gpuboost.data.target import join_targets
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster, Given, Training, document
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
+from gpuboost.estimators.entries import refuse_bound_learners
 from gpuboost.estimators.history import Metric
 from gpuboost.estimators.holdout import (
     MAX_BAGS,
@@ -137,6 +138,8 @@ class GPUBoost(BaseBooster):
         wanted = (
             [*FAMILIES] if self.learners is None else parameters.items("learners", self.learners)
         )
+        wanted = ["network" if isinstance(each, PerceptronLearner) else each for each in wanted]
+        refuse_bound_learners("learners", wanted)
         names = {
             parameters.choice("Each name in learners", entry, [*FAMILIES])
             for entry in wanted

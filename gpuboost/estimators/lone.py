@@ -94,7 +94,7 @@ def _fit_once(
     examples = [Examples(matrix, target)]
     refuse_wild_values(backend, table, examples[0], "y")
     plan = Plan([learner], RandomSelection(np.ones(1)), 1.0, MAX_BINS, seed)
-    backend.require_memory(estimate_bytes(backend, [examples], 1, plan))
+    backend.require_memory(estimate_bytes(backend, [examples], 1, plan, schema.code_columns))
     directions = np.zeros(matrix.shape[1], np.int8)
     data = Dataset(
         backend, examples, directions, MAX_BINS, schema.code_columns, robust_scaling=False

@@ -58,7 +58,9 @@ def in_fitted_order(signs: HostArray, table: Table, schema: Schema, model_name: 
 def extend_schema(table: Table, schema: Schema, pool: Sequence[Learner], model_name: str) -> Schema:
     """With codes for new levels. New rounds could learn nothing of what has no encoding."""
     encodings = []
-    for place, known in zip(match_columns(table, schema, model_name), schema.encodings, strict=True):
+    for place, known in zip(
+        match_columns(table, schema, model_name), schema.encodings, strict=True
+    ):
         encodings.append(known)
         if place is None:
             continue

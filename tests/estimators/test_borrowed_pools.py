@@ -33,3 +33,13 @@ def test_the_other_learners_fit():
     trees = pool_of(gpuboost.GPUBoostRegressor(num_iterations=1))[:-1]
     for pool in trees, pool_of(regressor(**MIXED)):
         assert hnbm(pool).fit(X, Y).score(X, Y) > 0.9
+
+
+def test_gpuboost_takes_its_own_pool_back_but_no_other_familys_own_learner():
+    model = gpuboost.GPUBoostRegressor(num_iterations=1, n_bags=2)
+    pool = pool_of(model)
+    assert pool_of(model.set_params(learners=[*pool, "network"])) == pool
+    with pytest.raises(ValueError, match="beside the network"):
+        pool_of(model.set_params(learners=pool[-1:]))
+    with pytest.raises(ValueError, match=r"learners\[0\] is NewtonTreeClassifier's"):
+        pool_of(model.set_params(learners=pool_of(gpuboost.NewtonTreeClassifier(num_iterations=1))))

@@ -46,6 +46,14 @@ def test_each_fit_draws_from_it(make):
 
 
 @every_generator
+def test_a_warm_start_goes_on_with_the_seed_that_it_drew(make):
+    whole, resumed = (regressor(p_tree=0.5, random_state=make(0)) for _ in range(2))
+    resumed.set_params(warm_start=True, num_iterations=8).fit(X, Y)
+    resumed.set_params(num_iterations=20).fit(X, Y)
+    np.testing.assert_allclose(scores(resumed), scores(whole.fit(X, Y)), atol=1e-5)
+
+
+@every_generator
 def test_the_sampler_and_permutation_importance_take_one(make):
     model = regressor().fit(X, Y)
     assert_array_equal(

@@ -118,7 +118,6 @@ def test_new_rows_may_lack_a_class():
         ({"objective": "absolute_error"}, frame(), "objective changed"),
         ({"monotonic_cst": {"a": 1}}, frame(), "constraints changed"),
         ({"num_iterations": 20}, (frame()[0].assign(a=0.0), frame()[1]), "has all 20 already"),
-        ({}, frame(seed=1), "Column 'shop' has many categories"),
         ({}, (frame()[0].drop(columns="b"), frame()[1]), "lacks columns.*'b'"),
     ],
 )
@@ -132,14 +131,51 @@ def test_what_cannot_be_continued_is_refused_and_changes_nothing(change, data, m
 
 
 @pytest.mark.parametrize(
-    ("first", "later", "message"),
-    [(["a", "b", "c"], ["a", "d", "c"], "has categories"), ([np.nan] * 3, [1, 2, 3], "was empty")],
+    ("first", "later", "pool", "message"),
+    [
+        (["a", "b", "c"], ["a", "d", "c"], {"p_tree": 0.0}, "has new categories, and the pool"),
+        (pd.Categorical([*"abc"], ordered=True), ["a", "d", "c"], {}, "has new categories, for"),
+        ([np.nan] * 3, [1, 2, 3], {}, "was empty"),
+    ],
 )
-def test_what_the_first_encoding_would_hide_is_refused(first, later, message):
-    X, y = pd.DataFrame({"x": np.arange(90), "kind": first * 30}), np.arange(90) % 3
-    model = regressor(warm_start=True).fit(X, y).set_params(num_iterations=25).fit(X, y)
+def test_what_new_rounds_could_not_learn_is_refused(first, later, pool, message):
+    X, y = pd.DataFrame({"x": np.arange(90)}), np.arange(90) % 3
+    X["kind"] = pd.Series(first).take(y).array
+    model = regressor(warm_start=True, **pool).fit(X, y).set_params(num_iterations=25).fit(X, y)
     with pytest.raises(ValueError, match=f"'kind' {message}"):
         model.set_params(num_iterations=30).fit(X.assign(kind=later * 30), y)
+
+
+@pytest.mark.parametrize("keeps_old_rows", [False, True])
+@pytest.mark.parametrize(("n_first", "n_later"), [(1, 4), (2, 5), (5, 20), (30, 40), (250, 270)])
+def test_new_levels_are_learned(n_first, n_later, keeps_old_rows, tmp_path):
+    rng = np.random.default_rng(0)
+    effects = 3 * rng.normal(size=n_later)
+
+    def shops(n_levels):
+        shop, x = (
+            rng.integers(n_levels, size=400 + 25 * n_levels),
+            rng.normal(size=400 + 25 * n_levels),
+        )
+        return pd.DataFrame({"x": x, "shop": [f"s{k}" for k in shop], "y": x + effects[shop]})
+
+    first, later, test = shops(n_first), shops(n_later), shops(n_later)
+    later = pd.concat([first, later]) if keeps_old_rows else later
+    model = regressor(p_tree=0.9, num_iterations=30, warm_start=True)
+    model.fit(first[["x", "shop"]], first.y)
+    model.set_params(num_iterations=90).fit(later[["x", "shop"]], later.y).save(tmp_path / "m.zip")
+    new = test[~test.shop.isin(first.shop)]
+    assert gpuboost.load(tmp_path / "m.zip").score(new, new.y) > 0.95
+    assert model.score(test, test.y) > 0.97
+
+
+def test_rows_that_the_first_means_have_seen_do_not_give_away_their_targets():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"customer": [f"c{k}" for k in rng.integers(1000, size=3000)]})
+    X["x"], y = rng.normal(size=3000), rng.normal(size=3000)
+    model = regressor(p_tree=1.0, learning_rate=0.05, num_iterations=10, warm_start=True)
+    model.fit(X[:1500], y[:1500]).set_params(num_iterations=60).fit(X[:1600], y[:1600])
+    assert model.score(X[1600:], y[1600:]) > -0.08
 
 
 def test_history_and_the_best_round_last_through_several_fits():

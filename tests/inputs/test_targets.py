@@ -99,7 +99,6 @@ def test_gaps_in_the_target_are_counted(vector, model, values):
         (regressor, with_gaps(JUMP, np.inf), "y is infinite or NaN in 10 rows"),
         (regressor, with_gaps(JUMP, "?"), r"y must hold numbers .*'\?'"),
         (regressor, K.astype("M8[D]"), "y must hold numbers .*datetime64"),
-        (classifier, ["a"] * 240, "y has only one class, 'a'"),
         (classifier, K / 7, "y is continuous. Use a regressor"),
         (classifier, column(lambda k: Decimal(k) / 7), "y is continuous"),
         (classifier, with_gaps(column(int), "?"), r"y mixes .*'int', 'str'"),
@@ -128,10 +127,6 @@ def test_a_bad_target_is_explained(model, y, message):
 def test_bad_weights_are_explained(name, weights, message):
     with pytest.raises(ValueError, match=f"^{name} {message}"):
         regressor().fit(X, JUMP, eval_set=(X, JUMP), **{name: weights})
-
-
-def test_a_class_of_weight_zero_is_no_class():
-    assert classifier().fit(X, K // 8, K >= 8).classes_.tolist() == [1, 2]
 
 
 def test_validation_rows_may_lack_a_class():

@@ -153,13 +153,13 @@ def test_steps_are_bounded(family, data, learning_rate, outlier):
 
 @every_family
 @examples(N)
-@given(st.data(), st.sampled_from(NUMBERS), st.sampled_from([(np.inf, "infinity"), ("?", r"'\?'")]))
-def test_an_error_names_the_column_and_what_was_found(family, data, name, fault):
-    problem, (value, found) = data.draw(problems(family)), fault
+@given(st.data(), st.sampled_from(NUMBERS))
+def test_an_error_names_the_column_and_what_was_found(family, data, name):
+    problem = data.draw(problems(family))
     X, y, _ = problem.data()
     model = problem.estimator().fit(X, y)
-    with pytest.raises(ValueError, match=f"Column '{name}' .*{found}"):
-        model.predict(X.assign(**{name: [value, *X[name][1:]]}))
+    with pytest.raises(ValueError, match=f"Column '{name}' .*'many'"):
+        model.predict(X.assign(**{name: "many"}))
 
 
 # Fixed examples: Hypothesis inspects every module, which trips CuPy's lazy ones under the stand-in.

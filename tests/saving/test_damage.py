@@ -44,8 +44,8 @@ def test_a_file_that_is_cut_off_or_no_model_is_refused(path):
 
 
 def test_a_later_format_asks_for_an_upgrade(path):
-    Parts(KEPT / "lone.zip").write(path, {"model.json": '{"format": 2}'})
-    assert_refused(path, "format 2.*Upgrade gpuboost")
+    Parts(KEPT / "lone.zip").write(path, {"model.json": '{"format": 3}'})
+    assert_refused(path, "format 3.*Upgrade gpuboost")
 
 
 @pytest.mark.parametrize(

@@ -90,9 +90,11 @@ def _read_encoding(record: Json, values: ValueReader) -> Encoding:
             return DateEncoding(zone, tuple(parts), _read_notation(record, values))
         case "category":
             levels = _read_levels(record)
-            table = values.arrays.array(record["table"], "float64", len(levels) + 1, None)
+            table = values.arrays.array(record["table"], "float64", None, None)
             require(table.size, "a table of categories is empty")
+            require(len(table) <= len(levels) + 1, "a table has a row for no category")
             is_coded = values.arrays.format > 1 and typed(record["is_coded"], bool)
+            require(is_coded or len(table) > len(levels), "a category has no row in its table")
             return CategoryEncoding(levels, table, typed(record["from_text"], bool), is_coded)
         case "rank":
             return RankEncoding(_read_levels(record), typed(record["from_text"], bool))
