@@ -25,6 +25,8 @@ CODE = re.compile(r"-?9{3,}(\.9+)?")
 # How many times further from the median than all others a wild value is at least: any value, one
 # that looks like a code, and one that is the sum of the others.
 LEAST_GAP, LEAST_CODE_GAP, LEAST_TOTAL_GAP = 10, 4, 2
+# Below this total, one whole number may well be the sum of the others by chance.
+SMALL_TOTAL = 10_000
 
 # The values that a tail is judged by, and the chance that a Pareto tail raises an alarm.
 FEWEST_TAIL_VALUES, MOST_TAIL_VALUES = 5, 150
@@ -102,13 +104,15 @@ def _find_wild(
         if rows and codes[-1].size > LEAST_CODE_GAP * rows[0].size and outweigh(codes, rows[0]):
             return codes, rows[0].size
 
-    rows, total = _furthest(team, y, sizes), team.sum(y.sum())
+    rows, total = _furthest(team, y, sizes), team.sum(float(y.sum()))
     for count in range(1, min(MOST_WILD, len(rows) - FEWEST_TAIL_VALUES) + 1):
         wild, tail = rows[:count], rows[count:]
         gap = wild[-1].size / tail[0].size
-        is_total = count == 1 and math.isclose(2 * wild[0].value, total, rel_tol=1e-5)
-        is_wide = gap > (LEAST_TOTAL_GAP if is_total else _widest_gap(tail))
-        if is_wide and outweigh(wild, tail[0]):
+        least = _widest_gap(tail)
+        if count == 1 and math.isclose(2 * wild[0].value, total, rel_tol=1e-5):
+            may_be_chance = total.is_integer() and abs(total) < SMALL_TOTAL
+            least = LEAST_GAP if may_be_chance else LEAST_TOTAL_GAP
+        if gap > least and outweigh(wild, tail[0]):
             return wild, tail[0].size
     return [], 0.0
 

@@ -24,7 +24,7 @@ HUBER_DEVIATIONS = 2.0
 
 # A residual is too large for noise from about so many times the usual one, or so many times the
 # distance by which the rows beyond a quantile exceed it at the start, whichever is less.
-NOISE_IN_SCALES, NOISE_IN_TAILS = 10, 5
+NOISE_IN_SCALES, NOISE_IN_TAILS = 10, 20
 
 
 class SquaredError(Objective):
@@ -109,7 +109,9 @@ class QuantileLoss(RobustObjective):
         reaches = reach(xp, f[0] - y, scale * (2 * mean_slope) ** 1.5, rate)
         # That caution fades where a residual is too large for noise, or the row would never arrive.
         noise = xp.minimum(NOISE_IN_SCALES * scale, NOISE_IN_TAILS * self.tail)
-        caution = xp.maximum(mean_slope - xp.abs(slope), 0) * noise / (noise + reaches)
+        caution = (
+            xp.maximum(mean_slope - xp.abs(slope), 0) * (noise / xp.hypot(noise, reaches)) ** 2
+        )
         # Times the scale, h has no unit, and so a learner's penalty means the same in any units.
         g[0], h[0] = slope * scale, (xp.abs(slope) + caution) * scale / reaches
 

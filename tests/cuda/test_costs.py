@@ -1,5 +1,8 @@
 """What makes a GPU fit fast and safe, as counts of waits, operations and bytes."""
 
+from copy import copy
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -27,14 +30,17 @@ def one_round(machine, n_classes=0, n_rows=600, validated=True, **options):
     """The counters after just the second round, which sets nothing up."""
     X, y = table(n_rows, n_classes=n_classes)
 
-    def reset_after_first(state):
-        if state["iteration"] == 0:
-            machine.reset_counters()
+    counters = SimpleNamespace()
+
+    def read_and_reset(state):
+        for name in "waits", "launches", "operations", "bytes_uploaded", "bytes_downloaded":
+            setattr(counters, name, copy(getattr(machine, name)))
+        machine.reset_counters()
 
     model = estimator(n_classes, **options)
     eval_set = (X, y) if validated else None
-    model.fit(X, y, np.arange(n_rows) % 5 + 1, eval_set=eval_set, callbacks=[reset_after_first])
-    return machine
+    model.fit(X, y, np.arange(n_rows) % 5 + 1, eval_set=eval_set, callbacks=[read_and_reset])
+    return counters
 
 
 @pytest.mark.parametrize(
@@ -104,7 +110,7 @@ def test_setting_up_takes_no_more_for_more_columns(emulated):
     n_operations, n_waits = costs(28)
     assert costs(4) == (n_operations, n_waits)
     assert n_operations <= 60
-    assert n_waits <= 1 + 4  # the round has one
+    assert n_waits <= 1 + 4 + 1  # the round has one, and so have the totals
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

@@ -79,6 +79,7 @@ def test_evaluate_prints_and_returns_the_loss(task, capsys):
         ],
     ],
 )
+@pytest.mark.usefixtures("no_shift")
 def test_each_stage_is_the_prediction_of_a_shorter_fit(task, method):
     model, X, _ = fitted(task)
     stages = list(getattr(model, f"staged_{method}")(X))

@@ -75,6 +75,7 @@ def test_the_learner_that_gains_is_chosen_most():
 
 
 @every_task
+@pytest.mark.usefixtures("no_shift")
 def test_the_model_gives_the_scores_that_training_saw(task):
     X, y = problem(task)
     X[::17, 0], seen = np.nan, []
@@ -90,6 +91,7 @@ def test_the_model_gives_the_scores_that_training_saw(task):
     assert_allclose(raw_scores(model, X), stage, atol=1e-6)
 
 
+@pytest.mark.usefixtures("no_shift")
 def test_a_stage_is_the_mean_of_the_members_after_that_round():
     (X, y), seen = problem(), []
     model = booster(n_bags=3, early_stopping_rounds=None)
@@ -296,7 +298,7 @@ def test_a_long_fit_in_a_terminal_shows_a_bar(monkeypatch, is_terminal, seconds,
         ({"categorical_features": ["shop"]}, "names 'shop', which is not a column"),
         ({"categorical_features": "shop"}, "categorical_features must be a list"),
         ({"categorical_features": [True]}, "a mask with an entry for each of 3"),
-        ({"objective_parameter": [0.1, 0.9]}, "objective must be 'quantile'"),
+        ({"objective_parameter": [0.1, 0.9]}, "'squared_error' has no parameter"),
         ({"objective": "quantile", "objective_parameter": [0.9, 0.1]}, "in rising order"),
         ({"objective": "quantile", "objective_parameter": [0.5, 1]}, "Each of objective_parameter"),
     ],

@@ -82,7 +82,7 @@ def test_the_second_round_has_the_best_split_and_leaves(n_classes):
         if 3 <= (X[:, j] <= cut).sum() <= 197
     }
     (column, cut), gain = max(gains.items(), key=lambda item: item[1])
-    term = np.ravel(model.ensemble_[1])[0].term
+    term = model._model.unshifted().terms[1]
     assert term.nodes["column"][0] == column
     assert term.nodes["gain"][0] == pytest.approx(gain, rel=1e-5)
     for values, rows in zip(
@@ -132,3 +132,10 @@ def test_too_many_hessians_are_refused_at_once():
     X = np.random.default_rng(0).random((4000, 2))
     with pytest.raises(ValueError, match="Lower max_depth"):
         newton(max_depth=10).fit(X, np.arange(4000) % 1000)
+
+
+def test_an_unsafe_step_does_not_stall_the_fit():
+    X, y = (part[1378:1678] for part in load_digits(return_X_y=True))
+    model = newton(l1=0, l2=0, learning_rate=1, min_samples_leaf=1, max_depth=3, num_iterations=30)
+    assert model.fit(X, y).history_["training_loss"][-1] < 0.01
+    assert 0 < min(model.learner_weights_) < 1

@@ -100,7 +100,8 @@ def test_the_units_of_the_target_do_not_matter(objective, factor):
 
 @pytest.mark.parametrize("objective", [*POWERS, "absolute_error", losses.Poisson])
 @every_pool
-def test_zeros_and_outliers_do_not_make_a_full_step_diverge(objective, pool):
+def test_zeros_and_outliers_do_not_make_a_full_step_diverge(objective, pool, monkeypatch):
+    monkeypatch.setattr("gpuboost.estimators.base.refuse_wild_values", lambda *_: None)
     X, y = amounts(objective, log_mean=-3)
     for outlier in y[0], 1e12:
         y[0], X[1, 0] = outlier, 1e6
@@ -118,7 +119,8 @@ def test_the_loss_is_level_with_scikit_learns(objective, level):
     make = problem if level else lambda **options: amounts(objective, **options)
     (X, y), (X_test, y_test) = make(rows=2000), make(rows=4000, seed=1)
     shared = {"learning_rate": 0.1, "min_samples_leaf": 20}
-    ours = regressor(objective=objective, objective_parameter=level, num_iterations=100, **shared)
+    ours = regressor(objective=objective, num_iterations=100, **shared)
+    ours.set_params(objective_parameter=level if objective == "quantile" else None)
     ours.set_params(p_tree=1, min_max_depth=4)
     theirs = HistGradientBoostingRegressor(loss=objective, quantile=level, max_depth=4, **shared)
 

@@ -161,9 +161,9 @@ def test_a_metric_gets_the_original_labels_and_raw_scores_of_each_part():
 
     model = classifier(num_iterations=2, p_tree=1)
     model.fit(X, names[y], eval_set=(X_valid, names[y_valid]), eval_metric=count_calls)
-    assert model.history_["training_metric"] == [1, 3]
-    assert model.history_["validation_metric"] == [2, 4]
-    for (labels, raw), rows, classes in zip(calls[2:], (X, X_valid), (y, y_valid), strict=True):
+    assert model.history_["training_metric"] == [1, 5]  # the last round's again, once it adds up
+    assert model.history_["validation_metric"] == [2, 6]
+    for (labels, raw), rows, classes in zip(calls[4:], (X, X_valid), (y, y_valid), strict=True):
         assert_array_equal(labels, names[classes])
         assert_allclose(raw, model.decision_function(rows), atol=1e-6)
 
