@@ -107,11 +107,18 @@ class Booster:
         for member, scores in zip(self._members, marked, strict=True):
             member.scores = scores
 
-    def shift(self, shift: HostArray) -> None:
-        """End with a constant added to all scores."""
-        for member in self._members:
-            member.scores = member.scores + self._backend.to_device(shift[:, None])
-        self._losses = self._measure()
+    def shift(self, shift: HostArray) -> bool:
+        """End with a constant added to all scores, unless that is unsafe."""
+        column, xp = self._backend.to_device(shift[:, None]), self._backend.xp
+        updates = [column + xp.zeros(member.scores.shape) for member in self._members]
+        after = self._losses_after(updates, 1.0)
+        if not after[TRAINING] <= self._losses[TRAINING] + self._setback:
+            return False
+        for member, update in zip(self._members, updates, strict=True):
+            update += member.scores
+            member.scores = update
+        self._losses = after
+        return True
 
     def mean_scores(self, n_rows: int) -> Array | None:
         """The model's scores on the table's rows, if each member in it has scored them all."""

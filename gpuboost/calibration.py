@@ -75,7 +75,8 @@ def balancing_shift(
     gap, spread = average(
         lambda f, w: (xp.concatenate([best[0] - f, xp.abs(best[0] - f)]) * w).sum(axis=1)
     )
-    is_off = abs(gap) > max(TOLERANCE * abs(best[0]), ROUNDING * spread)  # the mean may be zero
+    # Where y has its zero must neither excuse a gap that shows, nor make one of rounding errors.
+    is_off = abs(gap) > np.clip(TOLERANCE * abs(best[0]), ROUNDING * spread, TOLERANCE * spread)
     return np.array([gap if is_off else 0.0])
 
 

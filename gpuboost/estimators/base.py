@@ -345,13 +345,14 @@ class BaseBooster(FittedBooster, ABC):
     ) -> None:
         """Make the predictions add up, and calibrate the model that results."""
         played, history = self._model, self.history_
-        if (shift := totals.shift()).any():
-            booster.shift(shift)
+        model, shift = played, totals.shift()
+        # A total that one runaway prediction has inflated is not worth spoiling the others for.
+        if shift.any() and booster.shift(shift):
+            model = played.shifted(shift)
             if booster.n_members == 1:  # of several, the history is theirs and not the model's
                 now = measure(backend, booster, metric)
                 self._progress["unshifted"] = {key: history[key][-1] for key in now if history[key]}
                 history = amend_rounds(history, played.last_move, now)
-        model = played.shifted(shift)
         if len(booster.losses) > VALIDATION:
             model = self._calibrate(backend, model, booster.scores(VALIDATION), booster)
         if model.steps != played.steps:  # by one factor, which moves the totals again

@@ -76,6 +76,7 @@ def test_every_parameter_is_documented(kind):
 @pytest.mark.parametrize(
     "learner", [DecisionTreeRegressor(max_depth=2), Ridge(), KernelRidge(), SVR()]
 )
+@pytest.mark.usefixtures("no_shift")
 def test_a_learner_fits_the_newton_step_with_the_hessians_as_weights(learner):
     X, y = problem()
     scores = np.full(len(y), y.mean())
