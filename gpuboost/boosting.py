@@ -108,11 +108,14 @@ class Booster:
             member.scores = scores
 
     def shift(self, shift: HostArray) -> bool:
-        """End with a constant added to all scores, unless that is unsafe."""
+        """End with a constant added to all scores, unless it is a fall that is unsafe.
+
+        A rise may cost the training rows much, but only what overfitting had gained on them.
+        """
         column, xp = self._backend.to_device(shift[:, None]), self._backend.xp
         updates = [column + xp.zeros(member.scores.shape) for member in self._members]
         after = self._losses_after(updates, 1.0)
-        if not after[TRAINING] <= self._losses[TRAINING] + self._setback:
+        if shift.max() < 0 and after[TRAINING] > self._losses[TRAINING] + self._setback:
             return False
         for member, update in zip(self._members, updates, strict=True):
             update += member.scores
