@@ -1,14 +1,12 @@
 """What makes a GPU fit fast and safe, as counts of waits, operations and bytes."""
 
-from copy import copy
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from gpuboost import GPUBoostClassifier, SnapBoostClassifier, SnapBoostRegressor, selection
 from gpuboost.boosting import Booster
 from gpuboost.learners import perceptron
+from tests.cuda.counting import LastRound
 from tests.cuda.tables import table
 from tests.emulation import shared_atomics
 from tests.engine.growing import Problem, grow_problem
@@ -29,17 +27,10 @@ def estimator(n_classes=0, depth=3, **options):
 def one_round(machine, n_classes=0, n_rows=600, validated=True, **options):
     """The counters after just the second round, which sets nothing up."""
     X, y = table(n_rows, n_classes=n_classes)
-
-    counters = SimpleNamespace()
-
-    def read_and_reset(state):
-        for name in "waits", "launches", "operations", "bytes_uploaded", "bytes_downloaded":
-            setattr(counters, name, copy(getattr(machine, name)))
-        machine.reset_counters()
-
+    counters = LastRound(machine)
     model = estimator(n_classes, **options)
     eval_set = (X, y) if validated else None
-    model.fit(X, y, np.arange(n_rows) % 5 + 1, eval_set=eval_set, callbacks=[read_and_reset])
+    model.fit(X, y, np.arange(n_rows) % 5 + 1, eval_set=eval_set, callbacks=[counters])
     return counters
 
 

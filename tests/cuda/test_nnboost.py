@@ -5,6 +5,7 @@ import pytest
 
 from gpuboost.estimators.nnboost import NNBoostClassifier, NNBoostRegressor, ShallowNNRegressor
 from gpuboost.learners.descent import STEPS_PER_WAIT
+from tests.cuda.counting import LastRound
 from tests.cuda.tables import fit_on_both, table
 
 QUICK = {"num_iterations": 2, "max_iter": 15, "learning_rate_nn": 0.1, "random_state": 0}
@@ -16,13 +17,10 @@ def estimator(n_classes=0, **options):
 
 
 def second_round(machine, n_classes=0, n_rows=600, **options):
-    def reset_after_first(state):
-        if state["iteration"] == 0:
-            machine.reset_counters()
-
+    counters = LastRound(machine)
     model = estimator(n_classes, hidden_layer_sizes=[8], **options)
-    model.fit(*table(n_rows, n_classes=n_classes), callbacks=[reset_after_first])
-    return machine
+    model.fit(*table(n_rows, n_classes=n_classes), callbacks=[counters])
+    return counters
 
 
 @pytest.mark.parametrize(
