@@ -42,11 +42,11 @@ class RoundLearner:
     @property
     def term(self) -> Term:
         """The round's parameters, for all its outputs, as NumPy arrays."""
-        return self._model.terms[self._round]
+        return self._model.unshifted().terms[self._round]
 
     def predict(self, X: Any) -> HostArray:
         zero = np.zeros_like(self._model.base_score)
-        alone = replace(self._model, base_score=zero, terms=(self.term,), steps=(1.0,))
+        alone = replace(self._model.keep([self._round]), base_score=zero, steps=(1.0,))
         with choose_backend("cpu", None, warn=False) as backend:
             matrix = upload(X, alone, "the learner", backend)
             scores: HostArray = raw_scores(backend, alone, matrix)[self._output]

@@ -1,6 +1,7 @@
 """Trees that differ by chance, so that their errors cancel: in rows, in columns and in splits."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,6 +18,7 @@ from gpuboost.learners.merits import Merits, column_merits
 from gpuboost.learners.tree import EVEN_ROOT_SHARE
 from gpuboost.model.terms import Trees
 from gpuboost.newton import NewtonStep, draw_telling_rows
+from gpuboost.ridge import TINY
 
 ROW_SHARE = 0.65
 NOISE = 1.5  # see `SplitRule`
@@ -69,16 +71,22 @@ class RandomTreeLearner:
         rng: np.random.Generator,
     ) -> Proposal:
         backend, penalty = data.backend, leaf_penalty(data, step)
-        grown = self.grow(data, step, columns, penalty, rng)
+        searching = far_sighted_penalty(data, step) if step.is_robust else penalty
+        grown = self.grow(data, step, columns, searching, rng)
         leaves = backend.find_leaves(grown)
-        if grown.n_trees < len(step.g):
+        if grown.n_trees < len(step.g) or (step.is_robust and not columns.directions.any()):
             own = leaves[0, data.training.rows]
             ones = backend.xp.ones((1, len(own)))
-            sums = [
-                backend.leaf_products(own, len(grown.records), each, ones)[:, :, 0]
-                for each in (step.g, step.h)
-            ]
-            g, h = across_workers(backend, sums)
+
+            def by_leaf(*arrays: Array) -> Sequence[Array]:
+                sums = [backend.leaf_products(own, len(grown.records), a, ones) for a in arrays]
+                return across_workers(backend, [each[:, :, 0] for each in sums])
+
+            g, h = by_leaf(step.g, step.h)
+            if step.is_robust:  # the prior's rows are as far off as the leaf's, or it would crawl
+                weights = data.training.weights
+                (n,) = by_leaf(ones if weights is None else weights[None])
+                penalty = backend.xp.minimum(penalty, PRIOR_ROWS * (h + TINY) / (n + TINY))
             grown = replace(grown, values=-g / (h + penalty))
         scores = tree_scores(backend, grown, leaves).reshape(len(step.g), len(data.matrix))
         if self.is_bold(columns):  # its gains say little of its columns
@@ -142,6 +150,14 @@ def leaf_penalty(data: Dataset, step: NewtonStep) -> Array:
     mean = total / (len(step.h) * data.training.size)
     least = data.keep("least curvature", lambda: LEAST_CURVATURE * len(step.h) ** 0.5 * mean)
     return PRIOR_ROWS * data.backend.xp.maximum(mean, least)
+
+
+def far_sighted_penalty(data: Dataset, step: NewtonStep) -> Array:
+    """For a robust loss, whose 1/h is a row's residual. The mean h would hide those far off."""
+    h, weights = step.h, data.training.weights
+    squares = h**-2 if weights is None else weights * (weights / h) ** 2
+    (total,) = across_workers(data.backend, [squares.sum()])
+    return PRIOR_ROWS * (total / (len(h) * data.training.size)) ** -0.5
 
 
 def read_and_credit(binning: Binning, merits: Merits, *arrays: HostArray) -> Trees:

@@ -148,6 +148,7 @@ def test_a_monotone_quantile(regressor):
     assert steps.sum() > 5
 
 
+@pytest.mark.usefixtures("no_shift")
 def test_the_best_round_predicts(regressor):
     noisy = Y + 5 * np.random.default_rng(1).standard_normal(1000)
     model = regressor(learning_rate=0.5, early_stopping_rounds=100)

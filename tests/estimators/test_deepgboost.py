@@ -81,6 +81,7 @@ def test_samples_grow_from_layer_to_layer():
     assert [layer.term.nodes["cover"][0] for layer in model.ensemble_] == [60, 180, 300]
 
 
+@pytest.mark.usefixtures("no_shift")
 def test_hessian_reg_shortens_the_step_as_if_squared_error_had_a_curvature_of_one():
     X, y = problem()
     plain, damped = (deep(**FOREST, hessian_reg=reg).fit(X, y).predict(X) for reg in (0, 3))

@@ -82,7 +82,7 @@ def test_the_second_round_has_the_best_split_and_leaves(n_classes):
         if 3 <= (X[:, j] <= cut).sum() <= 197
     }
     (column, cut), gain = max(gains.items(), key=lambda item: item[1])
-    term = model._model.unshifted().terms[1]
+    term = np.ravel(model.ensemble_[1])[0].term
     assert term.nodes["column"][0] == column
     assert term.nodes["gain"][0] == pytest.approx(gain, rel=1e-5)
     for values, rows in zip(
