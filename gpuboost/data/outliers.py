@@ -6,7 +6,8 @@ them is far wider than those further down give reason to expect, and they outwei
 
 import math
 import re
-from typing import NamedTuple, NoReturn
+import warnings
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from gpuboost.backend import Backend
 from gpuboost.data.dataset import Examples
 from gpuboost.data.survey import sample_rows
 from gpuboost.data.table import Table, as_array
-from gpuboost.data.target import Target
+from gpuboost.data.target import Rows, Target, weigh_rows
 from gpuboost.team import Team
 
 # More wild rows than this are a group that a tree can learn, unless they hold a code for a gap.
@@ -47,29 +48,42 @@ class _Row(NamedTuple):
     place: int  # among that worker's rows
 
 
-def refuse_wild_values(
+def without_wild_rows(
     backend: Backend, table: Table, examples: Examples, name: str, known: Target | None = None
-) -> None:
-    """`examples` are the table's rows. Their values are also compared with any `known` ones."""
+) -> tuple[Rows, str] | None:
+    """If some rows are wild, warn, and return the others and what was found.
+
+    `examples` are the table's rows. Their values are also compared with any `known` ones.
+    """
     if (target := examples.target).classes is not None:
-        return
+        return None
     team, parts = target.team, [target] if known is None else [target, known]
     y = target.values if known is None else np.append(target.values, known.values)
     sample = np.concatenate(team.gather(sample_rows(np, y, SAMPLE_ROWS, team)))
     median = float(np.median(sample))
     if len(sample) <= FEWEST_TAIL_VALUES or not _may_be_wild(team, y, sample, median):
-        return
+        return None
 
     weights = [np.ones(len(p.values)) if p.weights is None else p.weights for p in parts]
     wild, usual_size = _find_wild(team, y, np.concatenate(weights), median)
     counts = team.gather(len(target.values))
     if not wild or any(row.place >= counts[row.worker] for row in wild):
-        return
+        return None
     if len(wild) > 1 and not all(_is_code(row.value) for row in wild):
         own = np.array([row.place for row in wild if row.worker == team.rank], np.intp)
         if _stand_apart(backend, examples.matrix, own):
-            return
-    _refuse(table, name, wild[0], f"lie within {usual_size:.4g} of the median, {median:.6g}")
+            return None
+
+    is_usual = np.abs(target.values - median) <= usual_size
+    found = _describe(table, name, wild[0], team.sum(np.count_nonzero(~is_usual)))
+    warnings.warn(
+        f"Left out {found}. The usual values lie within {usual_size:.4g} of the median, "
+        f"{median:.6g}, so a total, a code for a gap or another unit would have decided the fit. "
+        "If such values are real, fit the logarithm of y, or use a booster with "
+        "objective='pseudo_huber' or 'absolute_error'.",
+        stacklevel=2,
+    )
+    return weigh_rows(table, target.values, weights[0] * is_usual), found
 
 
 def _is_code(value: float) -> bool:
@@ -151,16 +165,12 @@ def _stand_apart(backend: Backend, matrix: Array, rows: HostArray) -> bool:
     return bool(((between <= 2 * count) | (chances < COINCIDENCE)).any())
 
 
-def _refuse(table: Table, name: str, row: _Row, others: str) -> NoReturn:
+def _describe(table: Table, name: str, row: _Row, n_rows: int) -> str:
     team, place = table.team, row.place
     if row.worker == team.rank and table.positions is not None:
         place = int(table.positions[place])
     where = f"row {team.gather(place)[row.worker]} (counting from 0)"
     if not team.is_alone:
         where += f" of one of the {team.size} workers"
-    raise ValueError(
-        f"{name} is {row.value:.12g} in {where}, and would decide the fit: the usual values "
-        f"{others}. If it is a total, a code for a gap or in another unit, correct or drop such "
-        "rows. If it is real, fit the logarithm of y, or use a booster with "
-        "objective='pseudo_huber' or 'absolute_error'."
-    )
+    rows = "a wild row:" if n_rows == 1 else f"{n_rows:,} wild rows, as where"
+    return f"{rows} {name} is {row.value:.12g} in {where}"

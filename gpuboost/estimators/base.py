@@ -14,7 +14,7 @@ from gpuboost.data.bags import Bag
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Examples
 from gpuboost.data.encoding import encode, fit_schema
-from gpuboost.data.outliers import refuse_wild_values
+from gpuboost.data.outliers import without_wild_rows
 from gpuboost.data.table import Table
 from gpuboost.data.target import Rows, Target, read_rows
 from gpuboost.estimators import parameters
@@ -201,12 +201,8 @@ class BaseBooster(FittedBooster, ABC):
         self, backend: Backend, given: Given, plan: Plan, best: BestRound, observers: Observers
     ) -> None:
         """Every device array is a local here, so all are free when the backend returns memory."""
-        table, y, weights = read_rows(given.X, given.y, given.sample_weight, backend)
-        training = self._read_training(self._declare(table), y, weights, plan)
+        training, objective, left_out = self._read_usual_rows(backend, given, plan)
         schema, examples = training.schema, training.examples
-        objective = self._start_objective(examples[0].target)
-        if objective.estimates_mean:
-            refuse_wild_values(backend, training.table, examples[0], "y")
         examples += self._read_validation(backend, given, training, objective)
         start = Ensemble(schema, objective.base_score, (), (), objective.link)
         course = {
@@ -217,7 +213,7 @@ class BaseBooster(FittedBooster, ABC):
             start = replace(self._model_to_continue(course), schema=schema)
         starts = self._progress["starts"] if start.terms else {}
         starts = {number: losses for number, losses in starts.items() if number < len(start.terms)}
-        self._progress = {"seed": plan.seed, "starts": starts, **course}
+        self._progress = {"seed": plan.seed, "starts": starts, "left_out": left_out, **course}
         self._describe(start, objective, backend)
         if not start.terms:
             self._column_quantiles = column_quantiles(backend, examples[0].matrix, schema)
@@ -280,6 +276,22 @@ class BaseBooster(FittedBooster, ABC):
             raise ValueError(f"{name} needs validation rows. Pass eval_set=(X_valid, y_valid).")
         return BestRound(plan.min_delta, patience, plan.deadline)
 
+    def _read_usual_rows(
+        self, backend: Backend, given: Given, plan: Plan
+    ) -> tuple[Training, Objective, list[str]]:
+        """Without any rows whose y would decide a mean, which the list describes."""
+        table, y, weights = read_rows(given.X, given.y, given.sample_weight, backend)
+        table, left_out = self._declare(table), list[str]()
+        while True:
+            training = self._read_training(table, y, weights, plan)
+            (examples,) = training.examples
+            objective = self._start_objective(examples.target)
+            tamed = objective.estimates_mean and without_wild_rows(backend, table, examples, "y")
+            if not tamed:
+                return training, objective, left_out
+            (table, y, weights), found = tamed
+            left_out.append(found)
+
     def _read_training(
         self, table: Table, y: HostArray, weights: HostArray | None, plan: Plan
     ) -> Training:
@@ -308,12 +320,17 @@ class BaseBooster(FittedBooster, ABC):
             return []
         rows = read_rows(*raw, backend, y_name=VALIDATION_Y, weights_name="eval_sample_weight")
         table, y, weights = self._reweigh_validation(*rows)
-        matrix = encode(table, training.schema, type(self).__name__)
-        examples = Examples(matrix, self._read_target(y, weights, table.team, VALIDATION_Y))
-        objective.check_target(examples.target.values, VALIDATION_Y)
-        if objective.estimates_mean:
-            refuse_wild_values(backend, table, examples, VALIDATION_Y, training.examples[0].target)
-        return [examples]
+        known = training.examples[0].target
+        while True:
+            matrix = encode(table, training.schema, type(self).__name__)
+            examples = Examples(matrix, self._read_target(y, weights, table.team, VALIDATION_Y))
+            objective.check_target(examples.target.values, VALIDATION_Y)
+            tamed = objective.estimates_mean and without_wild_rows(
+                backend, table, examples, VALIDATION_Y, known
+            )
+            if not tamed:
+                return [examples]
+            (table, y, weights), _ = tamed
 
     def _reweigh_validation(self, table: Table, y: HostArray, weights: HostArray | None) -> Rows:
         return table, y, weights

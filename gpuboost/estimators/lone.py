@@ -13,7 +13,7 @@ from gpuboost.backend import Backend
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.encoding import fit_schema
-from gpuboost.data.outliers import refuse_wild_values
+from gpuboost.data.outliers import without_wild_rows
 from gpuboost.data.target import Target, beside_target, read_numbers, read_rows
 from gpuboost.estimators import parameters
 from gpuboost.estimators.predictor import Estimator, Predictor, unchanged
@@ -89,10 +89,13 @@ def _fit_once(
 ) -> Ensemble:
     """Every device array is a local here, so all are free when the backend returns memory."""
     table, y, weights = read_rows(X, y, sample_weight, backend)
-    target = Target(read_numbers(y, "y"), weights, classes=None)
-    schema, matrix = fit_schema(table, target, parameters.constraints(None, table), seed)
-    examples = [Examples(matrix, target)]
-    refuse_wild_values(backend, table, examples[0], "y")
+    while True:
+        target = Target(read_numbers(y, "y"), weights, classes=None)
+        schema, matrix = fit_schema(table, target, parameters.constraints(None, table), seed)
+        examples = [Examples(matrix, target)]
+        if not (tamed := without_wild_rows(backend, table, examples[0], "y")):
+            break
+        (table, y, weights), _ = tamed
     plan = Plan([learner], RandomSelection(np.ones(1)), 1.0, MAX_BINS, seed)
     backend.require_memory(estimate_bytes(backend, [examples], 1, plan, schema.code_columns))
     directions = np.zeros(matrix.shape[1], np.int8)

@@ -13,6 +13,7 @@ N_COLUMNS = 5
 
 def summarise(model: FittedBooster) -> str:
     findings = [f"Found {each}." for each in model._progress.get("holdout", {}).get("findings", [])]
+    findings += [f"Left out {each}." for each in model._progress.get("left_out", [])]
     return "\n".join(
         [_heading(model), *findings, *_losses(model), *_families(model), *_columns(model)]
     )
