@@ -286,5 +286,5 @@ def _in_table_order(xp: Namespace, member: Member, places: list[Any], n_rows: in
         training = member.data.training
         return member.scores[:, training.rows] if len(training.y) == n_rows else None
     order, rows = np.full(n_rows, -1), np.concatenate(places)
-    order[np.maximum(rows, ~rows)] = np.arange(len(rows))
+    order[rows] = np.arange(len(rows))
     return member.scores[:, xp.asarray(order)] if (order >= 0).all() else None

@@ -37,6 +37,8 @@ LIGHTEST_TAIL = 0.25
 
 # X explains some rows if as many random ones would lie so close in a column with less chance.
 COINCIDENCE = 0.05
+# It explains a code if no more than this many times its rows lie in their range of a column.
+CODE_REGION = 1.25
 
 SAMPLE_ROWS = 4096
 
@@ -69,13 +71,13 @@ def without_wild_rows(
     counts = team.gather(len(target.values))
     if not wild or any(row.place >= counts[row.worker] for row in wild):
         return None
-    if len(wild) > 1 and not all(_is_code(row.value) for row in wild):
-        own = np.array([row.place for row in wild if row.worker == team.rank], np.intp)
-        if _stand_apart(backend, examples.matrix, own):
-            return None
-
     is_usual = np.abs(target.values - median) <= usual_size
-    found = _describe(table, name, wild[0], team.sum(np.count_nonzero(~is_usual)))
+    rows, are_codes = np.flatnonzero(~is_usual), all(_is_code(row.value) for row in wild)
+    n_wild = team.sum(len(rows))
+    if n_wild > 1 and _stand_apart(backend, examples.matrix, rows, are_codes=are_codes):
+        return None
+
+    found = _describe(table, name, wild[0], n_wild)
     warnings.warn(
         f"Left out {found}. The usual values lie within {usual_size:.4g} of the median, "
         f"{median:.6g}, so a total, a code for a gap or another unit would have decided the fit. "
@@ -154,13 +156,19 @@ def _widest_gap(tail: list[_Row]) -> float:
         return max(LEAST_GAP, float(np.exp(total * (FALSE_ALARMS ** (-1 / (len(tail) - 1)) - 1))))
 
 
-def _stand_apart(backend: Backend, matrix: Array, rows: HostArray) -> bool:
-    """Whether some column sets these rows, and the other workers', apart from the rest."""
+def _stand_apart(backend: Backend, matrix: Array, rows: HostArray, *, are_codes: bool) -> bool:
+    """Whether some column sets these rows, and the other workers', apart from the rest.
+
+    Gaps often gather in one region too, so a value such as 999 must fill most of its own.
+    """
     team, xp = backend.team, np if isinstance(matrix, np.ndarray) else backend.xp
-    own = np.concatenate(team.gather(as_array(matrix[xp.asarray(rows)])))
-    low, high = xp.asarray(own.min(axis=0)), xp.asarray(own.max(axis=0))
+    own, count = as_array(matrix[xp.asarray(rows)]), team.sum(len(rows))
+    low = xp.asarray(team.all_reduce(own.min(axis=0, initial=np.inf), np.minimum))
+    high = xp.asarray(team.all_reduce(own.max(axis=0, initial=-np.inf), np.maximum))
     between = team.sum(as_array(((matrix >= low) & (matrix <= high)).sum(axis=0)))
-    between, count = between[between > 0], len(own)  # none, if one of the rows has a gap
+    between = between[between > 0]  # none, if one of the rows has a gap
+    if are_codes:
+        return bool((between <= CODE_REGION * count).any())
     chances = len(between) * count * (between / team.sum(len(matrix))) ** (count - 1)
     return bool(((between <= 2 * count) | (chances < COINCIDENCE)).any())
 

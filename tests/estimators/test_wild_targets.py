@@ -36,6 +36,7 @@ def with_values(values, y=Y):
         ({5: -9999, 6: 99999, 7: -9999}, "99999 in row 6"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Left out")  # of a second code
 def test_a_wild_value_is_named_and_spoils_nothing(values, found):
     with pytest.warns(UserWarning, match=f"^Left out .* y is {found} .*pseudo_huber"):
         model = regressor().fit(X, with_values(values))
@@ -99,6 +100,14 @@ def test_validation_values_are_compared_with_those_of_training():
 def test_a_rare_effect_that_a_column_explains_is_fitted(count):
     y = Y + 5000 * (X[:, 2] >= np.sort(X[:, 2])[-count])
     assert regressor(min_samples_leaf=1, p_tree=1).fit(X, y).score(X, y) > 0.9
+
+
+def test_a_price_that_looks_like_a_code_is_fitted_if_a_column_explains_it():
+    y = np.where(X[:, 2] > 1.5, 999, Y)
+    assert regressor(p_tree=1).fit(X, y).score(X, y) > 0.9
+    with pytest.warns(UserWarning, match="y is 999"):
+        model = regressor().fit(X, np.where((X[:, 2] > 1) & (np.arange(1000) % 3 == 0), 999, Y))
+    assert model.score(X, Y) > 0.9
 
 
 def test_all_workers_judge_together():
