@@ -16,6 +16,7 @@ import numpy as np
 from gpuboost.arrays import HostArray
 from gpuboost.data.columns import Levels
 from gpuboost.data.names import spelling
+from gpuboost.data.numerals import read_numeral
 from gpuboost.data.scaling import fences
 from gpuboost.data.tally import in_order, pool_counts
 from gpuboost.data.target import Target
@@ -37,6 +38,7 @@ TELLING_ROWS = 20
 
 KnownLevels: TypeAlias = CategoryEncoding | RankEncoding
 _SPELLINGS: WeakKeyDictionary[KnownLevels, dict[str, int]] = WeakKeyDictionary()
+_NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)*")
 _SERIAL = re.compile(r"[a-f]*\d[\da-f]*")
 
 _TRUE, _FALSE = ("True", "TRUE", "true", "1"), ("False", "FALSE", "false", "0")
@@ -139,13 +141,11 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
     # rare to keep, or else the overall mean.
     mean_table = means.of_all_rows(codes, n_levels + 1)
     if n_levels > MOST_INDICATORS:
-        # Levels of digits may be amounts after all, so they get a column of their values.
-        are_digits = has_text and sum(_is_amount(key or "0") for key in levels) > n_levels / 2
-        amounts = _amounts([*levels, None]) if are_digits else mean_table[:, :0]
-        encoding = CategoryEncoding(
-            levels, np.hstack([mean_table, amounts]), has_text, is_coded=True
-        )
-        derived = np.hstack([means.of_other_folds(codes, n_levels + 1), amounts[codes]])
+        derived = means.of_other_folds(codes, n_levels + 1)
+        if has_text and _may_be_amounts([*filter(None, levels)]):  # then their values are a column
+            mean_table = np.hstack([mean_table, _amounts([*levels, None])])
+            derived = np.hstack([derived, _amounts(keys)[column.codes]])
+        encoding = CategoryEncoding(levels, mean_table, has_text, is_coded=True)
         return encoding, _beside_codes(derived, codes, encoding)
 
     table = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
@@ -207,7 +207,10 @@ def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) ->
     derived = encoding.table[np.minimum(codes, encoding.n_tabled)]
     if encoding.n_tabled > MOST_INDICATORS and np.isnan(encoding.table[-1, -1]):
         # That last column holds amounts, and an unseen level has one too.
-        derived[:, -1:] = _amounts([_key(level) for level in column.levels])[column.codes]
+        keys = [_key(level) for level in column.levels]
+        if not encoding.is_coded:  # format 1 knew only digits
+            keys = [key if key and key.isdecimal() else None for key in keys]
+        derived[:, -1:] = _amounts(keys)[column.codes]
     return _beside_codes(derived, codes, encoding)
 
 
@@ -308,12 +311,27 @@ def _common_levels(counts: Counter[str | None], n_outputs: int) -> dict[str | No
     return {key: code for code, key in enumerate(common)}
 
 
-def _is_amount(key: str) -> bool:
-    return key.isdecimal() and len(key) < 20
+def _may_be_amounts(keys: list[str]) -> bool:
+    """Whether most hold a number, and are written alike."""
+    sample = keys[:: len(keys) // 500 + 1]
+    shapes = Counter(_NUMBER.sub("0", key) for key in sample if not math.isnan(_amount(key)))
+    return sum(count for _, count in shapes.most_common(3)) > len(sample) / 2
+
+
+def _amount(key: str | None) -> float:
+    """The first number of 21C, ~450, 20-29 or RM 4.50. That of Store 12 is a mere name."""
+    match = _NUMBER.search(key or "")
+    if not match or len(match[0]) >= 20:
+        return math.nan
+    if match[0].isdecimal():
+        is_name = any(map(str.isalpha, match.string[: match.start()]))
+        return math.nan if is_name else float(match[0])
+    point, comma, _ = read_numeral(match[0]) or (math.nan, None, "")
+    return float((comma or 0) if point is None else point)
 
 
 def _amounts(keys: list[str | None]) -> HostArray:
-    return np.array([float(key) if key and _is_amount(key) else np.nan for key in keys])[:, None]
+    return np.array([*map(_amount, keys)], np.float64)[:, None]
 
 
 def _other_keys(level: Any) -> Sequence[str | None]:

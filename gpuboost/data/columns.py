@@ -146,7 +146,7 @@ def times_from(levels: Sequence[float | None], codes: HostArray) -> Numbers:
 def dates_from(levels: Sequence[Any], codes: HostArray) -> Dates:
     zones = [getattr(level, "tzinfo", None) for level in levels if level is not None]
     if any(zones) and not all(zones):
-        raise TypeError("some of its times have a time zone, and some have none")
+        raise TypeError("times of which some have a time zone, and some have none")
     if not any(zones):
         return Dates(np.array(levels, "datetime64[us]")[codes], None)
     # In NumPy, since an open end such as 9999-12-31 can lie beyond Python's last year in UTC.

@@ -3,45 +3,32 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gpuboost.data.columns import Column, Levels, dates_from, numbers_from, times_from
-from gpuboost.data.numerals import Settled, are_codes, read_numeral, settle_numerals
+from gpuboost.data.numerals import are_codes, read_numeral, settle_numerals
 from gpuboost.data.tally import pool_levels
 from gpuboost.data.written_dates import read_date, read_time, settle_dates, settle_times
 from gpuboost.model.schema import Bounds, Notation
 from gpuboost.team import Team
 
-# With this many distinct values or fewer, treating numbers or dates as categories loses little.
-FEW_VALUES = 12
+FEW_VALUES = 12  # with no more distinct values, treating them as categories loses little
 MOST_TYPOS = 5  # more odd values with digits, and the column holds codes
 MOST_REMARKS_KEPT = 1000
-
 # How programs write a gap. pandas reads most of these as one, and Polars none.
-GAP_WORDS = frozenset(
-    ["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", r"\N"]
-)
-_NO_VALUE = re.compile(r"\W+|#.+[!?]|n\W?[ad]\.?|nan|none|null|missing|unknown", re.IGNORECASE)
-_CODE = re.compile(r"(?=.*\d)\w[\w.,/-]*")  # V10.1 or 1.0.1, but not <0.5
+GAP_WORDS = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", r"\N"}
+_NO_VALUE = re.compile(r"(?i)\W+|#.+[!?]|n\W?[ad]\.?|\W*nan\b.*|none|null|missing|unknown")
+_CODE = re.compile(r"(?=.*\d)(?=.*([a-zA-Z]|\..*\.))\w[\w.,/-]*")  # V10.1 or 1.0.1, but not 5-6
+_TRUTH = {"true": True, "false": False}
 
-
-class Form(NamedTuple):
-    recognise: Callable[[str], Any]  # None for text in another form
-    settle: Callable[[Any, Notation, Bounds | None], Settled]  # given those of any earlier fit
-    assemble: Callable[..., Column]
-
-
-FORMS = {
-    "booleans": Form(
-        lambda text: {"true": True, "false": False}.get(text.lower()),
-        lambda found, *_: (found.values(), Notation()),
-        numbers_from,
-    ),
-    "times": Form(read_time, settle_times, times_from),
-    "dates": Form(read_date, settle_dates, dates_from),
-    "numbers": Form(read_numeral, settle_numerals, numbers_from),
+# For each form: what reads one text, what settles the notation of all, and what makes the column.
+FORMS: dict[str, tuple[Callable[..., Any], Callable[..., Any], Callable[..., Column]]] = {
+    "booleans": (lambda x: _TRUTH.get(x.lower()), lambda x, n, _: (x.values(), n), numbers_from),
+    "times": (read_time, settle_times, times_from),
+    "dates": (read_date, settle_dates, dates_from),
+    "numbers": (read_numeral, settle_numerals, numbers_from),
 }
 
 
@@ -50,29 +37,27 @@ def interpret(column: Levels, label: str, team: Team) -> tuple[Column, Notation]
     levels = dict.fromkeys(pool_levels(team, [] if column.declared else column.texts))
     gaps = {text for text in (None, *GAP_WORDS) if text in levels}
     texts = [text for text in levels if text not in gaps]
-    for name in FORMS:
-        if not _recognise(name, texts[:100] + texts[-100:]):
-            continue
+    for name in filter(lambda name: _recognise(name, texts[:100] + texts[-100:]), FORMS):
         found = _recognise(name, texts)
         odd = dict.fromkeys(text for text in texts if text not in found)
         n_read, n_odd = team.sum(np.array([column.count(found), column.count(odd)]))
-        is_few, others, ratio = len(found) <= FEW_VALUES, gaps | odd.keys(), n_odd / n_read
-        if not (_are_plain(name, found, others) if is_few else _are_rare(odd, found, ratio)):
+        are_rare = len(odd) <= len(found) / 10 or n_odd <= n_read / 4
+        are_typos = sum(map(bool, map(_CODE.fullmatch, odd))) <= max(MOST_TYPOS, len(found) / 100)
+        is_few = len(found) <= FEW_VALUES
+        if not (_are_plain(name, found, gaps | odd.keys()) if is_few else are_rare and are_typos):
             continue
         if name == "numbers" and are_codes(found, n_read, has_remarks=bool(odd)):
             kept = [None if text in gaps else text for text in column.texts]
             return column if is_few else replace(column, levels=kept), Notation()
         try:
-            values, notation = _settle(name, found, Notation(), None, label)
+            values, notation = _read(column, name, found, Notation(), None, label)
         except ValueError:
             if is_few:
                 continue
             raise
-        # Of very many levels, workers pool only some.
-        rest = _recognise(name, (text for text in column.texts if text not in levels))
-        values |= _settle(name, rest, notation, None, label)[0]
-        remarks = frozenset([*odd][:MOST_REMARKS_KEPT])
-        return _assemble(name, column, values, label), replace(notation, remarks=remarks)
+        if rest := _recognise(name, {*column.texts} - levels.keys()):  # workers pool only so many
+            values, _ = _read(column, name, found | rest, notation, None, label)
+        return values, replace(notation, remarks=frozenset([*odd][:MOST_REMARKS_KEPT]))
     return column, Notation()
 
 
@@ -80,40 +65,33 @@ def parse(
     column: Levels, name: str, known: Notation, bounds: Bounds | None, label: str
 ) -> tuple[Column, Notation]:
     """New rows of a column that held this form of values in fit, whether or not as text."""
-    found = _recognise(name, column.texts)
-    if name == "booleans" and not found:
+    if not (found := _recognise(name, column.texts)) and name == "booleans":
         return parse(column, "numbers", known, bounds, label)
     odd = {*column.texts} - found.keys() - GAP_WORDS - known.remarks
     words = {text for text in odd if text and not _NO_VALUE.fullmatch(text)}
-    if words and column.count(words) > column.count(found):
+    if words and column.count(words) > min(n := column.count(found), max(n / 3, FEW_VALUES)):
         now = f"text, such as {min(words)!r}. Correct that value, or mark it as missing"
         raise ValueError(f"{label} held {name} in fit, but now holds {now}.")
-    values, notation = _settle(name, found, known, bounds, label)
-    return _assemble(name, column, values, label), notation
+    return _read(column, name, found, known, bounds, label)
 
 
 def _recognise(name: str, texts: Iterable[str | None]) -> dict[str, Any]:
-    return {x: value for x in texts if x and (value := FORMS[name].recognise(x)) is not None}
+    return {x: value for x in texts if x and (value := FORMS[name][0](x)) is not None}
 
 
-def _settle(
-    name: str, found: dict[str, Any], known: Notation, bounds: Bounds | None, label: str
-) -> tuple[dict[str, Any], Notation]:
+def _read(
+    column: Levels, name: str, found: Any, known: Notation, bounds: Bounds | None, label: str
+) -> tuple[Column, Notation]:
+    _, settle, assemble = FORMS[name]
+    # A spreadsheet's true numbers are in no notation.
+    floats = {str(x): x for x in column.levels if isinstance(x, float) and name == "numbers"}
     try:
-        values, notation = FORMS[name].settle(found, known, bounds)
-    except ValueError as error:
+        settled, notation = settle(found, known, bounds)
+        values = dict(zip(found, settled, strict=True)) | floats
+        return assemble([*map(values.get, column.texts)], column.codes), notation
+    except (TypeError, ValueError) as error:
         advice = "Convert the column, or if it is a category, give it a categorical type for fit."
         raise ValueError(f"{label} holds {error}. {advice}") from None
-    return dict(zip(found, values, strict=True)), notation
-
-
-def _assemble(name: str, column: Levels, values: dict[str, Any], label: str) -> Column:
-    if name == "numbers":  # a spreadsheet's true numbers are in no notation
-        values |= {str(each): each for each in column.levels if isinstance(each, float)}
-    try:
-        return FORMS[name].assemble([*map(values.get, column.texts)], column.codes)
-    except TypeError as error:
-        raise ValueError(f"{label} cannot be read as {name}: {error}.") from error
 
 
 def _are_plain(name: str, found: dict[str, Any], others: set[str | None]) -> bool:
@@ -125,10 +103,3 @@ def _are_plain(name: str, found: dict[str, Any], others: set[str | None]) -> boo
     if name == "booleans":  # only a word for a gap kept the file's reader from converting them
         return any(others)
     return name == "dates" and min(map(len, found)) > len("2010-11")
-
-
-def _are_rare(odd: dict[str, None], found: dict[str, Any], ratio_of_rows: float) -> bool:
-    """Whether the odd values are mere remarks, and neither levels in their own right nor codes."""
-    n_codes = sum(map(bool, map(_CODE.fullmatch, odd)))
-    are_few = len(odd) <= len(found) / 10 or ratio_of_rows <= 1 / 4
-    return are_few and n_codes <= max(MOST_TYPOS, len(found) / 100)

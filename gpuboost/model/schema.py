@@ -18,7 +18,7 @@ class Notation:
     """How a column's numbers or dates were written, if they were text."""
 
     unit: str = ""
-    convention: str = ""  # a decimal mark, an order such as "dmy", or "h:mm", if one showed
+    convention: str = ""  # a decimal mark, an order such as "dmy", "h:mm" or "m:ss", if one showed
     remarks: frozenset[str] = frozenset()  # text that stood for a gap
 
 

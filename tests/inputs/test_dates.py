@@ -96,6 +96,6 @@ def test_gaining_or_losing_a_zone_is_an_error(fitted, given):
 
 @cases("form", objects=lambda value: value, text=str)
 def test_a_column_cannot_mix_times_with_and_without_a_zone(form):
-    X = in_pandas([form(datetime(2024, 1, 1, tzinfo=zone)) for zone in (UTC, None)], object)
+    times = [datetime(2024, 1, day, tzinfo=UTC if day % 2 else None) for day in range(1, 15)]
     with pytest.raises((TypeError, ValueError), match=r"'value' .* some have none"):
-        fit(X, [0, 1])
+        fit(in_pandas([*map(form, times)], object), np.arange(14))

@@ -8,9 +8,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuboost import GPUBoostRegressor, load
+from gpuboost.model.schema import CategoryEncoding
 from tests.cluster.threads import fit_apart
 from tests.estimators.helpers import regressor
-from tests.inputs.helpers import JUMP, K, cases, column, derived, fit, in_pandas, with_gaps
+from tests.inputs.helpers import JUMP, K, about, cases, column, derived, fit, in_pandas, with_gaps
 
 RNG = np.random.default_rng(0)
 AMOUNTS = RNG.normal(0, 2000, 240).round(2)
@@ -48,6 +49,13 @@ def assert_reads_as(texts, values):
     german=written("{:,.2f} €", marks=".,"),
     french=written("{:,.2f}\xa0€", marks="\u202f,"),
     swiss=written("CHF {:,}", marks="\u2019."),
+    capitals=written("{} mm Hg"),
+    spaced_degrees=written("{}° C"),
+    square=written("{} m/s²"),
+    per_area=written("{} € / m²"),
+    country=written("US ${}"),
+    invisible=written("\u200e{}"),
+    spaced_sign=[f"{'+-'[x < 0]} ${abs(x)}" for x in AMOUNTS.tolist()],
     true_minus=[text.replace("-", "−") for text in written("{}")],
     accountants=[f"${x:,.2f}" if x > 0 else f"(${-x:,.2f})" for x in AMOUNTS],
     spreadsheet=[x if row % 2 else f"${x:,}" for row, x in enumerate(AMOUNTS.tolist())],
@@ -62,12 +70,78 @@ def test_amounts(texts):
     thousands=written("{:,}", COUNTS),
     german=written("{:,}", COUNTS, ".,"),
     rupees=written("Rs. {:,}", COUNTS),
+    no_cents=written("{}.-", COUNTS),
+    no_paise=written("₹{}/-", COUNTS),
+    hours_and_minutes=[f"{n // 60}h " * (n > 59) + f"{n % 60}m" for n in COUNTS.tolist()],
+    feet_and_inches=[f"{n // 12}'{n % 12}\"" for n in COUNTS.tolist()],
+    no_inch_mark=[f"{n // 12}' {n % 12}" for n in COUNTS.tolist()],
+    pounds_and_ounces=[f"{n // 16} lb {n % 16} oz" for n in COUNTS.tolist()],
+    years_and_months=[f"{n // 12} years, {n % 12} months" for n in COUNTS.tolist()],
     grams=written("{}g", COUNTS),
     plurals=[f"{n} month" + "s" * (n > 1) for n in COUNTS.tolist()],
     any_case=[f"{n}{[' kg', 'KG', ' Kgs'][n % 3]}" for n in COUNTS.tolist()],
 )
 def test_whole_numbers(texts):
     assert_reads_as(texts, COUNTS)
+
+
+@pytest.mark.parametrize(
+    ("texts", "values"),
+    [
+        (["$900", "$5K", "$2.5M", "1.5bn $"], [900, 5e3, 2.5e6, 1.5e9]),
+        (["5k", "900k", "2m"], [5e3, 9e5, 2e6]),
+        (["70 kg", "80kg", "100 lb"], [70, 80, 45.359237]),
+        (["45m", "30 min", "2h", "1h 5m"], [45, 30, 120, 65]),
+        (["6m", "3 months", "2y"], [6, 3, 24]),
+        (["2 feet", "1 foot"], [2, 1]),
+    ],
+)
+def test_several_units_become_the_commonest(texts, values, tmp_path):
+    more = [re.sub(r"\d+", str(n), texts[0]) for n in range(100, 120)]
+    fit(X := in_pandas(texts + more), np.arange(len(X))).save(tmp_path / "model")
+    assert derived(X)[: len(texts), 0] == pytest.approx(values)
+    assert [derived(in_pandas([text]), X).item() for text in texts] == pytest.approx(values)
+    model = load(tmp_path / "model")
+    assert_array_equal(model.predict(in_pandas(texts)), model.predict(in_pandas(values)))
+
+
+@pytest.mark.parametrize("form", ["{}C", "~{}", "{}+", "{}/10", "{}-99", "RM{}.00", "ca. {},0 m²"])
+def test_a_category_that_may_be_an_amount_keeps_its_number(form):
+    fitted = in_pandas(column(form.format))
+    assert_array_equal(derived(fitted)[:, 1], K)
+    assert derived(in_pandas([form.format(30)]), fitted)[0, 1] == 30
+
+
+@cases(
+    "texts",
+    stores=column("Store {}".format),
+    labels=["2. Middle Atlantic"] * 240,
+    engines=column(lambda k: f"1.{k % 9} {['TDI', 'TSI'][k % 2]}"),
+    buses=column(lambda k: f"{k}{'B' * (k % 5 == 1)}"),
+)
+def test_names_with_numbers_are_categories(texts):
+    assert isinstance(fit(in_pandas(texts))._model.schema.encodings[0], CategoryEncoding)
+
+
+def test_a_few_hundreds_show_that_points_set_off_thousands():
+    assert_reads_as(written("{:,}", COUNTS + 930, ".,"), COUNTS + 930)
+
+
+def test_infinity_and_gaps_may_have_the_unit():
+    texts = ["inf%", "-inf%", "nan%", *column("{}%".format)]
+    assert_reads_as(texts, [np.inf, -np.inf, np.nan, *K])
+
+
+def test_lap_times_are_minutes_and_seconds(tmp_path):
+    laps = in_pandas(["2:05", *column("1:{:02}.5".format)[1:]])
+    assert_array_equal(derived(laps[:3], laps)[:, 0], [125, 61.5, 62.5])
+    fit(laps).save(tmp_path / "model")
+    assert load(tmp_path / "model").predict(in_pandas(["1:20"])) == about(10)
+
+
+def test_ranges_among_numbers_are_remarks():
+    texts = [*written("{}"), *(f"{k}-{k + 5}" for k in range(8))]
+    assert_reads_as(texts, [*AMOUNTS, *[np.nan] * 8])
 
 
 def test_lakhs_and_a_few_terms_and_dollars_that_are_all_in_thousands():
@@ -91,6 +165,13 @@ def test_days(form):
         ("%m/%d/%Y %I:%M:%S %p", INSTANTS),
         ("%a %b %d %H:%M:%S %Y", INSTANTS),
         ("%b %d %Y %H:%M GMT%z", INSTANTS.tz_localize("+02:00")),
+        ("%H:%M %d/%m/%Y", INSTANTS),
+        ("%d. %m. %Y %H:%M Uhr", INSTANTS),
+        ("%Y%m%dT%H%M%S", INSTANTS),
+        ("%Y年%m月%d日", DAYS),
+        ("%G-W%V", pd.date_range("2021-04-05", periods=240, freq="7D")),
+        ("%m.%Y", MONTHS),
+        ("%YM%m", MONTHS),
         ("%b %Y", MONTHS),
         ("%d/%m/%Y", MONTHS),
         ("%m/%d/%Y", MONTHS),
@@ -121,12 +202,10 @@ def test_a_lone_sign_of_a_gap_is_one_after_any_fit(gap):
 
 @cases(
     "texts",
-    weights=column(lambda k: f"{k + 1}.5 {['kg', 'lb'][k % 2]}"),
-    one_slip=with_gaps(column("{}kg".format), "150lb"),
-    multiples=column(lambda k: f"{k + 1}{'kM'[k % 2]}"),
-    some_thousands=column(lambda k: f"{k + 1}{'k' * (k % 2)}"),
+    bare=column(lambda k: f"{k + 1}.5{['kg', 'lb', ''][k % 3]}"),
+    one_slip=with_gaps(column("{}kg".format), "150cm"),
+    degrees=column(lambda k: f"{k + 1}°{'CF'[k % 2]}"),
     some_percentages=column(lambda k: f"{k + 1}%" if k % 2 else str(k / 100)),
-    terms=column(lambda k: f"{k + 1} {['months', 'years'][k % 2]}"),
     currencies=column(lambda k: f"{'$€'[k % 2]}{k + 1}"),
 )
 def test_several_units_are_refused(texts):
@@ -153,7 +232,9 @@ def test_what_can_be_read_in_two_ways_is_refused(texts, message):
 @pytest.mark.parametrize(
     ("fitted", "given", "message"),
     [
-        (column("{} kg".format), ["5 lb"], "several units, such as the 'kg' of fit and '5 lb'"),
+        (column("{} kg".format), ["5 cm"], "several units, such as the 'kg' of fit and '5 cm'"),
+        (K, ["5 kg", "7 lb"], "several units"),
+        (K, ["5", "7", "high"] * 20, "now holds text, such as 'high'"),
         (column("{}k".format), [5000], "written with 'k' in fit"),
         (K, ["5k"], "written without 'k' in fit"),
         (column("{}%".format), K / 100, "written with '%' in fit"),

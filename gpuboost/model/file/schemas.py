@@ -22,7 +22,7 @@ from gpuboost.model.schema import (
 
 CALENDAR_PARTS = ("month", "day", "weekday", "time_of_day")
 KINDS = ("number", "date", "category", "rank", "empty")
-CONVENTIONS = ("", ".", ",", "dmy", "mdy", "ymd", "h:mm")
+CONVENTIONS = ("", ".", ",", "dmy", "mdy", "ymd", "h:mm", "m:ss")
 
 
 def write_schema(schema: Schema, values: ValueWriter) -> Json:
