@@ -50,7 +50,7 @@ def grow(
     growth = _make_room(backend, bins, rule, seedbed)
     pending = _Frontier(backend, growth)
     roots = backend.plant(growth, seedbed)
-    if rule.noise and not backend.team.is_alone:
+    if (rule.noise or bins.is_nominal.any()) and not backend.team.is_alone:
         (growth.spreads[...],) = across_workers(backend, [growth.spreads])
     pending.add(0, roots, None)
     while level := pending.pop():

@@ -40,7 +40,7 @@ class BestRound:
             if loss < self._goal:
                 self._last_progress = number
                 self._goal = loss - self.tolerance * self._yardstick()
-        elif loss < self.loss + self.slack * (self._first_loss - self.loss):
+        elif self.slack and loss < self.loss + self.slack * (self._first_loss - self.loss):
             self.number = number
 
     def catch_up(self, n_rounds: int, best: int, recorded: list[float], now: list[float]) -> None:

@@ -105,7 +105,7 @@ def paged():
     """A model with sets on several pages, and rows with seen, unseen and missing levels."""
     X, y, _ = stores(700, 14_000)
     model = gpuboost.SnapBoostRegressor(**TREES).fit(X, y)
-    (trees,) = model._model.merged_terms
+    (trees,) = model._model.unshifted().merged_terms
     assert isinstance(trees, Trees)
     assert len({*trees.nodes["threshold"][trees.nodes["has_set"]]}) == 3
     rows = X[:333].copy()
@@ -115,10 +115,11 @@ def paged():
 
 def test_prediction_follows_the_sets_for_any_number_of_rows(paged):
     model, rows = paged
-    (encoding, _), (trees,) = model._model.schema.encodings, model._model.merged_terms
+    (encoding, _), (trees, *shift) = model._model.schema.encodings, model._model.merged_terms
     codes = rows.store.map(encoding.levels).to_numpy(float)
     means = encoding.table[np.nan_to_num(codes, nan=-1).astype(int), 0]
-    expected = model.base_score_ + naive_scores(trees, np.column_stack([means, codes, rows.price]))
+    expected = naive_scores(trees, np.column_stack([means, codes, rows.price]))
+    expected += model.base_score_ + sum(each.coefficients.item() for each in shift)
     assert_allclose(model.predict(rows), expected, atol=1e-12)
     assert_allclose([model.predict(rows[i : i + 1])[0] for i in range(12)], expected[:12])
 

@@ -97,6 +97,7 @@ def test_a_row_of_weight_zero_is_left_out(task):
 
 
 @both_regressors
+@pytest.mark.filterwarnings("ignore:Left out a wild row")
 def test_a_slight_row_may_have_a_target_beyond_float32(task):
     (X, y), weights = problem(), np.ones(300)
     y[0], weights[0] = 1e45, 1e-100

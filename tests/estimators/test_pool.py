@@ -161,7 +161,7 @@ def test_line_search_takes_the_step_nearest_to_a_full_one_for_squared_error(rate
     assert model.fit(*problem()).learner_weights_ == pytest.approx([step] * 3)
 
 
-def test_subsample_fits_that_share_of_the_rows_rounded_up():
+def test_subsample_fits_that_share_of_the_rows_rounded_up(no_shift):
     X, y = np.arange(101.0)[:, None], np.sqrt(np.arange(101))
     model = one_tree(100, min_samples_leaf=1, subsample=0.3).fit(X, y)
     assert np.isclose(model.predict(X), y, rtol=0, atol=1e-6).sum() == 31

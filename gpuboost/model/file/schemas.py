@@ -109,13 +109,14 @@ def _read_levels(record: Json) -> dict[str | None, int]:
 
 
 def _write_notation(notation: Notation) -> Json:
-    return vars(notation) | {"remarks": sorted(notation.remarks)}
+    return (
+        None if notation == Notation() else vars(notation) | {"remarks": sorted(notation.remarks)}
+    )
 
 
 def _read_notation(encoding: Json, values: ValueReader) -> Notation:
-    if values.arrays.format == 1:
+    if values.arrays.format == 1 or (record := encoding["notation"]) is None:
         return Notation()
-    record = encoding["notation"]
     return Notation(
         typed(record["unit"], str),
         one_of(record["convention"], CONVENTIONS, "convention of writing"),
