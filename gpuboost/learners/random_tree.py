@@ -32,7 +32,8 @@ LEAST_CURVATURE = 0.05
 MOST_SEARCHED = 3
 
 # A tree gets all pages of a column of levels if that column has lately had this share of the gain.
-EVERY_PAGE_MERIT = 0.25
+# Below that it gets them by the square of the share, since more pages also gain more by chance.
+EVERY_PAGE_MERIT = 0.4
 
 
 @dataclass(frozen=True)
@@ -136,11 +137,9 @@ def draw_columns(
 def _without_idle_pages(data: Dataset, places: HostArray) -> HostArray:
     """An identifier of thousands of levels would otherwise take most of every tree's time."""
     for column in (j for j, n_levels in data.code_columns.items() if n_levels > PAGE_LEVELS):
-        pages, merits = (
-            np.flatnonzero(data.binning.columns[places] == column),
-            column_merits(data).values,
-        )
-        n_kept = math.ceil(len(pages) * merits[column] / merits.sum() / EVERY_PAGE_MERIT)
+        pages = np.flatnonzero(data.binning.columns[places] == column)
+        merits = column_merits(data).values
+        n_kept = math.ceil(len(pages) * (merits[column] / merits.sum() / EVERY_PAGE_MERIT) ** 2)
         places = np.delete(places, pages[n_kept:])
     return places
 
