@@ -81,5 +81,7 @@ def draw_telling_rows(
     parts = (chances * ROW_PARTS).astype(np.int64) + 1
     ends = parts.cumsum()
     spacing = ends[-1] / n_drawn
-    marks = ((xp.arange(n_drawn) + offset) * spacing).astype(np.int64)
-    return xp.searchsorted(ends, marks, side="right").astype(np.uint32)[None], spacing / parts
+    # Mark k lies at (k + offset) * spacing, and its row is the number of ends that it has passed.
+    next_marks = xp.ceil(ends[:-1] / spacing - offset).astype(np.intp)
+    rows = xp.bincount(next_marks, minlength=n_drawn)[:n_drawn].cumsum(dtype=np.uint32)
+    return rows[None], spacing / parts
