@@ -19,6 +19,7 @@ from gpuboost.data.dataset import Examples
 from gpuboost.data.near_copies import NearCopies
 from gpuboost.data.repeats import FEWEST_GROUPS, Agreement, count_pairs, hash_column, sizes_of
 from gpuboost.data.survey import sample_rows
+from gpuboost.data.target import Target
 from gpuboost.model.schema import CategoryEncoding, DateEncoding, Schema
 from gpuboost.team import Team
 
@@ -59,11 +60,29 @@ class Dependence:
     identifier: int | None = None  # a category with a level for each subject
     times: HostArray | None = None  # later rows have higher ones
     clock: int | None = None  # the column that they come from, if any
+    may_be_axis: bool = False  # whether that may as well be the x of a curve
 
     def take(self, rows: HostArray) -> Self:
         arrays = self.copies, self.groups, self.times
         copies, groups, times = (None if each is None else each[rows] for each in arrays)
         return replace(self, copies=copies, groups=groups, times=times)
+
+    def without_heaps(self, target: Target) -> Self:
+        """Rows with far more copies than is usual for their class get the label -1.
+
+        New rows will be among those too, and one of them would outweigh all that is held out.
+        """
+        assert self.copies is not None
+        _, firsts, codes, sizes = np.unique(self.copies, True, True, True)
+        kinds = np.zeros(len(sizes)) if target.classes is None else target.values[firsts]
+        is_heap = np.zeros(len(sizes), bool)
+        for own in (kinds == kind for kind in np.unique(kinds[sizes > MOST_REPEATS])):
+            is_heap[own] = sizes[own] > MOST_REPEATS * np.median(sizes[own])
+        copies, groups = (
+            None if each is None else np.where(is_heap[codes], -1, each)
+            for each in (self.copies, self.groups)
+        )
+        return replace(self, copies=copies, groups=groups)
 
 
 @np.errstate(over="ignore", invalid="ignore")  # values near the largest float count as far apart
@@ -121,6 +140,9 @@ class _Sample:
         y: HostArray = self.values[-1]
         return y
 
+    def without_appended(self) -> Self:
+        return replace(self, values=self.values[:, : order.before_appended(self.y)])
+
     def first_of(self, groups: HostArray) -> Self:
         return replace(self, values=self.values[:, np.sort(np.unique(groups, True)[1])])
 
@@ -170,11 +192,19 @@ def _has_few_distinct(rows: _Rows, groups: HostArray) -> bool:
     return len(sizes_of(groups)) < max(rows.fewest_groups, len(groups) / MOST_REPEATS)
 
 
+def _are_common_cases(agreement: Agreement, everything: HostArray) -> bool:
+    """Whether rows come in heaps that agree on X and not on y, as independent cases do."""
+    n_pairs = count_pairs(groups := agreement.groups(everything))
+    on_x = count_pairs(agreement.groups(everything[:-1]))
+    return MOST_REPEATS * len(groups) < n_pairs < SHARED_TARGET * on_x
+
+
 def _find_copies(rows: _Rows, agreement: Agreement, everything: HostArray) -> HostArray | None:
     if (
         _has_few_distinct(rows, agreement.groups(everything))
         or not agreement.is_beyond_chance(everything)
         or agreement.are_bound(everything).mean() <= MOST
+        or _are_common_cases(agreement, everything)
     ):
         return None
     labels = rows.labels(everything)
@@ -213,6 +243,8 @@ def _find_subjects(rows: _Rows, agreement: Agreement) -> tuple[Dependence, HostA
     sampled, labels = agreement.groups(key), rows.labels(key)
     n_alike = count_pairs(agreement.groups(np.append(key, -1)))
     are_subjects = n_alike < SHARED_TARGET * count_pairs(sampled)
+    if are_subjects and agreement.is_crossing(key):  # new rows will fall in the same cells
+        return None
     is_whole = not are_subjects and len(key) > MOST * len(columns)
     n_groups, repeated_share = take_census(labels, rows.team)
     if n_groups < rows.fewest_groups or repeated_share < (FEW if is_whole else MOST):
@@ -243,6 +275,9 @@ def _find_time(rows: _Rows, sample: _Sample, one_of_each: _Sample, found: Depend
             return timed_by(index)
     if order.is_sorted(sample.y, restarts):
         return found
+    sample, one_of_each = sample.without_appended(), one_of_each.without_appended()
+    if len(sample.y) < FEWEST_ROWS or order.is_sorted(sample.y, restarts):
+        return found
 
     keys = [j for j, each in enumerate(sample.columns) if order.is_sorted(each, restarts)]
     keys.sort(key=n_distinct, reverse=True)
@@ -267,5 +302,7 @@ def _find_time(rows: _Rows, sample: _Sample, one_of_each: _Sample, found: Depend
     columns, y = one_of_each.columns, one_of_each.y
     sorted_by = next((columns[j] for j in keys if j not in counters), None)
     if len(y) >= FEWEST_ROWS and order.is_serial(columns[others], y, sorted_by):
-        return timed_by(next(iter(counters + scales), None))
+        clock = next(iter(counters + scales), None)
+        is_unnamed = clock is not None and not order.is_named_as_time(rows.names[clock])
+        return replace(timed_by(clock), may_be_axis=is_unnamed and order.is_curve(y))
     return found

@@ -26,6 +26,11 @@ LEAST_CORRELATION, STANDARD_ERRORS = 0.1, 5
 STEADY_ROWS, MOST_STEADY_SHARE = 12, 0.01
 MOST_REGRESSORS = 32
 
+# A run of one y near the end of the table may have been appended, if it has so many rows.
+APPENDED_ROWS = 8
+# Above this correlation of neighbours, y is mostly a curve along the rows.
+CURVE_CORRELATION = 0.75
+
 # A gap in time is long if it exceeds this share of the whole, and so many usual steps.
 GAP_SHARE, GAP_STEPS = 0.03, 4
 
@@ -81,6 +86,21 @@ def is_serial(columns: HostArray, y: HostArray, sorted_by: HostArray | None) -> 
         if correlation > max(LEAST_CORRELATION, STANDARD_ERRORS * error):
             return True
     return False
+
+
+def before_appended(y: HostArray) -> int:
+    """The number of rows before the blocks of one class each, as an oversampler adds them."""
+    starts, end, seen = np.flatnonzero(y[1:] != y[:-1]) + 1, len(y), set[float]()
+    for start in starts[::-1].tolist():
+        if y[start] in seen or end - start < APPENDED_ROWS:
+            break
+        end, seen = start, seen | {y[start]}
+    return end
+
+
+def is_curve(y: HostArray) -> bool:
+    ranks = rankdata(y) - (len(y) + 1) / 2
+    return bool(ranks[1:] @ ranks[:-1] > CURVE_CORRELATION * (ranks @ ranks))
 
 
 def periods_of(times: HostArray, team: Team) -> list[list[float]]:

@@ -4,6 +4,7 @@ A heavy tail has large values too, but it leads up to them. So values are wild o
 them is far wider than those further down give reason to expect, and they outweigh all other rows.
 """
 
+import itertools
 import math
 import re
 import warnings
@@ -13,7 +14,10 @@ import numpy as np
 
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
+from gpuboost.data.bags import take_rows
 from gpuboost.data.dataset import Examples
+from gpuboost.data.dependence import MOST_REPEATS, SHARED_TARGET
+from gpuboost.data.repeats import count_pairs, hash_column
 from gpuboost.data.survey import sample_rows
 from gpuboost.data.table import Table, as_array
 from gpuboost.data.target import Rows, Target, weigh_rows
@@ -74,10 +78,13 @@ def without_wild_rows(
     is_usual = np.abs(target.values - median) <= usual_size
     rows, are_codes = np.flatnonzero(~is_usual), all(_is_code(row.value) for row in wild)
     n_wild = team.sum(len(rows))
-    if n_wild > 1 and _stand_apart(backend, examples.matrix, rows, are_codes=are_codes):
+    n_records = _count_records(backend, examples, rows)
+    if n_records > MOST_WILD and not are_codes:
+        return None
+    found = _describe(table, name, wild[0], n_wild)
+    if n_records > 1 and _stand_apart(backend, examples.matrix, rows, n_records, are_codes):
         return None
 
-    found = _describe(table, name, wild[0], n_wild)
     warnings.warn(
         f"Left out {found}. The usual values lie within {usual_size:.4g} of the median, "
         f"{median:.6g}, so a total, a code for a gap or another unit would have decided the fit. "
@@ -94,7 +101,7 @@ def _is_code(value: float) -> bool:
 
 def _may_be_wild(team: Team, y: HostArray, sample: HostArray, median: float) -> bool:
     """A test that spares most targets the search."""
-    reach = LEAST_TOTAL_GAP * np.sort(np.abs(sample - median))[-MOST_WILD - 1]
+    reach = LEAST_TOTAL_GAP * np.unique(np.abs(sample - median))[-MOST_WILD - 1 :][0]
     ends = y.min(initial=median), y.max(initial=median)
     return team.any(any(abs(end - median) > reach or _is_code(end) for end in ends))
 
@@ -121,11 +128,15 @@ def _find_wild(
             return codes, rows[0].size
 
     rows, total = _furthest(team, y, sizes), team.sum(float(y.sum()))
-    for count in range(1, min(MOST_WILD, len(rows) - FEWEST_TAIL_VALUES) + 1):
-        wild, tail = rows[:count], rows[count:]
+    distinct = [*{row.value: row for row in rows}.values()]  # a wild row may have many copies
+    for wild, tail in (
+        (each[:count], each[count:])
+        for each in (rows, distinct)
+        for count in range(1, min(MOST_WILD, len(each) - FEWEST_TAIL_VALUES) + 1)
+    ):
         gap = wild[-1].size / tail[0].size
         least = _widest_gap(tail)
-        if count == 1 and math.isclose(2 * wild[0].value, total, rel_tol=1e-5):
+        if len(wild) == 1 and math.isclose(2 * wild[0].value, total, rel_tol=1e-5):
             may_be_chance = total.is_integer() and abs(total) < SMALL_TOTAL
             least = LEAST_GAP if may_be_chance else LEAST_TOTAL_GAP
         if gap > least and outweigh(wild, tail[0]):
@@ -156,20 +167,45 @@ def _widest_gap(tail: list[_Row]) -> float:
         return max(LEAST_GAP, float(np.exp(total * (FALSE_ALARMS ** (-1 / (len(tail) - 1)) - 1))))
 
 
-def _stand_apart(backend: Backend, matrix: Array, rows: HostArray, *, are_codes: bool) -> bool:
+def _count_records(backend: Backend, examples: Examples, rows: HostArray) -> int:
+    """How many these rows and the other workers' are, if copies of one record count once.
+
+    Copies, as a join makes them, share y and a column in which no rows of different y agree.
+    """
+    team, y = backend.team, examples.target.values
+    if not 1 < (count := team.sum(len(rows))) <= MOST_WILD * MOST_REPEATS:
+        return count
+
+    def gather(places: HostArray) -> HostArray:
+        own = np.column_stack([as_array(take_rows(backend, examples.matrix, places)), y[places]])
+        return np.array([*map(hash_column, np.vstack(team.gather(own)).T, itertools.count())])
+
+    wild, sample = gather(rows), gather(sample_rows(np, np.arange(len(y)), SAMPLE_ROWS, team))
+    counts = [
+        len(np.unique(own + wild[-1]))
+        for own, column in zip(wild[:-1], sample, strict=False)
+        if count_pairs(column + sample[-1]) >= SHARED_TARGET * count_pairs(column)
+    ]
+    return max(min(counts, default=count), math.ceil(count / MOST_REPEATS))
+
+
+def _stand_apart(
+    backend: Backend, matrix: Array, rows: HostArray, count: int, are_codes: bool
+) -> bool:
     """Whether some column sets these rows, and the other workers', apart from the rest.
 
+    They are copies of `count` records.
     Gaps often gather in one region too, so a value such as 999 must fill most of its own.
     """
     team, xp = backend.team, np if isinstance(matrix, np.ndarray) else backend.xp
-    own, count = as_array(matrix[xp.asarray(rows)]), team.sum(len(rows))
+    own, repeats = as_array(matrix[xp.asarray(rows)]), team.sum(len(rows)) / count
     low = xp.asarray(team.all_reduce(own.min(axis=0, initial=np.inf), np.minimum))
     high = xp.asarray(team.all_reduce(own.max(axis=0, initial=-np.inf), np.maximum))
     between = team.sum(as_array(((matrix >= low) & (matrix <= high)).sum(axis=0)))
-    between = between[between > 0]  # none, if one of the rows has a gap
+    between = between[between > 0] / repeats  # none, if one of the rows has a gap
     if are_codes:
         return bool((between <= CODE_REGION * count).any())
-    chances = len(between) * count * (between / team.sum(len(matrix))) ** (count - 1)
+    chances = len(between) * count * (repeats * between / team.sum(len(matrix))) ** (count - 1)
     return bool(((between <= 2 * count) | (chances < COINCIDENCE)).any())
 
 

@@ -1,5 +1,7 @@
 """Columns on which sets of rows agree far more often than chance allows."""
 
+from itertools import combinations
+
 import numpy as np
 from scipy.stats import rankdata
 
@@ -17,7 +19,10 @@ LEAST_KAPPA, LEAST_LIFT = 0.35, 1.7
 # It is no further evidence if the others leave less than this share of its ranks' variance.
 LEAST_NOVELTY = 0.15
 
-N_PROBES, MOST_COLUMNS, MOST_NUDGED = 128, 48, 4
+# Columns cross if no two groups agree on them all, where chance would have so many pairs do.
+CROSSING_PAIRS = 10
+
+N_PROBES, MOST_COLUMNS, MOST_NUDGED, MOST_CROSSED = 128, 48, 4, 8
 
 
 def scramble(bits: HostArray) -> HostArray:
@@ -79,6 +84,23 @@ class Agreement:
 
     def determines(self, column: int, key: HostArray) -> bool:
         return count_pairs(self._hashes[column]) == count_pairs(self.groups(key))
+
+    def is_crossing(self, key: HostArray) -> bool:
+        """Whether the groups are the cells of two or three columns, as routes between towns are.
+
+        Subjects would now and then share a cell.
+        """
+        firsts = np.unique(self.groups(key), return_index=True)[1]
+        hashes, n_pairs = self._hashes[key][:, firsts], len(firsts) * (len(firsts) - 1)
+        chances = np.array([*map(count_pairs, hashes)]) / n_pairs
+        coarse = np.flatnonzero(chances * n_pairs > 2 * CROSSING_PAIRS)
+        finest = coarse[chances[coarse].argsort(kind="stable")[:MOST_CROSSED]]
+        return any(
+            chances[[*own]].prod() * n_pairs > 2 * CROSSING_PAIRS
+            and not count_pairs(hashes[[*own]].sum(axis=0))
+            for size in (2, 3)
+            for own in combinations(finest, size)
+        )
 
     def has_many_groups(self, key: HostArray) -> bool:
         """Large groups count by their pairs, so that a heap of zeros or gaps is no subject."""

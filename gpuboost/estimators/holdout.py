@@ -79,8 +79,8 @@ def hold_out_as_found(
     found, team = find_dependence(backend, source.examples, schema), backend.team
     holdout = Holdout(findings=_describe(found, schema, team))
     if found.copies is not None:
-        source, kept = source.merge(backend, found.copies)
-        found = found.take(kept)
+        merged, kept = source.merge(backend, found.copies)
+        source, found = merged, found.without_heaps(source.examples.target).take(kept)
     target = source.examples.target
     by_size = count_members(team.sum(len(target.values)))
     copies = found.copies if found.groups is None or found.are_subjects else found.groups
@@ -100,6 +100,8 @@ def hold_out_as_found(
 
     if strangers:
         bags = give_say(bags, slice(len(later), len(guides)), LEAST_SAY if later else say)
+    elif found.may_be_axis:  # no tree continues a curve, and later rows would keep it from fitting
+        bags = give_say(bags, slice(len(later)), LEAST_SAY)
     ends = sorted({0, len(later), len(guides), len(guides) + len(splits)})
     holdout["is_forward"] = bool(later)
     holdout["unfamiliar"], holdout["familiar"] = ends[:2], ends[1:3]
