@@ -72,7 +72,8 @@ class Booster:
         self._shares = [bag.share for bag in bags]
         columns = directions, plan.max_bins, code_columns
         self._members = [
-            new_member(Dataset(backend, bag.examples, *columns), objective, plan) for bag in bags
+            new_member(Dataset(backend, bag.examples, *columns), _start(objective, bag), plan)
+            for bag in bags
         ]
         self._pooling = _pooling(self._members)
         self._targets = [
@@ -271,6 +272,10 @@ class Booster:
     def _average(self, terms: list[Term]) -> Term:
         counted = {term: share for term, share in zip(terms, self._shares, strict=True) if share}
         return Sum((*counted,), (*counted.values(),)) if len(counted) > 1 else next(iter(counted))
+
+
+def _start(objective: Objective, bag: Bag) -> Objective:
+    return objective if bag.base_score is None else replace(objective, base_score=bag.base_score)
 
 
 def _pooling(members: list[Member]) -> list[tuple[HostArray, HostArray]]:

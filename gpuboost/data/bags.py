@@ -38,6 +38,7 @@ class Bag:
 
     examples: list[Examples]
     share: float = 1.0
+    base_score: HostArray | None = None  # a guide may start from another than the model's
 
 
 def draw_splits(

@@ -83,6 +83,12 @@ def without_wild_rows(
         return None
     found = _describe(table, name, wild[0], n_wild)
     if n_records > 1 and _stand_apart(backend, examples.matrix, rows, n_records, are_codes):
+        if n_records <= MOST_WILD:
+            warnings.warn(
+                f"Kept {found}, since a column sets them apart. They outweigh all other rows, and "
+                "are too few to learn safely. If they are totals or errors, drop them.",
+                stacklevel=2,
+            )
         return None
 
     warnings.warn(

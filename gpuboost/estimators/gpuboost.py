@@ -198,7 +198,17 @@ class GPUBoost(BaseBooster):
             )
         self._progress["holdout"] = holdout
         self.n_bags_ = sum(bag.share > 0 for bag in bags)
-        return bags
+        return [*map(self._start_unaware, bags)] if holdout.get("is_forward") else bags
+
+    def _start_unaware(self, bag: Bag) -> Bag:
+        """The model's base score has seen the later rows. A guide would only lose as it left it."""
+        target = bag.examples[0].target
+        if bag.share or (target.classes is not None and not target.by_class().all()):
+            return bag
+        try:
+            return replace(bag, base_score=self._start_objective(target).base_score)
+        except ValueError:  # the loss has no best constant for these rows, such as counts of zero
+            return bag
 
     def _adapt(self, plan: Plan, *, has_validation: bool) -> Plan:
         if not has_validation:

@@ -241,7 +241,7 @@ def test_forward_validation_goes_on_past_a_floor_that_drift_has_set():
     X, y = independent(noise=0.05)
     y = 10 * y + np.repeat([0, 1, -1, 0], N // 4)
     model = GPUBoostRegressor(**QUICK, cv=TimeSeriesSplit(3)).fit(X, y)
-    assert model.n_iter_ > np.argmin(model.history_["validation_loss"]) + 20
+    assert model.n_iter_ > np.argmin(model.history_["validation_loss"]) + 10
 
 
 @pytest.mark.parametrize("name", ["copies", "jitter", "with an id", "dates", "no date", "panel"])

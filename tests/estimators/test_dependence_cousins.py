@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import TimeSeriesSplit
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from tests.cluster.threads import fit_apart
@@ -11,6 +12,7 @@ from tests.estimators.test_dependence import (
     QUICK,
     N,
     coverage,
+    days,
     findings,
     independent,
     series,
@@ -81,3 +83,19 @@ def test_copies_of_a_wild_row_do_not_explain_each_other(value, copies, cuts):
     with pytest.warns(UserWarning, match=f"Left out {copies} wild rows, as where y is {value} "):
         model = fit_apart(GPUBoostRegressor(**QUICK, num_iterations=15), joined, wild, cuts)
     assert model.score(X.assign(item=0), y) > 0.9
+
+
+def test_wild_neighbours_in_time_are_named():
+    X, y = independent()
+    y[[7, 8]] = 100000, 120000
+    with pytest.warns(UserWarning, match="Kept 2 wild rows, as where y is 120000 in row 8"):
+        GPUBoostRegressor(**ONE_ROUND).fit(X.assign(day=days()), y)
+
+
+@pytest.mark.parametrize("cv", [None, TimeSeriesSplit(3)])
+def test_a_late_shift_of_level_does_not_end_the_fit(cv):
+    X, y = independent(noise=0.3)
+    X, y = X.assign(day=days()), y + 30 * (np.arange(N) > 870)
+    model = GPUBoostRegressor(**QUICK, num_iterations=40, cv=cv).fit(X[:950], y[:950])
+    assert model.score(X[:950], y[:950]) > 0.99
+    assert np.abs(model.predict(X[950:]) - y[950:]).mean() < 2

@@ -96,6 +96,7 @@ def test_validation_values_are_compared_with_those_of_training():
     assert regressor().fit(X, y, eval_set=(X[rows], y[rows])).score(X, y) > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:Kept [24] wild rows")
 @pytest.mark.parametrize("count", [2, 4, 20])
 def test_a_rare_effect_that_a_column_explains_is_fitted(count):
     y = Y + 5000 * (X[:, 2] >= np.sort(X[:, 2])[-count])
@@ -114,7 +115,9 @@ def test_all_workers_judge_together():
     with pytest.warns(UserWarning, match=r"y is 12000 in row 100 .* 3 workers"):
         fit_apart(regressor(), X, with_values({5: 1e4, 500: 12000}), [0, 400])
     y = Y + 5000 * (X[:, 2] >= np.sort(X[:, 2])[-4])
-    assert fit_apart(regressor(min_samples_leaf=1, p_tree=1), X, y, [0, 400]).score(X, y) > 0.9
+    with pytest.warns(UserWarning, match="Kept 4 wild rows"):
+        model = fit_apart(regressor(min_samples_leaf=1, p_tree=1), X, y, [0, 400])
+    assert model.score(X, y) > 0.9
 
 
 @pytest.mark.filterwarnings("ignore:Left out")
