@@ -21,6 +21,7 @@ class BestRound:
     deadline: float = math.inf  # on `time.monotonic`
     tolerance: float = 0.0  # the share of `_yardstick` that `patience` rounds have to gain
     slack: float = 0.0  # a later round counts as best if it gives back less than this of the gain
+    fewest_kept: int = 0  # so do the first rounds, whatever they give back
     number: int = 0
     loss: float = math.inf
 
@@ -40,7 +41,7 @@ class BestRound:
             if loss < self._goal:
                 self._last_progress = number
                 self._goal = loss - self.tolerance * self._yardstick()
-        elif self.slack and loss < self.loss + self.slack * (self._first_loss - self.loss):
+        elif number < self.fewest_kept or self._is_within_slack(loss):
             self.number = number
 
     def catch_up(self, n_rounds: int, best: int, recorded: list[float], now: list[float]) -> None:
@@ -63,6 +64,9 @@ class BestRound:
             self._fewest_rounds = self._fewest_rounds or number + OVERRUN * self.patience
             has_stalled = number >= self._fewest_rounds
         return has_stalled or team.is_past(self.deadline)
+
+    def _is_within_slack(self, loss: float) -> bool:
+        return self.slack > 0 and loss < self.loss + self.slack * (self._first_loss - self.loss)
 
     def _yardstick(self) -> float:
         """The loss, or what has been gained if less, since the rest may be an outlier's."""

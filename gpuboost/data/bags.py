@@ -66,7 +66,11 @@ def draw_splits(
     if target.classes is not None:
         folds[target.by_class()[y.astype(np.intp)] < FEWEST_CLASS_ROWS] = -1
     splits = ((np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds))
-    return usable_splits(splits, target, n_splits)
+    usable = usable_splits(splits, target, n_splits)
+    if groups is None:
+        return usable
+    # Group by group, since intervals cut a lone member's held-out rows in half.
+    return [(training, rows[groups[rows].argsort(kind="stable")]) for training, rows in usable]
 
 
 def forward_splits(target: Target, times: HostArray, n_splits: int) -> list[Split]:

@@ -58,6 +58,7 @@ class Dependence:
     key: tuple[int, ...] = ()  # the columns that a group agrees on, if it agrees exactly
     are_subjects: bool = False  # whether y varies in a group, so that its rows are no copies
     identifier: int | None = None  # a category with a level for each subject
+    is_named: bool = False  # whether there is such a category, or a column that numbers them
     times: HostArray | None = None  # later rows have higher ones
     clock: int | None = None  # the column that they come from, if any
     may_be_axis: bool = False  # whether that may as well be the x of a curve
@@ -250,8 +251,10 @@ def _find_subjects(rows: _Rows, agreement: Agreement) -> tuple[Dependence, HostA
     if n_groups < rows.fewest_groups or repeated_share < (FEW if is_whole else MOST):
         return None
     found = Dependence(groups=labels, key=(*key.tolist(),), are_subjects=are_subjects)
-    identifiers = (j for j in found.key if rows.is_coded[j] and agreement.determines(j, key))
-    return replace(found, identifier=next(identifiers, None)), sampled
+    names = [j for j in found.key if agreement.determines(j, key)]
+    identifier = next((j for j in names if rows.is_coded[j]), None)
+    is_named = identifier is not None or any(agreement.is_serial_number(j) for j in names)
+    return replace(found, identifier=identifier, is_named=is_named), sampled
 
 
 def _find_time(rows: _Rows, sample: _Sample, one_of_each: _Sample, found: Dependence) -> Dependence:

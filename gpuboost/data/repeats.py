@@ -22,6 +22,8 @@ LEAST_NOVELTY = 0.15
 # Columns cross if no two groups agree on them all, where chance would have so many pairs do.
 CROSSING_PAIRS = 10
 
+SERIAL_SPACING = 10
+
 N_PROBES, MOST_COLUMNS, MOST_NUDGED, MOST_CROSSED = 128, 48, 4, 8
 
 
@@ -101,6 +103,12 @@ class Agreement:
             for size in (2, 3)
             for own in combinations(finest, size)
         )
+
+    def is_serial_number(self, column: int) -> bool:
+        """Whether it holds whole numbers that lie too close together to be measurements."""
+        values = np.unique(self._columns[column][np.isfinite(self._columns[column])])
+        most_span = SERIAL_SPACING * len(values) / self._sampled_share
+        return bool(len(values) and (values == values.round()).all() and np.ptp(values) < most_span)
 
     def has_many_groups(self, key: HostArray) -> bool:
         """Large groups count by their pairs, so that a heap of zeros or gaps is no subject."""

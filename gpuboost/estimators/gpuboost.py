@@ -52,6 +52,8 @@ TOLERANCE = 0.001
 # Drift puts a floor under the loss on later rows, which a guide reaches while the model, with more
 # and fresher rows, still gains. So rounds go on while they give back less than this of the gain.
 FORWARD_SLACK = 0.015
+# After a change that no guide trains on, guides only lose. The model keeps steps that sum to this.
+FORWARD_REACH = 3
 
 FAMILIES: dict[str, list[Learner]] = {
     "shallow_trees": [RandomTreeLearner(3, column_share=1)],
@@ -230,7 +232,8 @@ class GPUBoost(BaseBooster):
         observers: Observers,
     ) -> None:
         if self._progress["holdout"].get("is_forward"):
-            best = replace(best, slack=FORWARD_SLACK)
+            fewest = round(FORWARD_REACH / self.learning_rate_)
+            best = replace(best, slack=FORWARD_SLACK, fewest_kept=fewest)
         super()._train(backend, booster, start, best, observers)
 
 

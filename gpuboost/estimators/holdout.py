@@ -44,7 +44,12 @@ MOST_GUIDES, FOLDS_BESIDE_GUIDES = 3, 32
 # shops. So the say of new subjects over the rounds falls with that number, and is even at this one.
 # It is lower if a column names the subjects, which is of no use for new ones.
 EVEN_ROWS, EVEN_ROWS_IF_NAMED = 50, 20
-SAY_POWER, LEAST_SAY, MOST_SAY = 2, 0.1, 4
+MOST_SAY, MOST_SAY_IF_NAMED = 4, 1.25
+SAY_POWER, LEAST_SAY = 2, 0.1
+
+# From so many rows on, a fold holds so few subjects that a member can do without them. One of the
+# two members then serves as the guide.
+MANY_ROWS = 40_000
 
 MOST_NAMED_COLUMNS = 4
 
@@ -90,12 +95,16 @@ def hold_out_as_found(
         later = forward_splits(target, found.times, min(by_size, MOST_GUIDES))
     if found.groups is not None and found.are_subjects:
         strangers = draw_splits(target, by_size, found.groups, seed)
-        say = _say_of_new_subjects(found.groups, team, is_named=found.identifier is not None)
+        say = _say_of_new_subjects(found.groups, team, is_named=found.is_named)
     fewest_folds = FOLDS_BESIDE_GUIDES if later else FEWEST_FOLDS
     splits = draw_splits(target, n_bags or by_size, copies, seed, fewest_folds)
     source = replace(source, groups=found.groups if say > 1 else copies)
-    bags = split_into_bags(backend, source, splits, seed, guides := later + strangers)
-    if not guides:
+    if strangers and splits and not n_bags and team.is_alone and len(target.values) >= MANY_ROWS:
+        strangers, splits = strangers[:1], [_without(splits[0], strangers[0][1])]
+        bags = split_into_bags(backend, source, strangers + splits, seed, later)
+    else:
+        bags = split_into_bags(backend, source, splits, seed, later + strangers)
+    if not (guides := later + strangers):
         return bags, holdout
 
     if strangers:
@@ -147,10 +156,17 @@ def held_out_by(
     return held_out[start:stop], scores[:, ends[start] : ends[stop]]
 
 
+def _without(split: Split, rows: HostArray) -> Split:
+    """With these rows trained on, and not held out."""
+    training, held_out = split
+    is_moved = np.isin(held_out, rows)
+    return np.union1d(training, held_out[is_moved]), held_out[~is_moved]
+
+
 def _say_of_new_subjects(subjects: HostArray, team: Team, *, is_named: bool) -> float:
     size = team.sum(int((subjects >= 0).sum())) / max(1, take_census(subjects, team).n_groups)
-    even = EVEN_ROWS_IF_NAMED if is_named else EVEN_ROWS
-    return float(np.clip((even / size) ** SAY_POWER, LEAST_SAY, MOST_SAY))
+    even, most = (EVEN_ROWS_IF_NAMED, MOST_SAY_IF_NAMED) if is_named else (EVEN_ROWS, MOST_SAY)
+    return float(np.clip((even / size) ** SAY_POWER, LEAST_SAY, most))
 
 
 def _describe(found: Dependence, schema: Schema, team: Team) -> list[str]:

@@ -99,3 +99,40 @@ def test_a_late_shift_of_level_does_not_end_the_fit(cv):
     model = GPUBoostRegressor(**QUICK, num_iterations=40, cv=cv).fit(X[:950], y[:950])
     assert model.score(X[:950], y[:950]) > 0.99
     assert np.abs(model.predict(X[950:]) - y[950:]).mean() < 2
+
+
+def shops(n_shops, n_rows, seed, *, first=0):
+    """Each has two attributes, a serial number and an effect that those do not explain."""
+    *attributes, effects = np.random.default_rng(9).normal(size=(3, first + n_shops, 1))[..., 0]
+    rng = np.random.default_rng(seed)
+    shop, x = first + rng.integers(n_shops, size=n_rows), rng.normal(size=n_rows)
+    X = np.column_stack([shop, *(each[shop] for each in attributes), x])
+    return X, x + 2 * effects[shop] + 0.3 * rng.normal(size=n_rows)
+
+
+def test_shops_with_serial_numbers_are_still_learned():
+    model = GPUBoostRegressor(n_bags=2, random_state=0, n_jobs=1).fit(*shops(150, 2400, 0))
+    assert "150 subjects" in str(model.summary())
+    assert model.score(*shops(150, 2000, 1)) > 0.9
+
+
+def test_on_a_large_table_a_member_holds_out_the_subjects():
+    settings = {"num_iterations": 20, "learners": ["deep_trees"], "random_state": 0, "n_jobs": 1}
+    calls = []
+    model = GPUBoostRegressor(**settings)
+    model.fit(*shops(5000, 40_000, 0), eval_metric=lambda y, _: calls.append(len(y)) or 0.0)
+    assert "subjects" in str(model.summary())
+    assert (model.n_bags_, calls[0] + calls[1]) == (2, 80_000)  # the rows of two, and no guide's
+    X, y = shops(5000, 5000, 1, first=5000)
+    low, high = model.predict_interval(X).T
+    assert ((low < y) & (y < high)).mean() == pytest.approx(0.9, abs=0.04)
+
+
+def test_counts_that_begin_late_are_learned():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=750), "day": pd.date_range("2020", periods=750)})
+    y = rng.poisson((np.arange(750) > 690) * np.exp(2 + X.x / 2))
+    model = GPUBoostRegressor(
+        objective="poisson", n_bags=2, learners=["deep_trees"], random_state=0
+    )
+    assert model.fit(X, y).score(X, y) > 0.8
