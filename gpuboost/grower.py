@@ -209,7 +209,8 @@ def read_trees(
 def _read_sets(binning: Binning, grown: HostArray, nodes: HostArray) -> HostArray:
     """Also marks the `nodes` that have them."""
     has_set = nodes["has_set"] = (grown["gain"] > 0) & binning.is_nominal[grown["column"]]
-    columns = grown["column"][has_set]
+    if not len(columns := grown["column"][has_set]):
+        return NO_SETS
     nodes["threshold"][has_set] = binning.edges[columns, 1]
     # A short page's last bin holds all later codes.
     bins = np.minimum(np.arange(8 * SET_BYTES), binning.sizes[columns, None] - 1)

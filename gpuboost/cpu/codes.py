@@ -20,6 +20,8 @@ TILE_ROWS = 256
 
 # Parting a bundle's sums takes time for each of its values, in every node.
 ROWS_PER_BUNDLE_VALUE = 48
+# With fewer rows, making the bundles takes longer than growing a tree without them.
+FEWEST_BUNDLED_ROWS = 4096
 
 
 class Codes(NamedTuple):
@@ -68,14 +70,15 @@ def codes_of(bins: Bins) -> Codes:
 
 def _bundle(bins: Bins) -> Codes:
     n_rows, n_columns = len(bins.by_row), len(bins.sizes)
-    most_values = min(256, n_rows // ROWS_PER_BUNDLE_VALUE)
     # A column without gaps needs no digit for them.
-    lowest = np.zeros(n_columns, np.int64)
-    is_small = bins.sizes <= most_values // 2 + 1
-    lowest[is_small] = [bins.by_column[j].min() > 0 for j in np.flatnonzero(is_small)]
-    groups = _group((bins.sizes - lowest).tolist(), most_values)
+    lowest, groups = np.zeros(n_columns, np.int64), []
+    if n_rows >= FEWEST_BUNDLED_ROWS:
+        most_values = min(256, n_rows // ROWS_PER_BUNDLE_VALUE)
+        is_small = bins.sizes <= most_values // 2 + 1
+        lowest[is_small] = [bins.by_column[j].min() > 0 for j in np.flatnonzero(is_small)]
+        groups = _group((bins.sizes - lowest).tolist(), most_values)
 
-    if len(groups) > n_columns - max(WORD_COLUMNS, n_columns // 8):  # not worth a second table
+    if not 0 < len(groups) <= n_columns - max(WORD_COLUMNS, n_columns // 8):  # not worth it
         members = np.zeros((n_columns, 3), np.int64)
         members[:, 0], members[:, 2] = np.arange(n_columns), 1
         by_row, by_column, starts = bins.by_row, bins.by_column, np.arange(n_columns + 1)

@@ -9,6 +9,7 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, Bins
 from gpuboost.data.survey import ColumnSurvey, midpoints
+from gpuboost.model.schema import MOST_INDICATORS
 
 MAX_BINS = 255  # for values; with the one for missing values, a code is one byte
 
@@ -34,6 +35,13 @@ class Binning:
     def sizes(self) -> HostArray:
         sizes: HostArray = (self.edges < np.inf).sum(axis=1) + 1
         return sizes
+
+    @property
+    def has_many_levels(self) -> bool:
+        """Whether some category has too many for an indicator each. A page has two more bins."""
+        return bool(
+            self.is_nominal.any() and (self.sizes[self.is_nominal] > MOST_INDICATORS + 2).any()
+        )
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,9 @@ from gpuboost.data.scaling import fences
 from gpuboost.data.tally import in_order, pool_counts
 from gpuboost.data.target import Target
 from gpuboost.data.text import GAP_WORDS
-from gpuboost.model.schema import CategoryEncoding, RankEncoding
+from gpuboost.model.schema import MOST_INDICATORS, CategoryEncoding, RankEncoding
 from gpuboost.team import Team, team_property
 
-MOST_INDICATORS = 12
 N_FOLDS = 5
 PRIOR_ROWS = 10  # a level's mean is shrunk as if it had this many more rows at the overall mean
 

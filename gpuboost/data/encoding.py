@@ -7,7 +7,6 @@ import numpy as np
 from gpuboost.arrays import Array, HostArray
 from gpuboost.data.agreement import agree_on_encoding, agree_on_levels, agree_on_order, describe
 from gpuboost.data.categories import (
-    MOST_INDICATORS,
     CrossFitted,
     TargetMeans,
     encode_categories,
@@ -33,6 +32,7 @@ from gpuboost.data.table import Table
 from gpuboost.data.target import Target
 from gpuboost.data.text import interpret, parse
 from gpuboost.model.schema import (
+    MOST_INDICATORS,
     CategoryEncoding,
     DateEncoding,
     EmptyEncoding,

@@ -7,10 +7,9 @@ import numpy as np
 
 from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
-from gpuboost.data.categories import MOST_INDICATORS
 from gpuboost.data.survey import sample_rows
 from gpuboost.explain.columns import spans
-from gpuboost.model.schema import CategoryEncoding, Encoding, Schema
+from gpuboost.model.schema import MOST_INDICATORS, CategoryEncoding, Encoding, Schema
 
 SAMPLE_ROWS = 2048
 COUNTED_ROWS = 2**17

@@ -50,8 +50,7 @@ class RandomTreeLearner:
         That finds categories that matter only together, and overfits others. Held-out rows decide
         how many rounds such trees get.
         """
-        has_levels = bool(columns.binning.is_nominal.any())
-        return has_levels and self.column_share == 1 and self.max_depth > 3
+        return self.column_share == 1 and self.max_depth > 3 and columns.binning.has_many_levels
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         columns = draw_columns(data, self.column_share, rng)

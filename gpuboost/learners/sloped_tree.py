@@ -46,7 +46,7 @@ class SlopedTreeLearner(RandomTreeLearner):
         z = backend.standardise(data.matrix, scaling_on_device(backend, scaling.take(sloped)))
 
         rows, searched = data.training.rows, step.g
-        if columns.binning.is_nominal.any():  # levels may differ in a slope, and in nothing else
+        if columns.binning.has_many_levels:  # levels may differ in a slope, and in nothing else
             searched = backend.xp.concatenate([step.g * z[0, rows], step.g])
         grown = self.grow(data, step, columns, penalty, rng, searched)
         leaves, n_records = backend.find_leaves(grown), len(grown.records)

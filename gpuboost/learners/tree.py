@@ -45,7 +45,7 @@ class TreeLearner:
     ) -> GrownTrees:
         g, h, seed = step.g[:, None], step.h[:, None], int(rng.integers(2**62))
         rule = self.split_rule(data)
-        if step.number % 2 and self.max_depth > 2 and data.bins.is_nominal.any():
+        if step.number % 2 and self.max_depth > 2 and data.binning.has_many_levels:
             rule = replace(rule, root_share=EVEN_ROOT_SHARE)
         return grow(data.backend, data.bins, rule, g, h, step.rows, seed, largest)
 

@@ -9,6 +9,9 @@ from typing import ClassVar, Literal, TypeAlias
 
 from gpuboost.arrays import HostArray
 
+# A category with more levels has target means in place of indicators.
+MOST_INDICATORS = 12
+
 NumberForm: TypeAlias = Literal["numbers", "booleans", "times"]
 Bounds: TypeAlias = tuple[float, float]
 
