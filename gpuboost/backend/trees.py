@@ -73,6 +73,7 @@ class Bins:
     offsets: Array  # (columns + 1,) uint32: where each column starts in a histogram
     sizes: HostArray  # (columns,) bins in each column, the missing bin included
     is_nominal: HostArray  # (columns,) whether its bins are levels, which have no order
+    serve_many_trees: bool = True  # and so may be worth preparing further
 
     @cached_property
     def n_bins(self) -> int:

@@ -20,7 +20,7 @@ TILE_ROWS = 256
 
 # Parting a bundle's sums takes time for each of its values, in every node.
 ROWS_PER_BUNDLE_VALUE = 48
-# With fewer rows, making the bundles takes longer than growing a tree without them.
+# With fewer rows, making the bundles takes longer than growing one tree without them.
 FEWEST_BUNDLED_ROWS = 4096
 
 
@@ -72,7 +72,7 @@ def _bundle(bins: Bins) -> Codes:
     n_rows, n_columns = len(bins.by_row), len(bins.sizes)
     # A column without gaps needs no digit for them.
     lowest, groups = np.zeros(n_columns, np.int64), []
-    if n_rows >= FEWEST_BUNDLED_ROWS:
+    if bins.serve_many_trees or n_rows >= FEWEST_BUNDLED_ROWS:
         most_values = min(256, n_rows // ROWS_PER_BUNDLE_VALUE)
         is_small = bins.sizes <= most_values // 2 + 1
         lowest[is_small] = [bins.by_column[j].min() > 0 for j in np.flatnonzero(is_small)]

@@ -68,7 +68,9 @@ class BinnedColumns:
         )
 
     def lay_out(self, backend: Backend) -> Bins:
-        return as_bins(backend, *backend.lay_out(self.codes), self.sizes, self.binning.is_nominal)
+        """For one round."""
+        bins = as_bins(backend, *backend.lay_out(self.codes), self.sizes, self.binning.is_nominal)
+        return replace(bins, serve_many_trees=False)
 
 
 def as_bins(

@@ -159,7 +159,7 @@ def test_subtrees_get_the_splits_that_levels_would_give(
 @pytest.mark.parametrize("seed", range(8))
 def test_histograms_are_the_plain_sums_however_columns_are_bundled(seed):
     rng = np.random.default_rng(seed)
-    n_rows, n_columns = [4200, 9000, 70_000][seed % 3], [3, 20, 150][seed // 3]
+    n_rows, n_columns = [600, 5000, 70_000][seed % 3], [3, 20, 150][seed // 3]
     sizes = rng.choice([2, 3, 3, 4, 9, 17, 129, 256], n_columns)
     lowest = rng.integers(2, size=n_columns)  # some columns have no gaps
     codes = rng.integers(lowest[:, None], sizes[:, None], (n_columns, n_rows), np.uint8)
