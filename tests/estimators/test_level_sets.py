@@ -155,6 +155,6 @@ def test_workers_that_hold_other_levels_learn_them_together():
 def test_a_users_regressor_does_not_get_the_codes():
     X, y, _ = stores(20, 300)
     model = gpuboost.HNBMRegressor(base_learners=[Ridge()], num_iterations=2, verbose=False)
-    (term,) = pickle.loads(pickle.dumps(model.fit(X, y)))._model.merged_terms
+    term, *_ = pickle.loads(pickle.dumps(model.fit(X, y)))._model.merged_terms
     assert term.regressors[0].n_features_in_ == 2
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))

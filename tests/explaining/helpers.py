@@ -50,7 +50,9 @@ MODELS = {
     "network": bag("shallow_trees", "network").set_params(num_iterations=150),
     "opaque": bag(DecisionTreeRegressor(max_depth=4)).set_params(num_iterations=4),
     "shallow networks": gpuboost.NNBoostRegressor(**QUICK),
-    "layers": gpuboost.DeepGBoostRegressor(n_trees=3, linear_projection=True, random_state=0),
+    "layers": gpuboost.DeepGBoostRegressor(
+        n_trees=3, max_depth=4, linear_projection=True, random_state=0
+    ),
     "three classes": gpuboost.SnapBoostClassifier(p_tree=0.4, p_linear=0.3, **QUICK),
     "wide leaves": gpuboost.NewtonTreeClassifier(**QUICK),
 }
