@@ -40,11 +40,8 @@ NODE = np.dtype(
         ("low", np.uint8),  # bins low..cut go left. Bin 0 holds the missing values,
         ("cut", np.uint8),  # so low = 1 sends those right.
         ("arrivals", np.uint32),  # a GPU counts here the columns that it has searched
-        (
-            "rights",
-            np.uint8,
-            SET_BYTES,
-        ),  # if all bins are in low..cut, a bit for each that goes right
+        # If all bins are in low..cut, the split is on a set: a bit for each bin that goes right.
+        ("rights", np.uint8, SET_BYTES),
     ],
     align=True,
 )

@@ -209,9 +209,8 @@ def split_node(
             if is_nominal:
                 if most_gain(bins, totals, width, penalties) <= gain:
                     continue
-                v = (
-                    int(np.int64(draw >> np.uint64(33))) % width
-                )  # the outputs take turns, by chance
+                # The outputs take turns to give the order, by chance.
+                v = int(np.int64(draw >> np.uint64(33))) % width
                 n_ranked = rank_levels(bins, totals, v, width + v % len(penalties), room.ranking)
                 bins, has_missing = room.ranking.bins[:n_ranked], False
             for first in range(1 + has_missing):  # missing values left, then right
