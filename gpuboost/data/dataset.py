@@ -116,6 +116,15 @@ class Dataset:
         return BinnedColumns(binning, bins.by_column, bins.sizes, self.binned_directions)
 
     @team_property
+    def first_pages(self) -> tuple[Binning, Bins]:
+        """`binning` and `bins`, without the later pages of columns of levels."""
+        _, firsts = np.unique(self.binning.columns, return_index=True)
+        if len(firsts) == len(self.binning.columns):
+            return self.binning, self.bins
+        columns = self.binned_columns.take(self.backend, firsts)
+        return columns.binning, replace(columns.lay_out(self.backend), serve_many_trees=True)
+
+    @team_property
     def binned_directions(self) -> HostArray:
         directions: HostArray = self.directions[self.binning.columns]
         return directions

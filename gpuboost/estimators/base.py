@@ -226,8 +226,7 @@ class BaseBooster(FittedBooster, ABC):
             booster.take_over(start)
         starts[len(start.terms)] = booster.losses  # see `losses_before`
         self._train(backend, booster, start, best, observers)
-        target = examples[0].target
-        totals = Totals(backend, booster, self._model, objective, training.table, target)
+        totals = Totals(backend, booster, self._model, objective, training.table, examples[0])
         self._finish(backend, booster, totals, observers.metric)
 
     def _loss_name(self, objective: Objective) -> str:

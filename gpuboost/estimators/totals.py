@@ -6,10 +6,11 @@ from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, row_blocks
 from gpuboost.boosting import Booster
 from gpuboost.calibration import balancing_shift
-from gpuboost.data.encoding import encode, find_cross_fitted
+from gpuboost.data.dataset import Examples
+from gpuboost.data.encoding import find_cross_fitted
 from gpuboost.data.table import Table
-from gpuboost.data.target import Target
 from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.schema import CategoryEncoding
 from gpuboost.objectives import Objective
 from gpuboost.prediction import raw_scores
 
@@ -24,12 +25,12 @@ class Totals:
         model: Ensemble,
         objective: Objective,
         table: Table,
-        target: Target,
+        examples: Examples,
     ) -> None:
-        self._backend, self._objective, self._target = backend, objective, target
+        self._backend, self._objective, self._target = backend, objective, examples.target
         self._base_score, self._scores = model.base_score, None
         if objective.estimates_mean and any(model.steps):
-            self._scores = _training_scores(backend, booster, model, table, target.n_outputs)
+            self._scores = _training_scores(backend, booster, model, table, examples)
 
     def shift(self, factor: float = 1.0) -> HostArray:
         """What to add to the raw scores, once the model's steps are multiplied by `factor`."""
@@ -42,12 +43,22 @@ class Totals:
 
 
 def _training_scores(
-    backend: Backend, booster: Booster, model: Ensemble, table: Table, n_outputs: int
+    backend: Backend, booster: Booster, model: Ensemble, table: Table, examples: Examples
 ) -> Array:
     """As `predict` has them. So has the booster, unless it took target means from other folds."""
-    is_cross_fitted = find_cross_fitted(table, model.schema, n_outputs)
-    if not is_cross_fitted and (scores := booster.mean_scores(table.n_rows)) is not None:
+    schema, n_outputs = model.schema, examples.target.n_outputs
+    cross_fitted = find_cross_fitted(table, schema, n_outputs)
+    if not cross_fitted and (scores := booster.mean_scores(table.n_rows)) is not None:
         return scores
-    matrix = encode(table, model.schema, "fit")
-    blocks = (backend.to_device(matrix[rows]) for rows in row_blocks(backend, len(matrix), 1))
-    return backend.xp.concatenate([raw_scores(backend, model, each) for each in blocks], axis=1)
+    encodings = dict(zip(schema.first_columns, schema.encodings, strict=True))
+
+    def score(rows: slice) -> Array:
+        block = examples.matrix[rows].copy()
+        for columns, codes, *_ in cross_fitted:
+            encoding = encodings[columns.start]
+            assert isinstance(encoding, CategoryEncoding)
+            block[:, columns] = encoding.table[codes[rows], :n_outputs]
+        return raw_scores(backend, model, backend.to_device(block))
+
+    blocks = row_blocks(backend, table.n_rows, 1)
+    return backend.xp.concatenate([*map(score, blocks)], axis=1)

@@ -70,7 +70,9 @@ class LayerLearner:
             batch = scores[first : first + size]
             samples = np.array([self._sample(step, rng) for _ in range(len(batch))], np.uint32)
             samples.sort()  # so that the table is read in order
-            grown = self.tree.grow(data, replace(step, rows=xp.asarray(samples)), rng)
+            grown = self.tree.grow(
+                data, data.binning, data.bins, replace(step, rows=xp.asarray(samples)), rng
+            )
             batch[...] = tree_scores(backend, grown)[:, 0]
             trees.append(read_trees(data.binning, *backend.to_host(grown.arrays)))
 

@@ -18,7 +18,7 @@ class LibraryTreeLearner(TreeLearner):
     """The libraries round their input to float32, so they get the bin codes, not the values."""
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
-        backend, rule = data.backend, self.split_rule(data)
+        backend, rule = data.backend, self.split_rule(data, data.binning)
         trees: list[Trees] = []
         for rows in [data.training.rows] * len(step.g) if step.rows is None else step.rows:
             output, seed = len(trees) % len(step.g), int(rng.integers(2**31))

@@ -35,7 +35,9 @@ class NewtonTreeLearner:
         if n_classes <= MOST_COUPLED:
             below, before = map(xp.asarray, np.tril_indices(n_classes, -1))
             h = xp.concatenate([diagonal, weighted[below] * p[before]])
-        rule = TreeLearner(self.max_depth, self.min_samples_leaf, None).split_rule(data)
+        rule = TreeLearner(self.max_depth, self.min_samples_leaf, None).split_rule(
+            data, data.binning
+        )
         rule = replace(rule, l2=xp.asarray(self.l2))
         grown = grow(backend, data.bins, rule, g[None], h[None], rows=None, seed=0)
 

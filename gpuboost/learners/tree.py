@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from gpuboost.arrays import Array
-from gpuboost.backend import Backend, GrownTrees, SplitRule
+from gpuboost.backend import Backend, Bins, GrownTrees, SplitRule
+from gpuboost.data.bins import Binning
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.grower import grow, grower_bytes, read_trees, tree_scores
 from gpuboost.learners.base import Proposal
@@ -21,6 +22,9 @@ TIE_BREAKING = 1e-10
 # favours one that peels off a few rows. An even split lets the next ones find the two together.
 EVEN_ROOT_SHARE = 0.3
 
+# An identifier's pages of levels would take most of the time. All but the first come this seldom.
+EVERY_PAGE_ROUNDS = 5
+
 
 @dataclass(frozen=True)
 class TreeLearner:
@@ -31,29 +35,33 @@ class TreeLearner:
     max_features: int | float | str | None
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
-        grown = self.grow(data, step, rng, step.largest)
+        is_whole = step.number % EVERY_PAGE_ROUNDS == 0
+        binning, bins = (data.binning, data.bins) if is_whole else data.first_pages
+        grown = self.grow(data, binning, bins, step, rng, step.largest)
         # A fused loss finds the leaves in the pass that ends the round.
         scores = grown if step.loss else tree_scores(data.backend, grown)[:, 0]
-        return Proposal(scores, grown.arrays, partial(read_trees, data.binning))
+        return Proposal(scores, grown.arrays, partial(read_trees, binning))
 
     def grow(
         self,
         data: Dataset,
+        binning: Binning,
+        bins: Bins,
         step: NewtonStep,
         rng: np.random.Generator,
         largest: Array | None = None,
     ) -> GrownTrees:
         g, h, seed = step.g[:, None], step.h[:, None], int(rng.integers(2**62))
-        rule = self.split_rule(data)
-        if step.number % 2 and self.max_depth > 2 and data.binning.has_many_levels:
+        rule = self.split_rule(data, binning)
+        if step.number % 2 and self.max_depth > 2 and binning.has_many_levels:
             rule = replace(rule, root_share=EVEN_ROOT_SHARE)
-        return grow(data.backend, data.bins, rule, g, h, step.rows, seed, largest)
+        return grow(data.backend, bins, rule, g, h, step.rows, seed, largest)
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
         return grower_bytes(backend, size, self.max_depth, self.min_samples_leaf, size.outputs)
 
-    def split_rule(self, data: Dataset) -> SplitRule:
-        n_columns = len(data.binning.columns)
+    def split_rule(self, data: Dataset, binning: Binning) -> SplitRule:
+        n_columns = len(binning.columns)
         match self.max_features:
             case "sqrt":
                 wanted = math.sqrt(n_columns)
@@ -66,5 +74,5 @@ class TreeLearner:
             case _:
                 wanted = n_columns
         min_rows = min(self.min_samples_leaf, data.training.size)  # more would not fit the kernels
-        n_tried, directions = max(1, int(wanted)), data.binned_directions
+        n_tried, directions = max(1, int(wanted)), data.directions[binning.columns]
         return SplitRule(self.max_depth, min_rows, n_tried, directions, noise=TIE_BREAKING)
