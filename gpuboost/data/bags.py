@@ -219,7 +219,7 @@ def _split(backend: Backend, source: Source, split: Split, seed: int) -> list[Ex
         ),
         groups=None if source.groups is None else source.groups[split[0]],
     )
-    for columns, codes, n_levels, _ in source.cross_fitted:
+    for columns, codes, n_levels in source.cross_fitted:
         own, others = codes[split[0]], codes[split[1]]
         training.matrix[:, columns] = means.of_other_folds(own, n_levels)
         held_out.matrix[:, columns] = means.of_all_rows(own, n_levels)[others]

@@ -55,7 +55,6 @@ class CrossFitted(NamedTuple):
     columns: slice
     codes: HostArray
     n_levels: int  # with the one that stands for all unseen levels
-    label: str
 
 
 @dataclass(frozen=True)

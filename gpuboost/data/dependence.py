@@ -5,7 +5,6 @@ Every worker looks at the same sample, and so all find the same. Only then are o
 
 import math
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -116,11 +115,10 @@ def take_census(labels: HostArray, team: Team) -> Census:
 
 def derived_places(schema: Schema) -> HostArray:
     """For each input column, the derived one that tells its values apart, and has seen no y."""
-    ends = accumulate(encoding.width for encoding in schema.encodings)
     return np.array(
         [
-            end - (1 if isinstance(encoding, CategoryEncoding) else encoding.width)
-            for encoding, end in zip(schema.encodings, ends, strict=True)
+            first + encoding.width - 1 if isinstance(encoding, CategoryEncoding) else first
+            for encoding, first in zip(schema.encodings, schema.first_columns, strict=True)
         ]
     )
 

@@ -74,11 +74,7 @@ def find_cross_fitted(table: Table, schema: Schema, n_outputs: int) -> list[Cros
             assert index is not None
             codes = level_codes(read_levels(table, index), encoding, table.label(index))
             rows = np.minimum(codes, encoding.n_tabled)
-            found.append(
-                CrossFitted(
-                    slice(first, first + n_outputs), rows, len(encoding.table), table.label(index)
-                )
-            )
+            found.append(CrossFitted(slice(first, first + n_outputs), rows, len(encoding.table)))
     return found
 
 

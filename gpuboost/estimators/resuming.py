@@ -88,7 +88,7 @@ def encode_again(
     """
     matrix, means = encode(table, schema, model_name), TargetMeans.of(target, seed)
     code_columns = schema.code_columns
-    for columns, codes, n_levels, _ in find_cross_fitted(table, schema, target.n_outputs):
+    for columns, codes, n_levels in find_cross_fitted(table, schema, target.n_outputs):
         if np.allclose(matrix[:, columns], means.of_all_rows(codes, n_levels)[codes]):
             matrix[:, columns] = means.of_other_folds(codes, n_levels)
         else:

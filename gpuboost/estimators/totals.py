@@ -54,7 +54,7 @@ def _training_scores(
 
     def score(rows: slice) -> Array:
         block = examples.matrix[rows].copy()
-        for columns, codes, *_ in cross_fitted:
+        for columns, codes, _ in cross_fitted:
             encoding = encodings[columns.start]
             assert isinstance(encoding, CategoryEncoding)
             block[:, columns] = encoding.table[codes[rows], :n_outputs]

@@ -1,7 +1,5 @@
 """Which input column each derived column came from, and which of them a model reads."""
 
-from itertools import accumulate, pairwise
-
 import numpy as np
 
 from gpuboost.arrays import HostArray
@@ -21,8 +19,8 @@ from gpuboost.model.terms import (
 
 def spans(schema: Schema) -> list[slice]:
     """The derived columns of each input column."""
-    ends = accumulate((encoding.width for encoding in schema.encodings), initial=0)
-    return [slice(start, stop) for start, stop in pairwise(ends)]
+    firsts = zip(schema.first_columns, schema.encodings, strict=True)
+    return [slice(first, first + encoding.width) for first, encoding in firsts]
 
 
 def sources(schema: Schema) -> HostArray:
