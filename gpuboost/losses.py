@@ -5,7 +5,7 @@ They run on NumPy arrays, or on CuPy arrays with `xp=cupy`.
 
 import numpy as np
 
-from gpuboost.arrays import Array, Namespace
+from gpuboost.model.arrays import Array, Namespace
 
 __all__ = [
     "AbsoluteError",

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.losses import Logistic, Softmax
+from gpuboost.model.arrays import HostArray
 
 __all__ = ["bootstrap_sampler", "sigmoid", "softmax", "weight_solver"]
 

@@ -22,7 +22,7 @@ def by_kernel(sizes: Sizes) -> None:
     """
     import cupy
 
-    from gpuboost.cuda.card import Card
+    from gpuboost.cuda.device import Card
 
     send, events = Card.send, defaultdict(list)
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple, Protocol, TypeAlias
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend.trees import GrownTrees
+from gpuboost.model.arrays import Array, HostArray
 
 # `cut_columns` sorts so many values at a time, and takes this much memory for each.
 SORTED_CELLS, SORTING_BYTES = 2**23, 36

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
-from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.backend.communicator import Team
 from gpuboost.backend.fused import FusedKernels
 from gpuboost.backend.trees import GrownTrees, Growth, Level, LibraryTree, Seedbed, SplitRule
+from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.model.terms import Scaling, Trees
-from gpuboost.team import Team
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

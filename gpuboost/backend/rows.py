@@ -6,8 +6,8 @@ from operator import add
 
 import numpy as np
 
-from gpuboost.arrays import Array
 from gpuboost.backend.protocol import Backend
+from gpuboost.model.arrays import Array
 
 # Shorter blocks of rows would spend their time on calls.
 FEWEST_BLOCK_ROWS = 1024

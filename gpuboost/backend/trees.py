@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray, Namespace
+from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.model.terms import SET_BYTES
 
 # A fixed-point Hessian is at most 2**32, which leaves a backend room to pack a count beside it.

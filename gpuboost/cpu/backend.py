@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuboost.arrays import HostArray, Namespace
 from gpuboost.backend import (
     FusedKernels,
     GrownTrees,
@@ -19,21 +18,23 @@ from gpuboost.backend import (
     SplitRule,
     as_nodes,
 )
-from gpuboost.cpu import fixed_point, log_loss, perceptron, routing
+from gpuboost.backend.communicator import ALONE
+from gpuboost.backend.memory import require_host_memory
+from gpuboost.cpu import fixed_point, log_loss, routing
 from gpuboost.cpu import leaves as leaf_kernels
+from gpuboost.cpu import mlp as perceptron
 from gpuboost.cpu.codes import codes_of, empty_codes, transpose_codes
 from gpuboost.cpu.columns import bin_values, standardise
 from gpuboost.cpu.cosine import cosine
 from gpuboost.cpu.forest import forest_of
 from gpuboost.cpu.histograms import build_histograms
 from gpuboost.cpu.partition import partition
-from gpuboost.cpu.planting import plant
+from gpuboost.cpu.roots import plant
 from gpuboost.cpu.splits import search_of, split_nodes
 from gpuboost.cpu.subtrees import grow_small_subtrees
 from gpuboost.cpu.threads import Threads, thread_count
-from gpuboost.memory import require_host_memory
+from gpuboost.model.arrays import HostArray, Namespace
 from gpuboost.model.terms import NO_SETS, Scaling, Trees
-from gpuboost.team import ALONE
 
 
 def _read_only(matrix: HostArray) -> HostArray:

@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.backend import Bins
 from gpuboost.cpu.jit import kernel
 from gpuboost.cpu.shares import share
+from gpuboost.model.arrays import HostArray
 
 # The codes of four columns are read as one uint32.
 WORD_COLUMNS = 4

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.cpu.jit import helper, kernel, lean_helper
 from gpuboost.cpu.shares import share
+from gpuboost.model.arrays import HostArray
 
 # Rows that stay in the cache while each of their columns is read in turn.
 TILE_ROWS = 256

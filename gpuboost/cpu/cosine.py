@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.cpu.jit import fused_kernel
+from gpuboost.model.arrays import HostArray
 
 TURNS = np.float32(1 / math.tau)
 # τ in two parts, the first so short that its multiples are exact.

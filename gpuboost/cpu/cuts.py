@@ -6,7 +6,6 @@ small one sums it from its rows, and lists only the bins that they occupy.
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.cpu.gains import (
     bar_for,
     bounded_gain,
@@ -16,6 +15,7 @@ from gpuboost.cpu.gains import (
     vector_gain,
 )
 from gpuboost.cpu.jit import lean_helper, trailing_zeros
+from gpuboost.model.arrays import HostArray
 
 
 @lean_helper

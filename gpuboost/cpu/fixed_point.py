@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.cpu.jit import kernel
 from gpuboost.cpu.shares import share
+from gpuboost.model.arrays import HostArray
 
 ALL_BUT_SIGN = 2**63 - 1
 

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import NO_SETS, SET_BYTES, Trees
 
 # The fields of `gpuboost.backend.NODE` that route a row.

@@ -5,8 +5,8 @@ Sums are laid out as `Growth.derivatives` is, with a count of rows after them.
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.cpu.jit import fused_helper, helper, lean_helper
+from gpuboost.model.arrays import HostArray
 
 # Gains below these shares of the parent's strength are rounding errors, as in a pure node.
 ROUNDING, COUPLED_ROUNDING = 1e-18, 1e-12

@@ -6,11 +6,11 @@ and a stripe of columns to a small packed table, where one 128-bit addition upda
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.backend import HESSIAN_BITS
 from gpuboost.cpu.codes import WORD_COLUMNS, Codes
 from gpuboost.cpu.jit import add_two, inlined, kernel, lean_helper, prefetch
 from gpuboost.cpu.shares import share_of_nodes
+from gpuboost.model.arrays import HostArray
 
 # In the packed table, the count rides in the low bits of the Hessian sum. Runs are short enough
 # for both to fit, however long the table is.

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.cpu.jit import fused_helper, fused_kernel, inlined
+from gpuboost.model.arrays import HostArray
 
 EPSILON = float(np.finfo(np.float64).eps)
 LN_2 = math.log(2)

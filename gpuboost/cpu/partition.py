@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.backend import NODE, node_word
 from gpuboost.cpu.jit import fetch_add, helper, kernel, lean_helper, prefetch
 from gpuboost.cpu.shares import share_of_nodes
+from gpuboost.model.arrays import HostArray
 
 PIECE_ROWS = 4096
 PREFETCH_ROWS = 48

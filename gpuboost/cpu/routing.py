@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.cpu.columns import bin_tile
 from gpuboost.cpu.forest import Forest
 from gpuboost.cpu.jit import inlined, kernel, lean_helper
 from gpuboost.cpu.members import VECTOR_BYTES, move_vector
 from gpuboost.cpu.partition import goes_right, has_set, is_in_set
 from gpuboost.cpu.shares import share
+from gpuboost.model.arrays import HostArray
 
 TILE_ROWS = 8192
 # Sweeping beats walking up to a level of this many nodes, and from one vector of rows on.

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.backend import FEWEST_LEVEL_ROWS, LEVEL_PRIOR_ROWS
 from gpuboost.cpu.jit import inlined, lean_helper
+from gpuboost.model.arrays import HostArray
 
 
 class Ranking(NamedTuple):

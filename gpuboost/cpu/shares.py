@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.cpu.jit import helper
+from gpuboost.model.arrays import HostArray
 
 # What a node costs beyond its rows, counted in rows.
 NODE_OVERHEAD = 64

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.backend import MOST_COUPLED, Growth, as_nodes
 from gpuboost.cpu.codes import Codes
 from gpuboost.cpu.cuts import best_scalar_cut, best_vector_cut, close_up, sum_rows
 from gpuboost.cpu.gains import leaf_value, toll
 from gpuboost.cpu.jit import helper, inlined, kernel, lean_helper
 from gpuboost.cpu.sets import Ranking, count_levels, mark_set, most_gain, rank_levels, ranking_room
+from gpuboost.model.arrays import HostArray
 
 
 class Search(NamedTuple):

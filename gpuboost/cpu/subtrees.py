@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.backend import Growth, Level, as_nodes
 from gpuboost.cpu.codes import Codes, codes_of
 from gpuboost.cpu.histograms import fill_histogram, packing_room
@@ -15,6 +14,7 @@ from gpuboost.cpu.jit import fetch_add, kernel
 from gpuboost.cpu.partition import copy, divide
 from gpuboost.cpu.splits import Search, make_children, search_of, search_room, split_node, subtract
 from gpuboost.cpu.threads import Threads
+from gpuboost.model.arrays import HostArray
 
 # A node of under this many rows for each bin of the average column is searched with no histogram.
 FEW_ROWS_PER_BIN = 0.25

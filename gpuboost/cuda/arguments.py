@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.cuda.source import Variable
+from gpuboost.model.arrays import Array, HostArray
 
 # From a Python value to what CuPy should be given.
 Converter: TypeAlias = Callable[[Any], Any]

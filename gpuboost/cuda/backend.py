@@ -7,7 +7,6 @@ from typing import Any, Self
 import cupy
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import (
     RECORDING_SHARE,
     FusedKernels,
@@ -22,14 +21,15 @@ from gpuboost.backend import (
     SplitRule,
     ceil_div,
 )
+from gpuboost.backend.communicator import ALONE
 from gpuboost.cuda import residents, transfers
-from gpuboost.cuda.card import BLOCK_THREADS, DEFAULT_SHARED_BYTES, WARP, open_card
 from gpuboost.cuda.cuml_tree import fit_cuml_tree
+from gpuboost.cuda.device import BLOCK_THREADS, DEFAULT_SHARED_BYTES, WARP, open_card
 from gpuboost.cuda.fused import CudaFusedKernels, loss_struct
 from gpuboost.cuda.growing import TreeKernels
 from gpuboost.cuda.inspection import Oddity, inspect, vet
+from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.model.terms import Scaling, Trees
-from gpuboost.team import ALONE
 
 # CuPy's pool is the caller's too, so it is emptied only after a call that added this share of the
 # card to it.

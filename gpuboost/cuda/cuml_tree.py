@@ -5,8 +5,8 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuboost.arrays import Array
 from gpuboost.backend import LibraryTree, SplitRule
+from gpuboost.model.arrays import Array
 
 # cuML splits only at quantiles of a sample of the rows. The most that it allows miss few codes.
 QUANTILES = 1024

@@ -6,7 +6,6 @@ from functools import cached_property
 import cupy
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import (
     ColumnCuts,
     GrownTrees,
@@ -17,10 +16,11 @@ from gpuboost.backend import (
     Update,
     ceil_div,
 )
-from gpuboost.cuda import surveying
+from gpuboost.cuda import binning
 from gpuboost.cuda.arguments import Struct
-from gpuboost.cuda.card import Card
+from gpuboost.cuda.device import Card
 from gpuboost.cuda.inspection import vet
+from gpuboost.model.arrays import Array, HostArray
 
 # As in the kernels.
 NETWORK_THREADS, TILE_ROWS = 512, 8
@@ -53,10 +53,10 @@ class CudaFusedKernels:
         return vet(self._card, matrix)
 
     def cut_columns(self, matrix: Array, columns: HostArray, max_bins: int) -> list[ColumnCuts]:
-        return surveying.cut_columns(self._card, matrix, columns, max_bins)
+        return binning.cut_columns(self._card, matrix, columns, max_bins)
 
     def screen_jumps(self, matrix: Array, y: HostArray, cuts: list[HostArray]) -> HostArray:
-        return surveying.screen_jumps(self._card, matrix, y, cuts)
+        return binning.screen_jumps(self._card, matrix, y, cuts)
 
     def end_round(
         self, parts: list[KernelLoss], scores: Array, update: Update, step: float

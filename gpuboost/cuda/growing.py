@@ -8,10 +8,10 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuboost.arrays import Array
 from gpuboost.backend import Growth, Level, Seedbed, ceil_div
 from gpuboost.cuda.arguments import Struct
-from gpuboost.cuda.card import WARP, Card, Launch
+from gpuboost.cuda.device import WARP, Card, Launch
+from gpuboost.model.arrays import Array
 
 # As in the kernels.
 PLANTING_THREADS = 512

@@ -5,8 +5,8 @@ from enum import IntFlag
 import cupy
 import numpy as np
 
-from gpuboost.arrays import Array
-from gpuboost.cuda.card import Card
+from gpuboost.cuda.device import Card
+from gpuboost.model.arrays import Array
 
 
 class Oddity(IntFlag):

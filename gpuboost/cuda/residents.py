@@ -7,10 +7,10 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.backend import Item, Result
 from gpuboost.cuda.arguments import Struct
-from gpuboost.cuda.card import Card
+from gpuboost.cuda.device import Card
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import Trees
 
 # A fork's 32-bit link has room for so many nodes and columns.

@@ -8,7 +8,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
+from gpuboost.model.arrays import Array, HostArray
 
 # The driver takes ordinary memory through a pinned buffer on one thread, far below the bus's speed.
 # So a large array goes in pieces, through a pinned buffer for each of several threads.

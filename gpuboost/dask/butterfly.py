@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from gpuboost.team import Team, Value
+from gpuboost.backend.communicator import Team, Value
 
 
 class Links(Protocol):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from gpuboost.arrays import HostArray
+from gpuboost.model.arrays import HostArray
 
 
 class IndexSummary(NamedTuple):

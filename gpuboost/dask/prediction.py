@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from gpuboost.arrays import HostArray
 from gpuboost.dask.partitions import refuse_cudf
 from gpuboost.dask.shards import in_row_blocks
-from gpuboost.data.names import match_columns
-from gpuboost.data.table import Table, as_array
+from gpuboost.data.reading.names import match_columns
+from gpuboost.data.reading.table import Table, as_array
 from gpuboost.estimators.predictor import Predictor
+from gpuboost.model.arrays import HostArray
 
 
 def predict(estimator: Predictor, X: Any) -> Any:

@@ -15,7 +15,7 @@ from gpuboost.dask.indexes import IndexSummary
 from gpuboost.dask.partitions import Outline, join, outline, refuse_cudf, take
 from gpuboost.dask.replay import Move
 from gpuboost.dask.watching import watch
-from gpuboost.data.table import as_array
+from gpuboost.data.reading.table import as_array
 
 
 class Partition(NamedTuple):

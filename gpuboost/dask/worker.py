@@ -9,13 +9,13 @@ from distributed import get_worker, secede
 from sklearn.base import clone
 
 from gpuboost.backend import Backend
+from gpuboost.backend.communicator import Team
 from gpuboost.dask.allocator import keeping_freed_memory
 from gpuboost.dask.butterfly import ButterflyTeam
 from gpuboost.dask.links import BrokenLinkError, CommLinks
 from gpuboost.device import find_backend
 from gpuboost.estimators.base import BaseBooster, Given
 from gpuboost.estimators.observers import Observers, ShowLosses
-from gpuboost.team import Team
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
-from gpuboost.data.categories import N_FOLDS, CrossFitted, TargetMeans
+from gpuboost.backend.communicator import team_property
 from gpuboost.data.dataset import Examples
-from gpuboost.data.repeats import scramble
-from gpuboost.data.tally import in_order
-from gpuboost.data.target import Target
-from gpuboost.team import team_property
+from gpuboost.data.dependence.repeats import scramble
+from gpuboost.data.encoding.categories import N_FOLDS, CrossFitted, TargetMeans
+from gpuboost.data.labels import Target
+from gpuboost.data.sketch import in_order
+from gpuboost.model.arrays import Array, HostArray
 
 # A member holds out an eighth of the rows, but no more than it takes to judge a round.
 FEWEST_FOLDS = 8

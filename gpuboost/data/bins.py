@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, Bins
-from gpuboost.data.survey import ColumnSurvey, midpoints
+from gpuboost.data.stats import ColumnSurvey, midpoints
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.schema import MOST_INDICATORS
 
 MAX_BINS = 255  # for values; with the one for missing values, a code is one byte

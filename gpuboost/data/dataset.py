@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, Bins, Result, ceil_div
+from gpuboost.backend.communicator import team_property
 from gpuboost.data.bins import BinnedColumns, Binning, as_bins, fit_binning, heed_jumps
+from gpuboost.data.labels import Target
 from gpuboost.data.pages import page_cuts
 from gpuboost.data.scaling import ScaledColumns, robust_summaries, scale_columns, weighted_summaries
-from gpuboost.data.survey import sample_rows, survey_columns
-from gpuboost.data.target import Target
+from gpuboost.data.stats import sample_rows, survey_columns
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Scaling
-from gpuboost.team import team_property
 
 # Enough for a column's scale, and to place a jump of the target within a thirtieth of a bin.
 SAMPLE_ROWS = 8192

@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
+from gpuboost.backend.communicator import Team
 from gpuboost.data.bags import take_rows
 from gpuboost.data.dataset import Examples
-from gpuboost.data.dependence import MOST_REPEATS, SHARED_TARGET
-from gpuboost.data.repeats import count_pairs, hash_column
-from gpuboost.data.survey import sample_rows
-from gpuboost.data.table import Table, as_array
-from gpuboost.data.target import Rows, Target, weigh_rows
-from gpuboost.team import Team
+from gpuboost.data.dependence.repeats import count_pairs, hash_column
+from gpuboost.data.dependence.search import MOST_REPEATS, SHARED_TARGET
+from gpuboost.data.labels import Rows, Target, weigh_rows
+from gpuboost.data.reading.table import Table, as_array
+from gpuboost.data.stats import sample_rows
+from gpuboost.model.arrays import Array, HostArray
 
 # More wild rows than this are a group that a tree can learn, unless they hold a code for a gap.
 MOST_WILD = 4

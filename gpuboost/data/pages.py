@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, ceil_div
-from gpuboost.data.survey import sample_rows
+from gpuboost.data.stats import sample_rows
+from gpuboost.model.arrays import Array, HostArray
 
 PAGE_LEVELS = 253
 MOST_PAGES = 32

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuboost.arrays import Array
 from gpuboost.backend import Backend
+from gpuboost.model.arrays import Array
 from gpuboost.model.terms import Scaling
 
 # Of two columns as they are (x), and as they are scaled (z).

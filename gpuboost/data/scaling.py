@@ -8,12 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
-from gpuboost.data.survey import ColumnSurvey
-from gpuboost.data.tally import in_order
+from gpuboost.backend.communicator import Team
+from gpuboost.data.sketch import in_order
+from gpuboost.data.stats import ColumnSurvey
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Scaling
-from gpuboost.team import Team
 
 # The fences stand this many upper quartiles of |x - median| from the median: 3.5σ for a normal.
 FENCE_QUARTILES = 3

@@ -7,25 +7,31 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
-from gpuboost.boosting import VALIDATION, Booster
+from gpuboost.backend.communicator import Team
+from gpuboost.backend.memory import require_host_memory
 from gpuboost.data.bags import Bag
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Examples
-from gpuboost.data.encoding import encode, fit_schema
+from gpuboost.data.encoding.matrix import encode, fit_schema
+from gpuboost.data.labels import Rows, Target, read_rows
 from gpuboost.data.outliers import without_wild_rows
-from gpuboost.data.table import Table
-from gpuboost.data.target import Rows, Target, read_rows
-from gpuboost.estimators import parameters
-from gpuboost.estimators.entries import as_learner
-from gpuboost.estimators.fitted import FittedBooster
-from gpuboost.estimators.history import (
+from gpuboost.data.quantiles import column_quantiles
+from gpuboost.data.reading.table import Table
+from gpuboost.engine.booster import VALIDATION, Booster
+from gpuboost.engine.config import Plan
+from gpuboost.engine.history import (
     Metric,
     amend_rounds,
     empty_history,
     keep_rounds,
 )
+from gpuboost.engine.selection import RandomSelection
+from gpuboost.engine.stopping import BestRound
+from gpuboost.engine.totals import Totals
+from gpuboost.estimators import parameters
+from gpuboost.estimators.entries import as_learner
+from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.estimators.observers import Callback, Observers, read_observers
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.resuming import (
@@ -36,16 +42,10 @@ from gpuboost.estimators.resuming import (
     refuse_change,
 )
 from gpuboost.estimators.run import Run, measure
-from gpuboost.estimators.totals import Totals
-from gpuboost.explain.quantiles import column_quantiles
-from gpuboost.memory import require_host_memory
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.schema import Schema
 from gpuboost.objectives import Objective
-from gpuboost.plan import Plan
-from gpuboost.selection import RandomSelection
-from gpuboost.stopping import BestRound
-from gpuboost.team import Team
 
 VALIDATION_Y = "eval_set's y"
 

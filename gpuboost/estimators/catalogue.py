@@ -14,17 +14,17 @@ from gpuboost.estimators import (
     snapboost,
 )
 from gpuboost.estimators.predictor import Predictor
-from gpuboost.learners.fourier import FourierLearner
-from gpuboost.learners.kernel import KernelLearner
-from gpuboost.learners.layer import LayerLearner
-from gpuboost.learners.library_tree import LibraryTreeLearner
-from gpuboost.learners.linear import LinearLearner
-from gpuboost.learners.newton_tree import NewtonTreeLearner
-from gpuboost.learners.pair_tree import PairTreeLearner
-from gpuboost.learners.perceptron import PerceptronLearner
-from gpuboost.learners.random_tree import RandomTreeLearner
-from gpuboost.learners.sloped_tree import SlopedTreeLearner
-from gpuboost.learners.tree import TreeLearner
+from gpuboost.learners.linear.columns import LinearLearner
+from gpuboost.learners.linear.fourier import FourierLearner
+from gpuboost.learners.linear.kernel import KernelLearner
+from gpuboost.learners.neural.mlp import PerceptronLearner
+from gpuboost.learners.tree.layer import LayerLearner
+from gpuboost.learners.tree.library import LibraryTreeLearner
+from gpuboost.learners.tree.linear_leaves import SlopedTreeLearner
+from gpuboost.learners.tree.multivariate import NewtonTreeLearner
+from gpuboost.learners.tree.pairs import PairTreeLearner
+from gpuboost.learners.tree.plain import TreeLearner
+from gpuboost.learners.tree.randomised import RandomTreeLearner
 from gpuboost.model.file.values import Known
 
 # Estimators and losses go by their public names.

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.losses import EPSILON, Logistic, Softmax
+from gpuboost.model.arrays import Array, HostArray, Namespace
 
 # The raw score of such a class. It is finite, since meta-estimators average and calibrate scores.
 RULED_OUT = math.log(EPSILON)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend
-from gpuboost.data.table import Table, as_array
-from gpuboost.data.target import (
+from gpuboost.backend.communicator import Team
+from gpuboost.data.class_weight import class_factors, weigh_classes
+from gpuboost.data.labels import (
     Rows,
     Target,
     find_classes,
@@ -20,16 +20,16 @@ from gpuboost.data.target import (
     refuse_gaps,
     with_other_labels,
 )
+from gpuboost.data.reading.table import Table, as_array
+from gpuboost.engine.config import Plan
+from gpuboost.engine.stopping import BestRound
 from gpuboost.estimators.base import VALIDATION_Y, BaseBooster, Given, Training
 from gpuboost.estimators.class_layout import RULED_OUT, ClassLayout
-from gpuboost.estimators.class_weight import class_factors, weigh_classes
 from gpuboost.estimators.observers import Observers
 from gpuboost.estimators.predictor import estimator
 from gpuboost.losses import Logistic, Softmax
+from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.objectives import BinaryLogLoss, MulticlassLogLoss, Objective
-from gpuboost.plan import Plan
-from gpuboost.stopping import BestRound
-from gpuboost.team import Team
 
 CLASSIFIER_PARAMETERS = """\
     class_weight : "balanced" or dict, optional

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gpuboost.data.quantiles import SHARES
 from gpuboost.estimators.classifier import Classifier
 from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.estimators.predictor import Predictor
-from gpuboost.explain.quantiles import SHARES
 from gpuboost.model.file.checks import require, typed
 
 

@@ -5,17 +5,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpuboost.arrays import HostArray
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster, document
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
 from gpuboost.estimators.snapboost import TREE_ENGINES
-from gpuboost.explain.columns import sources
 from gpuboost.learners.base import Learner
-from gpuboost.learners.layer import LayerLearner
-from gpuboost.learners.linear import LinearLearner
+from gpuboost.learners.linear.columns import LinearLearner
+from gpuboost.learners.tree.layer import LayerLearner
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import Trees, simple_terms
 from gpuboost.utils import SOLVERS
 
@@ -62,7 +61,7 @@ class DeepGBoost(BaseBooster):
     def feature_importances_(self) -> HostArray:
         """Each input column's share of the gain of a layer's splits, averaged over the layers."""
         check_is_fitted(self)
-        origins, shares = sources(self._model.schema), np.zeros(self.n_features_in_)
+        origins, shares = self._model.schema.sources, np.zeros(self.n_features_in_)
         for layer in self._model.terms:
             for trees, _ in simple_terms(layer):
                 if isinstance(trees, Trees) and (gains := trees.nodes["gain"]).any():

@@ -9,9 +9,9 @@ from sklearn.utils.validation import has_fit_parameter
 from gpuboost.estimators.predictor import Predictor
 from gpuboost.learners.base import Learner
 from gpuboost.learners.foreign import ForeignLearner
-from gpuboost.learners.layer import LayerLearner
-from gpuboost.learners.newton_tree import NewtonTreeLearner
-from gpuboost.learners.perceptron import PerceptronLearner
+from gpuboost.learners.neural.mlp import PerceptronLearner
+from gpuboost.learners.tree.layer import LayerLearner
+from gpuboost.learners.tree.multivariate import NewtonTreeLearner
 
 # Learners that only their own family can run, and what to do in any other pool.
 BOUND_LEARNERS = {

@@ -9,22 +9,22 @@ import numpy as np
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
-from gpuboost.data.encoding import encode
-from gpuboost.data.survey import sample_rows
-from gpuboost.data.table import read_table
+from gpuboost.data.encoding.matrix import encode
+from gpuboost.data.reading.table import read_table
+from gpuboost.data.stats import sample_rows
 from gpuboost.device import choose_backend
+from gpuboost.engine.history import History, keep_rounds, losses_before
 from gpuboost.estimators import parameters
-from gpuboost.estimators.history import History, keep_rounds, losses_before
 from gpuboost.estimators.predictor import Finish, Predictor, deliver, upload
 from gpuboost.explain.background import Background, made_up
 from gpuboost.explain.explanation import Explanation, as_explanation
 from gpuboost.explain.importances import importances
 from gpuboost.explain.shapley import Game
+from gpuboost.inference.scores import add_term, constant_scores, raw_scores
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Term
-from gpuboost.prediction import add_term, constant_scores, raw_scores
 
 MOST_BACKGROUND_ROWS = 128
 MOST_ADDED_ROWS = 8  # to the default background, for rare values

@@ -8,20 +8,16 @@ from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
-from gpuboost.boosting import Booster
-from gpuboost.calibration import calibration_factor
 from gpuboost.data.bags import Bag, Source
-from gpuboost.data.encoding import find_cross_fitted
-from gpuboost.data.table import Table
-from gpuboost.data.target import join_targets
-from gpuboost.estimators import parameters
-from gpuboost.estimators.base import BaseBooster, Given, Training, document
-from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
-from gpuboost.estimators.entries import refuse_bound_learners
-from gpuboost.estimators.history import Metric
-from gpuboost.estimators.holdout import (
+from gpuboost.data.encoding.matrix import find_cross_fitted
+from gpuboost.data.labels import join_targets
+from gpuboost.data.reading.table import Table
+from gpuboost.engine.booster import Booster
+from gpuboost.engine.calibration import calibration_factor
+from gpuboost.engine.config import Plan
+from gpuboost.engine.history import Metric
+from gpuboost.engine.holdout import (
     MAX_BAGS,
     Holdout,
     count_members,
@@ -29,19 +25,23 @@ from gpuboost.estimators.holdout import (
     hold_out_as_found,
     hold_out_as_told,
 )
+from gpuboost.engine.intervals import fit_intervals, interval_ends, narrow_within
+from gpuboost.engine.selection import AdaptiveSelection
+from gpuboost.engine.stopping import BestRound
+from gpuboost.estimators import parameters
+from gpuboost.estimators.base import BaseBooster, Given, Training, document
+from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
+from gpuboost.estimators.entries import refuse_bound_learners
 from gpuboost.estimators.observers import Callback, Observers
 from gpuboost.estimators.predictor import estimator, hand_over, upload
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
-from gpuboost.intervals import fit_intervals, interval_ends, narrow_within
 from gpuboost.learners.base import Learner
-from gpuboost.learners.pair_tree import PairTreeLearner
-from gpuboost.learners.perceptron import PerceptronLearner
-from gpuboost.learners.random_tree import RandomTreeLearner
-from gpuboost.learners.sloped_tree import SlopedTreeLearner
+from gpuboost.learners.neural.mlp import PerceptronLearner
+from gpuboost.learners.tree.linear_leaves import SlopedTreeLearner
+from gpuboost.learners.tree.pairs import PairTreeLearner
+from gpuboost.learners.tree.randomised import RandomTreeLearner
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.plan import Plan
-from gpuboost.selection import AdaptiveSelection
-from gpuboost.stopping import BestRound
 
 # With no row to spare for validation, nothing can tell when to stop.
 UNWATCHED_ROUNDS = 100

@@ -8,9 +8,9 @@ from sklearn import inspection
 from sklearn.metrics import check_scoring
 from sklearn.utils import Bunch
 
-from gpuboost.arrays import HostArray
-from gpuboost.data.table import as_array, read_table
+from gpuboost.data.reading.table import as_array, read_table
 from gpuboost.device import choose_backend
+from gpuboost.model.arrays import HostArray
 
 
 def permutation_importance(estimator: Any, X: Any, y: Any, scoring: Any, **options: Any) -> Bunch:

@@ -7,7 +7,7 @@ from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
 from gpuboost.estimators.snapboost import GAMMA_PARAMETER, TREE_PARAMETERS, TreePool, share_out
 from gpuboost.learners.base import Learner
-from gpuboost.learners.kernel import MAX_ROWS, KernelLearner
+from gpuboost.learners.linear.kernel import MAX_ROWS, KernelLearner
 
 PARAMETERS = f"""\
     p_tree : float, default=0.9

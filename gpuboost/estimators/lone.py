@@ -8,21 +8,21 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from gpuboost.arrays import Array
 from gpuboost.backend import Backend
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Dataset, Examples
-from gpuboost.data.encoding import fit_schema
+from gpuboost.data.encoding.matrix import fit_schema
+from gpuboost.data.labels import Target, beside_target, read_numbers, read_rows
 from gpuboost.data.outliers import without_wild_rows
-from gpuboost.data.target import Target, beside_target, read_numbers, read_rows
+from gpuboost.engine.config import Plan, estimate_bytes
+from gpuboost.engine.selection import RandomSelection
 from gpuboost.estimators import parameters
 from gpuboost.estimators.predictor import Estimator, Predictor, unchanged
 from gpuboost.learners.base import Learner
+from gpuboost.learners.step import NewtonStep
+from gpuboost.model.arrays import Array
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Term
-from gpuboost.newton import NewtonStep
-from gpuboost.plan import Plan, estimate_bytes
-from gpuboost.selection import RandomSelection
 
 DEVICE_PARAMETERS = """\
     device : str, default="cpu"

@@ -6,10 +6,10 @@ from gpuboost.estimators import parameters
 from gpuboost.estimators.lone import LoneLearner, document_lone, lone_estimator
 from gpuboost.estimators.parameters import MAX_COMPONENTS
 from gpuboost.learners.base import Learner
-from gpuboost.learners.fourier import KERNELS, FourierLearner
-from gpuboost.learners.kernel import MAX_ROWS, KernelLearner
-from gpuboost.learners.linear import LinearLearner
-from gpuboost.learners.tree import TreeLearner
+from gpuboost.learners.linear.columns import LinearLearner
+from gpuboost.learners.linear.fourier import KERNELS, FourierLearner
+from gpuboost.learners.linear.kernel import MAX_ROWS, KernelLearner
+from gpuboost.learners.tree.plain import TreeLearner
 
 ALPHA = """\
     alpha : float, default=1.0

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
-from gpuboost.data.target import Target
+from gpuboost.data.labels import Target
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import document
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.resuming import WARM_START_PARAMETER
 from gpuboost.learners.base import Learner
-from gpuboost.learners.newton_tree import NewtonTreeLearner
+from gpuboost.learners.tree.multivariate import NewtonTreeLearner
+from gpuboost.model.arrays import HostArray
 from gpuboost.objectives import Objective
 
 PARAMETERS = """\

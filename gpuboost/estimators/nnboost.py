@@ -5,7 +5,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpuboost.activations import SLOPES, saturated
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import document
 from gpuboost.estimators.lone import LoneLearner, document_lone, lone_estimator
@@ -18,8 +17,9 @@ from gpuboost.estimators.pool import (
 )
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
-from gpuboost.learners.descent import Descent
-from gpuboost.learners.network import NetworkLearner, Networks
+from gpuboost.inference.activations import SLOPES, saturated
+from gpuboost.learners.neural.descent import Descent
+from gpuboost.learners.neural.shallow import NetworkLearner, Networks
 from gpuboost.model.terms import Term
 
 # Far beyond any use, and low enough that a descent that runs away stays within float32.

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from gpuboost.boosting import Round
+from gpuboost.engine.booster import Round
+from gpuboost.engine.history import Metric, summarise
 from gpuboost.estimators import parameters
-from gpuboost.estimators.history import Metric, summarise
 
 Callback: TypeAlias = Callable[[dict[str, Any]], object]
 ShowLosses: TypeAlias = Callable[[float, float | None], None]

@@ -8,8 +8,8 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuboost.arrays import HostArray
-from gpuboost.data.table import Table
+from gpuboost.data.reading.table import Table
+from gpuboost.model.arrays import HostArray
 
 MAX_DEPTH = 1000
 MAX_COMPONENTS = 10_000

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
-from gpuboost.data.target import Target
+from gpuboost.data.labels import Target
+from gpuboost.engine.config import Plan
+from gpuboost.engine.selection import GreedySelection, RandomSelection, Selection
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import refuse_parameter
 from gpuboost.estimators.resuming import WARM_START_PARAMETER
+from gpuboost.model.arrays import HostArray
 from gpuboost.objectives import Objective
-from gpuboost.plan import Plan
-from gpuboost.selection import GreedySelection, RandomSelection, Selection
 
 SELECTIONS: dict[str, Callable[[HostArray], Selection]] = {
     "random": RandomSelection,

@@ -10,16 +10,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpuboost.arrays import Array, Namespace
 from gpuboost.backend import Backend
-from gpuboost.data.encoding import encode
-from gpuboost.data.table import is_on_gpu, read_table
+from gpuboost.data.encoding.matrix import encode
+from gpuboost.data.reading.table import is_on_gpu, read_table
 from gpuboost.device import DEVICE_PATTERN, choose_backend
 from gpuboost.estimators import parameters
+from gpuboost.inference.scores import prediction_bytes, raw_scores
+from gpuboost.model.arrays import Array, Namespace
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.file.places import Place
 from gpuboost.model.schema import Schema
-from gpuboost.prediction import prediction_bytes, raw_scores
 
 Estimator = TypeVar("Estimator")
 

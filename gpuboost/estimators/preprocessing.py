@@ -9,11 +9,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuboost.arrays import HostArray
-from gpuboost.data.columns import is_missing
+from gpuboost.data.reading.columns import is_missing
 from gpuboost.estimators import parameters
 from gpuboost.estimators.parameters import MAX_COMPONENTS
-from gpuboost.learners.fourier import draw_waves
+from gpuboost.learners.linear.fourier import draw_waves
+from gpuboost.model.arrays import HostArray
 
 if TYPE_CHECKING:
     from sklearn.compose import ColumnTransformer

@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
 
-from gpuboost.arrays import Array, HostArray
-from gpuboost.data.target import Target, beside_target, read_numbers
+from gpuboost.backend.communicator import Team
+from gpuboost.data.labels import Target, beside_target, read_numbers
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster
 from gpuboost.estimators.predictor import estimator, unchanged
 from gpuboost.estimators.resuming import refuse_change
 from gpuboost.losses import Quantile
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.objectives import (
     AbsoluteLoss,
     CustomLoss,
@@ -26,7 +27,6 @@ from gpuboost.objectives import (
     SquaredError,
     TweedieDeviance,
 )
-from gpuboost.team import Team
 
 OBJECTIVES = (
     *("squared_error", "absolute_error", "pseudo_huber", "quantile"),

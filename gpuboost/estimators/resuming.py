@@ -7,21 +7,21 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
-from gpuboost.boosting import VALIDATION, Booster
-from gpuboost.data.categories import KnownLevels, TargetMeans, add_levels
-from gpuboost.data.encoding import encode, find_cross_fitted, read_levels
-from gpuboost.data.names import is_saved_index, match_columns
-from gpuboost.data.table import Table
-from gpuboost.data.target import Target
-from gpuboost.data.text import GAP_WORDS
-from gpuboost.estimators.history import History, Metric, history_to_continue
+from gpuboost.data.encoding.categories import KnownLevels, TargetMeans, add_levels
+from gpuboost.data.encoding.matrix import encode, find_cross_fitted, read_levels
+from gpuboost.data.labels import Target
+from gpuboost.data.reading.names import is_saved_index, match_columns
+from gpuboost.data.reading.table import Table
+from gpuboost.data.reading.text import GAP_WORDS
+from gpuboost.engine.booster import VALIDATION, Booster
+from gpuboost.engine.history import History, Metric, history_to_continue
+from gpuboost.engine.stopping import BestRound
 from gpuboost.learners.base import Learner
-from gpuboost.learners.newton_tree import NewtonTreeLearner
-from gpuboost.learners.random_tree import RandomTreeLearner
-from gpuboost.learners.tree import TreeLearner
+from gpuboost.learners.tree.multivariate import NewtonTreeLearner
+from gpuboost.learners.tree.plain import TreeLearner
+from gpuboost.learners.tree.randomised import RandomTreeLearner
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.schema import CategoryEncoding, EmptyEncoding, RankEncoding, Schema
-from gpuboost.stopping import BestRound
 
 TREE_LEARNERS = TreeLearner, RandomTreeLearner, NewtonTreeLearner
 

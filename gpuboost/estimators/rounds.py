@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.engine.history import PARTS
 from gpuboost.estimators.deepgboost import DeepGBoost
 from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.estimators.gpuboost import FAMILIES, GPUBoost
-from gpuboost.estimators.history import PARTS
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import HiddenLayer, Kernel, Linear, Opaque, Term, simple_terms
 
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from gpuboost.backend import Backend
-from gpuboost.boosting import Booster, Round
-from gpuboost.estimators.history import (
+from gpuboost.engine.booster import Booster, Round
+from gpuboost.engine.history import (
     PARTS,
     History,
     Metric,
@@ -13,9 +13,9 @@ from gpuboost.estimators.history import (
     record_metric,
     record_round,
 )
+from gpuboost.engine.stopping import BestRound
 from gpuboost.estimators.predictor import by_row
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.stopping import BestRound
 
 
 class Run:

@@ -2,8 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 
-from gpuboost.arrays import HostArray
-from gpuboost.data.table import Table
+from gpuboost.data.reading.table import Table
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import document
 from gpuboost.estimators.parameters import MAX_COMPONENTS, MAX_DEPTH
@@ -16,10 +15,11 @@ from gpuboost.estimators.pool import (
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
 from gpuboost.learners.base import Learner
-from gpuboost.learners.fourier import KERNELS, FourierLearner
-from gpuboost.learners.library_tree import LibraryTreeLearner
-from gpuboost.learners.linear import LinearLearner
-from gpuboost.learners.tree import TreeLearner
+from gpuboost.learners.linear.columns import LinearLearner
+from gpuboost.learners.linear.fourier import KERNELS, FourierLearner
+from gpuboost.learners.tree.library import LibraryTreeLearner
+from gpuboost.learners.tree.plain import TreeLearner
+from gpuboost.model.arrays import HostArray
 
 TREE_ENGINES = {"builtin": TreeLearner, "library": LibraryTreeLearner}
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpuboost.data.wording import column_labels, count, largest, number, shorten
 from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.estimators.rounds import families, judged_part, loss_curves, loss_name
-from gpuboost.estimators.wording import column_labels, count, largest, number, shorten
 
 N_COLUMNS = 5
 

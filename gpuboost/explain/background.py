@@ -11,12 +11,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.backend import Backend
-from gpuboost.explain.columns import columns_in_use, spans
-from gpuboost.explain.quantiles import TYPICAL_ROWS, distinct
+from gpuboost.data.quantiles import TYPICAL_ROWS, distinct
+from gpuboost.explain.columns import columns_in_use
+from gpuboost.inference.scores import raw_scores
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.prediction import raw_scores
 
 MOST_COPIES = 32
 LEAST_EFFECT = 0.002  # of a copy, as a share of the swings of all columns
@@ -56,7 +56,7 @@ def profiles(
     backend: Backend, model: Ensemble, quantiles: HostArray, rows: HostArray
 ) -> Iterator[tuple[int, HostArray, HostArray]]:
     """Each column in use, its values' shares, and the centred scores (K, values, rows) for them."""
-    grid, blocks = np.tile(rows, (quantiles.shape[1], 1, 1)), spans(model.schema)
+    grid, blocks = np.tile(rows, (quantiles.shape[1], 1, 1)), model.schema.spans
     for column in columns_in_use(model):
         span = blocks[column]
         values, shares = distinct(quantiles, span)
@@ -72,7 +72,7 @@ def profiles(
 def _rows_and_copies(
     backend: Backend, model: Ensemble, quantiles: HostArray
 ) -> tuple[HostArray, list[Copy]]:
-    rng, blocks = np.random.default_rng(0), spans(model.schema)
+    rng, blocks = np.random.default_rng(0), model.schema.spans
     lows = [rng.permutation(TYPICAL_ROWS) / TYPICAL_ROWS for _ in blocks]  # of each row's slice
     values, shares = zip(*(distinct(quantiles, span) for span in blocks), strict=True)
     middles = [

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.schema import Schema
 from gpuboost.model.terms import (
     HiddenLayer,
     Kernel,
@@ -17,21 +16,9 @@ from gpuboost.model.terms import (
 )
 
 
-def spans(schema: Schema) -> list[slice]:
-    """The derived columns of each input column."""
-    firsts = zip(schema.first_columns, schema.encodings, strict=True)
-    return [slice(first, first + encoding.width) for first, encoding in firsts]
-
-
-def sources(schema: Schema) -> HostArray:
-    """The input column of each derived column."""
-    widths = [encoding.width for encoding in schema.encodings]
-    return np.arange(len(widths)).repeat(widths)
-
-
 def columns_in_use(model: Ensemble) -> HostArray:
     """Input columns, in rising order. No other can change a score."""
-    origins = sources(model.schema)
+    origins = model.schema.sources
     is_used = np.zeros(len(model.schema.encodings), bool)
     for term in model.merged_terms:
         is_used[origins[_read_by(term, len(origins))]] = True

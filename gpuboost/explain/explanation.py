@@ -9,10 +9,10 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 
-from gpuboost.arrays import HostArray
-from gpuboost.data.columns import is_missing
-from gpuboost.data.names import match_columns
-from gpuboost.data.table import Table, as_array
+from gpuboost.data.reading.columns import is_missing
+from gpuboost.data.reading.names import match_columns
+from gpuboost.data.reading.table import Table, as_array
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.schema import Schema
 
 

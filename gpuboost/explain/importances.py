@@ -4,9 +4,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.backend import Backend
 from gpuboost.explain.background import MOST_COPIES, made_up, profiles
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.ensemble import Ensemble
 
 # Kept outside the estimator, so that looking at it changes neither it nor its file.

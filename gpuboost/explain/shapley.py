@@ -11,12 +11,12 @@ from math import comb
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
 from gpuboost.backend import Backend
 from gpuboost.explain.background import Background
-from gpuboost.explain.columns import columns_in_use, sources, spans
+from gpuboost.explain.columns import columns_in_use
+from gpuboost.inference.scores import raw_scores
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.prediction import raw_scores
 
 # The most cells of mixed rows that a thread holds at once.
 BATCH_CELLS = 2**21
@@ -34,9 +34,9 @@ class Game:
         self._background_scores = raw_scores(backend, model, self._background).T
         self.base_value = self._mean(self._background_scores)
         self._players = columns_in_use(model)
-        self._starts = [span.start for span in spans(model.schema)]
+        self._starts = [span.start for span in model.schema.spans]
         # A column that is not in use may follow any player.
-        self._owners = self._players.searchsorted(sources(model.schema), side="right") - 1
+        self._owners = self._players.searchsorted(model.schema.sources, side="right") - 1
 
     def shapley_values(self, row: HostArray) -> HostArray:
         """Shape (input columns, K), for one row of derived columns."""

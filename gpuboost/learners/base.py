@@ -6,11 +6,11 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from gpuboost.arrays import Array
 from gpuboost.backend import Backend
 from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.learners.step import NewtonStep
+from gpuboost.model.arrays import Array
 from gpuboost.model.terms import Term
-from gpuboost.newton import NewtonStep
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from gpuboost.arrays import HostArray
 from gpuboost.backend import Backend
 from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.inference.scores import opaque_input, opaque_scores
 from gpuboost.learners.base import Proposal
+from gpuboost.learners.step import NewtonStep
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import Opaque
-from gpuboost.newton import NewtonStep
-from gpuboost.prediction import opaque_input, opaque_scores
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.schema import Schema
 from gpuboost.model.terms import Linear, Scaling, Sum, Term, simple_terms
 

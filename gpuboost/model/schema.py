@@ -7,7 +7,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import ClassVar, Literal, TypeAlias
 
-from gpuboost.arrays import HostArray
+import numpy as np
+
+from gpuboost.model.arrays import HostArray
 
 # A category with more levels has target means in place of indicators.
 MOST_INDICATORS = 12
@@ -110,6 +112,17 @@ class Schema:
             for each, first in zip(self.encodings, self.first_columns, strict=True)
             if isinstance(each, CategoryEncoding) and each.is_coded
         }
+
+    @property
+    def spans(self) -> list[slice]:
+        """The derived columns of each input column."""
+        firsts = zip(self.first_columns, self.encodings, strict=True)
+        return [slice(first, first + encoding.width) for first, encoding in firsts]
+
+    @property
+    def sources(self) -> HostArray:
+        """The input column of each derived column."""
+        return np.arange(len(self.encodings)).repeat([each.width for each in self.encodings])
 
     @property
     def first_columns(self) -> list[int]:

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.model.arrays import HostArray
 
 TREE_NODE = np.dtype(
     [
@@ -167,7 +167,7 @@ class HiddenLayer:
     scaling: Scaling
     projection: HostArray  # (units, d + 1)
     coefficients: HostArray  # (K, units)
-    activation: str = "cos"  # or a key of `gpuboost.activations.ACTIVATIONS`
+    activation: str = "cos"  # or a key of `gpuboost.inference.activations.ACTIVATIONS`
 
     @property
     def merge_key(self) -> object:
@@ -184,7 +184,7 @@ class HiddenLayer:
 
 @dataclass(frozen=True, eq=False)
 class Perceptron:
-    """A network on the squashed z, as `gpuboost.perceptron.forward` runs it."""
+    """A network on the squashed z, as `gpuboost.learners.neural.adam.forward` runs it."""
 
     scaling: Scaling
     layers: tuple[HostArray, ...]  # each (units, inputs + 1); the last has K units

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, LossKind
+from gpuboost.model.arrays import Array, HostArray
 
 # What a row counts as where its loss or prediction overflows, so that the loop declines the step.
 HUGE_LOSS = 1e200

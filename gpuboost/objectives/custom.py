@@ -10,9 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.losses import EPSILON
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.objectives.base import HUGE_LOSS, Objective
 from gpuboost.objectives.scale import median_size, reach, sampled_rows, usual_size
 from gpuboost.objectives.user_loss import UserLoss

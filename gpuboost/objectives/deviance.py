@@ -6,9 +6,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend
 from gpuboost.losses import EPSILON, Gamma, Poisson, Tweedie
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.objectives.base import HUGE_LOSS, Objective
 
 # The most that a row may ask a round to move its log-mean.

@@ -4,9 +4,9 @@ from typing import Self
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, LossKind
 from gpuboost.losses import EPSILON, Logistic, Softmax
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.objectives.base import Objective
 
 # The most that a row may ask a round to move its log-odds.

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray
 from gpuboost.backend import Backend, LossKind
 from gpuboost.losses import AbsoluteError, MeanSquaredError, PseudoHuber, Quantile
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.objectives.base import Objective
 from gpuboost.objectives.scale import (
     median_size,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gpuboost.arrays import Array, HostArray, Namespace
 from gpuboost.backend import Backend, ceil_div
-from gpuboost.data.tally import in_order
-from gpuboost.team import ALONE, Team
+from gpuboost.backend.communicator import ALONE, Team
+from gpuboost.data.sketch import in_order
+from gpuboost.model.arrays import Array, HostArray, Namespace
 
 RESIDUAL_SAMPLE = 4096
 

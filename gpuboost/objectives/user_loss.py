@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.model.arrays import HostArray
 from gpuboost.objectives.scale import median_size, weighted_quantile
 
 HALVINGS = 40

@@ -8,14 +8,14 @@ import narwhals as nw
 import numpy as np
 import scipy.sparse
 
-from gpuboost.arrays import HostArray
-from gpuboost.data.columns import is_missing
-from gpuboost.data.table import as_array, read_table
+from gpuboost.data.reading.columns import is_missing
+from gpuboost.data.reading.table import as_array, read_table
+from gpuboost.data.wording import column_labels, count, largest, number, shorten
 from gpuboost.device import choose_backend
 from gpuboost.estimators import parameters
 from gpuboost.estimators.classifier import Classifier
 from gpuboost.estimators.fitted import FittedBooster
-from gpuboost.estimators.wording import column_labels, count, largest, number, shorten
+from gpuboost.model.arrays import HostArray
 from gpuboost.plot.canvas import canvas, caption, check, label_rows, note_rows
 from gpuboost.plot.lettering import can_draw
 

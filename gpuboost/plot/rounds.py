@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpuboost.data.wording import count, number, shorten
 from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.estimators.rounds import families, judged_part, loss_curves, loss_name
-from gpuboost.estimators.wording import count, number, shorten
 from gpuboost.plot.canvas import canvas, caption, check, label_rows, note_rows
 from gpuboost.plot.lettering import can_draw
 

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 
-from gpuboost import GPUBoostClassifier, SnapBoostClassifier, SnapBoostRegressor, selection
-from gpuboost.boosting import Booster
-from gpuboost.learners import perceptron
+from gpuboost import GPUBoostClassifier, SnapBoostClassifier, SnapBoostRegressor
+from gpuboost.engine import selection
+from gpuboost.engine.booster import Booster
+from gpuboost.learners.neural import mlp as perceptron
 from tests.cuda.counting import LastRound
 from tests.cuda.tables import table
 from tests.emulation import shared_atomics
-from tests.engine.growing import Problem, grow_problem
+from tests.learners.growing import Problem, grow_problem
 
 LEARNERS = {
     "tree": {"p_tree": 1},

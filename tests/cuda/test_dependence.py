@@ -8,7 +8,7 @@ import pytest
 from gpuboost import GPUBoostRegressor
 
 pytest.importorskip("pandas")
-on_cpu = importlib.import_module("tests.estimators.test_dependence")
+on_cpu = importlib.import_module("tests.data.test_dependence")
 
 TABLES = {
     "copies": lambda: on_cpu.copied(np.arange(300) % 150),

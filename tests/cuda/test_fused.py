@@ -8,15 +8,15 @@ from gpuboost.backend import GrownTrees
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.bins import find_jumps
 from gpuboost.data.dataset import Dataset, Examples
-from gpuboost.data.survey import cut_column, midpoints
-from gpuboost.data.target import Target
-from gpuboost.learners.perceptron import _Course
-from gpuboost.learners.tree import TreeLearner
-from gpuboost.member import FusedMember, new_member
+from gpuboost.data.labels import Target
+from gpuboost.data.stats import cut_column, midpoints
+from gpuboost.engine.config import Plan
+from gpuboost.engine.member import FusedMember, new_member
+from gpuboost.learners.neural.mlp import _Course
+from gpuboost.learners.step import draw_telling_rows
+from gpuboost.learners.tree.plain import TreeLearner
 from gpuboost.model.terms import Sum
-from gpuboost.newton import draw_telling_rows
 from gpuboost.objectives import BinaryLogLoss, MulticlassLogLoss, SquaredError
-from gpuboost.plan import Plan
 from tests.cuda.tables import table
 
 OBJECTIVES = {0: SquaredError, 2: BinaryLogLoss, 5: MulticlassLogLoss}
@@ -41,7 +41,7 @@ def awkward_columns(rng, n):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("n_rows", "max_bins"), [(1, 255), (300, 2), (1024, 17), (2500, 255)])
 def test_columns_are_cut_alike(gpu, either_order, monkeypatch, dtype, n_rows, max_bins):
-    monkeypatch.setattr("gpuboost.cuda.surveying.SORTED_CELLS", 5000)
+    monkeypatch.setattr("gpuboost.cuda.binning.SORTED_CELLS", 5000)
     X = np.column_stack(awkward_columns(np.random.default_rng(n_rows), n_rows)).astype(dtype)
     columns = np.arange(X.shape[1], dtype=np.uint32)[::-1].copy()
     with gpu.backend() as backend:

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from gpuboost import GPUBoostClassifier, GPUBoostRegressor, selection
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from gpuboost.engine import selection
 from tests.cuda.tables import table
 
 FITS = {
@@ -60,7 +61,7 @@ def test_the_memory_estimate_is_a_little_above_the_peak(emulated, monkeypatch, n
     estimates, machine = [], emulated.machine
     backend = type(emulated.backend())
     monkeypatch.setattr(backend, "require_memory", lambda _, n_bytes: estimates.append(n_bytes))
-    monkeypatch.setattr("gpuboost.learners.perceptron.MOST_STEPS", 2)
+    monkeypatch.setattr("gpuboost.learners.neural.mlp.MOST_STEPS", 2)
     X, y = table(6000, 7, FITS[name][0])
     model = booster(name, device="cuda").fit(X, y)
     assert machine.peak_bytes <= estimates[0] <= 4 * machine.peak_bytes

@@ -9,8 +9,8 @@ from gpuboost.backend import as_nodes
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.model.terms import TREE_NODE, Scaling, Trees
-from tests.engine.growing import PROBLEMS, ByLevels, Problem, assert_identical, grow_problem
-from tests.engine.test_losses import check_logistic_kernels, check_softmax_kernels
+from tests.learners.growing import PROBLEMS, ByLevels, Problem, assert_identical, grow_problem
+from tests.test_losses import check_logistic_kernels, check_softmax_kernels
 
 
 def record_histograms(backend):

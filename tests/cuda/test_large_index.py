@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuboost.backend import Bins, SplitRule
-from gpuboost.grower import grow, tree_scores
+from gpuboost.learners.tree.grower import grow, tree_scores
 from gpuboost.model.terms import TREE_NODE, Trees
 
 # Zeros that are never written take no memory under emulation.

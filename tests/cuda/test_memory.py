@@ -13,7 +13,7 @@ from gpuboost import (
     SnapBoostRegressor,
     selection,
 )
-from gpuboost.learners import perceptron
+from gpuboost.learners.neural import mlp as perceptron
 from tests.cuda.tables import MIXED, table
 
 X, Y = table(300)

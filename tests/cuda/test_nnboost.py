@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpuboost.estimators.nnboost import NNBoostClassifier, NNBoostRegressor, ShallowNNRegressor
-from gpuboost.learners.descent import STEPS_PER_WAIT
+from gpuboost.learners.neural.descent import STEPS_PER_WAIT
 from tests.cuda.counting import LastRound
 from tests.cuda.tables import fit_on_both, table
 

@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from gpuboost import SnapBoostClassifier, SnapBoostRegressor, losses
 from gpuboost.estimators.hnbm import HNBMClassifier, HNBMRegressor
-from gpuboost.learners.tree import TreeLearner
+from gpuboost.learners.tree.plain import TreeLearner
 from tests.cuda.tables import MIXED, fit_on_both, table
 from tests.cuda.test_costs import one_round
 

@@ -5,16 +5,17 @@ import pytest
 from benchmarks.gpu.checks import KERNEL_TESTS
 from tests.cuda.test_kernels import check_growth
 from tests.emulation import require_compiler, run_pytest, run_python
-from tests.engine.growing import PROBLEMS
+from tests.learners.growing import PROBLEMS
 
 WITHOUT_AN_ATOMIC = """
 from gpuboost.cuda.source import read_source
 from tests.emulation import fake_cupy
-from tests.engine.growing import PROBLEMS, grow_problem
+from tests.learners.growing import PROBLEMS, grow_problem
 
 broken = read_source().replace("atomicAdd(low, u32(amount))", "((*low += amount) - u32(amount))")
 with fake_cupy():
-    from gpuboost.cuda import backend, card
+    from gpuboost.cuda import backend
+    from gpuboost.cuda import device as card
     card.read_source = lambda: broken
     grow_problem(backend.CudaBackend(), PROBLEMS["plain"])
 """
@@ -38,7 +39,7 @@ def test_a_missing_atomic_is_caught():
     "after", ["words)[i] = {};", "slot * growth.n_bins * (n_derivatives + 1));"]
 )
 def test_a_missing_barrier_is_caught(emulated, monkeypatch, after):
-    from gpuboost.cuda import card
+    from gpuboost.cuda import device as card
 
     head, tail = card.read_source().split(after)
     broken = head + after + tail.replace("__syncthreads();", "", 1)

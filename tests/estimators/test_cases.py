@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, SnapBoostClassifier, SnapBoostRegressor
-from tests.inputs.helpers import cases, in_pandas
+from tests.data.helpers import cases, in_pandas
 
 SEEDED = {"random_state": 0, "n_jobs": 1}
 RNG = np.random.default_rng(0)

@@ -15,7 +15,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuboost import DeepGBoostClassifier, DeepGBoostRegressor, utils
-from gpuboost.learners import layer
+from gpuboost.learners.tree import layer
 from tests.estimators.helpers import both_engines, every_task, problem, raw_scores, uneven_weights
 from tests.estimators.test_contract import RELATIVE_WEIGHTS
 

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuboost.estimators.hnbm import HNBMClassifier, HNBMRegressor
-from gpuboost.learners.tree import TreeLearner
+from gpuboost.learners.tree.plain import TreeLearner
 from tests.estimators.helpers import QUICK, every_task, problem, raw_scores
 from tests.estimators.test_contract import RELATIVE_WEIGHTS
 

@@ -8,7 +8,6 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpuboost import kernel_ridge
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.dataset import FitSize
 from gpuboost.estimators.kernel_ridge import (
@@ -16,8 +15,9 @@ from gpuboost.estimators.kernel_ridge import (
     SnapBoostKernelRidgeRegressor,
 )
 from gpuboost.estimators.lone_regressors import WeightedKernelRidgeRegressor
-from gpuboost.learners.kernel import MAX_ROWS, KernelLearner
-from gpuboost.newton import NewtonStep, draw_rows
+from gpuboost.learners.linear import kernel_ridge
+from gpuboost.learners.linear.kernel import MAX_ROWS, KernelLearner
+from gpuboost.learners.step import NewtonStep, draw_rows
 from tests.estimators.helpers import QUICK, every_task, problem, raw_scores
 from tests.estimators.test_contract import RELATIVE_WEIGHTS
 

@@ -11,7 +11,7 @@ PROGRAM = """
 import resource
 import numpy as np, pandas as pd, scipy.sparse
 from gpuboost import *
-from gpuboost import memory
+from gpuboost.backend import memory
 
 memory.MACHINE_BYTES = 2**34
 column = np.arange(10.0**6)[:, None]

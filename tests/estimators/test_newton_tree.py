@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuboost import NewtonTreeClassifier
-from gpuboost.lasso import minimise_quadratics
+from gpuboost.learners.tree.lasso import minimise_quadratics
 from tests.estimators.helpers import problem, uneven_weights
 from tests.estimators.test_contract import RELATIVE_WEIGHTS
 

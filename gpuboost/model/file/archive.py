@@ -12,7 +12,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.file.checks import ModelFileError, require, typed
 
 Json: TypeAlias = Any

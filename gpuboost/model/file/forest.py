@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.file.archive import Json, Reader, Writer
 from gpuboost.model.file.checks import require
 from gpuboost.model.terms import NO_SETS, SET_BYTES, TREE_NODE, Trees

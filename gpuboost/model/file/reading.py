@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.arrays import HostArray
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.ensemble import Ensemble, Intervals
 from gpuboost.model.file.archive import Json
 from gpuboost.model.file.checks import entry, one_of, require, typed

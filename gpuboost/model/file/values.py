@@ -16,7 +16,7 @@ from uuid import UUID
 import numpy as np
 from narwhals.dependencies import get_pandas
 
-from gpuboost.arrays import HostArray
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.file.archive import Json, Reader, Writer
 from gpuboost.model.file.checks import entry, one_of, require, typed
 from gpuboost.model.file.generators import generator_from, generator_parts

@@ -1,0 +1,121 @@
+// From gradients and Hessians to roots that can be split, as in cpu/roots.py.
+
+constexpr int PLANTING_THREADS = 512;
+constexpr int HESSIAN_BITS = 32, LARGEST_SHIFT = 1000;
+
+// The power of two that brings any magnitude under 2^exponent within so many bits.
+INLINE double factor_for_exponent(i64 exponent, i64 bits) {
+    return __longlong_as_double((min(bits - exponent, i64(LARGEST_SHIFT)) + 1023) << 52);
+}
+
+INLINE double fixed_point_factor(double largest, i64 bits) {
+    int exponent;
+    frexp(largest, &exponent);
+    return factor_for_exponent(exponent, bits);
+}
+
+// blockIdx.y is an entry of `largest`, which has one for g and one for h in each set.
+extern "C" __global__ void largest_magnitudes(
+    const double* g, i64 g_length, const double* h, i64 h_length, double* largest) {
+    __shared__ double room[MOST_WARPS];
+    const bool is_h = blockIdx.y % 2;
+    const i64 length = is_h ? h_length : g_length;
+    const double* values = (is_h ? h : g) + blockIdx.y / 2 * length;
+    double own = 0;
+    for (i64 i = thread_index(); i < length; i += thread_count()) own = fmax(own, fabs(values[i]));
+    own = block_reduce(own, Larger(), room);
+    // The bit patterns of non-negative doubles sort as they do.
+    u64* bits = reinterpret_cast<u64*>(largest) + blockIdx.y;
+    if (threadIdx.x == 0) atomicMax(bits, u64(__double_as_longlong(own)));
+}
+
+// `Seedbed` in backend/trees.py.
+struct Seedbed {
+    const double* g;
+    const double* h;
+    const double* largest;
+    const u32* rows;
+    const double* l2_entries;  // null if `l2` is for all
+    double l2;
+    i64 n_l2_entries, n_row_lists, n_drawn, gradient_bits, sample_start, sample_step, seed;
+};
+
+INLINE void plant_roots(
+    const Growth& growth, const Seedbed& bed, i64 capacity, i64 thread, i64 n_threads) {
+    for (i64 id = thread; id < capacity; id += n_threads) {
+        Node node{};
+        if (id < growth.n_trees) {
+            node.upper = __longlong_as_double(0x7ffLL << 52), node.lower = -node.upper;  // infinite
+            node.count = bed.n_drawn, node.key = u64(id + bed.seed);
+            node.start = id * growth.n_drawn, node.stop = node.start + growth.n_drawn;
+            node.tree = node.route.child = u32(id), node.route.cut = 255;
+        }
+        growth.nodes[id] = node;
+    }
+    for (i64 i = thread; i < capacity * growth.width; i += n_threads) growth.values[i] = 0;
+}
+
+INLINE void list_rows(const Growth& growth, const Seedbed& bed, i64 tree) {
+    const i64 list = tree % bed.n_row_lists * growth.n_drawn;
+    for (i64 i = thread_index(); i < growth.n_drawn; i += thread_count()) {
+        growth.rows[tree * growth.n_drawn + i] = bed.rows ? bed.rows[list + i] : u32(i);
+    }
+}
+
+// blockIdx.y is the set. `root_ids` is the first level, and `histograms` is cleared for it.
+extern "C" __global__ void __launch_bounds__(PLANTING_THREADS, 2)
+    plant(Growth growth, Seedbed bed, i64 capacity, u32* root_ids, i64* histograms, i64 n_cells) {
+    __shared__ double room[MOST_WARPS];
+    const i64 set = blockIdx.y, n_rows = growth.n_training;
+    const int width = growth.width, n_hessians = growth.n_derivatives - width;
+    const double* g = bed.g + set * width * n_rows;
+    const double* h = bed.h + set * n_hessians * n_rows;
+    const double g_scale = fixed_point_factor(bed.largest[2 * set], bed.gradient_bits);
+    const double h_scale =
+        fixed_point_factor(bed.largest[2 * set + 1], min(bed.gradient_bits, i64(HESSIAN_BITS)));
+
+    if (blockIdx.x == 0) {
+        double squares = 0, curvatures = 0;
+        const i64 first = bed.sample_start + threadIdx.x * bed.sample_step;
+        for (int v = 0; v < width; ++v) {
+#pragma unroll 8
+            for (i64 row = first; row < n_rows; row += blockDim.x * bed.sample_step) {
+                const double scaled = g[v * n_rows + row] * g_scale;
+                squares += scaled * scaled, curvatures += v < n_hessians ? h[v * n_rows + row] : 0;
+            }
+        }
+        squares = block_reduce(squares, Plus(), room);
+        curvatures = block_reduce(curvatures, Plus(), room);
+        for (i64 w = threadIdx.x; w < growth.n_penalties; w += blockDim.x) {
+            const double l2 = bed.l2_entries ? bed.l2_entries[w % bed.n_l2_entries] : bed.l2;
+            growth.penalties[set * growth.n_penalties + w] = l2 * h_scale;
+        }
+        if (threadIdx.x == 0) {
+            growth.spreads[2 * set] = squares;
+            growth.spreads[2 * set + 1] = curvatures * h_scale / growth.n_penalties;
+            growth.units[set] = h_scale / g_scale;
+            growth.units[growth.n_sets + set] = h_scale / g_scale / g_scale;
+        }
+    }
+
+    for (i64 row = thread_index(); row < n_rows; row += thread_count()) {
+        const auto gradient = [&](int v) { return __double2ll_rn(g[v * n_rows + row] * g_scale); };
+        const auto hessian = [&](int w) {
+            return max(__double2ll_rn(h[w * n_rows + row] * h_scale), 1LL);
+        };
+        i64* fixed = growth.derivatives + (set * n_rows + row) * growth.n_derivatives;
+        if (growth.n_derivatives == 2) {
+            *reinterpret_cast<Pair*>(fixed) = {gradient(0), hessian(0)};
+            continue;
+        }
+        for (int v = 0; v < width; ++v) fixed[v] = gradient(v);
+        for (int w = 0; w < n_hessians; ++w) fixed[width + w] = hessian(w);
+    }
+    for (i64 tree = set; tree < growth.n_trees; tree += growth.n_sets) list_rows(growth, bed, tree);
+
+    const i64 thread = set * thread_count() + thread_index(),
+              n_threads = gridDim.y * thread_count();
+    plant_roots(growth, bed, capacity, thread, n_threads);
+    for (i64 tree = thread; tree < growth.n_trees; tree += n_threads) root_ids[tree] = u32(tree);
+    clear(histograms, n_cells, thread, n_threads);
+}

@@ -1,0 +1,1 @@
+"""Finding copies, subjects and time order among the rows."""

@@ -1,0 +1,1 @@
+"""From those columns to the matrix of derived columns that learners read."""

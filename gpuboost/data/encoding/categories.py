@@ -1,0 +1,346 @@
+"""Categories as numeric columns: indicators for few levels, and target means."""
+
+import math
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from itertools import islice
+from typing import Any, NamedTuple, Self, TypeAlias
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gpuboost.backend.communicator import Team, team_property
+from gpuboost.data.labels import Target
+from gpuboost.data.reading.columns import Levels
+from gpuboost.data.reading.names import spelling
+from gpuboost.data.reading.numerals import read_numeral
+from gpuboost.data.reading.text import GAP_WORDS
+from gpuboost.data.scaling import fences
+from gpuboost.data.sketch import in_order, pool_counts
+from gpuboost.model.arrays import HostArray
+from gpuboost.model.schema import MOST_INDICATORS, CategoryEncoding, RankEncoding
+
+N_FOLDS = 5
+PRIOR_ROWS = 10  # a level's mean is shrunk as if it had this many more rows at the overall mean
+
+# In a column with more levels than this, such as an identifier, those of one row count as unseen.
+MANY_LEVELS = 10_000
+# So do the rarest levels, until no more means than this are left: one for each level and class.
+MOST_MEANS = 2**22
+
+# Fewer rows than this may all have a new level by chance.
+TELLING_ROWS = 20
+
+KnownLevels: TypeAlias = CategoryEncoding | RankEncoding
+_SPELLINGS: WeakKeyDictionary[KnownLevels, dict[str, int]] = WeakKeyDictionary()
+_NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)*")
+_SERIAL = re.compile(r"[a-f]*\d[\da-f]*")
+
+_TRUE, _FALSE = ("True", "TRUE", "true", "1"), ("False", "FALSE", "false", "0")
+_SYNONYMS: dict[str | None, Sequence[str | None]] = {
+    **dict.fromkeys(_TRUE, _TRUE),
+    **dict.fromkeys(_FALSE, _FALSE),
+    **dict.fromkeys(GAP_WORDS, (None,)),
+    None: sorted(GAP_WORDS),
+}
+
+
+class CrossFitted(NamedTuple):
+    """Derived columns that hold target means, and the training rows' levels."""
+
+    columns: slice
+    codes: HostArray
+    n_levels: int  # with the one that stands for all unseen levels
+
+
+@dataclass(frozen=True)
+class TargetMeans:
+    """Smoothed means of the training target by level, as differences from its overall mean."""
+
+    target: Target
+    seed: int
+    unit: float
+
+    @classmethod
+    def of(cls, target: Target, seed: int) -> Self:
+        """In units of the target's spread, since pairs subtract means from other columns."""
+        return cls(target, seed, _spread(target) if target.classes is None else 1.0)
+
+    @property
+    def is_multiclass(self) -> bool:
+        return self.target.n_outputs > 1
+
+    @team_property
+    def _values(self) -> HostArray:
+        y, team = self.target.values.astype(np.float64), self.target.team
+        if self.target.classes is None:  # one wild value would otherwise decide every mean
+            y = y.clip(*fences(*in_order(team, [y]))) / self.unit
+        return y if self.is_multiclass else y - team.average(y, self.target.weights)
+
+    @team_property
+    def _folds(self) -> HostArray:
+        before, _ = self.target.team.locate(n_rows := len(self.target.values))
+        return (before + np.random.default_rng(self.seed).permutation(n_rows)) % N_FOLDS
+
+    def of_all_rows(self, codes: HostArray, n_levels: int) -> HostArray:
+        """Shape (levels, outputs)."""
+        return self._shrink(*self._sums(codes, n_levels))
+
+    def of_other_folds(self, codes: HostArray, n_levels: int) -> HostArray:
+        """Shape (rows, outputs). No row sees its own target, which a learner would exploit."""
+        cells = self._folds * n_levels + codes
+
+        def of_others(by_cell: HostArray) -> HostArray:
+            by_fold = by_cell.reshape(N_FOLDS, -1)
+            return np.reshape(by_fold.sum(axis=0) - by_fold, by_cell.shape)
+
+        sums, weights = self._sums(cells, N_FOLDS * n_levels)
+        means: HostArray = self._shrink(of_others(sums), of_others(weights))[cells]
+        return means
+
+    def _sums(self, groups: HostArray, n_groups: int) -> tuple[HostArray, HostArray]:
+        y, w, k = self._values, self.target.weights, self.target.n_outputs
+
+        def totals(cells: HostArray, amounts: HostArray | None, width: int) -> HostArray:
+            own = np.bincount(cells, amounts, n_groups * width)
+            return self.target.team.sum(own).reshape(n_groups, width)
+
+        weights = totals(groups, w, 1)
+        if not self.is_multiclass:
+            return totals(groups, y if w is None else w * y, 1), weights
+        by_class = totals(groups * k + y.astype(np.intp), w, k)
+        return by_class - weights * (by_class.sum(axis=0) / weights.sum()), weights
+
+    @staticmethod
+    def _shrink(sums: HostArray, weights: HostArray) -> HostArray:
+        means: HostArray = sums / (weights + PRIOR_ROWS)
+        return means
+
+
+def _spread(target: Target) -> float:
+    """A power of two near the standard deviation, whatever the outliers."""
+    low, high = fences(*in_order(target.team, [target.values]))
+    return math.ldexp(1, math.frexp(high / 10 - low / 10)[1])
+
+
+def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding, HostArray]:
+    """The encoding, and the training rows' derived columns."""
+    keys, team = [_key(level) for level in column.levels], means.target.team
+    counts, has_text = _count_levels(keys, column.codes, team), team.any(column.has_text)
+    levels = _common_levels(counts, means.target.n_outputs)
+    n_levels = len(levels)
+    codes = np.array([levels.get(key, n_levels) for key in keys], np.intp)[column.codes]
+
+    # An unseen level is missing from the indicators, and gets the mean of any levels that were too
+    # rare to keep, or else the overall mean.
+    mean_table = means.of_all_rows(codes, n_levels + 1)
+    if n_levels > MOST_INDICATORS:
+        derived = means.of_other_folds(codes, n_levels + 1)
+        if has_text and _may_be_amounts([*filter(None, levels)]):  # then their values are a column
+            mean_table = np.hstack([mean_table, _amounts([*levels, None])])
+            derived = np.hstack([derived, _amounts(keys)[column.codes]])
+        encoding = CategoryEncoding(levels, mean_table, has_text, is_coded=True)
+        return encoding, _beside_codes(derived, codes, encoding)
+
+    table = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
+    has_rare_levels = n_levels < len(counts) or counts.total() < team.sum(len(codes))
+    if has_rare_levels:  # they are one more level, which the last must differ from
+        table = np.eye(n_levels + 1)
+    elif n_levels <= 2:
+        table = table[:, -1:]
+    elif not means.is_multiclass:
+        # This only puts the levels in order, so that one split can take several. It stands first
+        # to win ties with the indicators, since it also knows where an unseen level belongs.
+        table = np.hstack([mean_table, table])
+    encoding = CategoryEncoding(levels, table, has_text, is_coded=True)
+    return encoding, _beside_codes(table[codes], codes, encoding)
+
+
+def fit_ordered(
+    column: Levels, order: Sequence[Any], means: TargetMeans, is_constrained: bool
+) -> tuple[KnownLevels, HostArray]:
+    """Ranks. Many levels also get target means, since the target need not follow the order."""
+    keys, team = [_key(level) for level in column.levels], means.target.team
+    ranks = {key: rank for rank, key in enumerate(dict.fromkeys(map(_key, order)))}
+    n_ranks, has_text = len(ranks), team.any(column.has_text)
+    codes = np.array([ranks.get(key, n_ranks) for key in keys], np.intp)[column.codes]
+    own_ranks = np.where(codes < n_ranks, codes, np.nan)[:, None]
+    if is_constrained or not MOST_INDICATORS < n_ranks <= MOST_MEANS // means.target.n_outputs:
+        return RankEncoding(ranks, has_text), own_ranks
+
+    # The gap is one more level. A level that no row has lies between its neighbours.
+    mean_table, places = means.of_all_rows(codes, n_ranks + 2), np.arange(n_ranks)
+    seen = np.flatnonzero(team.sum(np.bincount(codes, minlength=n_ranks))[:n_ranks])
+    for output in mean_table.T:
+        output[:n_ranks] = np.interp(places, seen, output[seen])
+    table = np.column_stack([mean_table, [*places, np.nan, n_ranks // 2]])
+    derived = np.hstack([means.of_other_folds(codes, n_ranks + 2), own_ranks])
+    return CategoryEncoding(ranks | {None: n_ranks}, table, has_text), derived
+
+
+def add_levels(column: Levels, encoding: KnownLevels, label: str, team: Team) -> KnownLevels:
+    """With codes for the levels that are new, and that occur more than once."""
+    n_known, keys = len(encoding.levels), [_key(level) for level in column.levels]
+    is_new = level_codes(column, encoding, label) == n_known
+    counts = _count_levels(keys, column.codes[is_new], team)
+    if isinstance(encoding, RankEncoding):
+        del counts[None]  # a gap has no rank
+    new = _common_levels(Counter({key: n for key, n in counts.items() if n > 1}), 1)
+    return replace(encoding, levels=encoding.levels | {key: n_known + i for key, i in new.items()})
+
+
+def encode_ranks(column: Levels, encoding: RankEncoding, label: str) -> HostArray:
+    codes = level_codes(column, encoding, label)
+    _warn_if_all_are_new(column, codes, encoding, label)
+    return np.where(codes < len(encoding.levels), codes, np.nan)[:, None]
+
+
+def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) -> HostArray:
+    codes = level_codes(column, encoding, label)
+    _warn_if_all_are_new(column, codes, encoding, label)
+    derived = encoding.table[np.minimum(codes, encoding.n_tabled)]
+    if encoding.n_tabled > MOST_INDICATORS and np.isnan(encoding.table[-1, -1]):
+        # That last column holds amounts, and an unseen level has one too.
+        keys = [_key(level) for level in column.levels]
+        if not encoding.is_coded:  # format 1 knew only digits
+            keys = [key if key and key.isdecimal() else None for key in keys]
+        derived[:, -1:] = _amounts(keys)[column.codes]
+    return _beside_codes(derived, codes, encoding)
+
+
+def _beside_codes(derived: HostArray, codes: HostArray, encoding: CategoryEncoding) -> HostArray:
+    if not encoding.is_coded:
+        return derived
+    return np.column_stack([derived, np.where(codes < len(encoding.levels), codes, np.nan)])
+
+
+def level_codes(column: Levels, encoding: KnownLevels, label: str) -> HostArray:
+    """Each row's place among the encoding's levels, or the next if it is none of them."""
+    unseen = len(encoding.levels)
+    rows = [encoding.levels.get(_key(level), unseen) for level in column.levels]
+    has_changed_type = column.has_text != encoding.from_text
+    for place in [place for place, row in enumerate(rows) if row == unseen]:
+        level = column.levels[place]
+        if known := [key for key in _other_keys(level) if key in encoding.levels]:
+            if level is None and _may_be_a_name(known[0], encoding):
+                warnings.warn(
+                    f"{label} has gaps, but in fit it had none, and had the level {known[0]!r}, "
+                    "which pandas reads as a gap. They count as an unseen level. If they stand "
+                    "for that one, fill them with it, or read with keep_default_na=False.",
+                    stacklevel=2,
+                )
+            else:
+                rows[place] = encoding.levels[known[0]]
+        elif (code := _by_spelling(level, encoding)) != unseen:
+            rows[place] = code
+        # 7 and "7" are one level. But here a level that fails to match may be "007" read as 7.
+        elif has_changed_type and level is not None and _key(level) not in GAP_WORDS:
+            held = "text" if encoding.from_text else "categories that were not text"
+            raise ValueError(
+                f"{label} held {held} in fit, but now holds {level!r}. Give it the type that it "
+                "had in fit."
+            )
+    codes: HostArray = np.array(rows, np.intp)[column.codes]
+    return codes
+
+
+def _by_spelling(level: Any, encoding: KnownLevels) -> int:
+    """The code of the only level that differs by no more than case, accents and spacing."""
+    unseen = len(encoding.levels)
+    if not isinstance(level, str) or not unseen:
+        return unseen
+    if (codes := _SPELLINGS.get(encoding)) is None:
+        codes = {}
+        for key, code in encoding.levels.items():
+            text = spelling(key or "")
+            codes[text] = unseen if text in codes else code
+        _SPELLINGS[encoding] = codes
+    return codes.get(spelling(level), unseen)
+
+
+def _warn_if_all_are_new(
+    column: Levels, codes: HostArray, encoding: KnownLevels, label: str
+) -> None:
+    """No error, since a new shop or season is all new too. Identifiers are meant to be."""
+    is_new = codes == len(encoding.levels)
+    if not is_new.any() or not (is_new | (codes == encoding.levels.get(None, -1))).all():
+        return
+    keys = (_key(column.levels[code]) for code in np.unique(column.codes[is_new]).tolist())
+    new = [key for key in keys if key and key not in GAP_WORDS]
+    known, n_rows = [*filter(None, islice(encoding.levels, 100))], is_new.sum()
+    if not (new and known) or (n_rows < TELLING_ROWS and len(new) < 3):
+        return
+    is_serial = _SERIAL.sub("0", new[0]) in {_SERIAL.sub("0", key) for key in known}
+    if len(known) <= MOST_INDICATORS or not (is_serial or len(new) > n_rows / 2):
+        warnings.warn(
+            f"{label} holds only levels that fit did not see, such as {new[0]!r}, so it adds "
+            f"nothing to these predictions. If they are the old ones, such as {known[0]!r}, write "
+            "them as in fit.",
+            stacklevel=2,
+        )
+
+
+def _may_be_a_name(gap_word: str | None, encoding: KnownLevels) -> bool:
+    """None is an ordinary answer, and NA among capitals may be North America or Namibia."""
+    if gap_word == "NA":
+        return all(key and key.isupper() for key in islice(encoding.levels, MOST_INDICATORS))
+    return gap_word == "None"
+
+
+def _count_levels(keys: list[str | None], codes: HostArray, team: Team) -> Counter[str | None]:
+    counts: Counter[str | None] = Counter()
+    for key, count in zip(keys, np.bincount(codes, minlength=len(keys)).tolist(), strict=True):
+        counts[key] += count
+    return pool_counts(team, counts)
+
+
+def _common_levels(counts: Counter[str | None], n_outputs: int) -> dict[str | None, int]:
+    """A code for each level that is worth a mean of its own, from the commonest down."""
+    most, too_few = MOST_MEANS // n_outputs, int(len(counts) > MANY_LEVELS)
+    if len(counts) > most:
+        too_few = max(too_few, sorted(counts.values())[-most - 1])
+    common = [key for key, count in counts.items() if count > too_few]
+    # Two levels stay in sorted order, so that their one indicator is of the same level in any fit.
+    common.sort(key=lambda key: (-counts[key] if len(common) > 2 else 0, key or ""))
+    return {key: code for code, key in enumerate(common)}
+
+
+def _may_be_amounts(keys: list[str]) -> bool:
+    """Whether most hold a number, and are written alike."""
+    sample = keys[:: len(keys) // 500 + 1]
+    shapes = Counter(_NUMBER.sub("0", key) for key in sample if not math.isnan(_amount(key)))
+    return sum(count for _, count in shapes.most_common(3)) > len(sample) / 2
+
+
+def _amount(key: str | None) -> float:
+    """The first number of 21C, ~450, 20-29 or RM 4.50. That of Store 12 is a mere name."""
+    match = _NUMBER.search(key or "")
+    if not match or len(match[0]) >= 20:
+        return math.nan
+    if match[0].isdecimal():
+        is_name = any(map(str.isalpha, match.string[: match.start()]))
+        return math.nan if is_name else float(match[0])
+    point, comma, _ = read_numeral(match[0]) or (math.nan, None, "")
+    return float((comma or 0) if point is None else point)
+
+
+def _amounts(keys: list[str | None]) -> HostArray:
+    return np.array([*map(_amount, keys)], np.float64)[:, None]
+
+
+def _other_keys(level: Any) -> Sequence[str | None]:
+    """What another reader or dtype would have made of a level."""
+    if isinstance(level, float) and abs(level) < 2**24 and not level.is_integer():
+        return str(np.float32(level)), str(float(np.float32(level)))
+    return _SYNONYMS.get(_key(level), ())
+
+
+def _key(level: Any) -> str | None:
+    """What levels are matched by, so that a column's container and padding do not matter."""
+    if isinstance(level, float | np.floating | Decimal):
+        level = int(level) if float(level).is_integer() else float(level)
+    return None if level is None else str(level).strip()

@@ -1,0 +1,91 @@
+"""Infinity as a number just beyond all those of fit, which every learner can take."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpuboost.data.reading.table import Table, as_array
+from gpuboost.data.stats import sample_rows
+from gpuboost.model.arrays import Array, HostArray, Namespace
+from gpuboost.model.schema import NumberEncoding, Schema
+
+# An array on the host is searched for infinity in blocks of so many cells, which threads share.
+CHECKED_CELLS = 2**22
+# A column that has no infinity in fit takes its bounds from this many rows.
+SAMPLE_ROWS = 8192
+# Of the column's range. Far enough for trees to cut before it, and near enough for a line.
+MARGIN = 1 / 16
+
+
+def fit_bounds(table: Table, schema: Schema, matrix: Array) -> tuple[Schema, Array]:
+    """The schema with each number's bounds, and the derived columns with those for infinity."""
+    matrix, has_infinity = _vet(table, matrix)
+    team, xp = table.team, _namespace(table, matrix)
+    if team.any(has_infinity):
+        rows = xp.where(xp.isinf(matrix), np.nan, matrix)
+    else:
+        rows = sample_rows(xp, matrix, SAMPLE_ROWS, team)
+    lows, highs = _beyond(team.all_reduce(_reach(table, rows), np.fmax)).tolist()
+    encodings = tuple(
+        replace(each, bounds=(lows[first], highs[first]))
+        if isinstance(each, NumberEncoding)
+        else each
+        for each, first in zip(schema.encodings, schema.first_columns, strict=True)
+    )
+    schema = replace(schema, encodings=encodings)
+    return schema, _replaced(table, schema, matrix) if has_infinity else matrix
+
+
+def bound(table: Table, schema: Schema, matrix: Array) -> Array:
+    """The derived columns of new rows, with the bounds of fit for infinity."""
+    matrix, has_infinity = _vet(table, matrix)
+    return _replaced(table, schema, matrix) if has_infinity else matrix
+
+
+def _vet(table: Table, matrix: Array) -> tuple[Array, bool]:
+    """The matrix as the backend takes it, and whether it holds infinity."""
+    backend = table.backend
+    if backend and backend.fused and _namespace(table, matrix) is not np:
+        return backend.fused.vet(matrix)
+    n_rows = max(1, CHECKED_CELLS // matrix.shape[1])
+    blocks = [matrix[first : first + n_rows] for first in range(0, len(matrix), n_rows)]
+    apply = backend.map_on_host if backend else map
+    return matrix, any(apply(lambda block: np.isinf(block).any(), blocks))
+
+
+def _namespace(table: Table, matrix: Array) -> Namespace:
+    return np if isinstance(matrix, np.ndarray) else table.xp
+
+
+def _reach(table: Table, rows: Array) -> HostArray:
+    """Shape (2, columns): minus the lowest value, and the highest. NaN where there is none."""
+    if table.backend and table.backend.fused and len(rows) and not isinstance(rows, np.ndarray):
+        cuts = table.backend.fused.cut_columns(rows, np.arange(rows.shape[1], dtype=np.uint32), 2)
+        rows = np.transpose([[*each.extremes] or [np.nan] * 2 for each in cuts])
+    rows = as_array(rows)
+    lowest, highest = (pick.reduce(rows, initial=np.nan) for pick in (np.fmin, np.fmax))
+    return np.array([-lowest, highest], np.float64)
+
+
+def _beyond(reach: HostArray) -> HostArray:
+    reach = np.nan_to_num(reach)
+    # At least a step of float32, which new rows may come in.
+    margin = np.maximum((MARGIN * reach).sum(axis=0), abs(reach).max(axis=0) / 2**22)
+    with np.errstate(over="ignore"):
+        beyond = np.nan_to_num(reach + np.where(margin, margin, 1))
+    return np.array([-beyond[0], beyond[1]])
+
+
+def _replaced(table: Table, schema: Schema, matrix: Array) -> Array:
+    xp = _namespace(table, matrix)
+    bounds, largest = np.zeros((2, matrix.shape[1])), np.finfo(matrix.dtype).max
+    for place, (each, first) in enumerate(zip(schema.encodings, schema.first_columns, strict=True)):
+        if isinstance(each, NumberEncoding) and each.bounds:
+            bounds[:, first] = each.bounds
+        elif xp.isinf(matrix[:, first]).any():
+            raise ValueError(
+                f"Column {schema.names[place] if schema.names else place!r} holds infinity, and a "
+                "model from a format 1 file has no value for it. Fit it again, or use a number."
+            )
+    low, high = xp.asarray(bounds.clip(-largest, largest).astype(matrix.dtype))
+    return xp.where(matrix == np.inf, high, xp.where(matrix == -np.inf, low, matrix))

@@ -1,0 +1,1 @@
+"""From any container, and from text, to columns of numbers, dates or levels."""

@@ -1,0 +1,278 @@
+"""One view of arrays, sparse matrices and data frames. The caller's data is never written to."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from functools import cached_property
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import scipy.sparse
+from narwhals.dependencies import get_pyarrow
+
+from gpuboost.backend import Backend
+from gpuboost.backend.communicator import ALONE, Team
+from gpuboost.data.reading.columns import (
+    LARGEST_EXACT_INTEGER,
+    Column,
+    Numbers,
+    as_levels,
+    decoded,
+    factorise,
+    read_column,
+)
+from gpuboost.model.arrays import Array, HostArray, Namespace
+
+MAX_ROWS = 2**31 - 1
+MAX_COLUMNS = 10**6
+MAX_DENSIFIED_CELLS = 2**31
+
+# DLPack's codes for CUDA memory and CUDA managed memory.
+CUDA_MEMORY = (2, 13)
+
+CATEGORICAL = (nw.Categorical, nw.Enum)
+PANDAS_TEXT = ("str", "string", "string[pyarrow]", "large_string[pyarrow]")
+
+# Up to this many rows, taking a column out of a pandas frame costs more than reading its values.
+FEW_ROWS = 32
+
+
+@dataclass(frozen=True)
+class Table:
+    source: Any  # a Narwhals frame, or a two-dimensional array
+    names: tuple[Hashable, ...] | None
+    xp: Namespace = np  # the array's own
+    categorical: frozenset[int] = frozenset()  # columns to read as if they had a categorical type
+    positions: HostArray | None = None  # of the rows in the table as given, if some were dropped
+    team: Team = ALONE  # the workers that hold its other rows
+    backend: Backend | None = None  # that which read an array
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.source.shape[0])
+
+    @property
+    def n_columns(self) -> int:
+        return int(self.source.shape[1])
+
+    @property
+    def is_numeric_array(self) -> bool:
+        if isinstance(self.source, nw.DataFrame):
+            return False
+        return self.source.dtype.kind in "biuf" and self.source.dtype.itemsize <= 8
+
+    def label(self, index: int) -> str:
+        """How a message refers to a column."""
+        return f"Column {index if self.names is None else self.names[index]!r}"
+
+    def take(self, rows: HostArray) -> Self:
+        positions = rows if self.positions is None else self.positions[rows]
+        return replace(self, source=self.source[self.xp.asarray(rows)], positions=positions)
+
+    def column(self, index: int) -> Column:
+        declared = index in self.categorical
+        try:
+            if self._short_columns:
+                values, is_categorical = self._short_columns[index]
+                return read_column(values, declared=declared or is_categorical)
+            if self.names is not None:
+                return _read_series(self.source.get_column(self.names[index]), declared)
+            return read_column(as_array(self.source[:, index]), declared=declared)
+        except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
+            raise TypeError(
+                f"{self.label(index)} cannot be read ({error}). Each value of the X argument must "
+                "be a string, a number or a date."
+            ) from error
+
+    def order(self, index: int) -> Sequence[Any]:
+        """All levels of an ordered type, from the lowest. Empty for any other column."""
+        if self.names is None:
+            return []
+        series = self.source.get_column(self.names[index])
+        native, levels = series.to_native(), []
+        arrow_type = (
+            native.type
+            if series.implementation.is_pyarrow()
+            else getattr(native.dtype, "pyarrow_dtype", None)
+        )
+        if isinstance(series.dtype, nw.Enum):  # as Narwhals calls pandas' ordered type too
+            levels = [*series.dtype.categories]
+        elif getattr(arrow_type, "ordered", False):
+            levels = get_pyarrow().table({"": native})[0].combine_chunks().dictionary.to_pylist()
+        return [*map(decoded, levels)]
+
+    @cached_property
+    def _short_columns(self) -> list[tuple[HostArray, bool]]:
+        is_short = self.names is not None and self.n_rows <= FEW_ROWS
+        is_pandas = is_short and self.source.implementation.is_pandas()
+        return _all_columns(self.source.to_native()) if is_pandas else []
+
+
+def read_table(X: Any, backend: Backend, team: Team = ALONE) -> Table:
+    """An array on a GPU moves to the backend's device. Any other table is read on the host."""
+    frame = X if isinstance(X, np.ndarray) else nw.from_native(_plain_arrow(X), pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(
+            "X is a lazy frame. Collect or compute it first, or if it is Dask's, use gpuboost.dask."
+        )
+    if isinstance(frame, nw.DataFrame):
+        table = Table(frame, tuple(frame.columns), team=team)
+    elif is_on_gpu(X):
+        table = Table(_checked(backend.adopt(X)), None, backend.xp, team=team, backend=backend)
+    else:
+        table = Table(_checked(_as_rows(_densified(X))), None, team=team, backend=backend)
+
+    shape = team.sum(table.n_rows), table.n_columns
+    for size, what in zip(shape, ("sample", "feature"), strict=True):
+        if not size:
+            raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    limits = (table.n_rows, "rows", MAX_ROWS), (table.n_columns, "columns", MAX_COLUMNS)
+    for size, what, limit in limits:
+        if size > limit:
+            raise ValueError(f"X has {size:,} {what}, and the limit is {limit:,}.")
+    return table
+
+
+def is_on_gpu(X: Any) -> bool:
+    # An Arrow array that is asked for its device raises if it holds text or gaps.
+    if isinstance(X, np.ndarray) or hasattr(X, "__arrow_c_array__"):
+        return False
+    return hasattr(X, "__dlpack_device__") and X.__dlpack_device__()[0] in CUDA_MEMORY
+
+
+def as_array(values: Any) -> HostArray:
+    """`np.asarray` from any device, without ignoring masks or turning numbers into text."""
+    if type(values) is np.ndarray:
+        return values
+    if is_on_gpu(values) or (hasattr(values, "__dlpack__") and not hasattr(values, "__array__")):
+        return np.from_dlpack(values, device="cpu")
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        values = _series_values(series)
+    array = np.asarray(values)
+    if isinstance(values, Sequence) and array.dtype.kind in "SU":
+        return np.array(values, dtype=object)
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        gap = np.array(None, array.dtype if array.dtype.kind in "fmM" else object)
+        return np.where(values.mask, gap, array)
+    return array
+
+
+def _plain_arrow(X: Any) -> Any:
+    """Narwhals does not know a record batch, and Arrow cannot take rows from a column of views."""
+    pa = get_pyarrow()
+    if pa is None or not isinstance(X, pa.Table | pa.RecordBatch):
+        return X
+    table = pa.Table.from_batches([X]) if isinstance(X, pa.RecordBatch) else X
+    plain = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+    for index, kind in enumerate(map(str, table.schema.types)):
+        if kind in plain:
+            table = table.set_column(index, table.field(index).name, table[index].cast(plain[kind]))
+    return table
+
+
+def _as_rows(X: Any) -> HostArray:
+    try:
+        array = as_array(X)
+    except ValueError as error:
+        raise ValueError(f"X must have as many values in each row ({error})") from error
+    has_fields = array.dtype.kind == "V"
+    is_one_object = not array.ndim
+    if has_fields or is_one_object or (array.shape[1:] == () and _holds_records(array)):
+        found = "a structured array" if has_fields else f"of type {type(X).__name__}"
+        raise ValueError(f"X is {found}, and not a table. Make a data frame of the data first.")
+    # Beside a float in a list, a huge integer has been rounded.
+    is_converted = isinstance(X, Sequence) and array.dtype.kind == "f"
+    if is_converted and (abs(array) >= np.float64(LARGEST_EXACT_INTEGER)).any():
+        return np.array(X, dtype=object)
+    return array
+
+
+def _holds_records(vector: HostArray) -> bool:
+    return any(isinstance(first, Mapping) for first in vector[:1])
+
+
+def _densified(X: Any) -> Any:
+    if not scipy.sparse.issparse(X):
+        return X
+    if np.prod(X.shape, dtype=float) > MAX_DENSIFIED_CELLS:
+        raise ValueError(
+            f"X is a sparse matrix of shape {X.shape}. It has to be made dense, and the limit for "
+            f"that is {MAX_DENSIFIED_CELLS:,} cells. Select or combine columns first."
+        )
+    return X.toarray()
+
+
+def _checked(array: Array) -> Array:
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must have rows and columns, but its shape is {array.shape}. Reshape your data with "
+            "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported: X holds complex numbers.")
+    return array
+
+
+def _read_series(series: nw.Series[Any], declared: bool) -> Column:
+    dtype = series.dtype
+    if dtype.is_nested():
+        raise TypeError(f"its type is {dtype}")
+    if isinstance(series.name, str) and series.name.startswith(("*", "^")):
+        series = series.alias("column")  # Polars would take the name for a pattern
+    native = series.to_native().dtype if series.implementation.is_pandas() else None
+    # pandas finds the levels without making a string for each row. Where it holds Python's strings
+    # already, that gains nothing, and it would end them at a NUL.
+    if (
+        native is not None
+        and _is_pandas_text(native)
+        and getattr(native, "storage", "") != "python"
+    ):
+        codes, levels = series.to_native().factorize(use_na_sentinel=False)
+        column = factorise(levels.to_numpy(object), declared=declared or dtype in CATEGORICAL)
+        return replace(column, codes=column.codes[codes])
+    values = _series_values(series)
+    if dtype in (nw.Int64, nw.UInt64) and values.dtype.kind not in "iu":  # floats lose digits
+        numbers = Numbers(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+        return as_levels(numbers) if declared else numbers
+    zone = None
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        zone = _zone(series)
+    return read_column(as_array(values), zone=zone, declared=declared or dtype in CATEGORICAL)
+
+
+def _zone(series: nw.Series[Any]) -> tzinfo | None:
+    """pandas has the zone itself, and not every one can be found again by its name."""
+    zone: tzinfo | None = getattr(getattr(series.to_native(), "dtype", None), "tz", None)
+    # From a time of our own, since the column's may lie beyond Python's last year.
+    return zone or series.head(1).is_null().cast(nw.Int64).cast(series.dtype).item().tzinfo
+
+
+def _is_pandas_text(dtype: Any) -> bool:
+    return (dtype.categories.dtype if hasattr(dtype, "categories") else dtype).name in PANDAS_TEXT
+
+
+def _all_columns(frame: Any) -> list[tuple[HostArray, bool]]:
+    """A pandas frame's values in one go, and which are categorical. Empty for unusual types."""
+    dtypes, columns = frame.dtypes.tolist(), []
+    if not all(isinstance(dtype, np.dtype) or _is_pandas_text(dtype) for dtype in dtypes):
+        return []
+    for cells, dtype in zip(frame.to_numpy(object).T, dtypes, strict=True):
+        values = [cell.to_numpy() for cell in cells] if dtype.kind in "mM" else cells
+        own_type = dtype if isinstance(dtype, np.dtype) else object
+        columns.append((np.asarray(values, own_type), hasattr(dtype, "categories")))
+    return columns
+
+
+def _series_values(series: nw.Series[Any]) -> HostArray:
+    dtype = series.dtype
+    if dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
+        return np.array(series.to_list())
+    if dtype not in CATEGORICAL or not series.null_count():
+        return series.to_numpy()
+    # Left to convert the gaps, Arrow fills them with a level, and pandas rounds large integers.
+    present = series.drop_nulls().to_numpy()
+    values: HostArray = np.ma.array(np.zeros(len(series), present.dtype), mask=True)
+    values[~series.is_null().to_numpy()] = present
+    return values

@@ -1,0 +1,61 @@
+"""From the `device` parameter to a backend."""
+
+import re
+import sys
+import warnings
+
+from gpuboost.backend import Backend
+from gpuboost.cpu.backend import CpuBackend
+from gpuboost.cpu.threads import thread_count
+
+DEVICE_PATTERN = re.compile(r"cpu|auto|cuda(:[0-9]+)?")
+
+_INSTALL_CUPY = (
+    "In a clone of gpuboost, run: pip install '.[cuda13]' (or '.[cuda12]' for a driver before 580)"
+)
+
+
+class DeviceFallbackWarning(UserWarning):
+    """CUDA was asked for and cannot be had, so the fit runs on the CPU."""
+
+
+def choose_backend(device: str, n_jobs: int | None, *, warn: bool) -> Backend:
+    """The backend for `device`, or else the CPU's."""
+    backend, problem = find_backend(device, n_jobs)
+    if warn and problem:
+        warn_of_fallback(device, problem)
+    return backend
+
+
+def find_backend(device: str, n_jobs: int | None) -> tuple[Backend, str | None]:
+    """The backend for `device`, or else the CPU's and the reason."""
+    if device == "cpu":
+        return CpuBackend(n_jobs), None
+    try:
+        from gpuboost.cuda.backend import CudaBackend
+        from gpuboost.cuda.device import UnusableCardError
+    except (ImportError, OSError) as error:  # CuPy makes a cache folder when it is imported
+        return CpuBackend(n_jobs), f"CuPy cannot be imported ({error}). {_INSTALL_CUPY}"
+    try:
+        _, _, index = device.partition(":")
+        return CudaBackend(int(index) if index else None, thread_count(n_jobs)), None
+    except UnusableCardError as error:
+        return CpuBackend(n_jobs), str(error)
+
+
+def warn_of_fallback(device: str, problem: str) -> None:
+    """Only an explicit request for CUDA warns."""
+    if device != "auto":
+        message = (
+            f"device={device!r} is not available, so training runs on the CPU. {problem}. "
+            "To choose without this warning, pass device='cpu' or device='auto'."
+        )
+        warnings.warn(message, DeviceFallbackWarning, stacklevel=_callers_level())
+
+
+def _callers_level() -> int:
+    """The stack level of the user's own line, which lies deeper in some estimators than others."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gpuboost."):
+        frame, level = frame.f_back, level + 1
+    return level

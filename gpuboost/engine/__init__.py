@@ -1,0 +1,1 @@
+"""A whole fit, with no estimator."""

@@ -1,0 +1,295 @@
+"""The training loop."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import product
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from gpuboost.backend import Backend
+from gpuboost.data.bags import Bag
+from gpuboost.data.dataset import Dataset, Examples
+from gpuboost.data.labels import Target, join_targets
+from gpuboost.engine.config import Plan, estimate_bytes
+from gpuboost.engine.member import Member, new_member
+from gpuboost.inference.scores import raw_scores
+from gpuboost.learners.base import Proposal
+from gpuboost.model.arrays import Array, HostArray, Namespace
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.terms import Sum, Term
+from gpuboost.objectives import Objective
+
+LINE_SEARCH_FACTORS = (0.25, 0.5, 1.0, 1.5, 2.0)
+
+# The shares of the model so far that a rival may take over.
+RIVAL_SHARES = [tenths / 10 for tenths in range(1, 11)]
+
+# Bounds on each row's own step do not bind a learner that extrapolates, to an outlier or to rows
+# that were not drawn. So a step is unsafe if it leaves the training loss above its lowest by more
+# than this share of what there was to gain at the start.
+LARGEST_SETBACK = 0.05
+
+# The shares of an unsafe step that are tried in its place.
+BACKTRACKING = [0.25**count for count in range(1, 9)]
+
+TRAINING, VALIDATION = 0, 1
+
+
+@dataclass(frozen=True)
+class Round:
+    """What a round added to the model, and the losses after it, as means over the members."""
+
+    term: Term
+    learner_index: int
+    step: float
+    training_loss: float
+    validation_loss: float | None = None
+
+
+class Booster:
+    """Improves the members of a model in step: in a round, each fits the same learner.
+
+    So every choice rests on the validation rows of all members together.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        bags: list[Bag],
+        directions: HostArray,
+        objective: Objective,
+        plan: Plan,
+        code_columns: Mapping[int, int],
+    ) -> None:
+        n_outputs = len(objective.base_score)
+        backend.require_memory(
+            estimate_bytes(backend, [bag.examples for bag in bags], n_outputs, plan, code_columns)
+        )
+        self._backend, self._plan = backend, plan
+        self._shares = [bag.share for bag in bags]
+        columns = directions, plan.max_bins, code_columns
+        self._members = [
+            new_member(Dataset(backend, bag.examples, *columns), _start(objective, bag), plan)
+            for bag in bags
+        ]
+        self._pooling = _pooling(self._members)
+        self._targets = [
+            [part.target for bag in bags for part in bag.examples[kind : kind + 1]]
+            for kind in range(len(self._pooling))
+        ]
+        self._held_out_rows = [part.rows for bag in bags for part in bag.examples[VALIDATION:]]
+        self._places = [[part.rows for part in bag.examples] for bag in bags]
+        self._marked: tuple[list[Array], HostArray] | None = None
+        self._losses = self._measure()
+        self._setback = LARGEST_SETBACK * abs(self._losses[TRAINING] - objective.least_loss)
+        self._ceiling = self._losses[TRAINING] + self._setback
+
+    def take_over(self, model: Ensemble) -> None:
+        """Go on from a model that has the objective's base score."""
+        for member in self._members:
+            member.scores = raw_scores(self._backend, model, member.data.matrix)
+        self._losses = self._measure()
+        self._ceiling = self._losses[TRAINING] + self._setback
+
+    def mark(self) -> None:
+        """Remember the scores, in case the later rounds are dropped."""
+        self._marked = None  # its memory serves the next
+        self._marked = [member.scores.copy() for member in self._members], self._losses
+
+    def rewind(self, model: Ensemble) -> None:
+        """End at `model`, which is that of the last mark, or else of an earlier fit."""
+        if self._marked is None:
+            self.take_over(model)
+            return
+        marked, self._losses = self._marked
+        for member, scores in zip(self._members, marked, strict=True):
+            member.scores = scores
+
+    def shift(self, shift: HostArray) -> bool:
+        """End with a constant added to all scores, unless it is a fall that is unsafe.
+
+        A rise may cost the training rows much, but only what overfitting had gained on them.
+        """
+        column, xp = self._backend.to_device(shift[:, None]), self._backend.xp
+        updates = [column + xp.zeros(member.scores.shape) for member in self._members]
+        after = self._losses_after(updates, 1.0)
+        if shift.max() < 0 and after[TRAINING] > self._losses[TRAINING] + self._setback:
+            return False
+        for member, update in zip(self._members, updates, strict=True):
+            update += member.scores
+            member.scores = update
+        self._losses = after
+        return True
+
+    def mean_scores(self, n_rows: int) -> Array | None:
+        """The model's scores on the table's rows, if each member in it has scored them all."""
+        parts = []
+        for member, share, places in zip(self._members, self._shares, self._places, strict=True):
+            if share:
+                scores: Array = _in_table_order(self._backend.xp, member, places, n_rows)
+                if self._backend.team.any(scores is None):
+                    return None
+                parts.append(scores if share == 1 else share * scores)
+        return reduce(add, parts)
+
+    @property
+    def n_members(self) -> int:
+        return len(self._members)
+
+    @property
+    def losses(self) -> list[float]:
+        """The training loss, and any validation loss."""
+        return [*map(float, self._losses)]
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        """Those that go with the training scores, and with any validation scores."""
+        return [join_targets(own) for own in self._targets]
+
+    def held_out(self) -> list[Examples]:
+        """The validation rows of each member that has some."""
+        members = [member.data for member in self._members if len(member.data.parts) > VALIDATION]
+        matrices = [data.matrix[data.part_rows[VALIDATION]] for data in members]
+        return [*map(Examples, matrices, self._targets[VALIDATION], self._held_out_rows)]
+
+    def scores(self, part: int) -> Array:
+        """A copy of the training or validation scores of all members, side by side: (K, rows)."""
+        own = [
+            m.scores[:, rows] for m in self._members for rows in m.data.part_rows[part : part + 1]
+        ]
+        return self._backend.xp.concatenate(own, axis=1)
+
+    def play(self, number: int) -> Round:
+        """Play a round. Its random numbers depend only on the seed and on its `number`."""
+        plan = self._plan
+        rng = np.random.default_rng([plan.seed, number])
+        nominees = plan.selection.nominate(number, rng)
+        by_member = [
+            self._propose(place, nominees, number, rng) for place in range(len(self._members))
+        ]
+        proposals = list(zip(*by_member, strict=True))
+        is_rival = proposals[0][0].is_rival
+        factors = LINE_SEARCH_FACTORS if plan.line_search else (1.0,)
+        steps = RIVAL_SHARES if is_rival else [plan.learning_rate * f for f in factors]
+        losses, arrays = self._judge(proposals, steps)
+
+        judged = losses[:, :, VALIDATION if is_rival else TRAINING]
+        best, place = divmod(int(np.fmin(judged, np.inf).argmin()), len(steps))  # NaN comes last
+        step, after = steps[place], losses[best, place]
+        if is_rival and not self._is_gain(after):
+            step, after = 0.0, self._losses
+        elif not is_rival and not self._is_safe(after, number):
+            step, after = self._backtrack(proposals[best], step)
+
+        terms = []
+        for member, proposal, own in zip(self._members, proposals[best], arrays[best], strict=True):
+            term = proposal.read(*own)
+            terms.append(member.way_to_term(term) if is_rival else term)
+            if step:
+                member.advance(proposal.scores, terms[-1], step)
+        before, self._losses = self._losses, after
+        plan.selection.record(nominees[best], number, before[-1], self._losses[-1])
+        ceiling = self._losses[TRAINING] + self._setback
+        self._ceiling = ceiling if is_rival else min(self._ceiling, ceiling)
+        return Round(self._average(terms), nominees[best], step, *self.losses)
+
+    def _propose(
+        self, place: int, nominees: list[int], number: int, rng: np.random.Generator
+    ) -> list[Proposal]:
+        """A member's proposal from each nominee."""
+        member, plan = self._members[place], self._plan
+        newton_step = member.newton_step(number, rng)
+
+        def propose(index: int) -> Proposal:
+            own_rng = np.random.default_rng([plan.seed, number, 1 + index, place])
+            proposal = plan.pool[index].fit(member.data, newton_step, own_rng)
+            if proposal.is_rival:
+                return replace(proposal, scores=member.way_to(proposal.scores))
+            return proposal
+
+        return list(self._backend.map(propose, nominees, plan.candidate_threads))
+
+    def _judge(
+        self, proposals: list[tuple[Proposal, ...]], steps: list[float]
+    ) -> tuple[HostArray, list[list[list[HostArray]]]]:
+        """The round's one wait.
+
+        Returns losses by nominee, step and part, and the terms' arrays by nominee and member.
+        """
+        losses = [
+            loss
+            for of_nominee, step in product(proposals, steps)
+            for member, proposal in zip(self._members, of_nominee, strict=True)
+            for loss in member.losses_after(proposal.scores, step)
+        ]
+        arrays = [array for of_nominee in proposals for each in of_nominee for array in each.arrays]
+        fetched = iter(self._backend.to_host([*losses, *arrays]))
+        table = np.reshape([next(fetched) for _ in losses], (len(proposals), len(steps), -1))
+        return self._pool(table), [
+            [[next(fetched) for _ in each.arrays] for each in of_nominee]
+            for of_nominee in proposals
+        ]
+
+    def _backtrack(self, proposals: tuple[Proposal, ...], unsafe: float) -> tuple[float, HostArray]:
+        """A shorter step that gains, or else zero, and the losses after it.
+
+        With no step at all, a learner that draws nothing would make the same proposal for ever.
+        """
+        for share in BACKTRACKING:
+            after = self._losses_after([each.scores for each in proposals], share * unsafe)
+            if after[TRAINING] < self._losses[TRAINING]:
+                return share * unsafe, after
+        return 0.0, self._losses
+
+    def _measure(self) -> HostArray:
+        return self._losses_after([each.scores for each in self._members], 0.0)
+
+    def _losses_after(self, updates: list[Array], step: float) -> HostArray:
+        pairs = zip(self._members, updates, strict=True)
+        losses = [loss for member, update in pairs for loss in member.losses_after(update, step)]
+        return self._pool(np.array(self._backend.to_host(losses)))
+
+    def _pool(self, losses: HostArray) -> HostArray:
+        """Sum over all workers, and go from members' parts (the last axis) to the two losses."""
+        losses = self._backend.team.sum(losses)
+        pooled = [(losses[..., own] * shares).sum(axis=-1) for own, shares in self._pooling]
+        return np.stack(pooled, axis=-1)
+
+    def _is_gain(self, losses: HostArray) -> bool:
+        return bool(np.isfinite(losses).all() and losses[VALIDATION] < self._losses[VALIDATION])
+
+    def _is_safe(self, losses: HostArray, number: int) -> bool:
+        if not np.isfinite(losses).all():
+            raise FloatingPointError(
+                f"The loss is not finite after round {number + 1}. Lower learning_rate if it is "
+                "above 1, and look for values near the limits of floating point in y and X."
+            )
+        return bool(self._plan.learning_rate > 1 or losses[TRAINING] <= self._ceiling)
+
+    def _average(self, terms: list[Term]) -> Term:
+        counted = {term: share for term, share in zip(terms, self._shares, strict=True) if share}
+        return Sum((*counted,), (*counted.values(),)) if len(counted) > 1 else next(iter(counted))
+
+
+def _start(objective: Objective, bag: Bag) -> Objective:
+    return objective if bag.base_score is None else replace(objective, base_score=bag.base_score)
+
+
+def _pooling(members: list[Member]) -> list[tuple[HostArray, HostArray]]:
+    """For training and any validation: which of all members' parts, and their shares of rows."""
+    kinds = np.array([kind for member in members for kind in range(len(member.data.parts))])
+    sizes = np.array([part.size for member in members for part in member.data.parts])
+    return [(kinds == k, sizes[kinds == k] / sizes[kinds == k].sum()) for k in np.unique(kinds)]
+
+
+def _in_table_order(xp: Namespace, member: Member, places: list[Any], n_rows: int) -> Array | None:
+    """A member's scores, given where the rows of its parts stand. None if it lacks some row."""
+    if places[TRAINING] is None:
+        training = member.data.training
+        return member.scores[:, training.rows] if len(training.y) == n_rows else None
+    order, rows = np.full(n_rows, -1), np.concatenate(places)
+    order[rows] = np.arange(len(rows))
+    return member.scores[:, xp.asarray(order)] if (order >= 0).all() else None

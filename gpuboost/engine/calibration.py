@@ -1,0 +1,113 @@
+"""Corrections to the raw scores after the last round: a factor for classifiers, and a shift."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from gpuboost.backend import Backend, sum_blocks
+from gpuboost.data.labels import Target
+from gpuboost.engine.config import LOSS_CELLS
+from gpuboost.losses import EPSILON, Softmax
+from gpuboost.model.arrays import Array, HostArray, Namespace
+from gpuboost.objectives import Objective
+
+FACTOR_RANGE = (0.6, 1.25)
+
+# A total that is off by less than this share is left as it is.
+TOLERANCE = 0.01
+# What counts as none, of a total or of the spread of the scores.
+ROUNDING = 1e-6
+MOST_NEWTON_STEPS = 50
+
+# From a function of some rows' scores and weights, to the mean over all rows of what it sums.
+Averager = Callable[[Callable[[Array, Array], Array]], HostArray]
+
+
+def calibration_factor(scores: HostArray, base_score: HostArray, target: Target) -> float:
+    """The factor on `scores - base_score` with the least log loss. `scores` is (K, rows).
+
+    One more row counts, whose label is left to chance. Without it, held-out rows that all happen to
+    be right would ask for certainty.
+    """
+    base, learned = _by_class(np, base_score[:, None]), _by_class(np, scores - base_score[:, None])
+    team = target.team
+    n_rows = team.sum(len(target.values))
+
+    def loss(factor: float) -> float:
+        scaled = base + factor * learned
+        observed = team.average(Softmax.compute_loss(target.values, scaled.T), target.weights)
+        by_chance = team.average(scaled.max(axis=0) - scaled)
+        return float(observed + by_chance / n_rows)
+
+    return float(minimize_scalar(loss, bounds=FACTOR_RANGE).x)
+
+
+def balancing_shift(
+    backend: Backend, objective: Objective, scores: Array, target: Target
+) -> HostArray:
+    """What to add to `scores`, (K, rows), so that the predictions have the target's weighted mean.
+
+    That mean is what the objective's best constant predicts.
+    """
+    xp, team, best = backend.xp, target.team, objective.base_score
+    n_outputs, n_rows = scores.shape
+    weights = None if target.weights is None else backend.to_device(target.weights)
+
+    def average(total: Callable[[Array, Array], Array]) -> HostArray:
+        def of_block(rows: slice) -> Array:
+            own = xp.ones(rows.stop - rows.start) if weights is None else weights[rows]
+            return total(scores[:, rows], own)
+
+        (own,) = backend.to_host([sum_blocks(backend, n_rows, LOSS_CELLS * n_outputs, of_block)])
+        mean: HostArray = team.sum(own) / team.sum(n_rows)
+        return mean
+
+    if target.classes is not None:
+        # Rows that a warm start adds may lack a class, whose share no shift could bring to zero.
+        is_whole = len(best) == n_outputs and _shares(best).min() > 2 * EPSILON
+        return _shift_of_classes(backend, average, best) if is_whole else np.zeros(n_outputs)
+    if objective.link == "log":
+        (ratio,) = average(lambda f, w: (xp.exp(f - best[0]) * w).sum(axis=1))
+        is_off = TOLERANCE < abs(ratio - 1) < math.inf
+        return np.array([-math.log(ratio) if is_off else 0.0])
+    gap, spread = average(
+        lambda f, w: (xp.concatenate([best[0] - f, xp.abs(best[0] - f)]) * w).sum(axis=1)
+    )
+    # Where y has its zero must neither excuse a gap that shows, nor make one of rounding errors.
+    is_off = abs(gap) > np.clip(TOLERANCE * abs(best[0]), ROUNDING * spread, TOLERANCE * spread)
+    return np.array([gap if is_off else 0.0])
+
+
+def _shift_of_classes(backend: Backend, average: Averager, best: HostArray) -> HostArray:
+    """By Newton's method on the log loss, which is least where the classes' shares are right."""
+    xp, wanted = backend.xp, _shares(best)
+    shift = np.zeros(len(wanted))
+
+    def moments(scores: Array, weights: Array) -> Array:
+        p = Softmax.probabilities(_by_class(xp, scores).T + xp.asarray(shift), xp=xp).T
+        return (p * weights) @ p.T
+
+    for number in range(MOST_NEWTON_STEPS):
+        products = average(moments)
+        shares = products.sum(axis=1)
+        if np.abs(shares / wanted - 1).max() <= (ROUNDING if number else TOLERANCE):
+            break
+        # Only differences count, so the commonest class stays. Units of its share suit a rare one.
+        free = np.arange(len(wanted)) != wanted.argmax()
+        hessian = (np.diag(shares) - products)[free][:, free] / wanted[free, None]
+        step = np.linalg.lstsq(hessian, 1 - shares[free] / wanted[free])[0]
+        length = np.ptp(np.append(step, 0))
+        shift[free] += step * math.log1p(length) / (length or 1)  # so short that it cannot lose
+    return np.diff(shift) if len(best) == 1 else shift
+
+
+def _shares(base_score: HostArray) -> HostArray:
+    shares: HostArray = Softmax.probabilities(_by_class(np, base_score[:, None]).T)[0]
+    return shares
+
+
+def _by_class(xp: Namespace, scores: Array) -> Array:
+    """Two classes share one score, which is the second's beside a zero."""
+    return xp.concatenate([xp.zeros_like(scores), scores]) if len(scores) == 1 else scores

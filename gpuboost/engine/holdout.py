@@ -1,0 +1,238 @@
+"""Which rows are held out: by `cv` and `groups`, or else by how the rows depend on each other."""
+
+import math
+from dataclasses import replace
+from itertools import accumulate, islice, pairwise
+from typing import Any, TypedDict
+
+import numpy as np
+
+from gpuboost.backend import Backend
+from gpuboost.backend.communicator import Team
+from gpuboost.data.bags import (
+    FEWEST_FOLDS,
+    Bag,
+    Source,
+    Split,
+    draw_splits,
+    forward_splits,
+    give_say,
+    split_into_bags,
+    usable_splits,
+)
+from gpuboost.data.dataset import Examples
+from gpuboost.data.dependence.order import periods_of
+from gpuboost.data.dependence.search import Dependence, derived_places, find_dependence, take_census
+from gpuboost.data.labels import Target, read_vector, refuse_gaps
+from gpuboost.data.reading.columns import factorise
+from gpuboost.data.reading.table import Table, as_array
+from gpuboost.data.wording import column_labels, count
+from gpuboost.estimators.base import Given
+from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.schema import Schema
+
+MAX_BAGS = 100
+
+# Members, for tables of up to so many rows. The fewer the rows, the more a member errs by chance.
+BAGS_BY_ROWS = ((1_000, 8), (2_500, 6), (5_000, 4), (10_000, 3), (math.inf, 2))
+
+# In time order, so many guides at most are judged on later rows. Beside them, the members hold out
+# smaller folds, so that the later rows have the larger say.
+MOST_GUIDES, FOLDS_BESIDE_GUIDES = 3, 32
+
+# The more rows each subject has, the likelier that new rows come from the same subjects, as with
+# shops. So the say of new subjects over the rounds falls with that number, and is even at this one.
+# It is lower if a column names the subjects, which is of no use for new ones.
+EVEN_ROWS, EVEN_ROWS_IF_NAMED = 50, 20
+MOST_SAY, MOST_SAY_IF_NAMED = 4, 1.25
+SAY_POWER, LEAST_SAY = 2, 0.1
+
+# From so many rows on, a fold holds so few subjects that a member can do without them. One of the
+# two members then serves as the guide.
+MANY_ROWS = 40_000
+
+MOST_NAMED_COLUMNS = 4
+
+
+class Holdout(TypedDict, total=False):
+    """What the rest of the fit, and its summary, need to know of the held-out rows.
+
+    Members are given as the start and stop of a slice, and are by default all.
+    """
+
+    findings: list[str]
+    is_forward: bool  # whether some come after the rows that their member trains on
+    unfamiliar: list[int]  # the members that hold out later rows, or else new subjects
+    familiar: list[int]  # those that hold out rows in the `ranges`
+    expected: list[int]  # those whose rows are most like the ones to come
+    column: int  # the derived column that tells familiar rows: a time, or a subject's code
+    ranges: list[list[float]]  # the first and last value of each stretch that was trained on
+
+
+def count_members(n_rows: int) -> int:
+    return next(n_members for most, n_members in BAGS_BY_ROWS if n_rows <= most)
+
+
+def hold_out_as_found(
+    backend: Backend, source: Source, schema: Schema, n_bags: int | None, seed: int
+) -> tuple[list[Bag], Holdout]:
+    """Copies stay on one side for every member.
+
+    Later rows and new subjects are held out by guides, which have no share in the model. So the
+    model has seen every period and subject, and both kinds of new rows have a say in its rounds.
+    """
+    found, team = find_dependence(backend, source.examples, schema), backend.team
+    holdout = Holdout(findings=_describe(found, schema, team))
+    if found.copies is not None:
+        merged, kept = source.merge(backend, found.copies)
+        source, found = merged, found.without_heaps(source.examples.target).take(kept)
+    target = source.examples.target
+    by_size = count_members(team.sum(len(target.values)))
+    copies = found.copies if found.groups is None or found.are_subjects else found.groups
+
+    later, strangers, say = [], [], 0.0
+    if found.times is not None:
+        later = forward_splits(target, found.times, min(by_size, MOST_GUIDES))
+    if found.groups is not None and found.are_subjects:
+        strangers = draw_splits(target, by_size, found.groups, seed)
+        say = _say_of_new_subjects(found.groups, team, is_named=found.is_named)
+    fewest_folds = FOLDS_BESIDE_GUIDES if later else FEWEST_FOLDS
+    splits = draw_splits(target, n_bags or by_size, copies, seed, fewest_folds)
+    source = replace(source, groups=found.groups if say > 1 else copies)
+    if strangers and splits and not n_bags and team.is_alone and len(target.values) >= MANY_ROWS:
+        strangers, splits = strangers[:1], [_without(splits[0], strangers[0][1])]
+        bags = split_into_bags(backend, source, strangers + splits, seed, later)
+    else:
+        bags = split_into_bags(backend, source, splits, seed, later + strangers)
+    if not (guides := later + strangers):
+        return bags, holdout
+
+    if strangers:
+        bags = give_say(bags, slice(len(later), len(guides)), LEAST_SAY if later else say)
+    elif found.may_be_axis:  # no tree continues a curve, and later rows would keep it from fitting
+        bags = give_say(bags, slice(len(later)), LEAST_SAY)
+    ends = sorted({0, len(later), len(guides), len(guides) + len(splits)})
+    holdout["is_forward"] = bool(later)
+    holdout["unfamiliar"], holdout["familiar"] = ends[:2], ends[1:3]
+    holdout["expected"] = ends[:2] if later or say > 1 else ends[1:3]
+    if later and found.times is not None and found.clock is not None:
+        holdout["column"] = int(derived_places(schema)[found.clock])
+        holdout["ranges"] = periods_of(found.times, team)
+    elif not later and found.identifier is not None:  # an unseen level has no code
+        holdout["column"] = column = int(derived_places(schema)[found.identifier])
+        holdout["ranges"] = [[0.0, float(schema.code_columns[column])]]
+    return bags, holdout
+
+
+def hold_out_as_told(
+    backend: Backend,
+    source: Source,
+    cv: Any,
+    given: Given,
+    table: Table,
+    n_bags: int | None,
+    seed: int,
+) -> tuple[list[Bag], Holdout]:
+    """`table` and `source` lack the rows of weight zero, which `cv` and `groups` still count."""
+    y, groups, target = as_array(given.y).ravel(), None, source.examples.target
+    positions = np.arange(len(y)) if table.positions is None else table.positions
+    if given.groups is not None:
+        groups = read_vector(given.groups, len(y), "groups")
+        refuse_gaps(groups, "groups")
+    if cv is None:
+        source = replace(source, groups=_group_codes(groups, positions))
+        splits = draw_splits(target, n_bags or count_members(table.n_rows), source.groups, seed)
+        return split_into_bags(backend, source, splits, seed), Holdout()
+    splits = _read_splits(cv, given.X, y, groups, positions, target)[-(n_bags or MAX_BAGS) :]
+    return split_into_bags(backend, source, splits, seed), Holdout(is_forward=_go_forward(splits))
+
+
+def held_out_by(
+    members: list[int] | None, held_out: list[Examples], scores: Array
+) -> tuple[list[Examples], Array]:
+    """Some members' part of all the held-out rows, and of their scores."""
+    start, stop = members or (0, len(held_out))
+    ends = [0, *accumulate(len(own.matrix) for own in held_out)]
+    return held_out[start:stop], scores[:, ends[start] : ends[stop]]
+
+
+def _without(split: Split, rows: HostArray) -> Split:
+    """With these rows trained on, and not held out."""
+    training, held_out = split
+    is_moved = np.isin(held_out, rows)
+    return np.union1d(training, held_out[is_moved]), held_out[~is_moved]
+
+
+def _say_of_new_subjects(subjects: HostArray, team: Team, *, is_named: bool) -> float:
+    size = team.sum(int((subjects >= 0).sum())) / max(1, take_census(subjects, team).n_groups)
+    even, most = (EVEN_ROWS_IF_NAMED, MOST_SAY_IF_NAMED) if is_named else (EVEN_ROWS, MOST_SAY)
+    return float(np.clip((even / size) ** SAY_POWER, LEAST_SAY, most))
+
+
+def _describe(found: Dependence, schema: Schema, team: Team) -> list[str]:
+    findings = []
+    if found.copies is not None:
+        n_distinct = count(take_census(found.copies, team).n_groups, "distinct row")
+        findings.append(f"copies of rows, which are merged into {n_distinct}")
+    if found.groups is not None:
+        kind = "subjects" if found.are_subjects else "sets of near-copies"
+        if names := column_labels(schema.names, found.key):
+            n_more = len(names) - MOST_NAMED_COLUMNS
+            more = f" and {count(n_more, 'more column')}" if n_more > 0 else ""
+            n_groups, named = take_census(found.groups, team).n_groups, names[:MOST_NAMED_COLUMNS]
+            kind = f"{n_groups:,} {kind} (the same {', '.join(named)}{more})"
+        findings.append(f"{kind}, which are held out whole")
+    if found.times is not None:
+        names = [] if found.clock is None else column_labels(schema.names, [found.clock])
+        sign = f"by {names[0]}" if names else "y depends on earlier rows"
+        findings.append(f"rows in time order ({sign}), so later ones are held out")
+    return findings
+
+
+def _go_forward(splits: list[Split]) -> bool:
+    """Whether the held-out rows come last, or the training rows grow, as in a panel cut by date."""
+    are_last = all(training.max() < held_out.min() for training, held_out in splits)
+    grow = [np.isin(earlier[0], later[0]).all() for earlier, later in pairwise(splits)]
+    return are_last or (bool(grow) and all(grow))
+
+
+def _read_splits(
+    cv: Any, X: Any, y: HostArray, groups: HostArray | None, positions: HostArray, target: Target
+) -> list[Split]:
+    from sklearn.model_selection import check_cv  # slow to import, and seldom needed
+
+    if groups is not None and np.isscalar(cv):
+        raise ValueError(f"cv={cv!r} would ignore groups. Use n_bags, or a splitter of groups.")
+    splitter = check_cv(cv, y, classifier=target.classes is not None)
+    given_splits = list(islice(splitter.split(X, y, groups), MAX_BAGS + 1))
+    if not 0 < len(given_splits) <= MAX_BAGS:
+        found = "more" if given_splits else "none. A generator is used up by one fit"
+        raise ValueError(f"cv must give 1 to {MAX_BAGS} splits, but gave {found}.")
+    places = np.full(len(y), -1)
+    places[positions] = np.arange(len(positions))
+    if not (splits := usable_splits((_kept(places, *split) for split in given_splits), target)):
+        raise ValueError(
+            "No split of cv holds out a row of positive weight, and of a class that it also trains "
+            "on. If the rows are sorted by class, use a splitter that shuffles."
+        )
+    return splits
+
+
+def _group_codes(groups: HostArray | None, positions: HostArray) -> HostArray | None:
+    if groups is None:
+        return None
+    column = factorise(groups[positions])
+    if len(column.levels) < 2:
+        raise ValueError("groups has only one label, so no group can be held out. Drop groups.")
+    return column.codes
+
+
+def _kept(places: HostArray, training: Any, held_out: Any) -> Split:
+    try:
+        training, held_out = places[training], places[held_out]
+    except IndexError as error:
+        raise ValueError(f"cv must give positions of rows of X ({error}).") from error
+    training, held_out = training[training >= 0], held_out[held_out >= 0]
+    if np.isin(held_out, training).any():
+        raise ValueError("cv gave a split that trains on rows which it also holds out.")
+    return training, held_out

@@ -1,0 +1,240 @@
+"""Prediction intervals from held-out residuals, by conformal prediction with a learned scale.
+
+A small booster learns how large each row's residual tends to be. Every residual is then divided by
+the size that was predicted for it without its help, and the quotients' quantiles are kept.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuboost.backend import Backend
+from gpuboost.backend.communicator import Team
+from gpuboost.data.bags import Bag
+from gpuboost.data.bins import MAX_BINS
+from gpuboost.data.dataset import Examples
+from gpuboost.data.labels import Target, join_targets
+from gpuboost.data.sketch import in_order
+from gpuboost.data.stats import sample_rows
+from gpuboost.engine.booster import VALIDATION, Booster
+from gpuboost.engine.config import Plan
+from gpuboost.engine.selection import RandomSelection
+from gpuboost.engine.stopping import BestRound
+from gpuboost.inference.scores import raw_scores
+from gpuboost.learners.tree.randomised import RandomTreeLearner
+from gpuboost.model.arrays import Array, HostArray, Namespace
+from gpuboost.model.ensemble import Ensemble, Intervals
+from gpuboost.model.schema import NumberEncoding, Schema
+from gpuboost.model.terms import Linear, Scaling
+from gpuboost.objectives import GammaDeviance
+
+LEARNER = RandomTreeLearner(3, column_share=1, min_samples_leaf=20)
+RATE, MOST_ROUNDS, PATIENCE = 0.2, 60, 5
+# With fewer rows, one size serves all.
+FEWEST_LEARNED_ROWS = 200
+
+# So that no few rows decide, sizes lie between a share of their mean and a multiple of a quantile.
+SMALLEST_SHARE, LARGEST_MULTIPLE, HIGH_QUANTILE = 0.05, 4, 0.95
+MOST_ROWS, MOST_FOLDS, MOST_LEVELS = 20_000, 4, 2001
+TINY = 1e-300
+
+# Intervals for familiar times and subjects are scaled to be right at this coverage. They widen over
+# this share of the familiar range at either end.
+USUAL_COVERAGE, EDGE_SHARE = 0.9, 1e-6
+
+
+def fit_intervals(
+    backend: Backend,
+    model: Ensemble,
+    held_out: list[Examples],
+    scores: Array,
+    seed: int,
+    *,
+    is_symmetric: bool = False,
+) -> Intervals:
+    """`scores` are the members' raw scores on their `held_out` rows, side by side.
+
+    `is_symmetric` suits a few periods or subjects, whose errors' signs say little of the next.
+    """
+    team, is_log = backend.team, model.link == "log"
+    if held_out[0].rows is None:  # all share an eval_set, on which the model itself can be judged
+        scores = scores.reshape(len(scores), len(held_out), len(held_out[0].matrix)).mean(axis=1)
+        held_out = held_out[:1]
+    rows, matrix, raw, residuals, weights = _residuals(backend, model, held_out, scores)
+    # A mean that spans orders of magnitude has errors that grow as a power of it.
+    power = _slope(team, raw, np.log(np.abs(residuals) + TINY)) if is_log else 0.0
+    residuals /= np.exp(power * raw)
+    examples = Examples(matrix, _sizes(team, residuals, weights))
+    spread, logs = _learn_spread(
+        backend, examples, _folds(team, held_out)[rows], model.schema.code_columns, seed
+    )
+    if power:
+        column = np.array([matrix.shape[1] - 1], np.uint32)
+        unscaled = Scaling(column, *np.array([[-np.inf], [np.inf], [0.0], [1.0]]))
+        growth = Linear(unscaled, np.array([[power, 0.0]]))
+        spread = replace(spread, terms=(*spread.terms, growth), steps=(*spread.steps, 1.0))
+    errors, weights = _gather(team, residuals / np.exp(logs), weights)
+    if is_symmetric:
+        errors = np.abs(errors)
+        errors[errors.argsort(kind="stable")[::2]] *= -1
+    return Intervals(spread, *_quantiles(errors, weights))
+
+
+def narrow_within(
+    backend: Backend,
+    model: Ensemble,
+    intervals: Intervals,
+    held_out: list[Examples],
+    scores: Array,
+    column: int,
+    ranges: list[list[float]],
+) -> Intervals:
+    """Scale symmetric intervals to the `held_out` rows, where `column` lies in one of `ranges`."""
+    _, matrix, _, residuals, weights = _residuals(backend, model, held_out, scores)
+    spread = intervals.spread
+    (logs,) = backend.to_host([raw_scores(backend, spread, matrix)[0]])
+    sizes = _quantiles(*_gather(backend.team, np.abs(residuals) / np.exp(logs), weights))
+    within = np.interp(USUAL_COVERAGE, *sizes)
+    beyond = np.interp((1 + USUAL_COVERAGE) / 2, intervals.levels, intervals.errors)
+    if not 0 < within < beyond:
+        return intervals
+    edge, change = EDGE_SHARE * (ranges[-1][1] - ranges[0][0]), float(np.log(within / beyond))
+
+    def ramp(start: float) -> Linear:
+        """From 0 to 1 just after `start`, and 0 for a missing value."""
+        ends = np.array([[start], [start + edge], [start], [edge]])
+        return Linear(Scaling(np.array([column], np.uint32), *ends), np.array([[1.0, 0.0]]))
+
+    ramps = [each for first, last in ranges for each in (ramp(first - edge), ramp(last))]
+    terms, steps = (*spread.terms, *ramps), spread.steps + (change, -change) * len(ranges)
+    return replace(intervals, spread=replace(spread, terms=terms, steps=steps))
+
+
+def interval_ends(backend: Backend, model: Ensemble, matrix: Array, coverage: float) -> Array:
+    """Shape (rows, 2), with equal chances of a miss on either side."""
+    xp, tail = backend.xp, (1 - coverage) / 2
+    if (intervals := model.intervals) is None:
+        raise ValueError(
+            "This model has no intervals: it was compacted, its fit had not ended, or no rows "
+            "could be held out. Fit it again."
+        )
+    if tail < intervals.levels[0] - 1e-12:
+        most = np.floor(1e4 * (1 - 2 * intervals.levels[0])) / 1e4
+        raise ValueError(
+            f"coverage={coverage} is more than this model can vouch for, which is at most {most}: "
+            f"its held-out rows count as {1 / intervals.levels[0] - 1:,.0f}, given any weights. "
+            "Fit with more rows, more bags, a longer eval_set or more even weights."
+        )
+    errors = np.interp([tail, 1 - tail], intervals.levels, intervals.errors)
+    raw = raw_scores(backend, model, matrix).mean(axis=0)  # of several quantiles, say
+    spread = raw_scores(backend, intervals.spread, _beside(xp, matrix, raw))[0]
+    offsets = xp.exp(spread)[:, None] * xp.asarray(errors)
+    if model.link == "log":
+        return xp.maximum(xp.exp(raw)[:, None] + offsets, 0)
+    return raw[:, None] + offsets
+
+
+class _Residuals(NamedTuple):
+    rows: HostArray  # among the held-out ones
+    matrix: Array  # what the spread is a function of
+    raw: HostArray
+    residuals: HostArray
+    weights: HostArray | None
+
+
+def _residuals(
+    backend: Backend, model: Ensemble, held_out: list[Examples], scores: Array
+) -> _Residuals:
+    xp, rows = backend.xp, np.arange(scores.shape[1])
+    if positions := [own.rows for own in held_out if own.rows is not None]:
+        # A row that several members hold out counts once.
+        rows = np.sort(np.unique(np.concatenate(positions), return_index=True)[1])
+    rows = sample_rows(np, rows, MOST_ROWS, backend.team)
+    raw = scores.mean(axis=0)[xp.asarray(rows)]
+    matrix = _beside(xp, xp.concatenate([own.matrix for own in held_out])[xp.asarray(rows)], raw)
+    target, (raw,) = (
+        join_targets([own.target for own in held_out]).take(rows),
+        backend.to_host([raw]),
+    )
+    residuals = target.values - (np.exp(raw) if model.link == "log" else raw)
+    return _Residuals(rows, matrix, raw, residuals, target.weights)
+
+
+def _gather(team: Team, errors: HostArray, weights: HostArray | None) -> HostArray:
+    """All workers' errors, above their weights."""
+    own = np.stack([errors, np.ones(len(errors)) if weights is None else weights])
+    return np.hstack(team.gather(own))
+
+
+def _slope(team: Team, x: HostArray, y: HostArray) -> float:
+    """By least squares, from 0 to 1."""
+    centred = x - team.average(x)
+    products, squares = team.sum(np.array([centred @ y, centred @ centred]))
+    return (
+        float(np.clip(products / squares, 0, 1)) if team.any((abs(centred) > 1e-6).any()) else 0.0
+    )
+
+
+def _sizes(team: Team, residuals: HostArray, weights: HostArray | None) -> Target:
+    sizes = np.abs(residuals)
+    (ordered,) = in_order(team, [sizes])
+    sizes = np.minimum(sizes, LARGEST_MULTIPLE * np.quantile(ordered, HIGH_QUANTILE))
+    unit = team.average(sizes, weights) or 1.0
+    return Target(np.maximum(sizes / unit, SMALLEST_SHARE), weights, None, team)
+
+
+def _folds(team: Team, held_out: list[Examples]) -> HostArray:
+    """A member's rows stay together, since they may be whole groups or one stretch of time."""
+    sizes = [len(own.matrix) for own in held_out]
+    if len(sizes) == 1:
+        before, n_rows = team.locate(sizes[0])
+        return (before + np.arange(sizes[0])) * 2 // n_rows
+    return np.arange(len(sizes)).repeat(sizes) % MOST_FOLDS
+
+
+def _beside(xp: Namespace, matrix: Array, raw: Array) -> Array:
+    return xp.concatenate([matrix, raw[:, None]], axis=1)
+
+
+def _learn_spread(
+    backend: Backend, examples: Examples, folds: HostArray, code_columns: dict[int, int], seed: int
+) -> tuple[Ensemble, HostArray]:
+    """A model of the logarithm of the target, and each row's score from the other folds."""
+    matrix, target = examples.matrix, examples.target
+    objective = GammaDeviance.start(*target.distribution())
+    schema = Schema(None, (NumberEncoding(),) * matrix.shape[1])
+    scores, rounds, best = np.full(len(folds), objective.base_score[0]), [], BestRound(0, PATIENCE)
+    sizes = backend.team.sum(np.bincount(folds, minlength=MOST_FOLDS))
+    if sizes.sum() < FEWEST_LEARNED_ROWS or np.count_nonzero(sizes) < 2:
+        return Ensemble(schema, objective.base_score, (), ()), scores
+
+    splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in sizes.nonzero()[0]]
+    parts = [[Examples(matrix[backend.xp.asarray(r)], target.take(r)) for r in s] for s in splits]
+    plan = Plan([LEARNER], RandomSelection(np.ones(1)), RATE, MAX_BINS, seed)
+    # One member makes the model. A mean would be steadier than the sizes that were calibrated.
+    bags = [Bag(own, float(place == 0)) for place, own in enumerate(parts)]
+    booster = Booster(
+        backend, bags, np.zeros(matrix.shape[1], np.int8), objective, plan, code_columns
+    )
+    for number in range(MOST_ROUNDS):
+        rounds.append(booster.play(number))
+        best.record(number, rounds[-1].validation_loss)
+        if best.number == number:
+            by_fold = booster.scores(VALIDATION)
+        if best.should_stop(number, backend.team):
+            break
+    scores[np.concatenate([rows for _, rows in splits])] = backend.to_host([by_fold])[0][0]
+    terms, steps = zip(*((each.term, each.step) for each in rounds[: best.number + 1]), strict=True)
+    return Ensemble(schema, objective.base_score, terms, steps), scores
+
+
+def _quantiles(errors: HostArray, weights: HostArray) -> tuple[HostArray, HostArray]:
+    """A new error is as likely to fall in any of the n + 1 gaps that n errors leave."""
+    order = errors.argsort()
+    shares = weights[order] / weights[order].sum()
+    n_effective = 1 / np.square(shares).sum()
+    levels = (n_effective * (shares.cumsum() - shares / 2) + 0.5) / (n_effective + 1)
+    ends = 1 / (n_effective + 1), n_effective / (n_effective + 1)
+    kept = np.linspace(*ends, min(len(errors), MOST_LEVELS))
+    return kept, np.interp(kept, levels, errors[order])

@@ -1,0 +1,155 @@
+"""One model of a bag: its rows, its raw scores, and what a step would do to its loss."""
+
+import math
+from collections import defaultdict
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuboost.backend import (
+    FusedKernels,
+    KernelLoss,
+    LossKind,
+    RoundEnd,
+    Update,
+    for_blocks,
+    sum_blocks,
+)
+from gpuboost.data.dataset import Dataset, Part
+from gpuboost.engine.config import LOSS_CELLS, Plan
+from gpuboost.inference.scores import constant_scores
+from gpuboost.learners.step import NewtonStep, draw_rows
+from gpuboost.model.arrays import Array
+from gpuboost.model.terms import SimpleTerm, Sum, Term, simple_terms
+from gpuboost.objectives import Objective
+
+
+class Member:
+    """Members share nothing that they learn, or each would see its held-out rows through others."""
+
+    def __init__(self, data: Dataset, objective: Objective, plan: Plan) -> None:
+        self.data, self._objective, self._plan = data, objective, plan
+        self._backend, self._xp = data.backend, data.backend.xp
+        self.scores = constant_scores(data.backend, objective.base_score, len(data.matrix))
+        self._base_score = data.backend.to_device(objective.base_score[:, None])
+        self._rate = min(plan.learning_rate, 1.0)
+        self._block_width = LOSS_CELLS * len(self.scores)
+        self._term_weights: dict[SimpleTerm, float] = defaultdict(float)
+
+    def newton_step(self, number: int, rng: np.random.Generator) -> NewtonStep:
+        xp, training = self._xp, self.data.training
+        scores = self.scores[:, training.rows]
+        scale = self._objective.residual_scale(self._backend, training.y, scores)
+        g, h = xp.empty(scores.shape), xp.empty(scores.shape)
+
+        def fill(rows: slice) -> None:
+            self._fill_terms(scale, rows, scores[:, rows], g[:, rows], h[:, rows])
+
+        for_blocks(self._backend, scores.shape[1], self._block_width, fill)
+        return self._step_of(g, h, scale, number, rng, is_robust=self._objective.is_robust)
+
+    def losses_after(self, update: Array, step: float) -> list[Array]:
+        """This worker's share of the mean loss of each part of the rows."""
+        return [self._loss_after(update, step, part) for part in self.data.parts]
+
+    def way_to(self, rival_scores: Array) -> Array:
+        """The update that, at a step of one, would put a rival in this model's place."""
+        return rival_scores - (self.scores - self._base_score)
+
+    def way_to_term(self, rival: Term) -> Term:
+        """The term that goes with `way_to`."""
+        own = self._term_weights
+        return Sum((rival, *own), (1.0, *(-weight for weight in own.values())))
+
+    def advance(self, update: Update, term: Term, step: float) -> None:
+        self._move(update, step)
+        for part, weight in simple_terms(term, step):
+            self._term_weights[part] += weight
+
+    def _move(self, update: Array, step: float) -> None:
+        def add(rows: slice) -> None:
+            block = self.scores[:, rows]
+            block += step * update[:, rows]
+
+        for_blocks(self._backend, update.shape[1], self._block_width, add)
+
+    def _step_of(
+        self, g: Array, h: Array, scale: Array, number: int, rng: np.random.Generator, **more: Any
+    ) -> NewtonStep:
+        n_outputs, n_rows = g.shape
+        n_drawn, rng = math.ceil(self._plan.subsample * n_rows), self._backend.team.own_rng(rng)
+        drawn = draw_rows(self._xp, n_rows, n_drawn, n_outputs, rng) if n_drawn < n_rows else None
+        scores, afresh = self.scores[:, :n_rows], partial(self._terms_afresh, scale)
+        return NewtonStep(g, h, drawn, scores, number, afresh, self._plan.deadline, **more)
+
+    def _fill_terms(self, scale: Array, rows: Array | slice, f: Array, g: Array, h: Array) -> None:
+        training = self.data.training
+        self._objective.fill_terms(self._backend, training.y[rows], f, scale, self._rate, g, h)
+        training.weigh(g, rows)
+        training.weigh(h, rows)
+
+    def _terms_afresh(self, scale: Array, rows: Array, scores: Array) -> tuple[Array, Array]:
+        g, h = self._xp.empty(scores.shape), self._xp.empty(scores.shape)
+        self._fill_terms(scale, rows, scores + self._base_score, g, h)
+        return g, h
+
+    def _loss_after(self, update: Array, step: float, part: Part) -> Array:
+        scores, update = self.scores[:, part.rows], update[:, part.rows]
+
+        def total(rows: slice) -> Array:
+            with np.errstate(over="ignore", invalid="ignore"):  # the loop checks the result
+                losses = self._objective.losses(
+                    self._backend, part.y[rows], scores[:, rows], update[:, rows], step
+                )
+                part.weigh(losses, rows)
+                return losses.sum()
+
+        return sum_blocks(self._backend, len(part.y), self._block_width, total) / part.size
+
+
+class _Trial(NamedTuple):
+    update: Update
+    step: float
+    end: RoundEnd
+
+
+class FusedMember(Member):
+    """The pass that judges a step also takes it, and finds the next round's derivatives.
+
+    Most rounds try one step and keep it, and so read the rows once.
+    """
+
+    def __init__(
+        self, data: Dataset, objective: Objective, plan: Plan, fused: FusedKernels, kind: LossKind
+    ) -> None:
+        super().__init__(data, objective, plan)
+        loss = kind, objective.curvature_floor(self._rate), self._base_score.ravel()
+        self._parts = [KernelLoss(*loss, p.rows, p.y, p.weights, p.size) for p in data.parts]
+        self._end_round = partial(fused.end_round, self._parts)
+        self._trial: _Trial | None = None  # the step last judged
+        self._reached: RoundEnd | None = None  # where the step last taken has led
+
+    def newton_step(self, number: int, rng: np.random.Generator) -> NewtonStep:
+        end, self._trial, self._reached = self._reached, None, None
+        end = end or self._end_round(self.scores, self.scores, 0.0)
+        known = {"loss": self._parts[0], "largest": end.largest}
+        return self._step_of(end.g, end.h, None, number, rng, **known)
+
+    def losses_after(self, update: Update, step: float) -> list[Array]:
+        self._trial = None  # its memory serves the next
+        self._trial = _Trial(update, step, self._end_round(self.scores, update, step))
+        return self._trial.end.losses
+
+    def _move(self, update: Update, step: float) -> None:
+        if not (self._trial and self._trial.update is update and self._trial.step == step):
+            self.losses_after(update, step)
+        assert self._trial
+        self.scores, self._reached = self._trial.end.scores, self._trial.end
+        self._trial = None
+
+
+def new_member(data: Dataset, objective: Objective, plan: Plan) -> Member:
+    if data.backend.fused is None or objective.kind is None:
+        return Member(data, objective, plan)
+    return FusedMember(data, objective, plan, data.backend.fused, objective.kind)

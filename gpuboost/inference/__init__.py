@@ -1,0 +1,1 @@
+"""Scores from a fitted model, on any backend."""

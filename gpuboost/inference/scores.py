@@ -1,0 +1,170 @@
+"""Raw scores of a fitted model, on any backend."""
+
+from functools import partial
+
+import numpy as np
+
+from gpuboost.backend import Backend, block_rows, for_blocks, row_blocks
+from gpuboost.data.pairs import n_pair_columns, pair_columns
+from gpuboost.inference.activations import ACTIVATIONS
+from gpuboost.inference.gaussian import gaussian
+from gpuboost.inference.mlp import forward, squash
+from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.terms import (
+    HiddenLayer,
+    Kernel,
+    Linear,
+    Opaque,
+    Pairs,
+    Perceptron,
+    Term,
+    Trees,
+    WidenedTrees,
+)
+
+# Hidden units or kernel centres taken at a time, so that a large model needs no larger blocks.
+UNITS_PER_PASS = 256
+
+
+def raw_scores(backend: Backend, model: Ensemble, matrix: Array) -> Array:
+    """Scores of shape (K, rows) for the derived columns in `matrix`, both on the device."""
+    scores = constant_scores(backend, model.base_score, len(matrix))
+    for term in model.merged_terms:
+        add_term(backend, term, matrix, scores)
+    return scores
+
+
+def prediction_bytes(backend: Backend, model: Ensemble, matrix: Array) -> int:
+    """About the most device memory that scoring takes, probabilities included."""
+    n_rows, n_columns = matrix.shape
+    upload = 0 if isinstance(matrix, backend.xp.ndarray) else matrix.nbytes
+    terms = model.merged_terms
+    has_blocks = not all(isinstance(term, Trees) for term in terms)
+    block = block_bytes(backend, n_rows, n_columns) if has_blocks else 0
+    kernels = [term for term in terms if isinstance(term, Kernel)]
+    kernel = 2 * max((k.basis.centres.nbytes + k.coefficients.nbytes for k in kernels), default=0)
+    return int(upload + 8 * n_rows * (6 + 4 * len(model.base_score)) + block + kernel)
+
+
+def block_bytes(backend: Backend, n_rows: int, n_columns: int) -> int:
+    """About the most that scoring a block of rows with a smooth term holds at once."""
+    width = max(UNITS_PER_PASS, n_columns + 1)
+    return 24 * width * min(n_rows, block_rows(backend, width))
+
+
+def constant_scores(backend: Backend, constants: HostArray, n_rows: int) -> Array:
+    scores = backend.xp.empty((len(constants), n_rows))
+    scores[...] = constants[0] if len(constants) == 1 else backend.to_device(constants[:, None])
+    return scores
+
+
+def add_term(backend: Backend, term: Term, matrix: Array, scores: Array) -> None:
+    match term:
+        case Trees():
+            backend.add_trees(matrix, term, scores)
+        case WidenedTrees():
+            _add_widened_trees(backend, term, matrix, scores)
+        case Perceptron():
+            _add_perceptron(backend, backend.resident(term), matrix, scores)
+        case Linear():
+            _add_linear(backend, backend.resident(term), matrix, scores)
+        case HiddenLayer():
+            _add_hidden_layer(backend, backend.resident(term), matrix, scores)
+        case Kernel():
+            add_kernel(backend, backend.resident(term), matrix, scores)
+        case Opaque():
+            (on_host,) = backend.to_host([matrix])
+            scores += backend.to_device(opaque_scores(term, on_host, len(scores)))
+
+
+def add_kernel(backend: Backend, on_device: Kernel, matrix: Array, scores: Array) -> None:
+    basis, coefficients = on_device.basis, on_device.coefficients[:, :-1]
+
+    def add(rows: slice) -> None:
+        z, block = backend.standardise(matrix[rows], basis.scaling)[:-1].T, scores[:, rows]
+        block += on_device.coefficients[:, -1:]
+        for first in range(0, len(basis.centres), UNITS_PER_PASS):
+            units = slice(first, first + UNITS_PER_PASS)
+            block += coefficients[:, units] @ gaussian(
+                backend.xp, basis.centres[units], z, basis.gamma
+            )
+
+    for_blocks(backend, len(matrix), max(UNITS_PER_PASS, basis.centres.shape[1] + 1), add)
+
+
+def opaque_scores(term: Opaque, matrix: HostArray, n_outputs: int) -> HostArray:
+    matrix, scores = (
+        opaque_input(matrix, term.fillers, term.hidden),
+        np.zeros((n_outputs, len(matrix))),
+    )
+    for regressor, coefficient, k in zip(
+        term.regressors, term.coefficients, term.outputs, strict=True
+    ):
+        scores[k] += coefficient * np.reshape(regressor.predict(matrix), len(matrix))
+    return scores
+
+
+def opaque_input(
+    matrix: HostArray, fillers: HostArray | None, hidden: tuple[int, ...]
+) -> HostArray:
+    """A float64 copy, so that a user's regressor cannot write to the table."""
+    copied = matrix.astype(np.float64)
+    if fillers is not None:
+        np.copyto(copied, fillers, where=np.isnan(copied))
+    return np.delete(copied, hidden, axis=1) if hidden else copied
+
+
+def _add_widened_trees(backend: Backend, term: WidenedTrees, matrix: Array, scores: Array) -> None:
+    xp, extra = backend.xp, term.extra
+    scaling = backend.resident(extra.scaling if isinstance(extra, Pairs) else extra)
+    n_extra = len(scaling.columns)
+    width = matrix.shape[1] + (n_pair_columns(n_extra) if isinstance(extra, Pairs) else n_extra)
+    # One block after another, since the trees' kernel has threads of its own.
+    for rows in row_blocks(backend, len(matrix), width):
+        block = matrix[rows]
+        wide, own = xp.empty((len(block), width)), xp.zeros((len(scores), len(block)))
+        wide[:, : block.shape[1]] = block
+        wide[:, block.shape[1] :] = (
+            pair_columns(backend, block, scaling)
+            if isinstance(extra, Pairs)
+            else backend.standardise(block, scaling)[:-1].T
+        )
+        backend.add_trees(wide, term.trees, own)
+        scores[:, rows] += own
+
+
+def _add_perceptron(backend: Backend, term: Perceptron, matrix: Array, scores: Array) -> None:
+    xp, scaling, layers = backend.xp, term.scaling, term.layers
+
+    def add(rows: slice) -> None:
+        z, block = backend.standardise(matrix[rows], scaling), scores[:, rows]
+        block += forward(backend, layers, squash(xp, z))
+
+    for_blocks(backend, len(matrix), max(UNITS_PER_PASS, len(scaling.columns)), add)
+
+
+def _add_linear(backend: Backend, term: Linear, matrix: Array, scores: Array) -> None:
+    scaling, coefficients = term.scaling, term.coefficients
+
+    def add(rows: slice) -> None:
+        block = scores[:, rows]
+        block += coefficients @ backend.standardise(matrix[rows], scaling)
+
+    for_blocks(backend, len(matrix), coefficients.shape[1], add)
+
+
+def _add_hidden_layer(backend: Backend, term: HiddenLayer, matrix: Array, scores: Array) -> None:
+    xp, name = backend.xp, term.activation
+    activate = backend.cosine if name == "cos" else partial(ACTIVATIONS[name], xp)
+    scaling, coefficients = term.scaling, term.coefficients
+    projection = xp.asarray(term.projection, np.float64)
+
+    def add(rows: slice) -> None:
+        z, block = backend.standardise(matrix[rows], scaling), scores[:, rows]
+        for first in range(0, len(projection), UNITS_PER_PASS):
+            units = slice(first, first + UNITS_PER_PASS)
+            # The products are float64: in float32, a row's score would depend on its neighbours.
+            block += coefficients[:, units] @ activate((projection[units] @ z).astype(np.float32))
+
+    for_blocks(backend, len(matrix), max(UNITS_PER_PASS, projection.shape[1]), add)

@@ -1,0 +1,43 @@
+"""What each column has lately gained in a member's trees."""
+
+import numpy as np
+
+from gpuboost.data.dataset import Dataset
+from gpuboost.model.arrays import HostArray
+from gpuboost.model.terms import Trees
+
+# A column with fewer bins is more of a category than an amount.
+FEWEST_NUMERIC_BINS = 13
+MEMORY = 0.98
+
+
+class Merits:
+    """Shares of each tree's gain, which fade, for `n_columns` columns from `first` on."""
+
+    def __init__(self, n_columns: int, first: int = 0) -> None:
+        self.values, self._first = np.full(n_columns, 1e-12), first
+
+    def credit(self, trees: Trees) -> None:
+        gains = np.bincount(
+            trees.nodes["column"], trees.nodes["gain"], self._first + len(self.values)
+        )
+        self.values *= MEMORY
+        if 0 < (total := gains.sum()) < np.inf:
+            self.values += gains[self._first :] / total
+
+
+def column_merits(data: Dataset) -> Merits:
+    return data.keep(Merits, lambda: Merits(data.matrix.shape[1]))
+
+
+def best_numeric_columns(data: Dataset, count: int) -> HostArray:
+    """Up to `count` derived columns that are free of constraints, in the table's order."""
+    binned = data.binned_columns
+    is_free = (binned.directions == 0) & ~binned.binning.is_nominal
+    columns = binned.binning.columns[is_free & (binned.sizes >= FEWEST_NUMERIC_BINS)]
+    return np.sort(columns[np.argsort(-column_merits(data).values[columns], kind="stable")[:count]])
+
+
+def draw_by_weight(weights: HostArray, count: int, rng: np.random.Generator) -> HostArray:
+    """Up to `count` distinct places, each drawn in proportion to its weight."""
+    return np.argsort(rng.exponential(size=len(weights)) / weights)[:count]

@@ -1,0 +1,1 @@
+"""Ridge regression: on the columns, on random features, and with an exact kernel."""

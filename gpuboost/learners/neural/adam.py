@@ -1,0 +1,83 @@
+"""Training the network of `inference.mlp` by Adam."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from gpuboost.backend import Backend
+from gpuboost.model.arrays import Array, HostArray
+
+HIDDEN_UNITS = (64, 64)  # cuda/kernels/mlp.cu has the same
+BIAS_DEVIATION = 0.3
+
+WEIGHT_DECAY = 0.03
+MOMENTUM, MEMORY = 0.9, 0.99  # of Adam's sums of gradients, and of their squares
+
+
+class Training:
+    """A network's float32 parameters, all in one vector so that a step of Adam is one call.
+
+    Each input has a factor of its own, by which the network soon learns to ignore a useless one.
+    """
+
+    def __init__(
+        self, backend: Backend, factors: HostArray, n_outputs: int, rng: np.random.Generator
+    ) -> None:
+        n_inputs = len(factors)
+        self._backend, self._sizes = backend, (n_inputs, *HIDDEN_UNITS, n_outputs)
+        size = n_inputs + 1 + sum((inputs + 1) * units for inputs, units in pairwise(self._sizes))
+        start = np.zeros(size, np.float32)
+        first_factors, layers = self._views(start)
+        first_factors[:] = np.append(factors, 1)
+        for layer in layers[:-1]:
+            layer[:] = rng.normal(0, layer.shape[1] ** -0.5, layer.shape)
+            layer[:, -1] = rng.normal(0, BIAS_DEVIATION, len(layer))
+
+        self.parameters = backend.xp.asarray(start)
+        self._gradient = backend.xp.empty(size, np.float32)
+        self._factors, self._layers = self._views(self.parameters)
+        self._of_factors, self._of_layers = self._views(self._gradient)
+        self.restart()
+
+    @property
+    def layers(self) -> list[Array]:
+        """The factors are folded into the first layer. The others are views."""
+        return [self._layers[0] * self._factors, *self._layers[1:]]
+
+    def restart(self) -> None:
+        """Forget the past gradients, and keep the parameters."""
+        self._moments = self._backend.xp.zeros((2, len(self.parameters)), np.float32)
+        self._n_steps = 0
+
+    def gradient(self, inputs: Array, of_outputs: Callable[[Array], Array]) -> Array:
+        """The gradient in the parameters, given a function for that in the outputs."""
+        layers, values, slopes = self.layers, [inputs], []
+        for layer in layers[:-1]:
+            slopes.append(layer @ values[-1])
+            values.append(self._backend.gate(slopes[-1]))
+        errors = of_outputs(layers[-1] @ values[-1])
+
+        for layer, of_layer in zip(layers[::-1], self._of_layers[::-1], strict=True):
+            errors.dot(values.pop().T, out=of_layer)
+            if slopes:
+                errors = layer[:, :-1].T.dot(errors)
+                errors *= slopes.pop()
+        self._of_factors[...] = (of_layer * self._layers[0]).sum(axis=0)
+        of_layer *= self._factors
+        return self._gradient
+
+    def descend(self, gradient: Array, rate: float) -> None:
+        self._n_steps += 1
+        n_squares = (1 - MEMORY**self._n_steps) / (1 - MEMORY)
+        decay, length = 1 - rate * WEIGHT_DECAY, rate * (1 - MOMENTUM) * n_squares**0.5
+        self._backend.adam_step(
+            self.parameters, gradient, self._moments, (MOMENTUM, MEMORY, decay, length)
+        )
+
+    def _views(self, vector: Array) -> tuple[Array, list[Array]]:
+        start, layers = self._sizes[0] + 1, []
+        for inputs, units in pairwise(self._sizes):
+            layer = vector[start : (start := start + (inputs + 1) * units)]
+            layers.append(layer.reshape(units, inputs + 1))
+        return vector[: self._sizes[0] + 1], layers

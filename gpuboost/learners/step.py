@@ -1,0 +1,87 @@
+"""What a round hands to its learners: weighted derivatives, and the rows drawn for each output."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuboost.backend import Backend, KernelLoss
+from gpuboost.model.arrays import Array, Namespace
+
+# Chances are summed as integers, in these parts of a row, to come out alike on any device.
+ROW_PARTS = 2**16
+# What is cut off a chance above one is shared out again, this many times.
+SHARINGS = 3
+
+
+@dataclass(frozen=True)
+class NewtonStep:
+    """A learner fits the response -g/h with weights h."""
+
+    g: Array  # (K, training rows)
+    h: Array
+    rows: Array | None  # (K, drawn) row numbers; None means all
+    scores: Array = None  # where the derivatives were taken, for a learner that needs more of them
+    number: int = 0  # of the round
+    # For a rival: from row numbers and its own scores on those rows, to their g and h.
+    afresh: Any = None
+    deadline: float = math.inf  # on `time.monotonic`, for a learner that may take long
+    loss: KernelLoss | None = None  # on the training rows, if the backend has it fused
+    largest: Array | None = None  # `Backend.largest_magnitudes` of g and h, if that is known
+    is_robust: bool = False  # if so, h is inverse to a row's residual, and says nothing of noise
+
+    @property
+    def n_drawn(self) -> int:
+        return int((self.g if self.rows is None else self.rows).shape[1])
+
+    def masked(self, xp: Namespace) -> tuple[Array, Array]:
+        """`g` and `h`, with zeros in the rows that were not drawn."""
+        if self.rows is None:
+            return self.g, self.h
+        is_drawn = xp.zeros(self.g.shape, bool)
+        is_drawn[xp.arange(len(self.g))[:, None], self.rows] = True
+        return self.g * is_drawn, self.h * is_drawn
+
+
+def draw_rows(
+    xp: Namespace, n_rows: int, n_drawn: int, n_outputs: int, rng: np.random.Generator
+) -> Array:
+    """For each output, `n_drawn` distinct rows, of which every row is as likely as any other.
+
+    The rows are cut into `n_drawn` stretches from a random start, and a hash picks one row of each.
+    That needs no sort and no upload, gives the same rows on any device, and keeps memory order.
+    """
+    starts, salts = xp.asarray(rng.integers(n_rows * n_drawn, size=(2, n_outputs, 1)))
+    bounds = (xp.arange(n_drawn + 1) * n_rows + starts) // n_drawn
+    hashes = (bounds[:, 1:] + salts).astype(np.uint32)
+    for multiplier in (0x9E3779B1, 0x85EBCA6B):
+        hashes = (hashes ^ (hashes >> 16)) * np.uint32(multiplier)
+    rows = bounds[:, :-1] + ((hashes * (bounds[:, 1:] - bounds[:, :-1])) >> 32)
+    return (rows - n_rows * (rows >= n_rows)).astype(np.uint32)
+
+
+def draw_telling_rows(
+    backend: Backend, g: Array, h: Array, share: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """A share of the rows, as (1, drawn), where those with large derivatives are the likeliest.
+
+    Also returns the factor on each row's derivatives that keeps their sums unbiased.
+    """
+    xp, n_rows = backend.xp, g.shape[1]
+    if not n_rows:
+        return xp.empty((1, 0), np.uint32), xp.empty(0)
+    n_drawn, offset = math.ceil(share * n_rows), rng.random()
+    if backend.fused:
+        return backend.fused.draw_telling_rows(g, h, n_drawn, SHARINGS, offset)
+    slopes, curvatures = xp.abs(g).sum(axis=0), h.sum(axis=0)
+    chances = slopes / xp.maximum(slopes.mean(), 1e-300) + 2 * curvatures / curvatures.mean()
+    for _ in range(SHARINGS):
+        chances = xp.minimum(chances * (n_drawn / chances.sum()), 1)
+    parts = (chances * ROW_PARTS).astype(np.int64) + 1
+    ends = parts.cumsum()
+    spacing = ends[-1] / n_drawn
+    # Mark k lies at (k + offset) * spacing, and its row is the number of ends that it has passed.
+    next_marks = xp.ceil(ends[:-1] / spacing - offset).astype(np.intp)
+    rows = xp.bincount(next_marks, minlength=n_drawn)[:n_drawn].cumsum(dtype=np.uint32)
+    return rows[None], spacing / parts

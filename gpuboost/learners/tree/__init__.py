@@ -1,0 +1,1 @@
+"""The grower, and the learners that use it."""

@@ -1,0 +1,71 @@
+"""Trees from scikit-learn or cuML, read into the same term as the grower's."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpuboost.backend import Backend, LibraryTree
+from gpuboost.data.bins import Binning
+from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.learners.base import Proposal
+from gpuboost.learners.step import NewtonStep
+from gpuboost.learners.tree.plain import TreeLearner
+from gpuboost.model.terms import TREE_NODE, Trees
+
+
+@dataclass(frozen=True)
+class LibraryTreeLearner(TreeLearner):
+    """The libraries round their input to float32, so they get the bin codes, not the values."""
+
+    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+        backend, rule = data.backend, self.split_rule(data, data.binning)
+        trees: list[Trees] = []
+        for rows in [data.training.rows] * len(step.g) if step.rows is None else step.rows:
+            output, seed = len(trees) % len(step.g), int(rng.integers(2**31))
+            g, h = step.g[output][rows], step.h[output][rows]
+            response = -g / h
+            # The libraries' tolerances are absolute, so they get numbers of about one.
+            unit = float(backend.xp.abs(response).mean()) or 1.0
+            weight = float(h.mean())
+            fitted = backend.fit_library_tree(
+                data.bins.by_row[rows, : len(data.bins.sizes)],
+                response / unit,
+                h / weight,
+                rule,
+                seed,
+            )
+            trees.append(_read_tree(fitted, data.binning, output, unit, weight))
+
+        term = Trees.merge(trees, [1.0] * len(trees))
+        apart = replace(term, outputs=np.arange(len(trees), dtype=np.uint32))
+        scores = backend.xp.zeros((len(trees), len(data.matrix)))
+        backend.add_trees(data.matrix, apart, scores)
+        return Proposal(scores, (), lambda: term)
+
+    def working_bytes(self, backend: Backend, size: FitSize) -> int:
+        """The codes as bytes and as floats. The library's own needs are not known."""
+        return size.rows * (5 * size.columns + 64 + 8 * size.outputs)
+
+
+def _read_tree(
+    tree: LibraryTree, binning: Binning, output: int, unit: float, weight: float
+) -> Trees:
+    """Renumber the nodes so that siblings are neighbours, and go from codes to values."""
+    splits = np.flatnonzero(tree.left >= 0)
+    left, right, column = tree.left[splits], tree.right[splits], tree.column[splits]
+    order = np.append(0, np.column_stack([left, right]))
+    place = np.argsort(order)
+    values, n_left, n_right = tree.value * unit, tree.count[left], tree.count[right]
+
+    nodes = np.zeros(len(order), TREE_NODE)
+    nodes["threshold"], nodes["child"], nodes["cover"] = np.inf, place, tree.count
+    nodes["threshold"][splits] = binning.edges[column, tree.threshold[splits].astype(np.intp)]
+    nodes["column"][splits] = binning.columns[column]
+    nodes["child"][splits] = place[left]
+    # cuML reports neither gains nor weights, so each row counts for the mean weight.
+    balance = weight * n_left * n_right / (n_left + n_right)
+    nodes["gain"][splits] = balance * (values[left] - values[right]) ** 2
+    # Missing values have the lowest code. Where training had none, they go with the larger side.
+    nodes["missing_right"][splits] = ~binning.has_missing[column] & (n_right > n_left)
+    roots, outputs = np.zeros(1, np.uint32), np.full(1, output, np.uint32)
+    return Trees.flat(nodes[order], values[order, None], roots, outputs)

@@ -1,0 +1,62 @@
+"""From the same bins and gradients, a team grows exactly the trees of one machine."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gpuboost.backend import SplitRule
+from gpuboost.cpu.backend import CpuBackend
+from gpuboost.dask.worker import enlist
+from gpuboost.data.bins import as_bins
+from gpuboost.learners.tree.grower import grow, read_trees, tree_scores
+from tests.dask.threads import in_team, stretches
+from tests.learners.growing import PROBLEMS, Problem, assert_identical, grow_problem
+
+SPREAD = {name: each for name, each in PROBLEMS.items() if not each.drawn} | {
+    "sampled noise": Problem(rows=40_001, columns=3, noise=2.0),
+}
+CUTS = {"1": [], "2": [0.5], "3": [0, 0.3], "4": [0.02, 0.6, 0.6]}
+
+
+def grow_apart(new_backend, problem, alone, cuts):
+    _, g, h, _ = problem.arrays()
+    shares = stretches(problem.rows, *(int(cut * problem.rows) for cut in cuts))
+    directions = problem.directions[alone.binning.columns]
+
+    def work(team):
+        rows = shares[team.rank]
+        with enlist(new_backend(team.rank), team) as backend:
+            xp = backend.xp
+            codes = backend.lay_out(xp.asarray(alone.codes[rows].T.copy()))
+            bins = as_bins(backend, *codes, alone.binning.sizes, alone.binning.is_nominal)
+            limits = problem.depth, problem.min_rows, problem.columns_per_split or len(directions)
+            tolls = problem.l2, problem.noise, problem.level_toll
+            rule = SplitRule(*limits, directions, *tolls, problem.root_share)
+            own = (xp.asarray(each[..., rows].copy()) for each in (g, h))
+            grown = grow(backend, bins, rule, *own, None, problem.seed)
+            scores, *arrays = backend.to_host([tree_scores(backend, grown), *grown.arrays])
+        return scores, read_trees(alone.binning, *arrays)
+
+    scores, terms = zip(*in_team(len(shares), work), strict=True)
+    return [replace(alone, term=term, scores=np.concatenate(scores, axis=2)) for term in terms]
+
+
+@pytest.mark.parametrize("cuts", CUTS.values(), ids=CUTS)
+@pytest.mark.parametrize("problem", SPREAD.values(), ids=SPREAD)
+def test_every_worker_grows_the_trees_of_one_machine(problem, cuts):
+    alone = grow_problem(CpuBackend(1), problem)
+    for grown in grow_apart(lambda rank: CpuBackend(1 + rank % 2), problem, alone, cuts):
+        assert_identical(grown, alone)
+
+
+def test_workers_with_unequal_memory_take_the_same_batches():
+    def new_backend(rank):
+        backend = CpuBackend(1)
+        backend.histogram_bytes = 100_000 * 8**rank
+        return backend
+
+    problem = Problem(trees=3, depth=6)
+    alone = grow_problem(CpuBackend(1), problem)
+    for grown in grow_apart(new_backend, problem, alone, CUTS["3"]):
+        assert_identical(grown, alone)

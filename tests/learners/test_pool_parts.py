@@ -1,0 +1,108 @@
+"""The parts of the GPUBoost pool, each against its plain form."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gpuboost.cpu.backend import CpuBackend
+from gpuboost.data.labels import Target
+from gpuboost.data.pairs import pair_columns
+from gpuboost.engine.calibration import calibration_factor
+from gpuboost.learners.neural.adam import MEMORY, MOMENTUM, WEIGHT_DECAY, Training
+from gpuboost.learners.step import NewtonStep, draw_telling_rows
+from gpuboost.learners.tree.linear_leaves import SLOPE_PENALTY, fit_leaves
+from gpuboost.model.terms import Scaling
+
+
+@pytest.fixture
+def backend():
+    with CpuBackend(1) as opened:
+        yield opened
+
+
+def plain_forward(layers, values):
+    for layer in layers[:-1]:
+        x = layer.astype(float) @ values
+        values = np.vstack([x * (1 + x / np.sqrt(1 + x * x)) / 2, np.ones(x.shape[1])])
+    return layers[-1].astype(float) @ values
+
+
+def test_a_networks_gradient_matches_finite_differences(backend):
+    rng = np.random.default_rng(0)
+    network, inputs = (
+        Training(backend, np.ones(3), 2, rng),
+        rng.standard_normal((4, 20), np.float32),
+    )
+    network.parameters += 0.1 * rng.standard_normal(len(network.parameters), np.float32)
+    gradient, start = network.gradient(inputs, lambda outputs: outputs), network.parameters.copy()
+
+    def loss(place, change):
+        network.parameters[:] = start
+        network.parameters[place] += change
+        return (plain_forward(network.layers, inputs) ** 2).sum() / 2
+
+    places = [*range(4), *rng.integers(len(start), size=60), -1]
+    expected = [(loss(place, 2**-8) - loss(place, -(2**-8))) * 2**7 for place in places]
+    assert_allclose(gradient[places], expected, rtol=2e-3, atol=2e-3)
+
+
+def test_descent_is_adam_with_weight_decay(backend):
+    rng = np.random.default_rng(0)
+    network = Training(backend, np.ones(2), 1, rng)
+    expected, mean, square = network.parameters.astype(float), 0, 0
+    for taken in range(1, 6):
+        gradient = rng.standard_normal(len(expected), np.float32)
+        network.descend(gradient, 0.1)
+        mean = MOMENTUM * mean + (1 - MOMENTUM) * gradient
+        square = MEMORY * square + (1 - MEMORY) * gradient**2
+        move = mean / np.sqrt(square / (1 - MEMORY**taken))
+        expected -= 0.1 * (move + WEIGHT_DECAY * expected)
+    assert_allclose(network.parameters, expected, atol=1e-5)
+
+
+def test_each_sloped_leaf_is_a_ridge_fit_about_its_centre(backend):
+    rng, penalty = np.random.default_rng(0), 3.0
+    leaves, z = rng.integers(1, 4, 200, np.uint32), np.vstack([rng.random((2, 200)), np.ones(200)])
+    g, h = rng.standard_normal((1, 200)), rng.random((1, 200))
+    values = fit_leaves(backend, leaves, 4, z, NewtonStep(g, h, None), penalty)
+    assert not values[0].any()
+    for leaf in range(1, 4):
+        own, weights = z[:, leaves == leaf], h[0, leaves == leaf]
+        centred = own - np.append(np.average(own[:2], 1, weights), 0)[:, None]
+        ridge = penalty * np.diag([SLOPE_PENALTY, SLOPE_PENALTY, 1])
+        best = np.linalg.solve(
+            centred * weights @ centred.T + ridge, -centred @ g[0, leaves == leaf]
+        )
+        assert_allclose(values[leaf, 0] @ own, best @ centred)
+
+
+def test_telling_rows_favour_large_gradients_and_keep_sums_unbiased():
+    rng = np.random.default_rng(0)
+    g, h, counts = rng.standard_normal((2, 100)) ** 3, rng.random((2, 100)), np.zeros(100)
+    for _ in range(3000):
+        rows, factors = draw_telling_rows(CpuBackend(), g, h, 0.5, rng)
+        counts += np.bincount(rows[0], minlength=100) / 3000
+    assert rows.shape == (1, 50)
+    assert counts[np.abs(g).sum(axis=0).argmax()] == pytest.approx(1, abs=0.05)
+    assert_allclose(counts * factors, 1, atol=0.2)
+
+
+def test_a_pair_that_is_not_finite_is_missing(backend):
+    scaling = Scaling(np.uint32([0, 2]), *np.array([[-9, -9], [9, 9], [1, 0], [2, 1]], float))
+    made = pair_columns(backend, np.array([[3, 7, 2], [3, 7, 0], [np.nan, 7, 2]]), scaling)
+    assert_array_equal(made, [[1, 6, 1.5, 3, -1], [3, 0, np.nan, 1, 1], [*[np.nan] * 3, 2, -2]])
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_calibration_undoes_overconfidence(n_classes):
+    rng = np.random.default_rng(0)
+    truth = 2 * rng.standard_normal((n_classes, 20_000))
+    y = (truth + rng.gumbel(size=truth.shape)).argmax(axis=0).astype(np.float32)
+    scores = 1.25 * (np.diff(truth, axis=0) if n_classes == 2 else truth)
+    target = Target(y, None, np.arange(n_classes))
+    assert calibration_factor(scores, np.zeros(len(scores)), target) == pytest.approx(0.8, abs=0.02)
+
+
+def test_a_few_rows_that_are_all_right_do_not_ask_for_certainty():
+    target = Target(np.float32([0, 1] * 10), None, np.arange(2))
+    assert calibration_factor(np.array([[-6.0, 6] * 10]), np.zeros(1), target) < 1
