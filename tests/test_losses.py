@@ -83,7 +83,7 @@ def check_logistic_kernels(backend):
     with backend:
         xp = backend.xp
         g, h = xp.empty((2, len(f)))
-        backend.logistic_terms(xp.asarray(y), xp.asarray(f), 0.1, g, h)
+        backend.logistic_derivatives(xp.asarray(y), xp.asarray(f), 0.1, g, h)
         losses = backend.logistic_losses(*map(xp.asarray, (y, f, update)), 0.5)
         spoilt = backend.logistic_losses(*map(xp.asarray, (y, f, update)), np.nan)
         *actual, spoilt = backend.to_host([losses, g, h, spoilt])
@@ -107,7 +107,7 @@ def check_softmax_kernels(backend):
         losses, (g, h), spoilt = backend.to_host(
             [
                 backend.softmax_losses(y_, f_),
-                backend.softmax_terms(y_, f_, 0.1),
+                backend.softmax_derivatives(y_, f_, 0.1),
                 backend.softmax_losses(y_, spoilt),
             ]
         )

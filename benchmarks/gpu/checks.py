@@ -81,7 +81,7 @@ def families(sizes: Sizes) -> None:
     amounts = labels + X[:, 0] + np.sin(2 * X[:, 1])
     targets = {"a number": amounts, "2 classes": labels, "3 classes": labels + (X[:, 1] > 0)}
     X[X > 2] = np.nan
-    print_heading("Estimator", "Target", "Loss on the CPU", "On CUDA", "Agree")
+    print_heading("Estimator", "Labels", "Loss on the CPU", "On CUDA", "Agree")
     all_agree = True
     for model, target in _families(sizes.check_rounds):
         split = train_test_split(X, targets[target], test_size=0.5, random_state=0)

@@ -22,11 +22,11 @@ def by_kernel(sizes: Sizes) -> None:
     """
     import cupy
 
-    from gpuboost.cuda.device import Card
+    from gpuboost.cuda.device import CudaDevice
 
-    send, events = Card.send, defaultdict(list)
+    send, events = CudaDevice.send, defaultdict(list)
 
-    def timed(card: Card, kernel: str, *launch: Any) -> None:
+    def timed(card: CudaDevice, kernel: str, *launch: Any) -> None:
         start, stop = cupy.cuda.Event(), cupy.cuda.Event()
         start.record()
         send(card, kernel, *launch)
@@ -41,7 +41,7 @@ def by_kernel(sizes: Sizes) -> None:
             require_cuda(fit())
             seconds, _ = median_seconds(fit)
             events.clear()
-            with mock.patch.object(Card, "send", timed):
+            with mock.patch.object(CudaDevice, "send", timed):
                 fit()
             spent = {
                 kernel: sum(cupy.cuda.get_elapsed_time(*pair) for pair in pairs)

@@ -18,7 +18,7 @@ from gpuboost.backend.fused import (
 )
 from gpuboost.backend.protocol import Backend, Item, Result
 from gpuboost.backend.rows import (
-    across_workers,
+    all_reduce,
     block_rows,
     ceil_div,
     for_blocks,
@@ -36,8 +36,8 @@ from gpuboost.backend.trees import (
     Growth,
     Level,
     LibraryTree,
-    Seedbed,
     SplitRule,
+    TreeInputs,
     as_nodes,
     node_word,
 )
@@ -65,10 +65,10 @@ __all__ = [
     "NetworkTask",
     "Result",
     "RoundEnd",
-    "Seedbed",
     "SplitRule",
+    "TreeInputs",
     "Update",
-    "across_workers",
+    "all_reduce",
     "as_nodes",
     "block_rows",
     "ceil_div",

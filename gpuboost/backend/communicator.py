@@ -20,8 +20,8 @@ from gpuboost.model.arrays import HostArray
 Value = TypeVar("Value")
 
 
-class Team:
-    """A team of one. A cluster's overrides `all_reduce`, on which the other methods rest."""
+class Communicator:
+    """For one process. A cluster's overrides `all_reduce`, on which the other methods rest."""
 
     rank, size = 0, 1
 
@@ -33,7 +33,7 @@ class Team:
         return own
 
     @property
-    def is_alone(self) -> bool:
+    def is_local(self) -> bool:
         return self.size == 1
 
     def sum(self, own: Value) -> Value:
@@ -62,7 +62,7 @@ class Team:
 
     def own_rng(self, shared: np.random.Generator) -> np.random.Generator:
         """For draws over a worker's rows, which would put the workers' `shared` out of step."""
-        if self.is_alone:
+        if self.is_local:
             return shared
         return np.random.default_rng([int(shared.integers(2**62)), self.rank])
 
@@ -71,10 +71,10 @@ class Team:
         return deadline < math.inf and self.any(time.monotonic() >= deadline)
 
 
-ALONE = Team()
+LOCAL = Communicator()
 
 
-def team_property(method: Callable[[Any], Value]) -> cached_property[Value]:
+def collective_property(method: Callable[[Any], Value]) -> cached_property[Value]:
     """A cached property that may wait for other workers.
 
     Python 3.11's holds one lock for all instances, on which two fits in a process would deadlock.

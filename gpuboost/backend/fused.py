@@ -76,7 +76,7 @@ class FusedKernels(Protocol):
         """A contiguous float matrix as `Backend.to_device` leaves it, and if it has infinity."""
 
     def cut_columns(self, matrix: Array, columns: HostArray, max_bins: int) -> list[ColumnCuts]:
-        """What `data.survey.cut_column` gives for each of these columns, with one wait for many."""
+        """What `data.stats.cut_column` gives for each of these columns, with one wait for many."""
 
     def screen_jumps(self, matrix: Array, y: HostArray, cuts: list[HostArray]) -> HostArray:
         """False for each column in which `data.bins.find_jumps` is sure to find none."""
@@ -86,15 +86,15 @@ class FusedKernels(Protocol):
     ) -> RoundEnd:
         """Take a step in one pass over each part of the rows. `scores` is left as it is."""
 
-    def draw_telling_rows(
+    def importance_sample(
         self, g: Array, h: Array, n_drawn: int, n_sharings: int, offset: float
     ) -> tuple[Array, Array]:
-        """What `newton.draw_telling_rows` gives."""
+        """What `learners.step.importance_sample` gives."""
 
     def network_gradient(
         self, task: NetworkTask, parameters: Array, batch_rows: int
     ) -> Callable[[Array, Array | None], Array]:
-        """`perceptron.Training.gradient` as a function of a batch's rows, and the previous batch's.
+        """`adam.Training.gradient` as a function of a batch's rows, and the previous batch's.
 
         Each call overwrites one array of (parts, parameters), whose sum is the gradient.
         """

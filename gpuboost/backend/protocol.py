@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
-from gpuboost.backend.communicator import Team
+from gpuboost.backend.communicator import Communicator
 from gpuboost.backend.fused import FusedKernels
-from gpuboost.backend.trees import GrownTrees, Growth, Level, LibraryTree, Seedbed, SplitRule
+from gpuboost.backend.trees import GrownTrees, Growth, Level, LibraryTree, SplitRule, TreeInputs
 from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.model.terms import Scaling, Trees
 
@@ -18,7 +18,7 @@ class Backend(Protocol):
 
     name: str
     xp: Namespace
-    team: Team  # the workers that hold the other rows of a fit
+    comm: Communicator  # the workers that hold the other rows of a fit
     block_cells: int  # how many array elements to work on at a time
     histogram_bytes: int  # the most that the histograms of one `Level` should take
     dense_depth: int  # above this depth, carrying unsplit nodes along beats finding out which
@@ -83,13 +83,13 @@ class Backend(Protocol):
     def logistic_losses(self, y: Array, f: Array, update: Array, step: float) -> Array:
         """Each row's log loss at `f + step * update`, for float32 y of 0 or 1."""
 
-    def logistic_terms(self, y: Array, f: Array, floor: float, g: Array, h: Array) -> None:
+    def logistic_derivatives(self, y: Array, f: Array, floor: float, g: Array, h: Array) -> None:
         """Write that loss's derivatives at `f`, with h raised to at least `floor * abs(g)`."""
 
     def softmax_losses(self, y: Array, f: Array) -> Array:
         """Each row's log loss, for float32 class numbers and contiguous scores of (K, rows)."""
 
-    def softmax_terms(self, y: Array, f: Array, floor: float) -> Array:
+    def softmax_derivatives(self, y: Array, f: Array, floor: float) -> Array:
         """That loss's g and diagonal h, as (2, K, rows), with h raised in the same way."""
 
     def cosine(self, x: Array) -> Array:
@@ -113,7 +113,7 @@ class Backend(Protocol):
     def largest_magnitudes(self, g: Array, h: Array) -> Array:
         """For each i, the largest of `abs(g[i])` and of `h[i]`, as shape (len(g), 2)."""
 
-    def plant(self, growth: Growth, seedbed: Seedbed) -> Array:
+    def init_growth(self, growth: Growth, inputs: TreeInputs) -> Array:
         """Fill the arrays of a new `growth`, and return the roots' `Level.ids`.
 
         A Hessian is at least one unit of the fixed point.

@@ -13,14 +13,14 @@ from gpuboost.model.arrays import Array
 FEWEST_BLOCK_ROWS = 1024
 
 
-def across_workers(
+def all_reduce(
     backend: Backend, arrays: Sequence[Array], combine: np.ufunc = np.add
 ) -> Sequence[Array]:
     """Each array combined with the other workers', in one exchange. Alone, nothing is fetched."""
-    if backend.team.is_alone:
+    if backend.comm.is_local:
         return arrays
     own = [np.array(array) for array in backend.to_host(arrays)]  # copies: callers reuse theirs
-    totals = backend.team.all_reduce(own, lambda first, second: [*map(combine, first, second)])
+    totals = backend.comm.all_reduce(own, lambda first, second: [*map(combine, first, second)])
     return [backend.to_device(np.asarray(total)) for total in totals]
 
 

@@ -21,7 +21,7 @@ MOST_COUPLED = 4
 LEVEL_PRIOR_ROWS = 10
 FEWEST_LEVEL_ROWS = 3
 # By chance, the best set of k levels gains about 2k/π times what one split does, give or take √k.
-LEVEL_TOLL = 1.0
+LEVEL_PENALTY = 1.0
 
 # A node of a growing tree. Mirrored by `Node` in cuda/kernels/growth.cuh.
 NODE = np.dtype(
@@ -91,7 +91,7 @@ class SplitRule:
     directions: HostArray  # (columns,) int8 monotone constraints, for leaves of one value
     l2: Array = 0.0  # added to the Hessian's diagonal in a node; a number, or one for each entry
     noise: float = 0.0  # added to each column's best gain, in units of what a split gains by chance
-    level_toll: float = LEVEL_TOLL  # taken off a set's gain for each level, in the same units
+    level_penalty: float = LEVEL_PENALTY  # taken off a set's gain for each level, in the same units
     root_share: float = 0.0  # the least share of the rows on each side of a root
 
 
@@ -141,8 +141,8 @@ class Growth:
             self.nodes, self.values = extended(self.nodes), extended(self.values)
 
 
-class Seedbed(NamedTuple):
-    """What trees are grown from. `grower.grow` has the shapes. Counts are over all workers."""
+class TreeInputs(NamedTuple):
+    """What trees are grown from. `grow` has the shapes. Counts are over all workers."""
 
     g: Array
     h: Array
@@ -173,7 +173,7 @@ class Level:
 
 @dataclass(frozen=True)
 class GrownTrees:
-    """Trees still on the device. `grower.read_trees` makes a term of the host copy of `arrays`.
+    """Trees still on the device. `read_trees` makes a term of the host copy of `arrays`.
 
     With a full Hessian, `values` heed only its diagonal, and are there to be replaced.
     """

@@ -14,22 +14,22 @@ from gpuboost.backend import (
     Level,
     LibraryTree,
     Result,
-    Seedbed,
     SplitRule,
+    TreeInputs,
     as_nodes,
 )
-from gpuboost.backend.communicator import ALONE
+from gpuboost.backend.communicator import LOCAL
 from gpuboost.backend.memory import require_host_memory
 from gpuboost.cpu import fixed_point, log_loss, routing
 from gpuboost.cpu import leaves as leaf_kernels
-from gpuboost.cpu import mlp as perceptron
+from gpuboost.cpu import mlp as mlp
 from gpuboost.cpu.codes import codes_of, empty_codes, transpose_codes
 from gpuboost.cpu.columns import bin_values, standardise
 from gpuboost.cpu.cosine import cosine
 from gpuboost.cpu.forest import forest_of
 from gpuboost.cpu.histograms import build_histograms
 from gpuboost.cpu.partition import partition
-from gpuboost.cpu.roots import plant
+from gpuboost.cpu.roots import init_growth
 from gpuboost.cpu.splits import search_of, split_nodes
 from gpuboost.cpu.subtrees import grow_small_subtrees
 from gpuboost.cpu.threads import Threads, thread_count
@@ -51,7 +51,7 @@ def _rows_held(nodes: HostArray, ids: HostArray) -> int:
 class CpuBackend:
     name = "cpu"
     xp: Namespace = np
-    team = ALONE
+    comm = LOCAL
     block_cells = 2**18  # about what a core's cache holds
     histogram_bytes = 2**25
     dense_depth = 6
@@ -139,19 +139,19 @@ class CpuBackend:
         log_loss.logistic_losses(y, f, update, step, losses)
         return losses
 
-    def logistic_terms(
+    def logistic_derivatives(
         self, y: HostArray, f: HostArray, floor: float, g: HostArray, h: HostArray
     ) -> None:
-        log_loss.logistic_terms(y, f, floor, g, h)
+        log_loss.logistic_derivatives(y, f, floor, g, h)
 
     def softmax_losses(self, y: HostArray, f: HostArray) -> HostArray:
         losses = np.empty(len(y))
         log_loss.softmax_losses(y, f, np.empty_like(f), losses)
         return losses
 
-    def softmax_terms(self, y: HostArray, f: HostArray, floor: float) -> HostArray:
+    def softmax_derivatives(self, y: HostArray, f: HostArray, floor: float) -> HostArray:
         terms = np.empty((2, *f.shape))
-        log_loss.softmax_terms(y, f, floor, *terms)
+        log_loss.softmax_derivatives(y, f, floor, *terms)
         return terms
 
     def cosine(self, x: HostArray) -> HostArray:
@@ -160,7 +160,7 @@ class CpuBackend:
 
     def gate(self, x: HostArray) -> HostArray:
         values = np.empty((len(x) + 1, x.shape[1]), np.float32)
-        perceptron.gate(x.ravel(), values.ravel())
+        mlp.gate(x.ravel(), values.ravel())
         return values
 
     def adam_step(
@@ -170,7 +170,7 @@ class CpuBackend:
         moments: HostArray,
         factors: tuple[float, ...],
     ) -> None:
-        perceptron.adam_step(parameters, gradient, moments, *factors)
+        mlp.adam_step(parameters, gradient, moments, *factors)
 
     def largest_magnitudes(self, g: HostArray, h: HostArray) -> HostArray:
         bits = (array.reshape(len(g), array[0].size).view(np.int64) for array in (g, h))
@@ -178,8 +178,8 @@ class CpuBackend:
         largest: HostArray = np.maximum.reduce(by_worker).view(np.float64)
         return largest
 
-    def plant(self, growth: Growth, seedbed: Seedbed) -> HostArray:
-        return plant(self._threads, growth, seedbed)
+    def init_growth(self, growth: Growth, inputs: TreeInputs) -> HostArray:
+        return init_growth(self._threads, growth, inputs)
 
     def grow_subtrees(self, growth: Growth, level: Level) -> HostArray:
         return grow_small_subtrees(self._threads, growth, level)

@@ -100,7 +100,7 @@ def coupled_strength(sums: HostArray, penalties: HostArray, matrix: HostArray) -
 
 
 @lean_helper
-def toll(
+def penalty_of(
     totals: HostArray, width: int, penalties: HostArray, node: np.void, matrix: HostArray
 ) -> float:
     """What the gains above overstate for every split of a node.

@@ -58,7 +58,9 @@ def logistic_losses(
 
 
 @fused_kernel
-def logistic_terms(y: HostArray, f: HostArray, floor: float, g: HostArray, h: HostArray) -> None:
+def logistic_derivatives(
+    y: HostArray, f: HostArray, floor: float, g: HostArray, h: HostArray
+) -> None:
     for i in range(len(y)):
         sign, odds = 2 * y[i] - 1, exp_of_negative(abs(f[i]))
         larger = 1 / (1 + odds)
@@ -92,7 +94,9 @@ def softmax_losses(y: HostArray, f: HostArray, shares: HostArray, losses: HostAr
 
 
 @fused_kernel
-def softmax_terms(y: HostArray, f: HostArray, floor: float, g: HostArray, h: HostArray) -> None:
+def softmax_derivatives(
+    y: HostArray, f: HostArray, floor: float, g: HostArray, h: HostArray
+) -> None:
     _, factors = exponentiate(f, g)
     for i in range(len(y)):
         factors[i] = 1 / factors[i]

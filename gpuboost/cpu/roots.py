@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.backend import HESSIAN_BITS, Growth, Seedbed, as_nodes
+from gpuboost.backend import HESSIAN_BITS, Growth, TreeInputs, as_nodes
 from gpuboost.cpu.fixed_point import to_fixed_point
 from gpuboost.cpu.threads import Threads
 from gpuboost.model.arrays import HostArray
@@ -11,11 +11,11 @@ from gpuboost.model.arrays import HostArray
 LARGEST_SHIFT = 1000
 
 
-def plant(threads: Threads, growth: Growth, seedbed: Seedbed) -> HostArray:
-    """`Backend.plant`."""
-    g, h, bits = seedbed.g, seedbed.h, seedbed.gradient_bits
+def init_growth(threads: Threads, growth: Growth, inputs: TreeInputs) -> HostArray:
+    """`Backend.init_growth`."""
+    g, h, bits = inputs.g, inputs.h, inputs.gradient_bits
     # The powers of two that bring the largest magnitudes just within their bits.
-    shifts = np.array([bits, min(bits, HESSIAN_BITS)], np.int32) - np.frexp(seedbed.largest)[1]
+    shifts = np.array([bits, min(bits, HESSIAN_BITS)], np.int32) - np.frexp(inputs.largest)[1]
     scales = np.ldexp(1.0, np.minimum(shifts, LARGEST_SHIFT))
     threads.run(to_fixed_point, 3 * g.size, g, h, scales, growth.derivatives)
 
@@ -23,20 +23,20 @@ def plant(threads: Threads, growth: Growth, seedbed: Seedbed) -> HostArray:
     growth.units[0] = h_scales / g_scales
     growth.units[1] = growth.units[0] / g_scales
     growth.penalties[...] = growth.rule.l2 * scales[:, 1:]
-    squares = ((g[:, :, seedbed.sample] * scales[:, :1, None]) ** 2).sum(axis=(1, 2))
-    curvatures = h[:, : g.shape[1], seedbed.sample].sum(axis=(1, 2)) * h_scales
+    squares = ((g[:, :, inputs.sample] * scales[:, :1, None]) ** 2).sum(axis=(1, 2))
+    curvatures = h[:, : g.shape[1], inputs.sample].sum(axis=(1, 2)) * h_scales
     growth.spreads[:, 0], growth.spreads[:, 1] = squares, curvatures / growth.penalties.shape[1]
-    return _plant_roots(growth, seedbed)
+    return _init_roots(growth, inputs)
 
 
-def _plant_roots(growth: Growth, seedbed: Seedbed) -> HostArray:
+def _init_roots(growth: Growth, inputs: TreeInputs) -> HostArray:
     trees, n_drawn = np.arange(growth.n_trees), growth.rows.shape[1] // growth.n_trees
-    drawn = np.arange(n_drawn, dtype=np.uint32) if seedbed.rows is None else seedbed.rows
+    drawn = np.arange(n_drawn, dtype=np.uint32) if inputs.rows is None else inputs.rows
     growth.rows[0].reshape(growth.n_trees, n_drawn)[...] = drawn
     growth.nodes[...] = growth.values[...] = 0
     roots = as_nodes(growth.nodes)[: growth.n_trees]
     roots["tree"] = roots["child"] = trees
     roots["start"], roots["stop"] = trees * n_drawn, (trees + 1) * n_drawn
     roots["lower"], roots["upper"] = -np.inf, np.inf
-    roots["count"], roots["cut"], roots["key"] = seedbed.n_drawn, 255, trees + seedbed.seed
+    roots["count"], roots["cut"], roots["key"] = inputs.n_drawn, 255, trees + inputs.seed
     return trees.astype(np.uint32)[None]

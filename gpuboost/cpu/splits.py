@@ -7,7 +7,7 @@ import numpy as np
 from gpuboost.backend import MOST_COUPLED, Growth, as_nodes
 from gpuboost.cpu.codes import Codes
 from gpuboost.cpu.cuts import best_scalar_cut, best_vector_cut, close_up, sum_rows
-from gpuboost.cpu.gains import leaf_value, toll
+from gpuboost.cpu.gains import leaf_value, penalty_of
 from gpuboost.cpu.jit import helper, inlined, kernel, lean_helper
 from gpuboost.cpu.sets import Ranking, count_levels, mark_set, most_gain, rank_levels, ranking_room
 from gpuboost.model.arrays import HostArray
@@ -27,7 +27,7 @@ class Search(NamedTuple):
     min_rows: int
     columns_per_split: int
     noise: float
-    level_toll: float
+    level_penalty: float
     root_share: float
 
 
@@ -35,7 +35,7 @@ def search_of(growth: Growth) -> Search:
     rule, tables = growth.rule, (growth.derivatives, as_nodes(growth.nodes), growth.values)
     by_set = growth.penalties, growth.spreads, growth.units
     limits = rule.directions, rule.min_samples_leaf, rule.columns_per_split
-    shares = map(float, (rule.noise, rule.level_toll, rule.root_share))
+    shares = map(float, (rule.noise, rule.level_penalty, rule.root_share))
     return Search(*tables, *by_set, growth.bins.is_nominal, *limits, *shares)
 
 
@@ -177,7 +177,7 @@ def split_node(
         set_values(search, node_id, totals, node)
         min_rows = max(min_rows, int(search.root_share * totals[-1]))
     width = len(room.matrix) - 1
-    node_toll = toll(totals, width, penalties, node, room.matrix)
+    node_penalty = penalty_of(totals, width, penalties, node, room.matrix)
 
     best_score = -np.inf
     chance = search.spreads[own, 0] / max(search.spreads[own, 1], 1.0)
@@ -200,12 +200,14 @@ def split_node(
                 bins = histogram[offsets[column] : offsets[column + 1]]
                 has_missing = bins[0, -1] > 0
 
-            is_nominal, level_toll = search.is_nominal[column], 0.0
+            is_nominal, level_penalty = search.is_nominal[column], 0.0
             if is_nominal:
-                level_toll = search.level_toll * max(count_levels(bins) - 1, 1) * chance / width
-            bonus = search.noise * chance * bell(draw) - level_toll
+                level_penalty = (
+                    search.level_penalty * max(count_levels(bins) - 1, 1) * chance / width
+                )
+            bonus = search.noise * chance * bell(draw) - level_penalty
             needed = best_score - bonus - 1e-12 * (abs(best_score) + abs(bonus))
-            gain, low, place = max(needed, node_toll + level_toll, 0.0), 0, -1
+            gain, low, place = max(needed, node_penalty + level_penalty, 0.0), 0, -1
             if is_nominal:
                 if most_gain(bins, totals, width, penalties) <= gain:
                     continue
@@ -232,7 +234,7 @@ def split_node(
             best_score = gain + bonus
             for channel in range(len(left)):
                 left[channel] = found_left[channel]
-            node["gain"], node["column"] = gain - node_toll, column
+            node["gain"], node["column"] = gain - node_penalty, column
             # A gap or a level that is first seen later goes with the larger side.
             others_right, listed_codes = 2 * left[-1] < totals[-1], room.listed_codes[: len(rows)]
             for i in range(len(node["rights"])):

@@ -17,14 +17,14 @@ from gpuboost.backend import (
     LibraryTree,
     LossKind,
     Result,
-    Seedbed,
     SplitRule,
+    TreeInputs,
     ceil_div,
 )
-from gpuboost.backend.communicator import ALONE
+from gpuboost.backend.communicator import LOCAL
 from gpuboost.cuda import residents, transfers
 from gpuboost.cuda.cuml_tree import fit_cuml_tree
-from gpuboost.cuda.device import BLOCK_THREADS, DEFAULT_SHARED_BYTES, WARP, open_card
+from gpuboost.cuda.device import BLOCK_THREADS, DEFAULT_SHARED_BYTES, WARP, open_device
 from gpuboost.cuda.fused import CudaFusedKernels, loss_struct
 from gpuboost.cuda.growing import TreeKernels
 from gpuboost.cuda.inspection import Oddity, inspect, vet
@@ -47,38 +47,38 @@ PADDED_COLUMNS = 16  # as in the kernels
 
 class CudaBackend:
     xp: Namespace = cupy
-    team = ALONE
+    comm = LOCAL
     block_cells = 2**25
     dense_depth = 10
 
     def __init__(self, index: int | None = None, n_threads: int = 1) -> None:
         self.name = "cuda" if index is None else f"cuda:{index}"
-        self._card, self._n_threads = open_card(index), n_threads
-        self.histogram_bytes = self._card.memory_bytes // 32
-        self.fused: FusedKernels | None = CudaFusedKernels(self._card)
-        self._trees = TreeKernels(self._card)
+        self._device, self._n_threads = open_device(index), n_threads
+        self.histogram_bytes = self._device.memory_bytes // 32
+        self.fused: FusedKernels | None = CudaFusedKernels(self._device)
+        self._trees = TreeKernels(self._device)
 
     def __enter__(self) -> Self:
-        self._device = cupy.cuda.Device(self._card.index)
-        self._device.__enter__()
+        self._scope = cupy.cuda.Device(self._device.index)
+        self._scope.__enter__()
         self._pooled_bytes = cupy.get_default_memory_pool().total_bytes()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._trees.recordings.clear()
         pool = cupy.get_default_memory_pool()
-        if pool.total_bytes() - self._pooled_bytes > POOL_GROWTH * self._card.memory_bytes:
+        if pool.total_bytes() - self._pooled_bytes > POOL_GROWTH * self._device.memory_bytes:
             pool.free_all_blocks()
-        self._device.__exit__(*exception)
+        self._scope.__exit__(*exception)
 
     def require_memory(self, n_bytes: int) -> None:
-        self._card.require_memory(n_bytes)
+        self._device.require_memory(n_bytes)
 
     def adopt(self, array: Any) -> Array:
         if isinstance(array, np.ndarray):
             return transfers.upload(array, self._n_threads)
         adopted = cupy.from_dlpack(array)
-        if adopted.device.id == self._card.index:
+        if adopted.device.id == self._device.index:
             return adopted
         # CuPy orders a copy between cards against no work on the source, before it or after it.
         with cupy.cuda.Device(adopted.device.id) as source:
@@ -93,13 +93,13 @@ class CudaBackend:
             return array
         uploaded = transfers.upload(array, self._n_threads)
         is_single_matrix = array.dtype == np.float32 and array.ndim == 2
-        return vet(self._card, uploaded)[0] if is_single_matrix else uploaded
+        return vet(self._device, uploaded)[0] if is_single_matrix else uploaded
 
     def is_finite(self, array: Array) -> bool:
-        return not inspect(self._card, cupy.ascontiguousarray(array)) & ~Oddity.SUBNORMAL
+        return not inspect(self._device, cupy.ascontiguousarray(array)) & ~Oddity.SUBNORMAL
 
     def resident(self, part: Item) -> Item:
-        return residents.resident(self._card, part)
+        return residents.resident(self._device, part)
 
     def to_host(self, arrays: Sequence[Array]) -> list[HostArray]:
         if len(arrays) == 1:
@@ -125,34 +125,39 @@ class CudaBackend:
     def bin(self, matrix: Array, columns: HostArray, edges: HostArray) -> tuple[Array, Array]:
         by_column = cupy.empty((len(columns), len(matrix)), np.uint8)
         by_row, grid = self._tiled_rows(*by_column.shape)
-        inputs = self._card.table(matrix), cupy.asarray(columns), len(columns), cupy.asarray(edges)
-        self._card.launch("bin_values", grid, *inputs, by_row, by_column)
+        inputs = (
+            self._device.table(matrix),
+            cupy.asarray(columns),
+            len(columns),
+            cupy.asarray(edges),
+        )
+        self._device.launch("bin_values", grid, *inputs, by_row, by_column)
         return by_row, by_column
 
     def lay_out(self, codes: Array) -> tuple[Array, Array]:
         by_column, (by_row, grid) = cupy.ascontiguousarray(codes), self._tiled_rows(*codes.shape)
-        self._card.launch("lay_out", grid, by_column, *codes.shape, by_row)
+        self._device.launch("lay_out", grid, by_column, *codes.shape, by_row)
         return by_row, by_column
 
     def _tiled_rows(self, n_columns: int, n_rows: int) -> tuple[Array, tuple[int, int]]:
         """Room for codes by row, padded to whole tiles, and a grid to fill it."""
         n_tiles = ceil_div(n_columns, PADDED_COLUMNS)
-        grid = n_tiles, self._card.blocks_for(n_rows, shared_by=n_tiles)
+        grid = n_tiles, self._device.blocks_for(n_rows, shared_by=n_tiles)
         return cupy.empty((n_rows, n_tiles * PADDED_COLUMNS), np.uint8), grid
 
     def standardise(self, matrix: Array, scaling: Scaling) -> Array:
         n_columns = len(scaling.columns)
         z = cupy.empty((n_columns + 1, len(matrix)))
         vectors = scaling.low, scaling.high, scaling.centre, scaling.scale
-        inputs = self._card.table(matrix), scaling.columns, n_columns, *vectors
-        self._card.launch("standardise", (self._card.blocks_for(len(matrix)),), *inputs, z)
+        inputs = self._device.table(matrix), scaling.columns, n_columns, *vectors
+        self._device.launch("standardise", (self._device.blocks_for(len(matrix)),), *inputs, z)
         return z
 
     def add_trees(self, matrix: Array, trees: Trees, scores: Array) -> None:
-        card, (n_rows, n_columns) = self._card, matrix.shape
+        device, (n_rows, n_columns) = self._device, matrix.shape
         if has_sets := len(trees.sets) > 0:  # one form of the walk serves all trees with sets
             matrix = matrix.astype(np.float64, copy=False)
-        n_warps = card.shared_bytes // (WARP * n_columns * matrix.dtype.itemsize)
+        n_warps = device.shared_bytes // (WARP * n_columns * matrix.dtype.itemsize)
         is_staged = (
             not has_sets
             and n_warps >= FEWEST_STAGED_WARPS
@@ -160,12 +165,12 @@ class CudaBackend:
             and len(trees.nodes) <= residents.MOST_STAGED_NODES
         )
         n_warps = min(n_warps, PREDICTION_WARPS) if is_staged else BLOCK_THREADS // WARP
-        threads = WARP * max(1, min(n_warps, ceil_div(n_rows, WARP * card.n_multiprocessors)))
-        forest = residents.forest_of(card, trees, matrix.dtype, is_staged)
-        card.launch(
+        threads = WARP * max(1, min(n_warps, ceil_div(n_rows, WARP * device.n_multiprocessors)))
+        forest = residents.forest_of(device, trees, matrix.dtype, is_staged)
+        device.launch(
             "add_trees",
             (ceil_div(n_rows, threads),),
-            *(card.table(matrix), forest, is_staged, scores),
+            *(device.table(matrix), forest, is_staged, scores),
             threads=threads,
             shared_bytes=is_staged * threads * n_columns * matrix.dtype.itemsize,
         )
@@ -175,7 +180,7 @@ class CudaBackend:
         self._row_losses(LossKind.LOGISTIC, y, (f + step * update)[None], 0.0, losses, None, None)
         return losses
 
-    def logistic_terms(self, y: Array, f: Array, floor: float, g: Array, h: Array) -> None:
+    def logistic_derivatives(self, y: Array, f: Array, floor: float, g: Array, h: Array) -> None:
         self._row_losses(LossKind.LOGISTIC, y, f[None], floor, None, g, h)
 
     def softmax_losses(self, y: Array, f: Array) -> Array:
@@ -183,22 +188,22 @@ class CudaBackend:
         self._row_losses(LossKind.SOFTMAX, y, f, 0.0, losses, None, None)
         return losses
 
-    def softmax_terms(self, y: Array, f: Array, floor: float) -> Array:
+    def softmax_derivatives(self, y: Array, f: Array, floor: float) -> Array:
         terms = cupy.empty((2, *f.shape))
         self._row_losses(LossKind.SOFTMAX, y, f, floor, None, terms[0], terms[1])
         return terms
 
     def _row_losses(self, kind: LossKind, y: Array, f: Array, floor: float, *out: Array) -> None:
-        loss = loss_struct(self._card, kind, len(f), floor, y)
-        self._card.launch("row_losses", (self._card.blocks_for(len(y)),), loss, f, len(y), *out)
+        loss = loss_struct(self._device, kind, len(f), floor, y)
+        self._device.launch("row_losses", (self._device.blocks_for(len(y)),), loss, f, len(y), *out)
 
     def cosine(self, x: Array) -> Array:
         return cupy.cos(x, out=x)
 
     def gate(self, x: Array) -> Array:
         values = cupy.empty((len(x) + 1, x.shape[1]), np.float32)
-        self._card.launch(
-            "gate", (self._card.blocks_for(values.size),), x, x.size, values, values.size
+        self._device.launch(
+            "gate", (self._device.blocks_for(values.size),), x, x.size, values, values.size
         )
         return values
 
@@ -207,18 +212,21 @@ class CudaBackend:
     ) -> None:
         size = len(parameters)
         arguments = parameters, gradient, gradient.size // size, moments, size, *factors
-        self._card.launch("adam_step", (ceil_div(size, WARP),), *arguments)
+        self._device.launch("adam_step", (ceil_div(size, WARP),), *arguments)
 
     def largest_magnitudes(self, g: Array, h: Array) -> Array:
         largest, g_length = cupy.zeros((len(g), 2)), g.size // len(g)
-        grid = self._card.blocks_for(g_length // SUMMED_ROWS, shared_by=largest.size), largest.size
-        self._card.launch("largest_magnitudes", grid, g, g_length, h, h.size // len(h), largest)
+        grid = (
+            self._device.blocks_for(g_length // SUMMED_ROWS, shared_by=largest.size),
+            largest.size,
+        )
+        self._device.launch("largest_magnitudes", grid, g, g_length, h, h.size // len(h), largest)
         return largest
 
-    def plant(self, growth: Growth, seedbed: Seedbed) -> Array:
-        never_waits = self.team.is_alone and growth.rule.max_depth <= self.dense_depth
+    def init_growth(self, growth: Growth, inputs: TreeInputs) -> Array:
+        never_waits = self.comm.is_local and growth.rule.max_depth <= self.dense_depth
         spare_bytes = never_waits * self.histogram_bytes // RECORDING_SHARE
-        return self._trees.plant(growth, seedbed, self.histogram_bytes, spare_bytes)
+        return self._trees.init_growth(growth, inputs, self.histogram_bytes, spare_bytes)
 
     def grow_subtrees(self, growth: Growth, level: Level) -> Array:
         return self._trees.grow_subtrees(growth, level)
@@ -236,23 +244,23 @@ class CudaBackend:
     def find_leaves(self, trees: GrownTrees) -> Array:
         by_row, n_trees = trees.bins.by_row, trees.n_trees
         leaves = cupy.empty((n_trees, len(by_row)), np.uint32)
-        grid = self._card.blocks_for(len(by_row), shared_by=n_trees), n_trees
-        self._card.launch("find_leaves", grid, by_row, *by_row.shape, trees.records, leaves)
+        grid = self._device.blocks_for(len(by_row), shared_by=n_trees), n_trees
+        self._device.launch("find_leaves", grid, by_row, *by_row.shape, trees.records, leaves)
         return leaves
 
     def leaf_scores(self, leaves: Array, values: Array, z: Array) -> Array:
         (n_trees, n_rows), width = leaves.shape, values.shape[1]
         out = cupy.empty((n_trees, width, n_rows))
-        grid = self._card.blocks_for(n_rows, shared_by=n_trees), n_trees
-        self._card.launch("leaf_scores", grid, leaves, n_rows, values, width, z, len(z), out)
+        grid = self._device.blocks_for(n_rows, shared_by=n_trees), n_trees
+        self._device.launch("leaf_scores", grid, leaves, n_rows, values, width, z, len(z), out)
         return out
 
     def leaf_products(self, leaves: Array, n_records: int, a: Array, b: Array) -> Array:
-        card, n_rows, shape = self._card, len(leaves), (n_records, len(a), len(b))
+        device, n_rows, shape = self._device, len(leaves), (n_records, len(a), len(b))
         staged_bytes = 8 * n_records * len(b)
         is_staged = staged_bytes <= DEFAULT_SHARED_BYTES
         exponents, sums = cupy.zeros(shape, np.uint32), cupy.zeros(shape, np.int64)
-        products = card.struct(
+        products = device.struct(
             "Products",
             a=a,
             b=b,
@@ -266,11 +274,11 @@ class CudaBackend:
             bits=62 - n_rows.bit_length(),
             is_staged=is_staged,
         )
-        grid = card.blocks_for(n_rows // SUMMED_ROWS, shared_by=len(a)), len(a)
+        grid = device.blocks_for(n_rows // SUMMED_ROWS, shared_by=len(a)), len(a)
         for kernel in "product_exponents", "leaf_products":
-            card.launch(kernel, grid, products, shared_bytes=is_staged * staged_bytes)
+            device.launch(kernel, grid, products, shared_bytes=is_staged * staged_bytes)
         out = cupy.empty(shape)
-        card.launch("unscale_products", (card.blocks_for(out.size),), products, out)
+        device.launch("unscale_products", (device.blocks_for(out.size),), products, out)
         return out
 
     def fit_library_tree(

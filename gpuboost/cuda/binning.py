@@ -6,29 +6,33 @@ import cupy
 import numpy as np
 
 from gpuboost.backend import SORTED_CELLS, ColumnCuts
-from gpuboost.cuda.device import Card
+from gpuboost.cuda.device import CudaDevice
 from gpuboost.cuda.transfers import upload
 from gpuboost.model.arrays import Array, HostArray
 
 # As in the kernels.
-SURVEY_THREADS, MOST_CUTS = 1024, 254
+BINNING_THREADS, MOST_CUTS = 1024, 254
 
 
-def cut_columns(card: Card, matrix: Array, columns: HostArray, max_bins: int) -> list[ColumnCuts]:
+def cut_columns(
+    device: CudaDevice, matrix: Array, columns: HostArray, max_bins: int
+) -> list[ColumnCuts]:
     """`FusedKernels.cut_columns`."""
 
     def cut(batch: HostArray) -> Iterator[ColumnCuts]:
-        keys = _sorting_keys(card, matrix, batch)
+        keys = _sorting_keys(device, matrix, batch)
         keys.sort()
         stops, found = cupy.empty(keys.shape, np.uint32), cupy.empty((len(keys), max_bins + 1, 2))
         arguments = keys, len(matrix), max_bins, stops, found
-        card.launch("cut_columns", (len(keys),), *arguments, threads=SURVEY_THREADS)
+        device.launch("cut_columns", (len(keys),), *arguments, threads=BINNING_THREADS)
         return (_read_cuts(each, len(matrix)) for each in found.get())
 
     return [cuts for batch in _batches(columns, len(matrix)) for cuts in cut(batch)]
 
 
-def screen_jumps(card: Card, matrix: Array, y: HostArray, cuts: list[HostArray]) -> HostArray:
+def screen_jumps(
+    device: CudaDevice, matrix: Array, y: HostArray, cuts: list[HostArray]
+) -> HostArray:
     """`FusedKernels.screen_jumps`."""
     padded = np.full((len(cuts), MOST_CUTS), np.inf)
     for row, own in zip(padded, cuts, strict=True):
@@ -36,10 +40,10 @@ def screen_jumps(card: Card, matrix: Array, y: HostArray, cuts: list[HostArray])
     targets = upload(y.astype(np.float64))
 
     def screen(batch: HostArray) -> Array:
-        keys, found = _sorting_keys(card, matrix, batch), cupy.empty(len(batch), np.uint32)
+        keys, found = _sorting_keys(device, matrix, batch), cupy.empty(len(batch), np.uint32)
         order, sums = cupy.argsort(keys), cupy.empty((len(batch), len(y) + 1), np.int64)
         arguments = keys, order, targets, len(y), upload(padded[batch]), sums, found
-        card.launch("screen_jumps", (len(batch),), *arguments, threads=SURVEY_THREADS)
+        device.launch("screen_jumps", (len(batch),), *arguments, threads=BINNING_THREADS)
         return found.get() > 0
 
     # The order takes as much room as the keys.
@@ -52,10 +56,10 @@ def _batches(columns: HostArray, column_cells: int) -> list[HostArray]:
     return [columns[first : first + together] for first in range(0, len(columns), together)]
 
 
-def _sorting_keys(card: Card, matrix: Array, columns: HostArray) -> Array:
+def _sorting_keys(device: CudaDevice, matrix: Array, columns: HostArray) -> Array:
     keys = cupy.empty((len(columns), len(matrix)), np.int64)
-    inputs = card.table(matrix), upload(columns), len(columns)
-    card.launch("sorting_keys", (card.blocks_for(keys.size),), *inputs, keys)
+    inputs = device.table(matrix), upload(columns), len(columns)
+    device.launch("sorting_keys", (device.blocks_for(keys.size),), *inputs, keys)
     return keys
 
 

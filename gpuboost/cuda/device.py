@@ -20,12 +20,12 @@ BLOCKS_PER_MULTIPROCESSOR = 20
 DEFAULT_SHARED_BYTES = 48 * 2**10
 
 
-class UnusableCardError(RuntimeError):
+class UnusableDeviceError(RuntimeError):
     """The cause, and what to do about it."""
 
 
 class Launch(NamedTuple):
-    """The arguments of `Card.send`."""
+    """The arguments of `CudaDevice.send`."""
 
     kernel: str
     grid: tuple[int, ...]
@@ -34,7 +34,7 @@ class Launch(NamedTuple):
     shared_bytes: int
 
 
-class Card:
+class CudaDevice:
     def __init__(self, index: int) -> None:
         self.index = index
         source = read_source()
@@ -115,25 +115,27 @@ def _compile_on_all_cores() -> tuple[str, ...]:
     return ("--split-compile=0",) if cupy.cuda.nvrtc.getVersion() >= (12, 4) else ()
 
 
-_compiled_card = cache(Card)
+_compiled_device = cache(CudaDevice)
 
 
-def open_card(index: int | None) -> Card:
-    """Card `index`, or the current one, with the kernels compiled for it."""
+def open_device(index: int | None) -> CudaDevice:
+    """CudaDevice `index`, or the current one, with the kernels compiled for it."""
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
-        raise UnusableCardError(
+        raise UnusableDeviceError(
             f"CUDA finds no GPU ({error}). Check that nvidia-smi lists one, and that the driver is "
             "new enough for the installed CuPy"
         ) from error
     index = cupy.cuda.Device().id if index is None else index
     if index >= count:
-        raise UnusableCardError(f"CUDA finds {count} GPU(s), numbered from 0. Choose one of those")
+        raise UnusableDeviceError(
+            f"CUDA finds {count} GPU(s), numbered from 0. Choose one of those"
+        )
     try:
-        return _compiled_card(index)
+        return _compiled_device(index)
     except Exception as error:  # a missing NVRTC, or a card too old for it, has no one error type
-        raise UnusableCardError(
+        raise UnusableDeviceError(
             f"The kernels cannot be built for this GPU ({error}). Install CuPy with its [ctk] "
             "extra, for a CUDA version that supports the card"
         ) from error

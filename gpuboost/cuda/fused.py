@@ -18,7 +18,7 @@ from gpuboost.backend import (
 )
 from gpuboost.cuda import binning
 from gpuboost.cuda.arguments import Struct
-from gpuboost.cuda.device import Card
+from gpuboost.cuda.device import CudaDevice
 from gpuboost.cuda.inspection import vet
 from gpuboost.model.arrays import Array, HostArray
 
@@ -28,16 +28,21 @@ FINDINGS_BYTES = 24
 
 
 def loss_struct(
-    card: Card, kind: LossKind, n_outputs: int, floor: float, y: Array, weights: Array | None = None
+    device: CudaDevice,
+    kind: LossKind,
+    n_outputs: int,
+    floor: float,
+    y: Array,
+    weights: Array | None = None,
 ) -> Struct:
     if y.dtype != (np.float64 if kind is LossKind.SQUARED_ERROR else np.float32):
         raise TypeError(f"The kernels cannot read a y of {y.dtype} for {kind.name}.")
-    return card.struct("Loss", y=y, weights=weights, kind=kind, n_outputs=n_outputs, floor=floor)
+    return device.struct("Loss", y=y, weights=weights, kind=kind, n_outputs=n_outputs, floor=floor)
 
 
 class CudaFusedKernels:
-    def __init__(self, card: Card) -> None:
-        self._card = card
+    def __init__(self, device: CudaDevice) -> None:
+        self._device = device
 
     @cached_property
     def _arrivals(self) -> Array:
@@ -47,72 +52,72 @@ class CudaFusedKernels:
     @cached_property
     def _of_blocks(self) -> Array:
         """Where the blocks of a launch leave their sums for the last of them."""
-        return cupy.empty(self._card.most_blocks * FINDINGS_BYTES, np.uint8)
+        return cupy.empty(self._device.most_blocks * FINDINGS_BYTES, np.uint8)
 
     def vet(self, matrix: Array) -> tuple[Array, bool]:
-        return vet(self._card, matrix)
+        return vet(self._device, matrix)
 
     def cut_columns(self, matrix: Array, columns: HostArray, max_bins: int) -> list[ColumnCuts]:
-        return binning.cut_columns(self._card, matrix, columns, max_bins)
+        return binning.cut_columns(self._device, matrix, columns, max_bins)
 
     def screen_jumps(self, matrix: Array, y: HostArray, cuts: list[HostArray]) -> HostArray:
-        return binning.screen_jumps(self._card, matrix, y, cuts)
+        return binning.screen_jumps(self._device, matrix, y, cuts)
 
     def end_round(
         self, parts: list[KernelLoss], scores: Array, update: Update, step: float
     ) -> RoundEnd:
-        card, shape = self._card, (len(scores), len(parts[0].y))
+        device, shape = self._device, (len(scores), len(parts[0].y))
         losses, largest = [cupy.empty(()) for _ in parts], cupy.empty((1, 2))
         after, g, h = cupy.empty(scores.shape), cupy.empty(shape), cupy.empty(shape)
         move = self._move(scores, after, update, step)
         for part, loss in zip(parts, losses, strict=True):
-            card.launch(
+            device.launch(
                 "end_round",
-                (card.blocks_for(len(part.y)),),
+                (device.blocks_for(len(part.y)),),
                 *(self._loss(part), move, part.rows.start, len(part.y), part.size, loss),
                 *((g, h, largest) if part is parts[0] else (None, None, None)),
                 *(self._of_blocks, self._arrivals),
             )
         return RoundEnd(after, losses, g, h, largest if len(scores) == 1 else None)
 
-    def draw_telling_rows(
+    def importance_sample(
         self, g: Array, h: Array, n_drawn: int, n_sharings: int, offset: float
     ) -> tuple[Array, Array]:
-        card, (n_outputs, n_rows), last_pass = self._card, g.shape, 1 + n_sharings
+        device, (n_outputs, n_rows), last_pass = self._device, g.shape, 1 + n_sharings
         chances, parts = cupy.empty(n_rows), cupy.empty(n_rows, np.int64)
         room = {"totals": cupy.empty(2 * last_pass), "of_blocks": self._of_blocks.view(np.float64)}
         sizes = {"n_outputs": n_outputs, "n_rows": n_rows, "n_drawn": n_drawn}
         arrays = {"g": g, "h": h, "chances": chances, "parts": parts, "arrivals": self._arrivals}
-        draw = card.struct("Draw", last_pass=last_pass, **arrays, **room, **sizes)
-        grid, rows = (card.blocks_for(n_rows),), cupy.empty((1, n_drawn), np.uint32)
+        draw = device.struct("Draw", last_pass=last_pass, **arrays, **room, **sizes)
+        grid, rows = (device.blocks_for(n_rows),), cupy.empty((1, n_drawn), np.uint32)
         for number in range(last_pass + 1):
-            card.launch("weigh_rows", grid, draw, number)
+            device.launch("weigh_rows", grid, draw, number)
         factors = chances  # which are no longer needed
-        card.launch("pick_rows", grid, parts.cumsum(), n_rows, n_drawn, offset, rows, factors)
+        device.launch("pick_rows", grid, parts.cumsum(), n_rows, n_drawn, offset, rows, factors)
         return rows, factors
 
     def network_gradient(
         self, task: NetworkTask, parameters: Array, batch_rows: int
     ) -> Callable[[Array, Array | None], Array]:
-        card, n_inputs, base_score = self._card, task.inputs.shape[1], task.loss.base_score
+        device, n_inputs, base_score = self._device, task.inputs.shape[1], task.loss.base_score
         n_tiles = max(1, ceil_div(batch_rows, TILE_ROWS))
         scratch = cupy.empty(n_tiles * TILE_ROWS * (2 * n_inputs + len(base_score)), np.float32)
         parts = cupy.empty((n_tiles, len(parameters)), np.float32)
-        struct = card.struct(
+        struct = device.struct(
             "NetworkTask", **task._asdict(), base_score=base_score, n_inputs=n_inputs
         )
         network = struct, self._loss(task.loss), parameters, len(parameters)
 
         def gradient(rows: Array, previous_rows: Array | None) -> Array:
             arguments = *network, rows, previous_rows, batch_rows, scratch, parts
-            card.launch("network_gradient", (n_tiles,), *arguments, threads=NETWORK_THREADS)
+            device.launch("network_gradient", (n_tiles,), *arguments, threads=NETWORK_THREADS)
             return parts
 
         return gradient
 
     def _loss(self, loss: KernelLoss) -> Struct:
         n_outputs = len(loss.base_score)
-        return loss_struct(self._card, loss.kind, n_outputs, loss.floor, loss.y, loss.weights)
+        return loss_struct(self._device, loss.kind, n_outputs, loss.floor, loss.y, loss.weights)
 
     def _move(self, before: Array, after: Array, update: Update, step: float) -> Struct:
         if isinstance(update, GrownTrees):
@@ -122,6 +127,6 @@ class CudaFusedKernels:
         else:
             source = dict.fromkeys(["by_row", "nodes", "values"])
             source |= {"update": cupy.ascontiguousarray(update, np.float64), "row_bytes": 0}
-        return self._card.struct(
+        return self._device.struct(
             "Move", before=before, after=after, n_rows=before.shape[1], step=step, **source
         )

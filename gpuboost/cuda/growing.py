@@ -1,4 +1,4 @@
-"""The launches that grow trees: one to plant them, and three for each level."""
+"""The launches that grow trees: one to init_growth them, and three for each level."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -8,13 +8,13 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuboost.backend import Growth, Level, Seedbed, ceil_div
+from gpuboost.backend import Growth, Level, TreeInputs, ceil_div
 from gpuboost.cuda.arguments import Struct
-from gpuboost.cuda.device import WARP, Card, Launch
+from gpuboost.cuda.device import WARP, CudaDevice, Launch
 from gpuboost.model.arrays import Array
 
 # As in the kernels.
-PLANTING_THREADS = 512
+ROOT_THREADS = 512
 HISTOGRAM_THREADS, BIN_BYTES, LEAST_HISTOGRAM_ROWS = 512, 16, 2048
 LEAST_PARTITION_ROWS = 1024
 CANDIDATE_BYTES = 16
@@ -56,15 +56,17 @@ class Workspace:
 class TreeKernels:
     """The methods of `Backend` that have these names."""
 
-    def __init__(self, card: Card) -> None:
-        self._card = card
+    def __init__(self, device: CudaDevice) -> None:
+        self._device = device
         self.recordings: dict[Hashable, Recording] = {}
 
-    def plant(self, growth: Growth, seedbed: Seedbed, level_bytes: int, spare_bytes: int) -> Array:
+    def init_growth(
+        self, growth: Growth, inputs: TreeInputs, level_bytes: int, spare_bytes: int
+    ) -> Array:
         """A level of up to `level_bytes` comes whole. All recordings may keep `spare_bytes`."""
         kinds, n_sets = (
             (growth.rule.directions, growth.bins.is_nominal.view(np.uint8)),
-            len(seedbed.g),
+            len(inputs.g),
         )
         on_card = (cupy.asarray(own) if np.count_nonzero(own) else None for own in kinds)
         workspace = growth.workspace = Workspace(*on_card)
@@ -82,13 +84,13 @@ class TreeKernels:
                 workspace.recording = Recording(shape, growth.slot_bytes, n_bytes, roots, cleared)
 
         n_cells = 0 if cleared is None else cleared.size
-        work = max(seedbed.g.shape[2], growth.rows.shape[1] // n_sets, n_cells // n_sets // 8)
-        self._card.launch(
-            "plant",
-            (self._card.blocks_for(work // 2, shared_by=2 * n_sets), n_sets),
-            *(self._struct_of(growth), self._seedbed(seedbed, growth.rule.l2)),
+        work = max(inputs.g.shape[2], growth.rows.shape[1] // n_sets, n_cells // n_sets // 8)
+        self._device.launch(
+            "init_growth",
+            (self._device.blocks_for(work // 2, shared_by=2 * n_sets), n_sets),
+            *(self._struct_of(growth), self._inputs(inputs, growth.rule.l2)),
             *(len(growth.nodes), roots, cleared, n_cells),
-            threads=PLANTING_THREADS,
+            threads=ROOT_THREADS,
         )
         return roots
 
@@ -98,21 +100,21 @@ class TreeKernels:
             return level.ids
         first = (self._struct_of(growth).packed,)
         for kernel, grid, arguments, threads, shared_bytes in recording.launches:
-            self._card.send(kernel, grid, first + arguments, threads, shared_bytes)
+            self._device.send(kernel, grid, first + arguments, threads, shared_bytes)
         growth.n_nodes = recording.n_nodes
         return level.ids[:, :0]
 
     def build_histograms(self, growth: Growth, level: Level) -> Array:
-        card, workspace, (n_sides, n_built) = self._card, growth.workspace, level.ids.shape
+        device, workspace, (n_sides, n_built) = self._device, growth.workspace, level.ids.shape
         histograms, workspace.cleared = workspace.cleared, None
         if histograms is None:
             histograms = _empty_histograms(growth, n_sides * n_built)
             histograms.data.memset_async(0, n_built * growth.slot_bytes)
 
-        n_tiles = ceil_div(len(growth.bins.sizes), card.tile_columns)
+        n_tiles = ceil_div(len(growth.bins.sizes), device.tile_columns)
         n_pairs = ceil_div(growth.derivatives.shape[2], 2)
-        shared = BIN_BYTES * card.tile_columns * growth.bins.most_bins
-        n_at_once = card.n_multiprocessors * min(HISTOGRAM_BLOCKS, card.shared_bytes // shared)
+        shared = BIN_BYTES * device.tile_columns * growth.bins.most_bins
+        n_at_once = device.n_multiprocessors * min(HISTOGRAM_BLOCKS, device.shared_bytes // shared)
         most_shares = n_built + growth.rows.shape[1] // n_sides // LEAST_HISTOGRAM_ROWS
         grid = n_tiles, n_pairs, min(_shares_that_fill(n_at_once, n_tiles * n_pairs), most_shares)
         arguments = level.ids, n_built, level.depth, growth.bins.most_bins, histograms
@@ -141,7 +143,7 @@ class TreeKernels:
         cleared = _plan_clearing(growth, 2 * n_slots, level_bytes)
         n_cells = 0 if cleared is None else cleared.size // 2  # the others are subtracted
         n_pieces = n_slots + max(growth.rows.shape[1], n_cells // 16) // LEAST_PARTITION_ROWS
-        grid = (min(n_pieces, PARTITION_BLOCKS * self._card.n_multiprocessors),)
+        grid = (min(n_pieces, PARTITION_BLOCKS * self._device.n_multiprocessors),)
         self._launch(
             "partition_rows", grid, growth, level.ids, n_slots, level.depth, cleared, n_cells
         )
@@ -149,27 +151,27 @@ class TreeKernels:
     def _launch(
         self, kernel: str, grid: tuple[int, ...], growth: Growth, *arguments: Any, **options: int
     ) -> None:
-        launch = self._card.launch(kernel, grid, self._struct_of(growth), *arguments, **options)
+        launch = self._device.launch(kernel, grid, self._struct_of(growth), *arguments, **options)
         if recording := growth.workspace.recording:
             recording.launches.append(launch._replace(arguments=launch.arguments[1:]))
 
-    def _seedbed(self, seedbed: Seedbed, l2: Array) -> Struct:
+    def _inputs(self, inputs: TreeInputs, l2: Array) -> Struct:
         has_entries = isinstance(l2, cupy.ndarray)
-        return self._card.struct(
-            "Seedbed",
-            g=seedbed.g,
-            h=seedbed.h,
-            largest=seedbed.largest,
-            rows=seedbed.rows,
+        return self._device.struct(
+            "TreeInputs",
+            g=inputs.g,
+            h=inputs.h,
+            largest=inputs.largest,
+            rows=inputs.rows,
             l2_entries=l2 if has_entries else None,
             l2=0.0 if has_entries else l2,
             n_l2_entries=l2.size if has_entries else 0,
-            n_row_lists=1 if seedbed.rows is None else len(seedbed.rows),
-            n_drawn=seedbed.n_drawn,
-            gradient_bits=seedbed.gradient_bits,
-            sample_start=seedbed.sample.start,
-            sample_step=seedbed.sample.step,
-            seed=seedbed.seed,
+            n_row_lists=1 if inputs.rows is None else len(inputs.rows),
+            n_drawn=inputs.n_drawn,
+            gradient_bits=inputs.gradient_bits,
+            sample_start=inputs.sample.start,
+            sample_step=inputs.sample.step,
+            seed=inputs.seed,
         )
 
     def _struct_of(self, growth: Growth) -> Struct:
@@ -178,7 +180,7 @@ class TreeKernels:
             bins, rule = growth.bins, growth.rule
             n_sets, n_training, n_derivatives = growth.derivatives.shape
             workspace.nodes = growth.nodes
-            workspace.struct = self._card.struct(
+            workspace.struct = self._device.struct(
                 "Growth",
                 by_row=bins.by_row,
                 by_column=bins.by_column,
@@ -206,7 +208,7 @@ class TreeKernels:
                 min_rows=rule.min_samples_leaf,
                 columns_per_split=rule.columns_per_split,
                 noise=rule.noise,
-                level_toll=rule.level_toll,
+                level_penalty=rule.level_penalty,
                 root_share=rule.root_share,
             )
         return workspace.struct

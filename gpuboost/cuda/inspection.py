@@ -5,7 +5,7 @@ from enum import IntFlag
 import cupy
 import numpy as np
 
-from gpuboost.cuda.device import Card
+from gpuboost.cuda.device import CudaDevice
 from gpuboost.model.arrays import Array
 
 
@@ -15,17 +15,17 @@ class Oddity(IntFlag):
     SUBNORMAL = 4  # in float32
 
 
-def inspect(card: Card, array: Array) -> Oddity:
-    found, grid = cupy.zeros(1, np.uint32), (card.blocks_for(array.size // 4),)
-    card.launch("inspect", grid, array, array.dtype.itemsize, array.size, found)
+def inspect(device: CudaDevice, array: Array) -> Oddity:
+    found, grid = cupy.zeros(1, np.uint32), (device.blocks_for(array.size // 4),)
+    device.launch("inspect", grid, array, array.dtype.itemsize, array.size, found)
     return Oddity(found.item())
 
 
-def vet(card: Card, matrix: Array) -> tuple[Array, bool]:
+def vet(device: CudaDevice, matrix: Array) -> tuple[Array, bool]:
     """`FusedKernels.vet`. CuPy takes a subnormal number for zero in float32, but not in float64."""
-    found = inspect(card, matrix)
+    found = inspect(device, matrix)
     if Oddity.SUBNORMAL in found:
-        card.require_memory(2 * matrix.nbytes)
+        device.require_memory(2 * matrix.nbytes)
         narrow, matrix = matrix, cupy.empty(matrix.shape)
-        card.launch("widen", (card.blocks_for(matrix.size),), narrow, narrow.size, matrix)
+        device.launch("widen", (device.blocks_for(matrix.size),), narrow, narrow.size, matrix)
     return matrix, Oddity.INFINITE in found

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuboost.backend import Item, Result
 from gpuboost.cuda.arguments import Struct
-from gpuboost.cuda.device import Card
+from gpuboost.cuda.device import CudaDevice
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import Trees
 
@@ -19,12 +19,12 @@ MOST_STAGED_NODES, MOST_STAGED_COLUMNS = 2**23, 2**8
 QUIET_NAN = 0x7FF8 << 48
 
 
-def resident(card: Card, part: Item) -> Item:
+def resident(device: CudaDevice, part: Item) -> Item:
     """A term or a scaling, with device arrays for its host arrays."""
-    return _kept(card, part, None, lambda: _uploaded(part))  # type: ignore[no-any-return]
+    return _kept(device, part, None, lambda: _uploaded(part))  # type: ignore[no-any-return]
 
 
-def forest_of(card: Card, trees: Trees, dtype: np.dtype[Any], is_staged: bool) -> Struct:
+def forest_of(device: CudaDevice, trees: Trees, dtype: np.dtype[Any], is_staged: bool) -> Struct:
     """The kernel's `Forest`, for a table of this type."""
 
     def upload() -> Struct:
@@ -35,13 +35,15 @@ def forest_of(card: Card, trees: Trees, dtype: np.dtype[Any], is_staged: bool) -
         _, width, n_slopes = trees.slopes.shape
         sizes = {"n_trees": len(trees.roots), "width": width, "n_slopes": n_slopes}
         is_scalar = width == 1 and not n_slopes and not trees.outputs.any()
-        return card.struct("Forest", forks=forks, is_scalar=is_scalar, **arrays, **sizes)
+        return device.struct("Forest", forks=forks, is_scalar=is_scalar, **arrays, **sizes)
 
-    return _kept(card, trees, (dtype, is_staged), upload)
+    return _kept(device, trees, (dtype, is_staged), upload)
 
 
-def _kept(card: Card, owner: object, form: Hashable, upload: Callable[[], Result]) -> Result:
-    forms: dict[Hashable, Result] = card.residents.setdefault(owner, {})
+def _kept(
+    device: CudaDevice, owner: object, form: Hashable, upload: Callable[[], Result]
+) -> Result:
+    forms: dict[Hashable, Result] = device.residents.setdefault(owner, {})
     if form not in forms:
         uploaded = upload()
         cupy.cuda.get_current_stream().synchronize()  # another stream may be the next to read it

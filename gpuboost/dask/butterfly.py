@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from gpuboost.backend.communicator import Team, Value
+from gpuboost.backend.communicator import Communicator, Value
 
 
 class Links(Protocol):
@@ -16,7 +16,7 @@ class Links(Protocol):
         """Hand a value to the worker of that rank, and wait for its own."""
 
 
-class ButterflyTeam(Team):
+class ButterflyCommunicator(Communicator):
     """Every worker combines the same values in the same order, so even rounding is shared."""
 
     def __init__(self, links: Links, rank: int, size: int) -> None:

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from gpuboost.dask.alignment import RowSet
 from gpuboost.dask.links import losses_since, open_links, remove_links
 from gpuboost.dask.shards import deal_rows
-from gpuboost.dask.watching import REPLY_SECONDS, Roll, watch
+from gpuboost.dask.watching import REPLY_SECONDS, WorkerMonitor, watch
 from gpuboost.dask.worker import Outcome, take_part
 from gpuboost.device import warn_of_fallback
 from gpuboost.estimators.base import VALIDATION_Y, BaseBooster, read_eval_set
@@ -100,7 +100,7 @@ def _train(
     try:
         client.run(open_links, name, workers, workers=workers)
     except OSError:
-        Roll(client, workers).call()
+        WorkerMonitor(client, workers).call()
         raise
     tasks = []
     for rank, (worker, rows) in enumerate(shards.items()):

@@ -23,7 +23,7 @@ class WorkerLostError(RuntimeError):
     """A worker left the cluster, or lost touch with another, before the fit was done."""
 
 
-class Roll:
+class WorkerMonitor:
     """The workers that a fit cannot do without. If none is named, Dask may be waiting for any."""
 
     def __init__(self, client: Client, workers: Collection[str]) -> None:
@@ -61,7 +61,7 @@ def watch(
     meanwhile: Callable[[], None] = lambda: None,
 ) -> None:
     """Return when all tasks have finished, or raise the first error or the loss of a worker."""
-    roll, deadline, broken = Roll(client, workers), math.inf, None
+    roll, deadline, broken = WorkerMonitor(client, workers), math.inf, None
     for poll in count(1):
         ended = [task for task in tasks if task.done()]
         if failed := [task for task in ended if task.status != "finished"]:

@@ -9,9 +9,9 @@ from distributed import get_worker, secede
 from sklearn.base import clone
 
 from gpuboost.backend import Backend
-from gpuboost.backend.communicator import Team
+from gpuboost.backend.communicator import Communicator
 from gpuboost.dask.allocator import keeping_freed_memory
-from gpuboost.dask.butterfly import ButterflyTeam
+from gpuboost.dask.butterfly import ButterflyCommunicator
 from gpuboost.dask.links import BrokenLinkError, CommLinks
 from gpuboost.device import find_backend
 from gpuboost.estimators.base import BaseBooster, Given
@@ -47,7 +47,7 @@ def take_part(
     if links is None:
         return BrokenLinkError(f"Worker {worker.address} has restarted")
     secede()  # two fits that each held a thread for which the other waits would never start
-    team = ButterflyTeam(links, links.rank, len(links.addresses))
+    comm = ButterflyCommunicator(links, links.rank, len(links.addresses))
     X, y, weights, *validation = rows
     eval_set, eval_weights = (tuple(validation[:2]), validation[2]) if validation else (None, None)
     given = Given(X, y, weights, eval_set, eval_weights)
@@ -57,7 +57,7 @@ def take_part(
     try:
         relay = _Relay(None, [], False, links.losses)
         with keeping_freed_memory() if worker.nanny else nullcontext():
-            outcome = fit_own_rows(team, estimator, given, seed, n_threads, relay)
+            outcome = fit_own_rows(comm, estimator, given, seed, n_threads, relay)
         return outcome
     except BrokenLinkError as error:
         return BrokenLinkError(*error.args)  # without the frames, which hold the rows
@@ -69,23 +69,28 @@ def take_part(
 
 
 def fit_own_rows(
-    team: Team, blank: BaseBooster, given: Given, seed: int, n_threads: int, observers: Observers
+    comm: Communicator,
+    blank: BaseBooster,
+    given: Given,
+    seed: int,
+    n_threads: int,
+    observers: Observers,
 ) -> Outcome:
     estimator = clone(blank)  # workers in one process would share it
     plan = replace(estimator._plan(candidate_n_jobs=1), seed=seed)
     best = estimator._best_round(plan, has_validation=given.eval_set is not None)
     backend, problem = find_backend(estimator.device, n_threads)
-    if problem := next(filter(None, team.gather(problem)), None):
+    if problem := next(filter(None, comm.gather(problem)), None):
         backend, _ = find_backend("cpu", n_threads)  # a GPU would only wait for the CPUs
-    with enlist(backend, team):
+    with enlist(backend, comm):
         estimator._fit_on(backend, given, plan, best, observers)
-    return Outcome(None if team.rank else estimator, problem)
+    return Outcome(None if comm.rank else estimator, problem)
 
 
-def enlist(backend: Backend, team: Team) -> Backend:
+def enlist(backend: Backend, comm: Communicator) -> Backend:
     """Make the backend one of the team's, which all take a tree's nodes in the same batches."""
-    backend.team = team
-    backend.histogram_bytes = team.all_reduce(backend.histogram_bytes, min)
-    if not team.is_alone:
+    backend.comm = comm
+    backend.histogram_bytes = comm.all_reduce(backend.histogram_bytes, min)
+    if not comm.is_local:
         backend.dense_depth = 0  # each level waits anyway, and an unsplit node would be sent
     return backend

@@ -8,11 +8,11 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.backend.communicator import team_property
+from gpuboost.backend.communicator import collective_property
 from gpuboost.data.dataset import Examples
 from gpuboost.data.dependence.repeats import scramble
 from gpuboost.data.encoding.categories import N_FOLDS, CrossFitted, TargetMeans
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 from gpuboost.data.sketch import in_order
 from gpuboost.model.arrays import Array, HostArray
 
@@ -42,7 +42,7 @@ class Bag:
 
 
 def draw_splits(
-    target: Target,
+    target: Labels,
     n_splits: int,
     groups: HostArray | None,
     seed: int,
@@ -52,13 +52,13 @@ def draw_splits(
 
     Rows of the group -1 are never held out.
     """
-    y, team = target.values, target.team
-    rng = team.own_rng(np.random.default_rng(seed))
-    n_rows = team.sum(len(y) if groups is None else int((groups >= 0).sum()))
+    y, comm = target.values, target.comm
+    rng = comm.own_rng(np.random.default_rng(seed))
+    n_rows = comm.sum(len(y) if groups is None else int((groups >= 0).sum()))
     n_folds = max(n_splits, min(max(fewest_folds, n_rows // ENOUGH_HELD_OUT), MOST_FOLDS))
     if groups is None:
         folds = _deal(y, n_folds, rng)
-    elif team.is_alone:
+    elif comm.is_local:
         _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
         folds = np.where(groups < 0, -1, _deal(np.bincount(codes, y) / sizes, n_folds, rng)[codes])
     else:  # a group may lie with several workers
@@ -73,9 +73,9 @@ def draw_splits(
     return [(training, rows[groups[rows].argsort(kind="stable")]) for training, rows in usable]
 
 
-def forward_splits(target: Target, times: HostArray, n_splits: int) -> list[Split]:
+def forward_splits(target: Labels, times: HostArray, n_splits: int) -> list[Split]:
     """Hold out each of the last windows of time, and train on the rows before it."""
-    (ordered,) = in_order(target.team, [times[times == times]])
+    (ordered,) = in_order(target.comm, [times[times == times]])
     window = np.clip(WINDOW_ROWS / len(ordered), WINDOW, WIDEST_WINDOW)
     ends = np.quantile(ordered, 1 - window * np.arange(n_splits + 1)[::-1], method="lower")
     splits = (
@@ -100,7 +100,7 @@ def _hash_folds(groups: HostArray, n_folds: int, seed: int) -> HostArray:
     return (scramble(groups.astype(np.uint64) ^ salt) % np.uint64(n_folds)).astype(np.intp)
 
 
-def usable_splits(splits: Iterable[Split], target: Target, most: int | None = None) -> list[Split]:
+def usable_splits(splits: Iterable[Split], target: Labels, most: int | None = None) -> list[Split]:
     """The first splits with rows on both sides.
 
     A held-out row is dropped if its class is not trained on: its loss could only rise, and would
@@ -111,7 +111,7 @@ def usable_splits(splits: Iterable[Split], target: Target, most: int | None = No
         if target.classes is not None:
             is_trained = replace(target, values=target.values[training]).by_class() > 0
             held_out = held_out[is_trained[target.values[held_out].astype(np.intp)]]
-        if target.team.sum(np.array([len(training), len(held_out)])).all():
+        if target.comm.sum(np.array([len(training), len(held_out)])).all():
             usable.append((training, held_out))
         if len(usable) == most:
             break
@@ -140,7 +140,7 @@ class Source:
             replace(target, weights=weights).take(kept),
         )
         cross_fitted = [each._replace(codes=each.codes[kept]) for each in self.cross_fitted]
-        repeats = target.team.sum(len(copies)) / target.team.sum(len(kept))
+        repeats = target.comm.sum(len(copies)) / target.comm.sum(len(kept))
         return replace(self, examples=examples, cross_fitted=cross_fitted, repeats=repeats), kept
 
 
@@ -148,7 +148,7 @@ class Source:
 class _GroupedMeans(TargetMeans):
     groups: HostArray | None = None
 
-    @team_property
+    @collective_property
     def _folds(self) -> HostArray:
         if self.groups is None:
             return super()._folds
@@ -171,7 +171,7 @@ def split_into_bags(
         _split(backend, source, split, seed + place)
         for place, split in enumerate([*guides, *splits])
     ]
-    if source.examples.target.team.all(is_trained.all()):
+    if source.examples.target.comm.all(is_trained.all()):
         return [Bag(own, (k >= len(guides)) / len(splits)) for k, own in enumerate(parts)]
     whole = source.examples
     if source.cross_fitted and source.groups is not None:
@@ -184,12 +184,12 @@ def give_say(bags: list[Bag], guides: slice, say: float) -> list[Bag]:
     """Weigh the rows that these bags hold out, to count `say` times as much as all the others'."""
     judged = [bag for bag in bags if len(bag.examples) > 1]
     targets = [bag.examples[1].target for bag in judged]
-    sizes = targets[0].team.sum(np.array([len(each.values) for each in targets]))
+    sizes = targets[0].comm.sum(np.array([len(each.values) for each in targets]))
     factors = np.ones(len(judged))
     factors[guides] = say * (sizes.sum() / sizes[guides].sum() - 1)
     factors *= sizes.sum() / (factors @ sizes)
 
-    def weigh(bag: Bag, target: Target, factor: float) -> Bag:
+    def weigh(bag: Bag, target: Labels, factor: float) -> Bag:
         weights = np.ones(len(target.values)) if target.weights is None else target.weights
         held_out = replace(bag.examples[1], target=replace(target, weights=factor * weights))
         return replace(bag, examples=[bag.examples[0], held_out])
@@ -209,7 +209,7 @@ def _split(backend: Backend, source: Source, split: Split, seed: int) -> list[Ex
     )
     if not source.cross_fitted:  # the means' unit takes a sort of y
         return [training, held_out]
-    # Target means are made anew, so that none has seen a target of the held-out rows. They count
+    # Labels means are made anew, so that none has seen a target of the held-out rows. They count
     # every copy, to be shrunk as far as those that prediction uses.
     weights = training.target.weights
     means = replace(

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from gpuboost.backend import Backend, Bins
-from gpuboost.data.stats import ColumnSurvey, midpoints
+from gpuboost.data.stats import ColumnStats, midpoints
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.schema import MOST_INDICATORS
 
@@ -81,13 +81,13 @@ def as_bins(
     return Bins(by_row, by_column, backend.to_device(offsets), sizes, is_nominal)
 
 
-def fit_binning(surveys: list[ColumnSurvey], pages: Mapping[int, list[HostArray]] = {}) -> Binning:
+def fit_binning(stats: list[ColumnStats], pages: Mapping[int, list[HostArray]] = {}) -> Binning:
     """The columns in `pages` take their cuts from there."""
     binned = [
         (index, cuts)
-        for index, survey in enumerate(surveys)
-        if survey.varies
-        for cuts in pages.get(index, [survey.cuts])
+        for index, own in enumerate(stats)
+        if own.varies
+        for cuts in pages.get(index, [own.cuts])
     ]
     # A tree needs one column to sum its root from, even if it has nothing to split on.
     columns, all_cuts = zip(*binned or [(0, np.empty(0))], strict=True)
@@ -95,14 +95,14 @@ def fit_binning(surveys: list[ColumnSurvey], pages: Mapping[int, list[HostArray]
     edges[:, 0] = -np.inf
     for row, cuts in zip(edges, all_cuts, strict=True):
         row[1 : 1 + len(cuts)] = cuts
-    has_missing = np.array([surveys[index].has_missing for index in columns])
+    has_missing = np.array([stats[index].has_missing for index in columns])
     is_nominal = np.isin(columns, [*pages]) & bool(binned)
     return Binning(np.array(columns, np.uint32), edges, has_missing, is_nominal)
 
 
-def heed_jumps(
-    backend: Backend, surveys: list[ColumnSurvey], on_device: Array, matrix: HostArray, y: HostArray
-) -> list[ColumnSurvey]:
+def snap_to_jumps(
+    backend: Backend, stats: list[ColumnStats], on_device: Array, matrix: HostArray, y: HostArray
+) -> list[ColumnStats]:
     """Move each cut that is near a clear jump of the target onto it.
 
     No tree can tell apart the rows of a bin, so a bin across a jump costs an error that stays.
@@ -110,15 +110,15 @@ def heed_jumps(
     """
     deviations = y - y.sum(dtype=np.float64) / max(1, len(y))
     deviations /= np.abs(deviations).max(initial=0) or 1  # so that squares stay in range
-    cuts, places = [survey.cuts for survey in surveys], np.arange(len(surveys))
+    cuts, places = [own.cuts for own in stats], np.arange(len(stats))
     if backend.fused and len(y):
         places = places[backend.fused.screen_jumps(on_device, deviations, cuts)]
     own = {j: find_jumps(cuts[j], matrix[:, j].copy(), deviations) for j in places.tolist()}
-    surveys = [*surveys]
-    for j, (strengths, below, above) in backend.team.all_reduce(own, _join_columns).items():
+    stats = [*stats]
+    for j, (strengths, below, above) in backend.comm.all_reduce(own, _join_columns).items():
         moved = np.where(strengths, midpoints(below, above), cuts[j])
-        surveys[j] = replace(surveys[j], cuts=np.unique(moved))
-    return surveys
+        stats[j] = replace(stats[j], cuts=np.unique(moved))
+    return stats
 
 
 def find_jumps(cuts: HostArray, x: HostArray, y: HostArray) -> HostArray:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backend.communicator import Team
-from gpuboost.data.labels import Rows, Target, read_classes, refuse_gaps, weigh_rows
+from gpuboost.backend.communicator import Communicator
+from gpuboost.data.labels import Labels, Rows, read_classes, refuse_gaps, weigh_rows
 from gpuboost.data.reading.columns import factorise
 from gpuboost.data.reading.table import Table
 from gpuboost.estimators import parameters
@@ -14,7 +14,7 @@ from gpuboost.model.arrays import HostArray
 
 
 def class_factors(
-    class_weight: Any, y: HostArray, weights: HostArray | None, team: Team
+    class_weight: Any, y: HostArray, weights: HostArray | None, comm: Communicator
 ) -> dict[Any, float]:
     """Factors by label, for the training rows. A label that has none keeps its weight."""
     if class_weight is None:
@@ -22,10 +22,10 @@ def class_factors(
     is_balanced = isinstance(class_weight, str) and class_weight == "balanced"
     if not is_balanced and not isinstance(class_weight, Mapping):
         parameters.refuse("class_weight", "None, 'balanced' or a dict by label", class_weight)
-    classes, positions = read_classes(y, team)
+    classes, positions = read_classes(y, comm)
     labels = classes.tolist()
     if is_balanced:
-        totals = Target(positions, weights, classes, team).by_class(weights)
+        totals = Labels(positions, weights, classes, comm).by_class(weights)
         return dict(zip(labels, (totals.mean() / totals).tolist(), strict=True))
 
     factors = {
@@ -51,7 +51,7 @@ def weigh_classes(
     refuse_gaps(y, name)
     column = factorise(y)
     by_level = np.array([factors.get(label, 1.0) for label in column.levels])
-    if not (largest := table.team.all_reduce(by_level.max(initial=0), max)):
+    if not (largest := table.comm.all_reduce(by_level.max(initial=0), max)):
         raise ValueError(f"class_weight is zero for every label of {name}. Add rows of another.")
     by_row = (by_level / largest)[column.codes]
     return weigh_rows(table, y, by_row if weights is None else by_row * weights)

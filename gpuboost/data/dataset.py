@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from gpuboost.backend import Backend, Bins, Result, ceil_div
-from gpuboost.backend.communicator import team_property
-from gpuboost.data.bins import BinnedColumns, Binning, as_bins, fit_binning, heed_jumps
-from gpuboost.data.labels import Target
+from gpuboost.backend.communicator import collective_property
+from gpuboost.data.bins import BinnedColumns, Binning, as_bins, fit_binning, snap_to_jumps
+from gpuboost.data.labels import Labels
 from gpuboost.data.pages import page_cuts
 from gpuboost.data.scaling import ScaledColumns, robust_summaries, scale_columns, weighted_summaries
-from gpuboost.data.stats import sample_rows, survey_columns
+from gpuboost.data.stats import column_stats, sample_rows
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Scaling
 
@@ -25,7 +25,7 @@ class Examples:
     """Derived columns, and their target."""
 
     matrix: Array
-    target: Target
+    target: Labels
     rows: HostArray | None = None  # where they stand in the table, if they are a part of it
 
 
@@ -86,36 +86,36 @@ class Dataset:
         for target in (part.target for part in examples):
             rows = slice(start, start := start + len(target.values))
             weights = None if target.weights is None else backend.to_device(target.weights)
-            size = backend.team.sum(len(target.values))
+            size = backend.comm.sum(len(target.values))
             self.parts.append(Part(rows, backend.to_device(target.values), weights, size))
         self.training = self.parts[0]
         self.part_rows = [part.rows for part in self.parts]
 
         training = self.matrix[self.training.rows]
-        self._surveys = survey_columns(backend, training, max_bins)
+        self._stats = column_stats(backend, training, max_bins)
         self._sample_on_device = sample_rows(xp, training, SAMPLE_ROWS)
         (self._sample,) = backend.to_host([self._sample_on_device])
         self._sample_y = sample_rows(np, examples[0].target.values, SAMPLE_ROWS)
         self._kept: dict[Hashable, Any] = {}
 
-    @team_property
+    @collective_property
     def binning(self) -> Binning:
         sample = self._sample_on_device, self._sample, self._sample_y
         pages = page_cuts(self.backend, self.matrix[self.training.rows], self.code_columns)
-        return fit_binning(heed_jumps(self.backend, self._surveys, *sample), pages)
+        return fit_binning(snap_to_jumps(self.backend, self._stats, *sample), pages)
 
-    @team_property
+    @collective_property
     def bins(self) -> Bins:
         binning = self.binning
         by_row, by_column = self.backend.bin(self.matrix, binning.columns, binning.edges)
         return as_bins(self.backend, by_row, by_column, binning.sizes, binning.is_nominal)
 
-    @team_property
+    @collective_property
     def binned_columns(self) -> BinnedColumns:
         binning, bins = self.binning, self.bins
         return BinnedColumns(binning, bins.by_column, bins.sizes, self.binned_directions)
 
-    @team_property
+    @collective_property
     def first_pages(self) -> tuple[Binning, Bins]:
         """`binning` and `bins`, without the later pages of columns of levels."""
         _, firsts = np.unique(self.binning.columns, return_index=True)
@@ -124,7 +124,7 @@ class Dataset:
         columns = self.binned_columns.take(self.backend, firsts)
         return columns.binning, replace(columns.lay_out(self.backend), serve_many_trees=True)
 
-    @team_property
+    @collective_property
     def binned_directions(self) -> HostArray:
         directions: HostArray = self.directions[self.binning.columns]
         return directions
@@ -147,7 +147,7 @@ class Dataset:
             scaling = self.scaled_columns(for_distances=True, rescale=True).scaling
             wide = self.scaled_columns(for_distances=False, rescale=True).scaling
             scaling = scaling if fenced else wide.take(scaling.columns)
-            ends = np.reshape([self._surveys[j].extremes for j in scaling.columns], (-1, 2))
+            ends = np.reshape([self._stats[j].extremes for j in scaling.columns], (-1, 2))
             low, high = np.maximum(scaling.low, ends[:, 0]), np.minimum(scaling.high, ends[:, 1])
             return replace(scaling, low=low, high=high)
 
@@ -157,21 +157,21 @@ class Dataset:
         """The columns that vary. A distance clips them, and leaves out any that is constrained."""
 
         def scale() -> ScaledColumns:
-            surveys = {
-                index: survey
-                for index, survey in enumerate(self._surveys)
-                if survey.has_spread
+            stats = {
+                index: own
+                for index, own in enumerate(self._stats)
+                if own.has_spread
                 and index not in self.code_columns
                 and not (for_distances and self.directions[index])
             }
             if self._robust_scaling:
                 own_share = ceil_div(SAMPLE_ROWS * len(self.training.y), self.training.size)
                 sample = sample_rows(np, self._sample, own_share)
-                summaries = robust_summaries(self.backend.team, sample, surveys)
+                summaries = robust_summaries(self.backend.comm, sample, stats)
             else:
                 matrix, weights = self.matrix[self.training.rows], self.training.weights
-                summaries = weighted_summaries(self.backend, matrix, weights, surveys)
+                summaries = weighted_summaries(self.backend, matrix, weights, stats)
             clip = for_distances and self._robust_scaling
-            return scale_columns(self.backend, [*surveys], summaries, clip=clip, rescale=rescale)
+            return scale_columns(self.backend, [*stats], summaries, clip=clip, rescale=rescale)
 
         return self.keep((ScaledColumns, for_distances, rescale), scale)

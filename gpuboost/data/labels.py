@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from gpuboost.backend import Backend
-from gpuboost.backend.communicator import ALONE, Team
+from gpuboost.backend.communicator import LOCAL, Communicator
 from gpuboost.data.reading.columns import NUMBER_TYPES, factorise, is_missing
 from gpuboost.data.reading.table import Table, as_array, read_table
-from gpuboost.data.sketch import pool, tally
+from gpuboost.data.sketch import merge_sketches, sketch
 from gpuboost.model.arrays import HostArray
 
 MAX_CLASSES = 2000
@@ -20,35 +20,35 @@ MOST_LONE_CLASSES = 100
 # Of the largest weight. Such a row has no say, and a lighter one could underflow in float32.
 LEAST_WEIGHT = 1e-30
 
-# A table, its y, and weights as in `Target`.
+# A table, its y, and weights as in `Labels`.
 Rows: TypeAlias = tuple[Table, HostArray, HostArray | None]
 
 
 @dataclass(frozen=True)
-class Target:
+class Labels:
     values: HostArray  # float64 numbers, or float32 positions in `classes`
     weights: HostArray | None  # positive, with a mean of one; None where all are equal
     classes: HostArray | None
-    team: Team = ALONE  # the workers that hold its other rows
+    comm: Communicator = LOCAL  # the workers that hold its other rows
 
     @property
     def n_outputs(self) -> int:
         return 1 if self.classes is None or len(self.classes) == 2 else len(self.classes)
 
     def take(self, rows: HostArray) -> Self:
-        weights = None if self.weights is None else _to_mean_of_one(self.weights[rows], self.team)
+        weights = None if self.weights is None else _to_mean_of_one(self.weights[rows], self.comm)
         return replace(self, values=self.values[rows], weights=weights)
 
     def distribution(self) -> tuple[HostArray, HostArray | None]:
         """Values and their weights, over all workers."""
-        if self.team.is_alone:
+        if self.comm.is_local:
             return self.values, self.weights
-        return pool(self.team, [tally(self.values, self.weights)])[0]
+        return merge_sketches(self.comm, [sketch(self.values, self.weights)])[0]
 
     def by_class(self, weights: HostArray | None = None) -> HostArray:
         """Each class's rows or `weights`, over all workers."""
         assert self.classes is not None
-        return self.team.sum(np.bincount(self.values.astype(np.intp), weights, len(self.classes)))
+        return self.comm.sum(np.bincount(self.values.astype(np.intp), weights, len(self.classes)))
 
     def as_given(self) -> HostArray:
         """A fresh array of the numbers or labels."""
@@ -58,7 +58,7 @@ class Target:
         return labels
 
 
-def join_targets(targets: list[Target]) -> Target:
+def join_labels(targets: list[Labels]) -> Labels:
     values = np.concatenate([each.values for each in targets])
     weights = [each.weights for each in targets if each.weights is not None]
     return replace(targets[0], values=values, weights=np.concatenate(weights) if weights else None)
@@ -77,9 +77,9 @@ def read_rows(
 
     Rows of weight zero are dropped before anything else looks at them.
     """
-    table = read_table(X, backend, backend.team)
+    table = read_table(X, backend, backend.comm)
     y = read_vector(y, table.n_rows, y_name)
-    return weigh_rows(table, y, read_weights(weights, table.n_rows, weights_name, table.team))
+    return weigh_rows(table, y, read_weights(weights, table.n_rows, weights_name, table.comm))
 
 
 def weigh_rows(table: Table, y: HostArray, weights: HostArray | None) -> Rows:
@@ -89,12 +89,12 @@ def weigh_rows(table: Table, y: HostArray, weights: HostArray | None) -> Rows:
     if not weights.all():
         kept = np.flatnonzero(weights)
         table, y, weights = table.take(kept), y[kept], weights[kept]
-    are_equal = table.team.all((weights == 1).all())
-    return table, y, None if are_equal else _to_mean_of_one(weights.clip(LEAST_WEIGHT), table.team)
+    are_equal = table.comm.all((weights == 1).all())
+    return table, y, None if are_equal else _to_mean_of_one(weights.clip(LEAST_WEIGHT), table.comm)
 
 
-def _to_mean_of_one(weights: HostArray, team: Team) -> HostArray:
-    relative: HostArray = weights / team.average(weights)
+def _to_mean_of_one(weights: HostArray, comm: Communicator) -> HostArray:
+    relative: HostArray = weights / comm.average(weights)
     return relative
 
 
@@ -117,7 +117,7 @@ def read_vector(y: Any, n_rows: int, name: str = "y") -> HostArray:
 
 
 def read_weights(
-    given: Any, n_rows: int, name: str = "sample_weight", team: Team = ALONE
+    given: Any, n_rows: int, name: str = "sample_weight", comm: Communicator = LOCAL
 ) -> HostArray | None:
     if given is None:
         return None
@@ -127,7 +127,7 @@ def read_weights(
     weights = read_numbers(np.broadcast_to(weights, n_rows), name)
     if (weights < 0).any():
         raise ValueError(f"{name} must not be negative, but holds {weights.min()}.")
-    if not (largest := team.all_reduce(weights.max(initial=0), max)):
+    if not (largest := comm.all_reduce(weights.max(initial=0), max)):
         raise ValueError(f"{name} is zero for every row. At least one weight must be positive.")
     relative: HostArray = weights / largest
     return relative
@@ -146,7 +146,7 @@ def read_numbers(values: HostArray, name: str) -> HostArray:
     return numbers
 
 
-def read_classes(y: HostArray, team: Team) -> tuple[HostArray, HostArray]:
+def read_classes(y: HostArray, comm: Communicator) -> tuple[HostArray, HostArray]:
     """The sorted labels, and each row's position among them."""
     refuse_gaps(y, "y")
     labels, codes = y, None
@@ -164,13 +164,13 @@ def read_classes(y: HostArray, team: Team) -> tuple[HostArray, HostArray]:
             "whole numbers or text as class labels."
         )
     if len(classes) <= MAX_CLASSES:  # more are refused next, so no other worker waits for them
-        classes = team.all_reduce(classes, _all_labels)
+        classes = comm.all_reduce(classes, _all_labels)
     if len(classes) > MAX_CLASSES:
         raise ValueError(
             f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Use a regressor "
             "if it is a quantity."
         )
-    n_rows = team.sum(len(y))
+    n_rows = comm.sum(len(y))
     if len(classes) > max(MOST_LONE_CLASSES, n_rows // 2):
         raise ValueError(
             f"y has {len(classes):,} classes in only {n_rows:,} rows. Above {MOST_LONE_CLASSES} "
@@ -180,7 +180,7 @@ def read_classes(y: HostArray, team: Team) -> tuple[HostArray, HostArray]:
     return classes, (positions if codes is None else positions[codes]).astype(np.float32)
 
 
-def with_other_labels(classes: HostArray, y: HostArray, team: Team) -> HostArray:
+def with_other_labels(classes: HostArray, y: HostArray, comm: Communicator) -> HostArray:
     """The classes, and those labels in rows of weight zero that could be classes too.
 
     Such a row may hold anything, so a gap, a fraction or a label of another type is passed over.
@@ -194,7 +194,7 @@ def with_other_labels(classes: HostArray, y: HostArray, team: Team) -> HostArray
         labels = labels[np.array([not is_missing(x) for x in labels.tolist()], bool)]
     if labels.dtype.kind == "f":
         labels = labels[_are_whole(labels)]
-    every = _all_labels(classes, team.all_reduce(labels, _all_labels))
+    every = _all_labels(classes, comm.all_reduce(labels, _all_labels))
     return every if len(every) > len(classes) else classes
 
 

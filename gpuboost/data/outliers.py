@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.backend.communicator import Team
+from gpuboost.backend.communicator import Communicator
 from gpuboost.data.bags import take_rows
 from gpuboost.data.dataset import Examples
 from gpuboost.data.dependence.repeats import count_pairs, hash_column
 from gpuboost.data.dependence.search import MOST_REPEATS, SHARED_TARGET
-from gpuboost.data.labels import Rows, Target, weigh_rows
+from gpuboost.data.labels import Labels, Rows, weigh_rows
 from gpuboost.data.reading.table import Table, as_array
 from gpuboost.data.stats import sample_rows
 from gpuboost.model.arrays import Array, HostArray
@@ -54,8 +54,8 @@ class _Row(NamedTuple):
     place: int  # among that worker's rows
 
 
-def without_wild_rows(
-    backend: Backend, table: Table, examples: Examples, name: str, known: Target | None = None
+def without_outliers(
+    backend: Backend, table: Table, examples: Examples, name: str, known: Labels | None = None
 ) -> tuple[Rows, str] | None:
     """If some rows are wild, warn, and return the others and what was found.
 
@@ -63,21 +63,21 @@ def without_wild_rows(
     """
     if (target := examples.target).classes is not None:
         return None
-    team, parts = target.team, [target] if known is None else [target, known]
+    comm, parts = target.comm, [target] if known is None else [target, known]
     y = target.values if known is None else np.append(target.values, known.values)
-    sample = np.concatenate(team.gather(sample_rows(np, y, SAMPLE_ROWS, team)))
+    sample = np.concatenate(comm.gather(sample_rows(np, y, SAMPLE_ROWS, comm)))
     median = float(np.median(sample))
-    if len(sample) <= FEWEST_TAIL_VALUES or not _may_be_wild(team, y, sample, median):
+    if len(sample) <= FEWEST_TAIL_VALUES or not _may_be_wild(comm, y, sample, median):
         return None
 
     weights = [np.ones(len(p.values)) if p.weights is None else p.weights for p in parts]
-    wild, usual_size = _find_wild(team, y, np.concatenate(weights), median)
-    counts = team.gather(len(target.values))
+    wild, usual_size = _find_wild(comm, y, np.concatenate(weights), median)
+    counts = comm.gather(len(target.values))
     if not wild or any(row.place >= counts[row.worker] for row in wild):
         return None
     is_usual = np.abs(target.values - median) <= usual_size
     rows, are_codes = np.flatnonzero(~is_usual), all(_is_code(row.value) for row in wild)
-    n_wild = team.sum(len(rows))
+    n_wild = comm.sum(len(rows))
     n_records = _count_records(backend, examples, rows)
     if n_records > MOST_WILD and not are_codes:
         return None
@@ -105,35 +105,35 @@ def _is_code(value: float) -> bool:
     return bool(CODE.fullmatch(f"{value:.15g}"))
 
 
-def _may_be_wild(team: Team, y: HostArray, sample: HostArray, median: float) -> bool:
+def _may_be_wild(comm: Communicator, y: HostArray, sample: HostArray, median: float) -> bool:
     """A test that spares most targets the search."""
     reach = LEAST_TOTAL_GAP * np.unique(np.abs(sample - median))[-MOST_WILD - 1 :][0]
     ends = y.min(initial=median), y.max(initial=median)
-    return team.any(any(abs(end - median) > reach or _is_code(end) for end in ends))
+    return comm.any(any(abs(end - median) > reach or _is_code(end) for end in ends))
 
 
 def _find_wild(
-    team: Team, y: HostArray, weights: HostArray, median: float
+    comm: Communicator, y: HostArray, weights: HostArray, median: float
 ) -> tuple[list[_Row], float]:
     """The wild rows, wildest first, and the largest size of the others."""
     sizes = np.abs(y - median)
 
     def outweigh(rows: list[_Row], after: _Row) -> bool:
         squares = np.square(sizes / rows[0].size) * weights
-        beyond, within = team.sum(np.bincount(sizes <= after.size, squares, 2))
+        beyond, within = comm.sum(np.bincount(sizes <= after.size, squares, 2))
         return bool(beyond > within)
 
     # Codes may fill many rows, so each counts once.
     codes: list[_Row] = []
-    rows, is_left = _furthest(team, y, sizes), sizes > 0
+    rows, is_left = _furthest(comm, y, sizes), sizes > 0
     while rows and _is_code(rows[0].value) and len(codes) < MOST_WILD:
         codes.append(rows[0])
         is_left &= y != rows[0].value
-        rows = _furthest(team, y, sizes * is_left)
+        rows = _furthest(comm, y, sizes * is_left)
         if rows and codes[-1].size > LEAST_CODE_GAP * rows[0].size and outweigh(codes, rows[0]):
             return codes, rows[0].size
 
-    rows, total = _furthest(team, y, sizes), team.sum(float(y.sum()))
+    rows, total = _furthest(comm, y, sizes), comm.sum(float(y.sum()))
     distinct = [*{row.value: row for row in rows}.values()]  # a wild row may have many copies
     for wild, tail in (
         (each[:count], each[count:])
@@ -150,13 +150,13 @@ def _find_wild(
     return [], 0.0
 
 
-def _furthest(team: Team, y: HostArray, sizes: HostArray) -> list[_Row]:
+def _furthest(comm: Communicator, y: HostArray, sizes: HostArray) -> list[_Row]:
     """All workers' rows of the largest sizes above zero, in falling order."""
     places = np.flatnonzero(sizes)
     if len(places) > MOST_TAIL_VALUES:
         places = places[np.argpartition(-sizes[places], MOST_TAIL_VALUES)[:MOST_TAIL_VALUES]]
-    own = [_Row(float(sizes[i]), float(y[i]), team.rank, int(i)) for i in places]
-    return sorted(team.sum(own), key=lambda row: (-row.size, row))[:MOST_TAIL_VALUES]
+    own = [_Row(float(sizes[i]), float(y[i]), comm.rank, int(i)) for i in places]
+    return sorted(comm.sum(own), key=lambda row: (-row.size, row))[:MOST_TAIL_VALUES]
 
 
 def _widest_gap(tail: list[_Row]) -> float:
@@ -178,15 +178,15 @@ def _count_records(backend: Backend, examples: Examples, rows: HostArray) -> int
 
     Copies, as a join makes them, share y and a column in which no rows of different y agree.
     """
-    team, y = backend.team, examples.target.values
-    if not 1 < (count := team.sum(len(rows))) <= MOST_WILD * MOST_REPEATS:
+    comm, y = backend.comm, examples.target.values
+    if not 1 < (count := comm.sum(len(rows))) <= MOST_WILD * MOST_REPEATS:
         return count
 
     def gather(places: HostArray) -> HostArray:
         own = np.column_stack([as_array(take_rows(backend, examples.matrix, places)), y[places]])
-        return np.array([*map(hash_column, np.vstack(team.gather(own)).T, itertools.count())])
+        return np.array([*map(hash_column, np.vstack(comm.gather(own)).T, itertools.count())])
 
-    wild, sample = gather(rows), gather(sample_rows(np, np.arange(len(y)), SAMPLE_ROWS, team))
+    wild, sample = gather(rows), gather(sample_rows(np, np.arange(len(y)), SAMPLE_ROWS, comm))
     counts = [
         len(np.unique(own + wild[-1]))
         for own, column in zip(wild[:-1], sample, strict=False)
@@ -203,24 +203,24 @@ def _stand_apart(
     They are copies of `count` records.
     Gaps often gather in one region too, so a value such as 999 must fill most of its own.
     """
-    team, xp = backend.team, np if isinstance(matrix, np.ndarray) else backend.xp
-    own, repeats = as_array(matrix[xp.asarray(rows)]), team.sum(len(rows)) / count
-    low = xp.asarray(team.all_reduce(own.min(axis=0, initial=np.inf), np.minimum))
-    high = xp.asarray(team.all_reduce(own.max(axis=0, initial=-np.inf), np.maximum))
-    between = team.sum(as_array(((matrix >= low) & (matrix <= high)).sum(axis=0)))
+    comm, xp = backend.comm, np if isinstance(matrix, np.ndarray) else backend.xp
+    own, repeats = as_array(matrix[xp.asarray(rows)]), comm.sum(len(rows)) / count
+    low = xp.asarray(comm.all_reduce(own.min(axis=0, initial=np.inf), np.minimum))
+    high = xp.asarray(comm.all_reduce(own.max(axis=0, initial=-np.inf), np.maximum))
+    between = comm.sum(as_array(((matrix >= low) & (matrix <= high)).sum(axis=0)))
     between = between[between > 0] / repeats  # none, if one of the rows has a gap
     if are_codes:
         return bool((between <= CODE_REGION * count).any())
-    chances = len(between) * count * (repeats * between / team.sum(len(matrix))) ** (count - 1)
+    chances = len(between) * count * (repeats * between / comm.sum(len(matrix))) ** (count - 1)
     return bool(((between <= 2 * count) | (chances < COINCIDENCE)).any())
 
 
 def _describe(table: Table, name: str, row: _Row, n_rows: int) -> str:
-    team, place = table.team, row.place
-    if row.worker == team.rank and table.positions is not None:
+    comm, place = table.comm, row.place
+    if row.worker == comm.rank and table.positions is not None:
         place = int(table.positions[place])
-    where = f"row {team.gather(place)[row.worker]} (counting from 0)"
-    if not team.is_alone:
-        where += f" of one of the {team.size} workers"
+    where = f"row {comm.gather(place)[row.worker]} (counting from 0)"
+    if not comm.is_local:
+        where += f" of one of the {comm.size} workers"
     rows = "a wild row:" if n_rows == 1 else f"{n_rows:,} wild rows, as where"
     return f"{rows} {name} is {row.value:.12g} in {where}"

@@ -30,10 +30,10 @@ def page_cuts(
     """For each of `Schema.code_columns`, the cuts of each page. `matrix` is the training rows."""
     counts = {j: np.full(n, FEWEST_ROWS) for j, n in code_columns.items() if n <= PAGE_LEVELS}
     if long := [j for j in code_columns if j not in counts]:
-        samples = [sample_rows(backend.xp, matrix[:, j], COUNTED_ROWS, backend.team) for j in long]
+        samples = [sample_rows(backend.xp, matrix[:, j], COUNTED_ROWS, backend.comm) for j in long]
         for j, codes in zip(long, backend.to_host(samples), strict=True):
             own = np.bincount(codes[codes == codes].astype(np.intp), minlength=code_columns[j])
-            counts[j] = backend.team.sum(own)
+            counts[j] = backend.comm.sum(own)
     # Two levels have their indicator.
     return {j: _pages(own) if len(own) > 2 else [] for j, own in counts.items()}
 

@@ -25,7 +25,7 @@ MIDDLES = EDGES[:-1] + SHARES / 2
 def column_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArray:
     """Shape (2, parts, derived columns): values with gaps last, and their shares of the rows."""
     own = [(len(matrix), _own_quantiles(backend, matrix, schema))] if len(matrix) else []
-    counts, tables = zip(*backend.team.sum(own), strict=True)
+    counts, tables = zip(*backend.comm.sum(own), strict=True)
     if len(tables) == 1:
         return np.array(tables[0])
     merged, stacked = np.empty(tables[0].shape), np.concatenate(tables, axis=1)

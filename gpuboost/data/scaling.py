@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.backend.communicator import Team
+from gpuboost.backend.communicator import Communicator
 from gpuboost.data.sketch import in_order
-from gpuboost.data.stats import ColumnSurvey
+from gpuboost.data.stats import ColumnStats
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Scaling
 
@@ -55,21 +55,21 @@ def fences(ordered: HostArray) -> tuple[float, float]:
 
 
 def robust_summaries(
-    team: Team, sample: HostArray, surveys: dict[int, ColumnSurvey]
+    comm: Communicator, sample: HostArray, stats: dict[int, ColumnStats]
 ) -> list[Summary]:
-    """Each surveyed column's mean and deviation in `sample`, within its fences."""
-    columns = (sample[:, j] for j in surveys)
-    ordered = in_order(team, (column[column == column] for column in columns))
-    return [*map(_summarise, ordered, surveys.values())]
+    """Each given column's mean and deviation in `sample`, within its fences."""
+    columns = (sample[:, j] for j in stats)
+    ordered = in_order(comm, (column[column == column] for column in columns))
+    return [*map(_summarise, ordered, stats.values())]
 
 
 def weighted_summaries(
-    backend: Backend, matrix: Array, weights: Array | None, surveys: dict[int, ColumnSurvey]
+    backend: Backend, matrix: Array, weights: Array | None, stats: dict[int, ColumnStats]
 ) -> list[Summary]:
-    """Each surveyed column's weighted mean and population deviation, with no fences."""
+    """Each given column's weighted mean and population deviation, with no fences."""
 
     def moments(index: int) -> Array:
-        middle, reach = _middle_and_reach(*surveys[index].extremes.tolist())
+        middle, reach = _middle_and_reach(*stats[index].extremes.tolist())
         values = matrix[:, index].astype(np.float64)
         is_present = values == values
         shares = is_present * (1.0 if weights is None else weights)
@@ -79,7 +79,7 @@ def weighted_summaries(
         deviation = backend.xp.sqrt(shares @ (relative - mean) ** 2)
         return backend.xp.stack([middle + reach * mean, reach * deviation])
 
-    found = backend.to_host(list(backend.map(moments, list(surveys)))) if surveys else []
+    found = backend.to_host(list(backend.map(moments, list(stats)))) if stats else []
     return [(-LARGEST, LARGEST, mean, max(deviation, SMALLEST)) for mean, deviation in found]
 
 
@@ -101,9 +101,9 @@ def scaling_on_device(backend: Backend, scaling: Scaling) -> Scaling:
     return Scaling(*map(backend.xp.asarray, vars(scaling).values()))
 
 
-def _summarise(ordered: HostArray, survey: ColumnSurvey) -> Summary:
+def _summarise(ordered: HostArray, own: ColumnStats) -> Summary:
     if not len(ordered) or ordered[0] == ordered[-1]:  # the other values are too rare to be sampled
-        ordered = np.sort(np.append(ordered, survey.extremes))
+        ordered = np.sort(np.append(ordered, own.extremes))
     low, high = fences(ordered)
     middle, reach = _middle_and_reach(low, high)
     relative = (ordered.astype(np.float64).clip(low, high) - middle) / reach

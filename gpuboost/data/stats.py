@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuboost.backend import Backend, ColumnCuts
-from gpuboost.backend.communicator import ALONE, Team
+from gpuboost.backend.communicator import LOCAL, Communicator
 from gpuboost.data.sketch import in_order
 from gpuboost.model.arrays import Array, HostArray, Namespace
 
-SURVEY_ROWS = 200_000
+BINNING_ROWS = 200_000
 ROW_PARTS = 2**16
 
 
 @dataclass(frozen=True)
-class ColumnSurvey:
+class ColumnStats:
     cuts: HostArray  # between bins of about equal counts
     extremes: HostArray  # the lowest and highest value; empty if all are missing
     has_missing: bool
@@ -29,12 +29,12 @@ class ColumnSurvey:
         return self.has_spread or (self.has_missing and len(self.extremes) > 0)
 
 
-def sample_rows(xp: Namespace, array: Array, most: int, team: Team = ALONE) -> Array:
+def sample_rows(xp: Namespace, array: Array, most: int, comm: Communicator = LOCAL) -> Array:
     """The same rows of any array of this length, so that bins depend on the table alone.
 
-    In a team, the workers' arrays count as one, and each gets its own part of the sample.
+    On a cluster, the workers' arrays count as one, and each gets its own part of the sample.
     """
-    before, n_rows = team.locate(len(array))
+    before, n_rows = comm.locate(len(array))
     if n_rows <= most:
         return array
     # At random, since a stride could fall in step with the table's order.
@@ -42,30 +42,30 @@ def sample_rows(xp: Namespace, array: Array, most: int, team: Team = ALONE) -> A
     return array[xp.asarray(np.sort(rows[(rows >= 0) & (rows < len(array))]))]
 
 
-def survey_columns(backend: Backend, matrix: Array, max_bins: int) -> list[ColumnSurvey]:
-    sample = sample_rows(backend.xp, matrix, SURVEY_ROWS, backend.team)
-    surveys = _survey_each(backend, sample, range(matrix.shape[1]), max_bins)
-    if backend.team.any(len(sample) < len(matrix)):
+def column_stats(backend: Backend, matrix: Array, max_bins: int) -> list[ColumnStats]:
+    sample = sample_rows(backend.xp, matrix, BINNING_ROWS, backend.comm)
+    stats = _stats_of_each(backend, sample, range(matrix.shape[1]), max_bins)
+    if backend.comm.any(len(sample) < len(matrix)):
         # A value rare enough to be missed must not cost the whole column.
-        flat = [index for index, survey in enumerate(surveys) if not survey.has_spread]
-        for index, survey in zip(flat, _survey_each(backend, matrix, flat, max_bins), strict=True):
-            surveys[index] = survey
-    return surveys
+        flat = [index for index, own in enumerate(stats) if not own.has_spread]
+        for index, own in zip(flat, _stats_of_each(backend, matrix, flat, max_bins), strict=True):
+            stats[index] = own
+    return stats
 
 
-def _survey_each(
+def _stats_of_each(
     backend: Backend, matrix: Array, indices: Sequence[int], max_bins: int
-) -> list[ColumnSurvey]:
+) -> list[ColumnStats]:
     if not indices:
         return []
-    if not backend.team.is_alone:
+    if not backend.comm.is_local:
         found = _cut_together(backend, matrix, indices, max_bins)
     elif backend.fused:
         found = backend.fused.cut_columns(matrix, np.array(indices, np.uint32), max_bins)
     else:
         found = [*backend.map(lambda j: cut_column(matrix[:, j], max_bins), indices)]
     return [
-        ColumnSurvey(np.unique(midpoints(below, above)), extremes, n_missing > 0)
+        ColumnStats(np.unique(midpoints(below, above)), extremes, n_missing > 0)
         for below, above, extremes, n_missing in found
     ]
 
@@ -81,8 +81,8 @@ def _cut_together(
         n_missing[index] = len(column) - len(values)
         return values
 
-    found = [_cut(ordered, max_bins) for ordered in in_order(backend.team, map(present, indices))]
-    totals = backend.team.sum(n_missing).tolist()
+    found = [_cut(ordered, max_bins) for ordered in in_order(backend.comm, map(present, indices))]
+    totals = backend.comm.sum(n_missing).tolist()
     return [ColumnCuts(*own, totals[j]) for own, j in zip(found, indices, strict=True)]
 
 

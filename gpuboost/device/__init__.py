@@ -33,13 +33,13 @@ def find_backend(device: str, n_jobs: int | None) -> tuple[Backend, str | None]:
         return CpuBackend(n_jobs), None
     try:
         from gpuboost.cuda.backend import CudaBackend
-        from gpuboost.cuda.device import UnusableCardError
+        from gpuboost.cuda.device import UnusableDeviceError
     except (ImportError, OSError) as error:  # CuPy makes a cache folder when it is imported
         return CpuBackend(n_jobs), f"CuPy cannot be imported ({error}). {_INSTALL_CUPY}"
     try:
         _, _, index = device.partition(":")
         return CudaBackend(int(index) if index else None, thread_count(n_jobs)), None
-    except UnusableCardError as error:
+    except UnusableDeviceError as error:
         return CpuBackend(n_jobs), str(error)
 
 

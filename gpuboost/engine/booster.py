@@ -12,7 +12,7 @@ import numpy as np
 from gpuboost.backend import Backend
 from gpuboost.data.bags import Bag
 from gpuboost.data.dataset import Dataset, Examples
-from gpuboost.data.labels import Target, join_targets
+from gpuboost.data.labels import Labels, join_labels
 from gpuboost.engine.config import Plan, estimate_bytes
 from gpuboost.engine.member import Member, new_member
 from gpuboost.inference.scores import raw_scores
@@ -24,8 +24,8 @@ from gpuboost.objectives import Objective
 
 LINE_SEARCH_FACTORS = (0.25, 0.5, 1.0, 1.5, 2.0)
 
-# The shares of the model so far that a rival may take over.
-RIVAL_SHARES = [tenths / 10 for tenths in range(1, 11)]
+# The shares of the model so far that a blended learner may take over.
+BLEND_SHARES = [tenths / 10 for tenths in range(1, 11)]
 
 # Bounds on each row's own step do not bind a learner that extrapolates, to an outlier or to rows
 # that were not drawn. So a step is unsafe if it leaves the training loss above its lowest by more
@@ -130,7 +130,7 @@ class Booster:
         for member, share, places in zip(self._members, self._shares, self._places, strict=True):
             if share:
                 scores: Array = _in_table_order(self._backend.xp, member, places, n_rows)
-                if self._backend.team.any(scores is None):
+                if self._backend.comm.any(scores is None):
                     return None
                 parts.append(scores if share == 1 else share * scores)
         return reduce(add, parts)
@@ -145,9 +145,9 @@ class Booster:
         return [*map(float, self._losses)]
 
     @cached_property
-    def targets(self) -> list[Target]:
+    def targets(self) -> list[Labels]:
         """Those that go with the training scores, and with any validation scores."""
-        return [join_targets(own) for own in self._targets]
+        return [join_labels(own) for own in self._targets]
 
     def held_out(self) -> list[Examples]:
         """The validation rows of each member that has some."""
@@ -166,71 +166,73 @@ class Booster:
         """Play a round. Its random numbers depend only on the seed and on its `number`."""
         plan = self._plan
         rng = np.random.default_rng([plan.seed, number])
-        nominees = plan.selection.nominate(number, rng)
+        candidates = plan.selection.candidates(number, rng)
         by_member = [
-            self._propose(place, nominees, number, rng) for place in range(len(self._members))
+            self._propose(place, candidates, number, rng) for place in range(len(self._members))
         ]
         proposals = list(zip(*by_member, strict=True))
-        is_rival = proposals[0][0].is_rival
+        is_blended = proposals[0][0].is_blended
         factors = LINE_SEARCH_FACTORS if plan.line_search else (1.0,)
-        steps = RIVAL_SHARES if is_rival else [plan.learning_rate * f for f in factors]
+        steps = BLEND_SHARES if is_blended else [plan.learning_rate * f for f in factors]
         losses, arrays = self._judge(proposals, steps)
 
-        judged = losses[:, :, VALIDATION if is_rival else TRAINING]
+        judged = losses[:, :, VALIDATION if is_blended else TRAINING]
         best, place = divmod(int(np.fmin(judged, np.inf).argmin()), len(steps))  # NaN comes last
         step, after = steps[place], losses[best, place]
-        if is_rival and not self._is_gain(after):
+        if is_blended and not self._is_gain(after):
             step, after = 0.0, self._losses
-        elif not is_rival and not self._is_safe(after, number):
+        elif not is_blended and not self._is_safe(after, number):
             step, after = self._backtrack(proposals[best], step)
 
         terms = []
         for member, proposal, own in zip(self._members, proposals[best], arrays[best], strict=True):
             term = proposal.read(*own)
-            terms.append(member.way_to_term(term) if is_rival else term)
+            terms.append(member.way_to_term(term) if is_blended else term)
             if step:
                 member.advance(proposal.scores, terms[-1], step)
         before, self._losses = self._losses, after
-        plan.selection.record(nominees[best], number, before[-1], self._losses[-1])
+        plan.selection.record(candidates[best], number, before[-1], self._losses[-1])
         ceiling = self._losses[TRAINING] + self._setback
-        self._ceiling = ceiling if is_rival else min(self._ceiling, ceiling)
-        return Round(self._average(terms), nominees[best], step, *self.losses)
+        self._ceiling = ceiling if is_blended else min(self._ceiling, ceiling)
+        return Round(self._average(terms), candidates[best], step, *self.losses)
 
     def _propose(
-        self, place: int, nominees: list[int], number: int, rng: np.random.Generator
+        self, place: int, candidates: list[int], number: int, rng: np.random.Generator
     ) -> list[Proposal]:
-        """A member's proposal from each nominee."""
+        """A member's proposal from each candidate."""
         member, plan = self._members[place], self._plan
         newton_step = member.newton_step(number, rng)
 
         def propose(index: int) -> Proposal:
             own_rng = np.random.default_rng([plan.seed, number, 1 + index, place])
             proposal = plan.pool[index].fit(member.data, newton_step, own_rng)
-            if proposal.is_rival:
+            if proposal.is_blended:
                 return replace(proposal, scores=member.way_to(proposal.scores))
             return proposal
 
-        return list(self._backend.map(propose, nominees, plan.candidate_threads))
+        return list(self._backend.map(propose, candidates, plan.candidate_threads))
 
     def _judge(
         self, proposals: list[tuple[Proposal, ...]], steps: list[float]
     ) -> tuple[HostArray, list[list[list[HostArray]]]]:
         """The round's one wait.
 
-        Returns losses by nominee, step and part, and the terms' arrays by nominee and member.
+        Returns losses by candidate, step and part, and the terms' arrays by candidate and member.
         """
         losses = [
             loss
-            for of_nominee, step in product(proposals, steps)
-            for member, proposal in zip(self._members, of_nominee, strict=True)
+            for of_candidate, step in product(proposals, steps)
+            for member, proposal in zip(self._members, of_candidate, strict=True)
             for loss in member.losses_after(proposal.scores, step)
         ]
-        arrays = [array for of_nominee in proposals for each in of_nominee for array in each.arrays]
+        arrays = [
+            array for of_candidate in proposals for each in of_candidate for array in each.arrays
+        ]
         fetched = iter(self._backend.to_host([*losses, *arrays]))
         table = np.reshape([next(fetched) for _ in losses], (len(proposals), len(steps), -1))
         return self._pool(table), [
-            [[next(fetched) for _ in each.arrays] for each in of_nominee]
-            for of_nominee in proposals
+            [[next(fetched) for _ in each.arrays] for each in of_candidate]
+            for of_candidate in proposals
         ]
 
     def _backtrack(self, proposals: tuple[Proposal, ...], unsafe: float) -> tuple[float, HostArray]:
@@ -254,7 +256,7 @@ class Booster:
 
     def _pool(self, losses: HostArray) -> HostArray:
         """Sum over all workers, and go from members' parts (the last axis) to the two losses."""
-        losses = self._backend.team.sum(losses)
+        losses = self._backend.comm.sum(losses)
         pooled = [(losses[..., own] * shares).sum(axis=-1) for own, shares in self._pooling]
         return np.stack(pooled, axis=-1)
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from gpuboost.backend import Backend, sum_blocks
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 from gpuboost.engine.config import LOSS_CELLS
 from gpuboost.losses import EPSILON, Softmax
 from gpuboost.model.arrays import Array, HostArray, Namespace
@@ -25,33 +25,33 @@ MOST_NEWTON_STEPS = 50
 Averager = Callable[[Callable[[Array, Array], Array]], HostArray]
 
 
-def calibration_factor(scores: HostArray, base_score: HostArray, target: Target) -> float:
+def calibration_factor(scores: HostArray, base_score: HostArray, target: Labels) -> float:
     """The factor on `scores - base_score` with the least log loss. `scores` is (K, rows).
 
     One more row counts, whose label is left to chance. Without it, held-out rows that all happen to
     be right would ask for certainty.
     """
     base, learned = _by_class(np, base_score[:, None]), _by_class(np, scores - base_score[:, None])
-    team = target.team
-    n_rows = team.sum(len(target.values))
+    comm = target.comm
+    n_rows = comm.sum(len(target.values))
 
     def loss(factor: float) -> float:
         scaled = base + factor * learned
-        observed = team.average(Softmax.compute_loss(target.values, scaled.T), target.weights)
-        by_chance = team.average(scaled.max(axis=0) - scaled)
+        observed = comm.average(Softmax.compute_loss(target.values, scaled.T), target.weights)
+        by_chance = comm.average(scaled.max(axis=0) - scaled)
         return float(observed + by_chance / n_rows)
 
     return float(minimize_scalar(loss, bounds=FACTOR_RANGE).x)
 
 
 def balancing_shift(
-    backend: Backend, objective: Objective, scores: Array, target: Target
+    backend: Backend, objective: Objective, scores: Array, target: Labels
 ) -> HostArray:
     """What to add to `scores`, (K, rows), so that the predictions have the target's weighted mean.
 
     That mean is what the objective's best constant predicts.
     """
-    xp, team, best = backend.xp, target.team, objective.base_score
+    xp, comm, best = backend.xp, target.comm, objective.base_score
     n_outputs, n_rows = scores.shape
     weights = None if target.weights is None else backend.to_device(target.weights)
 
@@ -61,7 +61,7 @@ def balancing_shift(
             return total(scores[:, rows], own)
 
         (own,) = backend.to_host([sum_blocks(backend, n_rows, LOSS_CELLS * n_outputs, of_block)])
-        mean: HostArray = team.sum(own) / team.sum(n_rows)
+        mean: HostArray = comm.sum(own) / comm.sum(n_rows)
         return mean
 
     if target.classes is not None:

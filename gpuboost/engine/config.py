@@ -8,7 +8,7 @@ from gpuboost.backend import RECORDING_SHARE, SORTED_CELLS, SORTING_BYTES, Backe
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import SAMPLE_ROWS, Examples, FitSize
 from gpuboost.data.pages import most_pages
-from gpuboost.data.stats import SURVEY_ROWS
+from gpuboost.data.stats import BINNING_ROWS
 from gpuboost.engine.selection import Selection
 from gpuboost.learners.base import Learner
 
@@ -59,15 +59,15 @@ def _member_bytes(
     )
     table = n_rows * n_columns * max(matrix.dtype.itemsize for matrix in matrices)
     joined = len(matrices) > 1
-    survey = min(n_rows, SURVEY_ROWS) * (8 * n_columns + 64)
+    own = min(n_rows, BINNING_ROWS) * (8 * n_columns + 64)
     if backend.fused:
-        survey += SORTING_BYTES * min(SORTED_CELLS, min(n_rows, SURVEY_ROWS) * n_columns)
-    setup = uploads + joined * table + survey
+        own += SORTING_BYTES * min(SORTED_CELLS, min(n_rows, BINNING_ROWS) * n_columns)
+    setup = uploads + joined * table + own
 
     codes, row_data, scores_g_and_h = n_rows * (2 * size.columns + 16), 20 * n_rows, 32 * n_scores
     resident = (table if joined else uploads) + codes + row_data + scores_g_and_h
     resident += 8 * min(n_rows, SAMPLE_ROWS) * n_columns
-    proposals = 8 * n_scores * plan.selection.most_nominees
+    proposals = 8 * n_scores * plan.selection.most_candidates
     losses = 64 * n_outputs * min(n_rows, block_rows(backend, LOSS_CELLS * n_outputs))
     draw = 44 * n_scores if plan.subsample < 1 else 0
     *others, learners = sorted(learner.working_bytes(backend, size) for learner in plan.pool)

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 from gpuboost.engine.booster import Round
 from gpuboost.model.arrays import HostArray
 
@@ -52,7 +52,7 @@ def record_round(history: History, played: Round) -> None:
 
 
 def record_metric(
-    history: History, metric: Metric, targets: list[Target], scores: list[HostArray]
+    history: History, metric: Metric, targets: list[Labels], scores: list[HostArray]
 ) -> None:
     for part, target, raw in zip(PARTS, targets, scores, strict=False):
         value = metric(target.as_given(), raw)

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.backend.communicator import Team
+from gpuboost.backend.communicator import Communicator
 from gpuboost.data.bags import (
     FEWEST_FOLDS,
     Bag,
@@ -23,7 +23,7 @@ from gpuboost.data.bags import (
 from gpuboost.data.dataset import Examples
 from gpuboost.data.dependence.order import periods_of
 from gpuboost.data.dependence.search import Dependence, derived_places, find_dependence, take_census
-from gpuboost.data.labels import Target, read_vector, refuse_gaps
+from gpuboost.data.labels import Labels, read_vector, refuse_gaps
 from gpuboost.data.reading.columns import factorise
 from gpuboost.data.reading.table import Table, as_array
 from gpuboost.data.wording import column_labels, count
@@ -81,13 +81,13 @@ def hold_out_as_found(
     Later rows and new subjects are held out by guides, which have no share in the model. So the
     model has seen every period and subject, and both kinds of new rows have a say in its rounds.
     """
-    found, team = find_dependence(backend, source.examples, schema), backend.team
-    holdout = Holdout(findings=_describe(found, schema, team))
+    found, comm = find_dependence(backend, source.examples, schema), backend.comm
+    holdout = Holdout(findings=_describe(found, schema, comm))
     if found.copies is not None:
         merged, kept = source.merge(backend, found.copies)
         source, found = merged, found.without_heaps(source.examples.target).take(kept)
     target = source.examples.target
-    by_size = count_members(team.sum(len(target.values)))
+    by_size = count_members(comm.sum(len(target.values)))
     copies = found.copies if found.groups is None or found.are_subjects else found.groups
 
     later, strangers, say = [], [], 0.0
@@ -95,11 +95,11 @@ def hold_out_as_found(
         later = forward_splits(target, found.times, min(by_size, MOST_GUIDES))
     if found.groups is not None and found.are_subjects:
         strangers = draw_splits(target, by_size, found.groups, seed)
-        say = _say_of_new_subjects(found.groups, team, is_named=found.is_named)
+        say = _say_of_new_subjects(found.groups, comm, is_named=found.is_named)
     fewest_folds = FOLDS_BESIDE_GUIDES if later else FEWEST_FOLDS
     splits = draw_splits(target, n_bags or by_size, copies, seed, fewest_folds)
     source = replace(source, groups=found.groups if say > 1 else copies)
-    if strangers and splits and not n_bags and team.is_alone and len(target.values) >= MANY_ROWS:
+    if strangers and splits and not n_bags and comm.is_local and len(target.values) >= MANY_ROWS:
         strangers, splits = strangers[:1], [_without(splits[0], strangers[0][1])]
         bags = split_into_bags(backend, source, strangers + splits, seed, later)
     else:
@@ -117,7 +117,7 @@ def hold_out_as_found(
     holdout["expected"] = ends[:2] if later or say > 1 else ends[1:3]
     if later and found.times is not None and found.clock is not None:
         holdout["column"] = int(derived_places(schema)[found.clock])
-        holdout["ranges"] = periods_of(found.times, team)
+        holdout["ranges"] = periods_of(found.times, comm)
     elif not later and found.identifier is not None:  # an unseen level has no code
         holdout["column"] = column = int(derived_places(schema)[found.identifier])
         holdout["ranges"] = [[0.0, float(schema.code_columns[column])]]
@@ -163,23 +163,23 @@ def _without(split: Split, rows: HostArray) -> Split:
     return np.union1d(training, held_out[is_moved]), held_out[~is_moved]
 
 
-def _say_of_new_subjects(subjects: HostArray, team: Team, *, is_named: bool) -> float:
-    size = team.sum(int((subjects >= 0).sum())) / max(1, take_census(subjects, team).n_groups)
+def _say_of_new_subjects(subjects: HostArray, comm: Communicator, *, is_named: bool) -> float:
+    size = comm.sum(int((subjects >= 0).sum())) / max(1, take_census(subjects, comm).n_groups)
     even, most = (EVEN_ROWS_IF_NAMED, MOST_SAY_IF_NAMED) if is_named else (EVEN_ROWS, MOST_SAY)
     return float(np.clip((even / size) ** SAY_POWER, LEAST_SAY, most))
 
 
-def _describe(found: Dependence, schema: Schema, team: Team) -> list[str]:
+def _describe(found: Dependence, schema: Schema, comm: Communicator) -> list[str]:
     findings = []
     if found.copies is not None:
-        n_distinct = count(take_census(found.copies, team).n_groups, "distinct row")
+        n_distinct = count(take_census(found.copies, comm).n_groups, "distinct row")
         findings.append(f"copies of rows, which are merged into {n_distinct}")
     if found.groups is not None:
         kind = "subjects" if found.are_subjects else "sets of near-copies"
         if names := column_labels(schema.names, found.key):
             n_more = len(names) - MOST_NAMED_COLUMNS
             more = f" and {count(n_more, 'more column')}" if n_more > 0 else ""
-            n_groups, named = take_census(found.groups, team).n_groups, names[:MOST_NAMED_COLUMNS]
+            n_groups, named = take_census(found.groups, comm).n_groups, names[:MOST_NAMED_COLUMNS]
             kind = f"{n_groups:,} {kind} (the same {', '.join(named)}{more})"
         findings.append(f"{kind}, which are held out whole")
     if found.times is not None:
@@ -197,7 +197,7 @@ def _go_forward(splits: list[Split]) -> bool:
 
 
 def _read_splits(
-    cv: Any, X: Any, y: HostArray, groups: HostArray | None, positions: HostArray, target: Target
+    cv: Any, X: Any, y: HostArray, groups: HostArray | None, positions: HostArray, target: Labels
 ) -> list[Split]:
     from sklearn.model_selection import check_cv  # slow to import, and seldom needed
 

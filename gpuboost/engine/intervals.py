@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.backend.communicator import Team
+from gpuboost.backend.communicator import Communicator
 from gpuboost.data.bags import Bag
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Examples
-from gpuboost.data.labels import Target, join_targets
+from gpuboost.data.labels import Labels, join_labels
 from gpuboost.data.sketch import in_order
 from gpuboost.data.stats import sample_rows
 from gpuboost.engine.booster import VALIDATION, Booster
@@ -57,24 +57,24 @@ def fit_intervals(
 
     `is_symmetric` suits a few periods or subjects, whose errors' signs say little of the next.
     """
-    team, is_log = backend.team, model.link == "log"
+    comm, is_log = backend.comm, model.link == "log"
     if held_out[0].rows is None:  # all share an eval_set, on which the model itself can be judged
         scores = scores.reshape(len(scores), len(held_out), len(held_out[0].matrix)).mean(axis=1)
         held_out = held_out[:1]
     rows, matrix, raw, residuals, weights = _residuals(backend, model, held_out, scores)
     # A mean that spans orders of magnitude has errors that grow as a power of it.
-    power = _slope(team, raw, np.log(np.abs(residuals) + TINY)) if is_log else 0.0
+    power = _slope(comm, raw, np.log(np.abs(residuals) + TINY)) if is_log else 0.0
     residuals /= np.exp(power * raw)
-    examples = Examples(matrix, _sizes(team, residuals, weights))
+    examples = Examples(matrix, _sizes(comm, residuals, weights))
     spread, logs = _learn_spread(
-        backend, examples, _folds(team, held_out)[rows], model.schema.code_columns, seed
+        backend, examples, _folds(comm, held_out)[rows], model.schema.code_columns, seed
     )
     if power:
         column = np.array([matrix.shape[1] - 1], np.uint32)
         unscaled = Scaling(column, *np.array([[-np.inf], [np.inf], [0.0], [1.0]]))
         growth = Linear(unscaled, np.array([[power, 0.0]]))
         spread = replace(spread, terms=(*spread.terms, growth), steps=(*spread.steps, 1.0))
-    errors, weights = _gather(team, residuals / np.exp(logs), weights)
+    errors, weights = _gather(comm, residuals / np.exp(logs), weights)
     if is_symmetric:
         errors = np.abs(errors)
         errors[errors.argsort(kind="stable")[::2]] *= -1
@@ -94,7 +94,7 @@ def narrow_within(
     _, matrix, _, residuals, weights = _residuals(backend, model, held_out, scores)
     spread = intervals.spread
     (logs,) = backend.to_host([raw_scores(backend, spread, matrix)[0]])
-    sizes = _quantiles(*_gather(backend.team, np.abs(residuals) / np.exp(logs), weights))
+    sizes = _quantiles(*_gather(backend.comm, np.abs(residuals) / np.exp(logs), weights))
     within = np.interp(USUAL_COVERAGE, *sizes)
     beyond = np.interp((1 + USUAL_COVERAGE) / 2, intervals.levels, intervals.errors)
     if not 0 < within < beyond:
@@ -150,45 +150,45 @@ def _residuals(
     if positions := [own.rows for own in held_out if own.rows is not None]:
         # A row that several members hold out counts once.
         rows = np.sort(np.unique(np.concatenate(positions), return_index=True)[1])
-    rows = sample_rows(np, rows, MOST_ROWS, backend.team)
+    rows = sample_rows(np, rows, MOST_ROWS, backend.comm)
     raw = scores.mean(axis=0)[xp.asarray(rows)]
     matrix = _beside(xp, xp.concatenate([own.matrix for own in held_out])[xp.asarray(rows)], raw)
     target, (raw,) = (
-        join_targets([own.target for own in held_out]).take(rows),
+        join_labels([own.target for own in held_out]).take(rows),
         backend.to_host([raw]),
     )
     residuals = target.values - (np.exp(raw) if model.link == "log" else raw)
     return _Residuals(rows, matrix, raw, residuals, target.weights)
 
 
-def _gather(team: Team, errors: HostArray, weights: HostArray | None) -> HostArray:
+def _gather(comm: Communicator, errors: HostArray, weights: HostArray | None) -> HostArray:
     """All workers' errors, above their weights."""
     own = np.stack([errors, np.ones(len(errors)) if weights is None else weights])
-    return np.hstack(team.gather(own))
+    return np.hstack(comm.gather(own))
 
 
-def _slope(team: Team, x: HostArray, y: HostArray) -> float:
+def _slope(comm: Communicator, x: HostArray, y: HostArray) -> float:
     """By least squares, from 0 to 1."""
-    centred = x - team.average(x)
-    products, squares = team.sum(np.array([centred @ y, centred @ centred]))
+    centred = x - comm.average(x)
+    products, squares = comm.sum(np.array([centred @ y, centred @ centred]))
     return (
-        float(np.clip(products / squares, 0, 1)) if team.any((abs(centred) > 1e-6).any()) else 0.0
+        float(np.clip(products / squares, 0, 1)) if comm.any((abs(centred) > 1e-6).any()) else 0.0
     )
 
 
-def _sizes(team: Team, residuals: HostArray, weights: HostArray | None) -> Target:
+def _sizes(comm: Communicator, residuals: HostArray, weights: HostArray | None) -> Labels:
     sizes = np.abs(residuals)
-    (ordered,) = in_order(team, [sizes])
+    (ordered,) = in_order(comm, [sizes])
     sizes = np.minimum(sizes, LARGEST_MULTIPLE * np.quantile(ordered, HIGH_QUANTILE))
-    unit = team.average(sizes, weights) or 1.0
-    return Target(np.maximum(sizes / unit, SMALLEST_SHARE), weights, None, team)
+    unit = comm.average(sizes, weights) or 1.0
+    return Labels(np.maximum(sizes / unit, SMALLEST_SHARE), weights, None, comm)
 
 
-def _folds(team: Team, held_out: list[Examples]) -> HostArray:
+def _folds(comm: Communicator, held_out: list[Examples]) -> HostArray:
     """A member's rows stay together, since they may be whole groups or one stretch of time."""
     sizes = [len(own.matrix) for own in held_out]
     if len(sizes) == 1:
-        before, n_rows = team.locate(sizes[0])
+        before, n_rows = comm.locate(sizes[0])
         return (before + np.arange(sizes[0])) * 2 // n_rows
     return np.arange(len(sizes)).repeat(sizes) % MOST_FOLDS
 
@@ -205,7 +205,7 @@ def _learn_spread(
     objective = GammaDeviance.start(*target.distribution())
     schema = Schema(None, (NumberEncoding(),) * matrix.shape[1])
     scores, rounds, best = np.full(len(folds), objective.base_score[0]), [], BestRound(0, PATIENCE)
-    sizes = backend.team.sum(np.bincount(folds, minlength=MOST_FOLDS))
+    sizes = backend.comm.sum(np.bincount(folds, minlength=MOST_FOLDS))
     if sizes.sum() < FEWEST_LEARNED_ROWS or np.count_nonzero(sizes) < 2:
         return Ensemble(schema, objective.base_score, (), ()), scores
 
@@ -222,7 +222,7 @@ def _learn_spread(
         best.record(number, rounds[-1].validation_loss)
         if best.number == number:
             by_fold = booster.scores(VALIDATION)
-        if best.should_stop(number, backend.team):
+        if best.should_stop(number, backend.comm):
             break
     scores[np.concatenate([rows for _, rows in splits])] = backend.to_host([by_fold])[0][0]
     terms, steps = zip(*((each.term, each.step) for each in rounds[: best.number + 1]), strict=True)

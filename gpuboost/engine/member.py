@@ -44,7 +44,7 @@ class Member:
         g, h = xp.empty(scores.shape), xp.empty(scores.shape)
 
         def fill(rows: slice) -> None:
-            self._fill_terms(scale, rows, scores[:, rows], g[:, rows], h[:, rows])
+            self._fill_derivatives(scale, rows, scores[:, rows], g[:, rows], h[:, rows])
 
         for_blocks(self._backend, scores.shape[1], self._block_width, fill)
         return self._step_of(g, h, scale, number, rng, is_robust=self._objective.is_robust)
@@ -53,14 +53,14 @@ class Member:
         """This worker's share of the mean loss of each part of the rows."""
         return [self._loss_after(update, step, part) for part in self.data.parts]
 
-    def way_to(self, rival_scores: Array) -> Array:
-        """The update that, at a step of one, would put a rival in this model's place."""
-        return rival_scores - (self.scores - self._base_score)
+    def way_to(self, scores: Array) -> Array:
+        """The update that, at a step of one, would put a blended learner in this model's place."""
+        return scores - (self.scores - self._base_score)
 
-    def way_to_term(self, rival: Term) -> Term:
+    def way_to_term(self, blended: Term) -> Term:
         """The term that goes with `way_to`."""
         own = self._term_weights
-        return Sum((rival, *own), (1.0, *(-weight for weight in own.values())))
+        return Sum((blended, *own), (1.0, *(-weight for weight in own.values())))
 
     def advance(self, update: Update, term: Term, step: float) -> None:
         self._move(update, step)
@@ -78,20 +78,24 @@ class Member:
         self, g: Array, h: Array, scale: Array, number: int, rng: np.random.Generator, **more: Any
     ) -> NewtonStep:
         n_outputs, n_rows = g.shape
-        n_drawn, rng = math.ceil(self._plan.subsample * n_rows), self._backend.team.own_rng(rng)
+        n_drawn, rng = math.ceil(self._plan.subsample * n_rows), self._backend.comm.own_rng(rng)
         drawn = draw_rows(self._xp, n_rows, n_drawn, n_outputs, rng) if n_drawn < n_rows else None
-        scores, afresh = self.scores[:, :n_rows], partial(self._terms_afresh, scale)
+        scores, afresh = self.scores[:, :n_rows], partial(self._derivatives_afresh, scale)
         return NewtonStep(g, h, drawn, scores, number, afresh, self._plan.deadline, **more)
 
-    def _fill_terms(self, scale: Array, rows: Array | slice, f: Array, g: Array, h: Array) -> None:
+    def _fill_derivatives(
+        self, scale: Array, rows: Array | slice, f: Array, g: Array, h: Array
+    ) -> None:
         training = self.data.training
-        self._objective.fill_terms(self._backend, training.y[rows], f, scale, self._rate, g, h)
+        self._objective.fill_derivatives(
+            self._backend, training.y[rows], f, scale, self._rate, g, h
+        )
         training.weigh(g, rows)
         training.weigh(h, rows)
 
-    def _terms_afresh(self, scale: Array, rows: Array, scores: Array) -> tuple[Array, Array]:
+    def _derivatives_afresh(self, scale: Array, rows: Array, scores: Array) -> tuple[Array, Array]:
         g, h = self._xp.empty(scores.shape), self._xp.empty(scores.shape)
-        self._fill_terms(scale, rows, scores + self._base_score, g, h)
+        self._fill_derivatives(scale, rows, scores + self._base_score, g, h)
         return g, h
 
     def _loss_after(self, update: Array, step: float, part: Part) -> Array:

@@ -14,19 +14,19 @@ MEMORY = 0.8
 # Plain trees go first: a smooth learner blurs a sharp rule that it reaches before them.
 OPENING_ROUNDS = 15
 
-# A rival has its first turn once trees have the outline. It gets another, some rounds later, as
-# long as its last one gained this share of the loss. Each turn is longer, and so must gain more.
-RIVAL_ROUND, RIVAL_GAP, RIVAL_TURNS = 40, 30, 4
-RIVAL_GAIN, RIVAL_GAIN_GROWTH = 0.01, 1.5
+# A blended learner has its first turn once trees have the outline. It gets another, some rounds
+# later, while its last one gained this share of the loss. Each turn is longer, and must gain more.
+BLEND_ROUND, BLEND_GAP, MOST_BLENDS = 40, 30, 4
+BLEND_GAIN, BLEND_GAIN_GROWTH = 0.01, 1.5
 
 
 class Selection(ABC):
     @property
-    def most_nominees(self) -> int:
+    def most_candidates(self) -> int:
         return 1
 
     @abstractmethod
-    def nominate(self, number: int, rng: np.random.Generator) -> list[int]:
+    def candidates(self, number: int, rng: np.random.Generator) -> list[int]:
         """Indices into the pool, in the order that breaks ties."""
 
     def record(self, index: int, number: int, before: float, after: float) -> None:  # noqa: B027
@@ -37,7 +37,7 @@ class Selection(ABC):
 class RandomSelection(Selection):
     probabilities: HostArray
 
-    def nominate(self, number: int, rng: np.random.Generator) -> list[int]:
+    def candidates(self, number: int, rng: np.random.Generator) -> list[int]:
         return [_draw(self.probabilities, rng)]
 
 
@@ -46,27 +46,27 @@ class GreedySelection(Selection):
     probabilities: HostArray
 
     @property
-    def most_nominees(self) -> int:
+    def most_candidates(self) -> int:
         return int(np.count_nonzero(self.probabilities))
 
-    def nominate(self, number: int, rng: np.random.Generator) -> list[int]:
+    def candidates(self, number: int, rng: np.random.Generator) -> list[int]:
         return [index for index, chance in enumerate(self.probabilities) if chance > 0]
 
 
 class AdaptiveSelection(Selection):
     """Draws learners by what each has lately gained. It serves one fit.
 
-    The pool starts with the `n_openers` that play the opening, and has any rival last.
+    The pool starts with the `n_openers` that play the opening, and has any blended learner last.
     """
 
-    def __init__(self, n_learners: int, n_openers: int, *, has_rival: bool) -> None:
-        self._rewards, self._n_openers = np.zeros(n_learners - has_rival), n_openers
-        self._rival_round = RIVAL_ROUND if has_rival else None
-        self._rival_turns = 0
+    def __init__(self, n_learners: int, n_openers: int, *, has_blended: bool) -> None:
+        self._rewards, self._n_openers = np.zeros(n_learners - has_blended), n_openers
+        self._blend_round = BLEND_ROUND if has_blended else None
+        self._n_blends = 0
 
-    def nominate(self, number: int, rng: np.random.Generator) -> list[int]:
+    def candidates(self, number: int, rng: np.random.Generator) -> list[int]:
         n_drawn = len(self._rewards)
-        if number == self._rival_round:
+        if number == self._blend_round:
             return [n_drawn]
         if number < OPENING_ROUNDS:
             return [number % self._n_openers]
@@ -80,10 +80,10 @@ class AdaptiveSelection(Selection):
         if index < len(self._rewards):
             self._rewards[index] += (1 - MEMORY) * (before - after - self._rewards[index])
             return
-        needed = RIVAL_GAIN * RIVAL_GAIN_GROWTH**self._rival_turns * abs(before)
-        self._rival_turns += 1
-        if before - after > needed and self._rival_turns < RIVAL_TURNS:
-            self._rival_round = number + RIVAL_GAP
+        needed = BLEND_GAIN * BLEND_GAIN_GROWTH**self._n_blends * abs(before)
+        self._n_blends += 1
+        if before - after > needed and self._n_blends < MOST_BLENDS:
+            self._blend_round = number + BLEND_GAP
 
 
 def _draw(chances: HostArray, rng: np.random.Generator) -> int:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from gpuboost.backend.communicator import Team
+from gpuboost.backend.communicator import Communicator
 
 # Below this share of the first loss, a fit is all but exact.
 EXACT_SHARE = 0.002
@@ -58,12 +58,12 @@ class BestRound:
         """Where the model ends, if the fit stops after this round."""
         return number if self.patience is None else self.number
 
-    def should_stop(self, number: int, team: Team) -> bool:
+    def should_stop(self, number: int, comm: Communicator) -> bool:
         has_stalled = self.patience is not None and number - self._last_progress >= self.patience
         if has_stalled and self.slack and self.patience:
             self._fewest_rounds = self._fewest_rounds or number + OVERRUN * self.patience
             has_stalled = number >= self._fewest_rounds
-        return has_stalled or team.is_past(self.deadline)
+        return has_stalled or comm.is_past(self.deadline)
 
     def _is_within_slack(self, loss: float) -> bool:
         return self.slack > 0 and loss < self.loss + self.slack * (self._first_loss - self.loss)

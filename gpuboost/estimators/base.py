@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.backend.communicator import Team
+from gpuboost.backend.communicator import Communicator
 from gpuboost.backend.memory import require_host_memory
 from gpuboost.data.bags import Bag
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Examples
 from gpuboost.data.encoding.matrix import encode, fit_schema
-from gpuboost.data.labels import Rows, Target, read_rows
-from gpuboost.data.outliers import without_wild_rows
+from gpuboost.data.labels import Labels, Rows, read_rows
+from gpuboost.data.outliers import without_outliers
 from gpuboost.data.quantiles import column_quantiles
 from gpuboost.data.reading.table import Table
 from gpuboost.engine.booster import VALIDATION, Booster
@@ -141,16 +141,18 @@ class BaseBooster(FittedBooster, ABC):
         return model
 
     @abstractmethod
-    def _learn_target(self, y: HostArray, weights: HostArray | None, team: Team) -> Target: ...
+    def _learn_target(
+        self, y: HostArray, weights: HostArray | None, comm: Communicator
+    ) -> Labels: ...
 
     @abstractmethod
     def _read_target(
-        self, y: HostArray, weights: HostArray | None, team: Team, name: str
-    ) -> Target:
+        self, y: HostArray, weights: HostArray | None, comm: Communicator, name: str
+    ) -> Labels:
         """Read more rows of the target that `_learn_target` saw."""
 
     @abstractmethod
-    def _start_objective(self, target: Target) -> Objective: ...
+    def _start_objective(self, target: Labels) -> Objective: ...
 
     def fit(
         self,
@@ -285,7 +287,7 @@ class BaseBooster(FittedBooster, ABC):
             training = self._read_training(table, y, weights, plan)
             (examples,) = training.examples
             objective = self._start_objective(examples.target)
-            tamed = objective.estimates_mean and without_wild_rows(backend, table, examples, "y")
+            tamed = objective.estimates_mean and without_outliers(backend, table, examples, "y")
             if not tamed:
                 return training, objective, left_out
             (table, y, weights), found = tamed
@@ -296,12 +298,12 @@ class BaseBooster(FittedBooster, ABC):
     ) -> Training:
         constraints, name = self._constraints(table), type(self).__name__
         if self._is_resuming():
-            target = self._read_target(y, weights, table.team, "y")
+            target = self._read_target(y, weights, table.comm, "y")
             schema = extend_schema(table, self._model.schema, plan.pool, name)
             constraints = in_fitted_order(constraints, table, schema, name)
             matrix, code_columns = encode_again(table, target, schema, plan.seed, name)
         else:
-            target = self._learn_target(y, weights, table.team)
+            target = self._learn_target(y, weights, table.comm)
             require_host_memory(LEAST_SCORE_BYTES * len(y) * target.n_outputs)
             schema, matrix = fit_schema(table, target, constraints, plan.seed)
             code_columns = schema.code_columns
@@ -322,9 +324,9 @@ class BaseBooster(FittedBooster, ABC):
         known = training.examples[0].target
         while True:
             matrix = encode(table, training.schema, type(self).__name__)
-            examples = Examples(matrix, self._read_target(y, weights, table.team, VALIDATION_Y))
+            examples = Examples(matrix, self._read_target(y, weights, table.comm, VALIDATION_Y))
             objective.check_target(examples.target.values, VALIDATION_Y)
-            tamed = objective.estimates_mean and without_wild_rows(
+            tamed = objective.estimates_mean and without_outliers(
                 backend, table, examples, VALIDATION_Y, known
             )
             if not tamed:
@@ -361,7 +363,7 @@ class BaseBooster(FittedBooster, ABC):
                     self._adopt(run.model(), history, best.number)
                     if observers.want_to_stop(self, number, played):
                         break
-                if best.should_stop(number, backend.team):
+                if best.should_stop(number, backend.comm):
                     break
         self._adopt(run.end(booster), keep_rounds(history, run.kept), best.number)
 

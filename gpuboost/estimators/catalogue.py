@@ -17,10 +17,10 @@ from gpuboost.estimators.predictor import Predictor
 from gpuboost.learners.linear.columns import LinearLearner
 from gpuboost.learners.linear.fourier import FourierLearner
 from gpuboost.learners.linear.kernel import KernelLearner
-from gpuboost.learners.neural.mlp import PerceptronLearner
+from gpuboost.learners.neural.mlp import MLPLearner
 from gpuboost.learners.tree.layer import LayerLearner
 from gpuboost.learners.tree.library import LibraryTreeLearner
-from gpuboost.learners.tree.linear_leaves import SlopedTreeLearner
+from gpuboost.learners.tree.linear_leaves import LinearLeafTreeLearner
 from gpuboost.learners.tree.multivariate import NewtonTreeLearner
 from gpuboost.learners.tree.pairs import PairTreeLearner
 from gpuboost.learners.tree.plain import TreeLearner
@@ -62,7 +62,7 @@ LEARNERS = {
     "library_tree": Known(LibraryTreeLearner, _TREE),
     "random_tree": Known(RandomTreeLearner, _RANDOM_TREE),
     "pair_tree": Known(PairTreeLearner, _RANDOM_TREE),
-    "sloped_tree": Known(SlopedTreeLearner, _RANDOM_TREE),
+    "sloped_tree": Known(LinearLeafTreeLearner, _RANDOM_TREE),
     "newton_tree": Known(NewtonTreeLearner, ("max_depth", "min_samples_leaf", "l1", "l2")),
     "layer": Known(LayerLearner, _LAYER),
     "linear": Known(LinearLearner, ("alpha", "scale_features")),
@@ -70,7 +70,7 @@ LEARNERS = {
         FourierLearner, ("kernel", "gamma", "n_components", "alpha", "scale_features")
     ),
     "kernel": Known(KernelLearner, ("gamma", "alpha", "scale_features")),
-    "perceptron": Known(PerceptronLearner),
+    "perceptron": Known(MLPLearner),
 }
 
 EVERY_CLASS = ESTIMATORS | LOSSES | LEARNERS

@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from gpuboost.backend import Backend
-from gpuboost.backend.communicator import Team
+from gpuboost.backend.communicator import Communicator
 from gpuboost.data.class_weight import class_factors, weigh_classes
 from gpuboost.data.labels import (
+    Labels,
     Rows,
-    Target,
     find_classes,
     read_classes,
     read_vector,
@@ -122,7 +122,7 @@ class Classifier(ClassifierMixin, BaseBooster):  # type: ignore[misc]
             self._adopt(self._model.scaled(0.0), self.history_, self.best_iteration_)
         if is_weighted and is_first:
             trained = self.classes_
-            self.classes_ = with_other_labels(trained, as_array(given.y).ravel(), backend.team)
+            self.classes_ = with_other_labels(trained, as_array(given.y).ravel(), backend.comm)
             self.n_classes_ = len(self.classes_)
             if len(trained) < self.n_classes_:
                 self._trained_classes = self.classes_.searchsorted(trained)
@@ -130,26 +130,26 @@ class Classifier(ClassifierMixin, BaseBooster):  # type: ignore[misc]
     def _read_training(
         self, table: Table, y: HostArray, weights: HostArray | None, plan: Plan
     ) -> Training:
-        self._class_factors = class_factors(self.class_weight, y, weights, table.team)
+        self._class_factors = class_factors(self.class_weight, y, weights, table.comm)
         rows = weigh_classes(table, y, weights, self._class_factors, "y")
         return super()._read_training(*rows, plan)
 
     def _reweigh_validation(self, table: Table, y: HostArray, weights: HostArray | None) -> Rows:
         return weigh_classes(table, y, weights, self._class_factors, VALIDATION_Y)
 
-    def _learn_target(self, y: HostArray, weights: HostArray | None, team: Team) -> Target:
+    def _learn_target(self, y: HostArray, weights: HostArray | None, comm: Communicator) -> Labels:
         self.__dict__.pop("_trained_classes", None)
-        self.classes_, positions = read_classes(y, team)
+        self.classes_, positions = read_classes(y, comm)
         self.n_classes_ = len(self.classes_)
         # A lone class is fitted as the first of two, and then no weight makes a difference.
-        return Target(positions, weights if self.n_classes_ > 1 else None, self.classes_, team)
+        return Labels(positions, weights if self.n_classes_ > 1 else None, self.classes_, comm)
 
     def _read_target(
-        self, y: HostArray, weights: HostArray | None, team: Team, name: str
-    ) -> Target:
+        self, y: HostArray, weights: HostArray | None, comm: Communicator, name: str
+    ) -> Labels:
         classes = self.classes_[self._layout.trained]
-        return Target(find_classes(y, classes, name), weights, classes, team)
+        return Labels(find_classes(y, classes, name), weights, classes, comm)
 
-    def _start_objective(self, target: Target) -> Objective:
+    def _start_objective(self, target: Labels) -> Objective:
         kind = BinaryLogLoss if target.n_outputs == 1 else MulticlassLogLoss
         return kind.start(*target.distribution())

@@ -8,14 +8,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gpuboost.estimators.predictor import Predictor
 from gpuboost.learners.base import Learner
-from gpuboost.learners.foreign import ForeignLearner
-from gpuboost.learners.neural.mlp import PerceptronLearner
+from gpuboost.learners.neural.mlp import MLPLearner
+from gpuboost.learners.sklearn import SklearnLearner
 from gpuboost.learners.tree.layer import LayerLearner
 from gpuboost.learners.tree.multivariate import NewtonTreeLearner
 
 # Learners that only their own family can run, and what to do in any other pool.
 BOUND_LEARNERS = {
-    PerceptronLearner: "GPUBoost's network, which takes turns that its held-out rows judge. Leave "
+    MLPLearner: "GPUBoost's network, which takes turns that its held-out rows judge. Leave "
     "it out, as in base_learners_[:-1], or name 'network' in a GPUBoost estimator's learners",
     LayerLearner: "DeepGBoost's layer, whose samples follow that family's own count of rounds. "
     "Use a DeepGBoost estimator, or put a HistogramTreeRegressor in its place",
@@ -49,7 +49,7 @@ def as_learner(entry: Any) -> Learner:
             f"The pool holds the classifier {entry!r}. Learners fit a numeric step, also for "
             "classification, so use its regressor."
         )
-    return ForeignLearner(entry)
+    return SklearnLearner(entry)
 
 
 def _is_unchanged(entry: Any) -> bool:

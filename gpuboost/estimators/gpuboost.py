@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuboost.backend import Backend
 from gpuboost.data.bags import Bag, Source
 from gpuboost.data.encoding.matrix import find_cross_fitted
-from gpuboost.data.labels import join_targets
+from gpuboost.data.labels import join_labels
 from gpuboost.data.reading.table import Table
 from gpuboost.engine.booster import Booster
 from gpuboost.engine.calibration import calibration_factor
@@ -36,8 +36,8 @@ from gpuboost.estimators.observers import Callback, Observers
 from gpuboost.estimators.predictor import estimator, hand_over, upload
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
 from gpuboost.learners.base import Learner
-from gpuboost.learners.neural.mlp import PerceptronLearner
-from gpuboost.learners.tree.linear_leaves import SlopedTreeLearner
+from gpuboost.learners.neural.mlp import MLPLearner
+from gpuboost.learners.tree.linear_leaves import LinearLeafTreeLearner
 from gpuboost.learners.tree.pairs import PairTreeLearner
 from gpuboost.learners.tree.randomised import RandomTreeLearner
 from gpuboost.model.arrays import Array, HostArray
@@ -63,8 +63,8 @@ FAMILIES: dict[str, list[Learner]] = {
         RandomTreeLearner(9),
     ],
     "pair_trees": [PairTreeLearner(4), PairTreeLearner(7)],
-    "linear_leaves": [SlopedTreeLearner(5)],
-    "network": [PerceptronLearner()],
+    "linear_leaves": [LinearLeafTreeLearner(5)],
+    "network": [MLPLearner()],
 }
 
 PARAMETERS = """\
@@ -140,7 +140,7 @@ class GPUBoost(BaseBooster):
         wanted = (
             [*FAMILIES] if self.learners is None else parameters.items("learners", self.learners)
         )
-        wanted = ["network" if isinstance(each, PerceptronLearner) else each for each in wanted]
+        wanted = ["network" if isinstance(each, MLPLearner) else each for each in wanted]
         refuse_bound_learners("learners", wanted)
         names = {
             parameters.choice("Each name in learners", entry, [*FAMILIES])
@@ -153,7 +153,7 @@ class GPUBoost(BaseBooster):
                 "learners", "a pool with trees or a regressor beside the network", wanted
             )
         pool = [each for name, family in FAMILIES.items() if name in names for each in family] + own
-        pool.sort(key=lambda entry: isinstance(entry, PerceptronLearner))
+        pool.sort(key=lambda entry: isinstance(entry, MLPLearner))
         return [(entry, 1 / len(pool)) for entry in pool]
 
     def _describe_pool(self, entries: list[Any], probabilities: list[float]) -> None:
@@ -188,7 +188,7 @@ class GPUBoost(BaseBooster):
                 raise ValueError(
                     "eval_set already gives the validation rows. Drop it, or drop cv and groups."
                 )
-            n_bags = n_bags or count_members(backend.team.sum(table.n_rows))
+            n_bags = n_bags or count_members(backend.comm.sum(table.n_rows))
             bags = [Bag(examples, 1 / n_bags)] * n_bags
         else:
             cross_fitted = find_cross_fitted(table, schema, examples[0].target.n_outputs)
@@ -215,12 +215,10 @@ class GPUBoost(BaseBooster):
     def _adapt(self, plan: Plan, *, has_validation: bool) -> Plan:
         if not has_validation:
             self.num_iterations_ = min(self.num_iterations_, UNWATCHED_ROUNDS)
-        pool = [
-            one for one in plan.pool if has_validation or not isinstance(one, PerceptronLearner)
-        ]
-        has_rival = isinstance(pool[-1], PerceptronLearner)
-        n_openers = sum(map(_opens, pool)) or len(pool) - has_rival
-        selection = AdaptiveSelection(len(pool), n_openers, has_rival=has_rival)
+        pool = [one for one in plan.pool if has_validation or not isinstance(one, MLPLearner)]
+        has_blended = isinstance(pool[-1], MLPLearner)
+        n_openers = sum(map(_opens, pool)) or len(pool) - has_blended
+        selection = AdaptiveSelection(len(pool), n_openers, has_blended=has_blended)
         return replace(plan, pool=pool, selection=selection)
 
     def _train(
@@ -255,7 +253,7 @@ class GPUBoostClassifier(GPUBoost, Classifier):
     ) -> Ensemble:
         members = self._progress["holdout"].get("expected")
         held_out, scores = held_out_by(members, booster.held_out(), scores)
-        target = join_targets([own.target for own in held_out])
+        target = join_labels([own.target for own in held_out])
         (on_host,) = backend.to_host([scores])
         return model.scaled(calibration_factor(on_host, model.base_score, target))
 

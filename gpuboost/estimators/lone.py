@@ -12,8 +12,8 @@ from gpuboost.backend import Backend
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.encoding.matrix import fit_schema
-from gpuboost.data.labels import Target, beside_target, read_numbers, read_rows
-from gpuboost.data.outliers import without_wild_rows
+from gpuboost.data.labels import Labels, beside_target, read_numbers, read_rows
+from gpuboost.data.outliers import without_outliers
 from gpuboost.engine.config import Plan, estimate_bytes
 from gpuboost.engine.selection import RandomSelection
 from gpuboost.estimators import parameters
@@ -63,7 +63,7 @@ class LoneLearner(RegressorMixin, Predictor, ABC):  # type: ignore[misc]
         """
         with self._all_or_nothing():
             learner = self.as_learner()
-            # Target means of categories are drawn too, so a class with no seed gets a fixed one.
+            # Labels means of categories are drawn too, so a class with no seed gets a fixed one.
             seed = parameters.seed(getattr(self, "random_state", 0))
             with self._backend(warn=True) as backend:
                 self._model = _fit_once(backend, learner, seed, X, y, sample_weight)
@@ -90,10 +90,10 @@ def _fit_once(
     """Every device array is a local here, so all are free when the backend returns memory."""
     table, y, weights = read_rows(X, y, sample_weight, backend)
     while True:
-        target = Target(read_numbers(y, "y"), weights, classes=None)
+        target = Labels(read_numbers(y, "y"), weights, classes=None)
         schema, matrix = fit_schema(table, target, parameters.constraints(None, table), seed)
         examples = [Examples(matrix, target)]
-        if not (tamed := without_wild_rows(backend, table, examples[0], "y")):
+        if not (tamed := without_outliers(backend, table, examples[0], "y")):
             break
         (table, y, weights), _ = tamed
     plan = Plan([learner], RandomSelection(np.ones(1)), 1.0, MAX_BINS, seed)

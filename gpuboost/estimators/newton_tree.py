@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import document
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
@@ -54,7 +54,7 @@ class NewtonTreeClassifier(Classifier):
         penalties = _penalties("l1", self.l1), _penalties("l2", self.l2)
         return [(NewtonTreeLearner(depth, min_rows, *penalties), 1.0)]
 
-    def _start_objective(self, target: Target) -> Objective:
+    def _start_objective(self, target: Labels) -> Objective:
         for name, value in ("l1", self.l1), ("l2", self.l2):
             if np.ndim(value) and np.size(value) != (n_classes := len(self._layout.trained)):
                 parameters.refuse(name, f"one number, or {n_classes}: one a class", value)

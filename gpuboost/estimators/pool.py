@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 from gpuboost.engine.config import Plan
 from gpuboost.engine.selection import GreedySelection, RandomSelection, Selection
 from gpuboost.estimators import parameters
@@ -75,7 +75,7 @@ class PoolClassifier(PoolBooster, Classifier):
     objective: str = "auto"
     objective_parameter: float | None = None
 
-    def _start_objective(self, target: Target) -> Objective:
+    def _start_objective(self, target: Labels) -> Objective:
         parameters.choice("objective", self.objective, ("auto", "log_loss"))
         refuse_parameter("log_loss", self.objective_parameter)
         return super()._start_objective(target)

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
 
-from gpuboost.backend.communicator import Team
-from gpuboost.data.labels import Target, beside_target, read_numbers
+from gpuboost.backend.communicator import Communicator
+from gpuboost.data.labels import Labels, beside_target, read_numbers
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster
 from gpuboost.estimators.predictor import estimator, unchanged
@@ -88,19 +88,19 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
         print(f"RMSE: {rmse:.4f}")
         return rmse
 
-    def _learn_target(self, y: HostArray, weights: HostArray | None, team: Team) -> Target:
-        return self._read_target(y, weights, team, "y")
+    def _learn_target(self, y: HostArray, weights: HostArray | None, comm: Communicator) -> Labels:
+        return self._read_target(y, weights, comm, "y")
 
     def _read_target(
-        self, y: HostArray, weights: HostArray | None, team: Team, name: str
-    ) -> Target:
-        return Target(read_numbers(y, name), weights, None, team)
+        self, y: HostArray, weights: HostArray | None, comm: Communicator, name: str
+    ) -> Labels:
+        return Labels(read_numbers(y, name), weights, None, comm)
 
     def _objective_names(self) -> dict[str, str]:
         """Each name that `objective` may have, and the one in `OBJECTIVES` that it stands for."""
         return {"auto": "squared_error"} | {name: name for name in OBJECTIVES}
 
-    def _start_objective(self, target: Target) -> Objective:
+    def _start_objective(self, target: Labels) -> Objective:
         (y, weights), names = target.distribution(), self._objective_names()
         if all(callable(getattr(self.objective, method, None)) for method in LOSS_METHODS):
             if self.objective_parameter is not None:

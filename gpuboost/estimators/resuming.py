@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuboost.data.encoding.categories import KnownLevels, TargetMeans, add_levels
 from gpuboost.data.encoding.matrix import encode, find_cross_fitted, read_levels
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 from gpuboost.data.reading.names import is_saved_index, match_columns
 from gpuboost.data.reading.table import Table
 from gpuboost.data.reading.text import GAP_WORDS
@@ -71,14 +71,14 @@ def extend_schema(table: Table, schema: Schema, pool: Sequence[Learner], model_n
             if has_values and not is_saved_index(table, place, column):
                 refuse_change(f"{label} was empty in the first fit")
         elif isinstance(known, CategoryEncoding | RankEncoding):
-            encodings[-1] = longer = add_levels(read_levels(table, place), known, label, table.team)
+            encodings[-1] = longer = add_levels(read_levels(table, place), known, label, table.comm)
             if len(longer.levels) > len(known.levels):
                 _refuse_unlearnable(known, pool, label)
     return replace(schema, encodings=tuple(encodings))
 
 
 def encode_again(
-    table: Table, target: Target, schema: Schema, seed: int, model_name: str
+    table: Table, target: Labels, schema: Schema, seed: int, model_name: str
 ) -> tuple[Array, dict[int, int]]:
     """The derived columns, and the `code_columns` with which new rounds are to read them.
 

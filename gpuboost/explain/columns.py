@@ -5,11 +5,11 @@ import numpy as np
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import (
+    MLP,
     HiddenLayer,
     Kernel,
     Linear,
     Pairs,
-    Perceptron,
     Term,
     Trees,
     WidenedTrees,
@@ -34,7 +34,7 @@ def _read_by(term: Term, width: int) -> HostArray:
         case WidenedTrees(extra, trees):
             scaling = extra.scaling if isinstance(extra, Pairs) else extra
             return np.append(_read_by(trees, width), scaling.columns)
-        case Linear(scaling) | HiddenLayer(scaling) | Perceptron(scaling):
+        case Linear(scaling) | HiddenLayer(scaling) | MLP(scaling):
             return scaling.columns
         case Kernel(basis):
             return basis.scaling.columns

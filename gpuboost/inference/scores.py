@@ -12,12 +12,12 @@ from gpuboost.inference.mlp import forward, squash
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import (
+    MLP,
     HiddenLayer,
     Kernel,
     Linear,
     Opaque,
     Pairs,
-    Perceptron,
     Term,
     Trees,
     WidenedTrees,
@@ -65,8 +65,8 @@ def add_term(backend: Backend, term: Term, matrix: Array, scores: Array) -> None
             backend.add_trees(matrix, term, scores)
         case WidenedTrees():
             _add_widened_trees(backend, term, matrix, scores)
-        case Perceptron():
-            _add_perceptron(backend, backend.resident(term), matrix, scores)
+        case MLP():
+            _add_mlp(backend, backend.resident(term), matrix, scores)
         case Linear():
             _add_linear(backend, backend.resident(term), matrix, scores)
         case HiddenLayer():
@@ -134,7 +134,7 @@ def _add_widened_trees(backend: Backend, term: WidenedTrees, matrix: Array, scor
         scores[:, rows] += own
 
 
-def _add_perceptron(backend: Backend, term: Perceptron, matrix: Array, scores: Array) -> None:
+def _add_mlp(backend: Backend, term: MLP, matrix: Array, scores: Array) -> None:
     xp, scaling, layers = backend.xp, term.scaling, term.layers
 
     def add(rows: slice) -> None:

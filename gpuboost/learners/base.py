@@ -20,14 +20,14 @@ class Proposal:
     The loop fetches `arrays` together with the losses, so that a round waits once, and passes the
     host copies to `read`.
 
-    A rival is no step, but a whole model beside the base score. The validation rows decide what
-    share of the model so far it replaces.
+    A blended learner's is no step, but a whole model beside the base score. The validation rows
+    decide what share of the model so far it replaces.
     """
 
     scores: Array  # (K, training and validation rows); any `Update` if the step has a `loss`
     arrays: Sequence[Array]
     read: Callable[..., Term]
-    is_rival: bool = False
+    is_blended: bool = False
 
 
 @runtime_checkable

@@ -11,7 +11,7 @@ FEWEST_NUMERIC_BINS = 13
 MEMORY = 0.98
 
 
-class Merits:
+class FeatureGains:
     """Shares of each tree's gain, which fade, for `n_columns` columns from `first` on."""
 
     def __init__(self, n_columns: int, first: int = 0) -> None:
@@ -26,8 +26,8 @@ class Merits:
             self.values += gains[self._first :] / total
 
 
-def column_merits(data: Dataset) -> Merits:
-    return data.keep(Merits, lambda: Merits(data.matrix.shape[1]))
+def feature_gains(data: Dataset) -> FeatureGains:
+    return data.keep(FeatureGains, lambda: FeatureGains(data.matrix.shape[1]))
 
 
 def best_numeric_columns(data: Dataset, count: int) -> HostArray:
@@ -35,7 +35,7 @@ def best_numeric_columns(data: Dataset, count: int) -> HostArray:
     binned = data.binned_columns
     is_free = (binned.directions == 0) & ~binned.binning.is_nominal
     columns = binned.binning.columns[is_free & (binned.sizes >= FEWEST_NUMERIC_BINS)]
-    return np.sort(columns[np.argsort(-column_merits(data).values[columns], kind="stable")[:count]])
+    return np.sort(columns[np.argsort(-feature_gains(data).values[columns], kind="stable")[:count]])
 
 
 def draw_by_weight(weights: HostArray, count: int, rng: np.random.Generator) -> HostArray:

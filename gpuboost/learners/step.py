@@ -24,7 +24,7 @@ class NewtonStep:
     rows: Array | None  # (K, drawn) row numbers; None means all
     scores: Array = None  # where the derivatives were taken, for a learner that needs more of them
     number: int = 0  # of the round
-    # For a rival: from row numbers and its own scores on those rows, to their g and h.
+    # For a blended learner: from row numbers and its own scores on those rows, to their g and h.
     afresh: Any = None
     deadline: float = math.inf  # on `time.monotonic`, for a learner that may take long
     loss: KernelLoss | None = None  # on the training rows, if the backend has it fused
@@ -61,7 +61,7 @@ def draw_rows(
     return (rows - n_rows * (rows >= n_rows)).astype(np.uint32)
 
 
-def draw_telling_rows(
+def importance_sample(
     backend: Backend, g: Array, h: Array, share: float, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """A share of the rows, as (1, drawn), where those with large derivatives are the likeliest.
@@ -73,7 +73,7 @@ def draw_telling_rows(
         return xp.empty((1, 0), np.uint32), xp.empty(0)
     n_drawn, offset = math.ceil(share * n_rows), rng.random()
     if backend.fused:
-        return backend.fused.draw_telling_rows(g, h, n_drawn, SHARINGS, offset)
+        return backend.fused.importance_sample(g, h, n_drawn, SHARINGS, offset)
     slopes, curvatures = xp.abs(g).sum(axis=0), h.sum(axis=0)
     chances = slopes / xp.maximum(slopes.mean(), 1e-300) + 2 * curvatures / curvatures.mean()
     for _ in range(SHARINGS):

@@ -183,8 +183,8 @@ class HiddenLayer:
 
 
 @dataclass(frozen=True, eq=False)
-class Perceptron:
-    """A network on the squashed z, as `gpuboost.learners.neural.adam.forward` runs it."""
+class MLP:
+    """A network on the squashed z, as `gpuboost.inference.mlp.forward` runs it."""
 
     scaling: Scaling
     layers: tuple[HostArray, ...]  # each (units, inputs + 1); the last has K units
@@ -259,7 +259,7 @@ class Sum:
     weights: tuple[float, ...]
 
 
-SimpleTerm: TypeAlias = Trees | WidenedTrees | Linear | HiddenLayer | Perceptron | Kernel | Opaque
+SimpleTerm: TypeAlias = Trees | WidenedTrees | Linear | HiddenLayer | MLP | Kernel | Opaque
 Term: TypeAlias = SimpleTerm | Sum
 
 

@@ -46,11 +46,11 @@ class Objective(ABC):
         """Each row's loss at `f + step * update`."""
 
     def residual_scale(self, backend: Backend, y: Array, f: Array) -> Array:
-        """What `fill_terms` needs to know about all training rows, since it sees only a block."""
+        """What `fill_derivatives` needs to know of all training rows, as it sees only a block."""
         return None
 
     @abstractmethod
-    def fill_terms(
+    def fill_derivatives(
         self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
     ) -> None:
         """Write the gradients and curvatures at `f` into `g` and `h`."""

@@ -102,11 +102,11 @@ class CustomLoss(Objective):
         return backend.to_device(losses)
 
     def residual_scale(self, backend: Backend, y: Array, f: Array) -> Array:
-        rows = sampled_rows(backend.xp, len(y), backend.team)
+        rows = sampled_rows(backend.xp, len(y), backend.comm)
         residuals = self._residuals(*backend.to_host([y[rows], f[0][rows]]))
         return usual_size(backend, backend.to_device(residuals), self.spread)
 
-    def fill_terms(
+    def fill_derivatives(
         self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
     ) -> None:
         y, f, usual = backend.to_host([y, f[0], scale])

@@ -57,7 +57,7 @@ class Deviance(Objective):
         # Gamma's loss grows so slowly with f that it would accept a mean that overflows.
         return xp.where(f >= WIDEST_LOG_RATIO, HUGE_LOSS, losses * self.mean ** (2 - self.power))
 
-    def fill_terms(
+    def fill_derivatives(
         self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
     ) -> None:
         xp, (y, f) = backend.xp, self._relative(y, f[0])

@@ -36,10 +36,10 @@ class BinaryLogLoss(LogLoss):
     def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
         return backend.logistic_losses(y, f[0], update[0], step)
 
-    def fill_terms(
+    def fill_derivatives(
         self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
     ) -> None:
-        backend.logistic_terms(y, f[0], self.curvature_floor(rate), g[0], h[0])
+        backend.logistic_derivatives(y, f[0], self.curvature_floor(rate), g[0], h[0])
 
 
 class MulticlassLogLoss(LogLoss):
@@ -55,11 +55,11 @@ class MulticlassLogLoss(LogLoss):
         moved += f
         return backend.softmax_losses(y, moved)
 
-    def fill_terms(
+    def fill_derivatives(
         self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
     ) -> None:
         floor = self.curvature_floor(rate)
-        terms = backend.softmax_terms(y, backend.xp.ascontiguousarray(f), floor)
+        terms = backend.softmax_derivatives(y, backend.xp.ascontiguousarray(f), floor)
         g[...], h[...] = terms[0], terms[1]
 
 

@@ -39,7 +39,7 @@ class SquaredError(Objective):
     def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
         return self.loss.compute_loss(y, f[0] + step * update[0], xp=backend.xp)
 
-    def fill_terms(
+    def fill_derivatives(
         self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
     ) -> None:
         g[0], h[0] = self.loss.compute_derivatives(y, f[0], xp=backend.xp)
@@ -60,7 +60,7 @@ class RobustObjective(Objective):
         return self.loss.compute_loss(y, f[0] + step * update[0], *self.parameters, xp=backend.xp)
 
     def residual_scale(self, backend: Backend, y: Array, f: Array) -> Array:
-        rows = sampled_rows(backend.xp, len(y), backend.team)
+        rows = sampled_rows(backend.xp, len(y), backend.comm)
         return usual_size(backend, f[0][rows] - y[rows], self.spread)
 
 
@@ -74,7 +74,7 @@ class PseudoHuberLoss(RobustObjective):
         spread = median_size(y - median, weights)
         return cls(np.array([median]), (delta or HUBER_DEVIATIONS * spread,), spread)
 
-    def fill_terms(
+    def fill_derivatives(
         self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
     ) -> None:
         xp, (delta,) = backend.xp, self.parameters
@@ -98,7 +98,7 @@ class QuantileLoss(RobustObjective):
         spread, tail = (median_size(sizes, weights) for sizes in (y - base, excess))
         return cls(np.array([base]), (level,), spread, tail)
 
-    def fill_terms(
+    def fill_derivatives(
         self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
     ) -> None:
         xp, (level,) = backend.xp, self.parameters
@@ -146,11 +146,11 @@ class QuantileLosses(Objective):
     def residual_scale(self, backend: Backend, y: Array, f: Array) -> list[Array]:
         return [part.residual_scale(backend, y, f[k:]) for k, part in enumerate(self.parts)]
 
-    def fill_terms(
+    def fill_derivatives(
         self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
     ) -> None:
         for k, part in enumerate(self.parts):
-            part.fill_terms(backend, y, f[k:], scale[k], rate, g[k:], h[k:])
+            part.fill_derivatives(backend, y, f[k:], scale[k], rate, g[k:], h[k:])
 
 
 class AbsoluteLoss(RobustObjective):
@@ -162,7 +162,7 @@ class AbsoluteLoss(RobustObjective):
         median = weighted_quantile(y, weights, 0.5)
         return cls(np.array([median]), (), median_size(y - median, weights))
 
-    def fill_terms(
+    def fill_derivatives(
         self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
     ) -> None:
         slope, _ = self.loss.compute_derivatives(y, f[0], xp=backend.xp)

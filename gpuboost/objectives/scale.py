@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuboost.backend import Backend, ceil_div
-from gpuboost.backend.communicator import ALONE, Team
+from gpuboost.backend.communicator import LOCAL, Communicator
 from gpuboost.data.sketch import in_order
 from gpuboost.model.arrays import Array, HostArray, Namespace
 
@@ -18,9 +18,9 @@ LEAST_REACH = 1.5
 LEAST_MOVE = 0.25
 
 
-def sampled_rows(xp: Namespace, n_rows: int, team: Team = ALONE) -> Array:
+def sampled_rows(xp: Namespace, n_rows: int, comm: Communicator = LOCAL) -> Array:
     """This worker's part of an even sample of all rows."""
-    before, n_all = team.locate(n_rows)
+    before, n_all = comm.locate(n_rows)
     n_sampled = min(n_all, RESIDUAL_SAMPLE)
     first, stop = (ceil_div(end * n_sampled, n_all) for end in (before, before + n_rows))
     return xp.arange(first, stop) * n_all // n_sampled - before
@@ -28,11 +28,11 @@ def sampled_rows(xp: Namespace, n_rows: int, team: Team = ALONE) -> Array:
 
 def usual_size(backend: Backend, residuals: Array, spread_at_start: float) -> Array:
     """The mean size of all workers' residuals, without the largest tenth."""
-    xp, team = backend.xp, backend.team
-    if team.is_alone:  # with no wait for the device
+    xp, comm = backend.xp, backend.comm
+    if comm.is_local:  # with no wait for the device
         sizes = xp.sort(xp.abs(residuals))
     else:
-        sizes = backend.to_device(*in_order(team, backend.to_host([xp.abs(residuals)])))
+        sizes = backend.to_device(*in_order(comm, backend.to_host([xp.abs(residuals)])))
     trimmed = sizes[: len(sizes) - len(sizes) // 10]
     return xp.maximum(trimmed.mean(), SMALLEST_SCALE * spread_at_start)
 

@@ -37,7 +37,7 @@ def has_real_gpu():
 
 
 def counting_launches(gpu, monkeypatch):
-    card = importlib.import_module("gpuboost.cuda.device").Card
+    card = importlib.import_module("gpuboost.cuda.device").CudaDevice
     send = card.send
 
     def counted(self, kernel, *launch):

@@ -12,11 +12,11 @@ from gpuboost import (
     GPUBoostRegressor,
     SnapBoostClassifier,
     SnapBoostRegressor,
-    selection,
 )
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.dask import fit, predict
-from gpuboost.learners.neural import mlp as perceptron
+from gpuboost.engine import selection
+from gpuboost.learners.neural import mlp as mlp
 from tests.cuda.tables import MIXED, table
 from tests.dask.clusters import cluster_of
 from tests.dask.test_trees import CUTS, SPREAD, grow_apart
@@ -56,8 +56,8 @@ def test_a_fit_matches_that_of_cpus_when_a_worker_has_no_rows(
     gpu, monkeypatch, model, n_classes, on_gpu
 ):
     monkeypatch.setattr(selection, "OPENING_ROUNDS", 0)
-    monkeypatch.setattr(selection, "RIVAL_ROUND", 7)
-    monkeypatch.setattr(perceptron, "MOST_STEPS", 20)
+    monkeypatch.setattr(selection, "BLEND_ROUND", 7)
+    monkeypatch.setattr(mlp, "MOST_STEPS", 20)
     X, y = table(300, n_classes=n_classes)
 
     def fitted(device, X):

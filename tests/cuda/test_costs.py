@@ -6,7 +6,7 @@ import pytest
 from gpuboost import GPUBoostClassifier, SnapBoostClassifier, SnapBoostRegressor
 from gpuboost.engine import selection
 from gpuboost.engine.booster import Booster
-from gpuboost.learners.neural import mlp as perceptron
+from gpuboost.learners.neural import mlp as mlp
 from tests.cuda.counting import LastRound
 from tests.cuda.tables import table
 from tests.emulation import shared_atomics
@@ -61,7 +61,7 @@ def test_a_deeper_tree_waits_at_most_once_more_for_each_level(emulated):
 def test_a_level_is_three_operations(emulated, depth, n_classes):
     machine = one_round(emulated.machine, n_classes, p_tree=1, depth=depth, validated=False)
     assert machine.launches == {
-        "plant": 1,
+        "init_growth": 1,
         "build_histograms": depth,
         "search_splits": depth,
         "partition_rows": depth - 1,
@@ -79,10 +79,10 @@ def test_a_histogram_cell_is_four_atomics_with_no_bank_conflict(emulated):
 
 @pytest.mark.parametrize("n_classes", [2, 5])
 def test_a_network_step_is_two_launches(emulated, monkeypatch, n_classes):
-    monkeypatch.setattr(selection, "RIVAL_ROUND", 1)
+    monkeypatch.setattr(selection, "BLEND_ROUND", 1)
 
     def operations(n_steps):
-        monkeypatch.setattr(perceptron, "MOST_STEPS", n_steps)
+        monkeypatch.setattr(mlp, "MOST_STEPS", n_steps)
         emulated.machine.reset_counters()
         model = GPUBoostClassifier(num_iterations=2, n_bags=2, device="cuda", random_state=0)
         model.fit(*table(1000, n_classes=n_classes))

@@ -8,12 +8,12 @@ from gpuboost.backend import GrownTrees
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.bins import find_jumps
 from gpuboost.data.dataset import Dataset, Examples
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 from gpuboost.data.stats import cut_column, midpoints
 from gpuboost.engine.config import Plan
 from gpuboost.engine.member import FusedMember, new_member
 from gpuboost.learners.neural.mlp import _Course
-from gpuboost.learners.step import draw_telling_rows
+from gpuboost.learners.step import importance_sample
 from gpuboost.learners.tree.plain import TreeLearner
 from gpuboost.model.terms import Sum
 from gpuboost.objectives import BinaryLogLoss, MulticlassLogLoss, SquaredError
@@ -76,7 +76,7 @@ def test_the_screen_passes_every_jump_and_few_other_columns(gpu, either_order, t
 def member_on(backend, n_classes, *, weighted):
     X, y = table(1300, n_classes=n_classes)
     y, classes = (y.astype(np.float32), np.arange(n_classes)) if n_classes else (y, None)
-    whole = Target(y, 1 + np.arange(len(y)) % 3 if weighted else None, classes)
+    whole = Labels(y, 1 + np.arange(len(y)) % 3 if weighted else None, classes)
     examples = [Examples(X[rows], whole.take(rows)) for rows in np.split(np.arange(len(y)), [1000])]
     objective = OBJECTIVES[n_classes].start(*examples[0].target.distribution())
     data = Dataset(backend, examples, np.zeros(X.shape[1], np.int8), 255)
@@ -131,7 +131,7 @@ def test_the_same_telling_rows_are_drawn(gpu, either_order, shape):
     for backend in CpuBackend(), gpu.backend():
         with backend:
             own = backend.xp.asarray(g), backend.xp.asarray(h)
-            drawn = draw_telling_rows(backend, *own, 0.65, np.random.default_rng(1))
+            drawn = importance_sample(backend, *own, 0.65, np.random.default_rng(1))
             results.append(backend.to_host(drawn))
     assert_array_equal(results[0][0], results[1][0], strict=True)
     assert_allclose(results[0][1], results[1][1], rtol=1e-4)

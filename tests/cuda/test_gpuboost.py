@@ -19,7 +19,7 @@ FITS = {
 def short_schedule(monkeypatch):
     """Each learner plays once, in the order of the pool."""
     monkeypatch.setattr(selection, "OPENING_ROUNDS", 0)
-    monkeypatch.setattr(selection, "RIVAL_ROUND", 7)
+    monkeypatch.setattr(selection, "BLEND_ROUND", 7)
 
 
 def booster(name, **settings):

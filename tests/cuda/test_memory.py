@@ -11,9 +11,9 @@ from gpuboost import (
     NNBoostRegressor,
     SnapBoostKernelRidgeRegressor,
     SnapBoostRegressor,
-    selection,
 )
-from gpuboost.learners.neural import mlp as perceptron
+from gpuboost.engine import selection
+from gpuboost.learners.neural import mlp as mlp
 from tests.cuda.tables import MIXED, table
 
 X, Y = table(300)
@@ -29,8 +29,8 @@ MODELS = {
 @pytest.fixture(params=MODELS)
 def new_model(request, monkeypatch):
     monkeypatch.setattr(selection, "OPENING_ROUNDS", 0)
-    monkeypatch.setattr(selection, "RIVAL_ROUND", 7)
-    monkeypatch.setattr(perceptron, "MOST_STEPS", 20)
+    monkeypatch.setattr(selection, "BLEND_ROUND", 7)
+    monkeypatch.setattr(mlp, "MOST_STEPS", 20)
     return MODELS[request.param]
 
 

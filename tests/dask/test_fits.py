@@ -14,12 +14,12 @@ from gpuboost import (
     PseudoHuber,
     SnapBoostClassifier,
     SnapBoostRegressor,
-    selection,
 )
-from gpuboost.data import sketch as tally
+from gpuboost.data import sketch as sketch
 from gpuboost.data.quantiles import distinct
+from gpuboost.engine import selection
 from gpuboost.estimators.base import Given
-from gpuboost.learners.neural import mlp as perceptron
+from gpuboost.learners.neural import mlp as mlp
 from gpuboost.model.schema import CategoryEncoding
 from tests.dask.tables import classes_of, coarse, messy
 from tests.dask.threads import Network, fit_apart, fit_shares
@@ -36,8 +36,8 @@ def snapboost(kind=SnapBoostRegressor, **parameters):
 @pytest.fixture
 def short_course(monkeypatch):
     """The network gets its turn early, and keeps it brief."""
-    monkeypatch.setattr(selection, "RIVAL_ROUND", 24)
-    monkeypatch.setattr(perceptron, "MOST_STEPS", 60)
+    monkeypatch.setattr(selection, "BLEND_ROUND", 24)
+    monkeypatch.setattr(mlp, "MOST_STEPS", 60)
 
 
 def assert_same_model(found, expected, X):
@@ -125,7 +125,7 @@ def test_gpuboost_classifies_as_well_with_each_class_on_its_own_workers(n_classe
 
 
 def test_the_network_learns_from_all_workers(monkeypatch):
-    monkeypatch.setattr(selection, "RIVAL_ROUND", 1)
+    monkeypatch.setattr(selection, "BLEND_ROUND", 1)
     X = np.random.default_rng(0).normal(size=(900, 4))
     X = X[np.argsort(X[:, 0])]
     y = np.abs(X.sum(axis=1))
@@ -207,7 +207,7 @@ def test_a_column_of_two_types_is_refused(first, second, message):
 
 @pytest.mark.parametrize("n_ids", [1500, 10**9])
 def test_too_many_identifiers_tell_nothing_of_a_sorted_target(monkeypatch, n_ids):
-    monkeypatch.setattr(tally, "MOST_LEVELS", 700)
+    monkeypatch.setattr(sketch, "MOST_LEVELS", 700)
     ids = np.random.default_rng(0).integers(n_ids, size=6000)
     X, y = pd.DataFrame({"id": [f"user {each}" for each in ids]}), np.arange(4000) >= 2000
     model = snapboost(SnapBoostClassifier, p_tree=1.0, p_linear=0.0)
@@ -216,7 +216,7 @@ def test_too_many_identifiers_tell_nothing_of_a_sorted_target(monkeypatch, n_ids
 
 
 def test_too_many_numbers_as_text_are_still_numbers(monkeypatch):
-    monkeypatch.setattr(tally, "MOST_LEVELS", 300)
+    monkeypatch.setattr(sketch, "MOST_LEVELS", 300)
     cents = np.random.default_rng(0).permutation(10**5)[:5000]
     X = pd.DataFrame({"cents": cents.astype(str)})
     model = fit_apart(snapboost(p_tree=1.0, p_linear=0.0), X[:4000], cents[:4000], [2000])

@@ -10,7 +10,7 @@ from gpuboost.cpu.backend import CpuBackend
 from gpuboost.dask.worker import enlist
 from gpuboost.data.bins import as_bins
 from gpuboost.learners.tree.grower import grow, read_trees, tree_scores
-from tests.dask.threads import in_team, stretches
+from tests.dask.threads import on_workers, stretches
 from tests.learners.growing import PROBLEMS, Problem, assert_identical, grow_problem
 
 SPREAD = {name: each for name, each in PROBLEMS.items() if not each.drawn} | {
@@ -24,21 +24,21 @@ def grow_apart(new_backend, problem, alone, cuts):
     shares = stretches(problem.rows, *(int(cut * problem.rows) for cut in cuts))
     directions = problem.directions[alone.binning.columns]
 
-    def work(team):
-        rows = shares[team.rank]
-        with enlist(new_backend(team.rank), team) as backend:
+    def work(comm):
+        rows = shares[comm.rank]
+        with enlist(new_backend(comm.rank), comm) as backend:
             xp = backend.xp
             codes = backend.lay_out(xp.asarray(alone.codes[rows].T.copy()))
             bins = as_bins(backend, *codes, alone.binning.sizes, alone.binning.is_nominal)
             limits = problem.depth, problem.min_rows, problem.columns_per_split or len(directions)
-            tolls = problem.l2, problem.noise, problem.level_toll
+            tolls = problem.l2, problem.noise, problem.level_penalty
             rule = SplitRule(*limits, directions, *tolls, problem.root_share)
             own = (xp.asarray(each[..., rows].copy()) for each in (g, h))
             grown = grow(backend, bins, rule, *own, None, problem.seed)
             scores, *arrays = backend.to_host([tree_scores(backend, grown), *grown.arrays])
         return scores, read_trees(alone.binning, *arrays)
 
-    scores, terms = zip(*in_team(len(shares), work), strict=True)
+    scores, terms = zip(*on_workers(len(shares), work), strict=True)
     return [replace(alone, term=term, scores=np.concatenate(scores, axis=2)) for term in terms]
 
 

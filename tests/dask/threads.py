@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from queue import SimpleQueue
 
-from gpuboost.dask.butterfly import ButterflyTeam
+from gpuboost.dask.butterfly import ButterflyCommunicator
 from gpuboost.dask.links import BrokenLinkError
 from gpuboost.dask.worker import fit_own_rows
 from gpuboost.estimators.base import Given
@@ -51,19 +51,19 @@ def callers():
     frame, found = sys._getframe(), []
     while frame := frame.f_back:
         module = frame.f_globals["__name__"]
-        if module.startswith("gpuboost.") and module != ButterflyTeam.__module__:
+        if module.startswith("gpuboost.") and module != ButterflyCommunicator.__module__:
             found.append((module, frame.f_lineno))
     return found
 
 
-def in_team(size, work, network=None):
+def on_workers(size, work, network=None):
     """`work(team)` of each worker."""
     network = network or Network(size)
 
     def run(rank):
         try:
             with network.turn:
-                return work(ButterflyTeam(QueueLinks(network, rank), rank, size))
+                return work(ButterflyCommunicator(QueueLinks(network, rank), rank, size))
         finally:
             for peer in range(size):
                 network.queues[rank, peer].put(None)
@@ -88,11 +88,11 @@ def take(array, rows):
 def fit_shares(estimator, shares, network=None):
     """`shares` has a `Given` for each worker."""
 
-    def work(team):
+    def work(comm):
         quiet = Observers(None, [], False)
-        return fit_own_rows(team, estimator, shares[team.rank], estimator.random_state, 1, quiet)
+        return fit_own_rows(comm, estimator, shares[comm.rank], estimator.random_state, 1, quiet)
 
-    return in_team(len(shares), work, network)[0].fitted
+    return on_workers(len(shares), work, network)[0].fitted
 
 
 def fit_apart(estimator, X, y, cuts, weights=None, eval_set=None, eval_cuts=(), network=None):

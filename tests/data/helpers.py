@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from gpuboost.data.encoding.matrix import encode, fit_schema
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 from gpuboost.data.reading.table import read_table
 from tests.estimators.helpers import regressor
 
@@ -68,7 +68,7 @@ def derived(X, fitted_on=None, kept=None):
     y = np.resize(JUMP, training.n_rows)
     if kept is not None:
         training, y = training.take(np.flatnonzero(kept)), y[kept]
-    schema, _ = fit_schema(training, Target(y, None, None), np.zeros(training.n_columns), 0)
+    schema, _ = fit_schema(training, Labels(y, None, None), np.zeros(training.n_columns), 0)
     return encode(read_table(X, None), schema, "")
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gpuboost.cpu.backend import CpuBackend
-from gpuboost.data import stats as survey
+from gpuboost.data import stats as own
 from gpuboost.data.dataset import Dataset, Examples
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def backend():
 
 def dataset(backend, *columns, y=None, max_bins=255):
     X = np.column_stack(columns)
-    target = Target(np.zeros(len(X)) if y is None else y, None, None)
+    target = Labels(np.zeros(len(X)) if y is None else y, None, None)
     return Dataset(backend, [Examples(X, target)], np.zeros(len(columns), np.int8), max_bins)
 
 
@@ -74,7 +74,7 @@ def test_scattered_rows_of_a_rare_class_are_no_jumps(backend):
 
 
 def test_a_value_too_rare_for_the_sample_keeps_its_column(backend, monkeypatch):
-    monkeypatch.setattr(survey, "SURVEY_ROWS", 10)
+    monkeypatch.setattr(own, "BINNING_ROWS", 10)
     data = dataset(backend, np.ones(50_000), np.arange(50_000) == 123.0)
     assert data.binning.columns.tolist() == [1]
     assert np.flatnonzero(codes_of(data) == 2).tolist() == [123]

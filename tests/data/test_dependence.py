@@ -11,12 +11,12 @@ from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import gpuboost
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
-from gpuboost.backend.communicator import ALONE
+from gpuboost.backend.communicator import LOCAL
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.bags import Source, split_into_bags
 from gpuboost.data.dataset import Examples
 from gpuboost.data.encoding.matrix import find_cross_fitted, fit_schema
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 from gpuboost.data.reading.table import read_table
 from gpuboost.engine.stopping import BestRound
 from tests.dask.threads import fit_apart
@@ -175,7 +175,7 @@ def test_merged_copies_keep_their_weight():
 def test_no_row_sees_its_own_group_through_a_target_mean():
     rng, groups = np.random.default_rng(0), np.arange(400) // 4
     frame = pd.DataFrame({"id": pd.Categorical(groups)})
-    table, target = read_table(frame, CpuBackend()), Target(rng.random(100)[groups], None, None)
+    table, target = read_table(frame, CpuBackend()), Labels(rng.random(100)[groups], None, None)
     schema, matrix = fit_schema(table, target, np.zeros(1), 0)
     source = Source(Examples(matrix, target), find_cross_fitted(table, schema, 1), groups)
     for bag in split_into_bags(CpuBackend(), source, [(np.arange(300), np.arange(300, 400))], 0):
@@ -232,7 +232,7 @@ def test_slack_keeps_later_rounds_only_if_they_give_little_back(rise, kept):
     best = BestRound(0, 10, slack=0.015)
     for number, loss in enumerate([1000, 100, 30, *[30 + rise] * 99]):
         best.record(number, loss)
-        if best.should_stop(number, ALONE):
+        if best.should_stop(number, LOCAL):
             break
     assert (number, best.number) == (52, kept)
 

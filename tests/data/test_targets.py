@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import DataConversionWarning
 
-from gpuboost.backend.communicator import ALONE
+from gpuboost.backend.communicator import LOCAL
 from gpuboost.data.labels import read_classes
 from tests.data.helpers import JUMP, K, about, cases, column, with_gaps
 from tests.estimators.helpers import classifier, regressor
@@ -142,5 +142,5 @@ def test_validation_rows_may_not_bring_a_class():
 
 
 def test_two_labels_that_differ_by_a_trailing_nul_keep_their_rows():
-    classes, positions = read_classes(np.array(["a\0", "a", "a"], object), ALONE)
+    classes, positions = read_classes(np.array(["a\0", "a", "a"], object), LOCAL)
     assert (classes.tolist(), positions.tolist()) == (["a", "a\0"], [1, 0, 0])

@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, WeightedLinearRegressor, losses
 from gpuboost.estimators import observers
-from gpuboost.model.terms import Perceptron, simple_terms
+from gpuboost.model.terms import MLP, simple_terms
 from tests.estimators.helpers import every_task, problem, raw_scores, uneven_weights
 from tests.estimators.test_contract import RELATIVE_WEIGHTS
 
@@ -105,7 +105,7 @@ def test_a_network_takes_its_share_from_the_earlier_rounds():
     X = np.random.default_rng(0).standard_normal((1000, 6))
     model = booster(num_iterations=41).fit(X, X.sum(axis=1))
     *_, before, after = model.staged_predict(X)
-    networks = [t for t in simple_terms(model.ensemble_[-1].term) if isinstance(t[0], Perceptron)]
+    networks = [t for t in simple_terms(model.ensemble_[-1].term) if isinstance(t[0], MLP)]
     share = model.learner_weights_[-1]
     assert len(networks) == 2
     assert share > 0.5

@@ -40,7 +40,7 @@ __all__ = ["emulated", "gpu"]
 def short_schedule(monkeypatch):
     """Each of GPUBoost's learners plays within eight rounds."""
     monkeypatch.setattr(selection, "OPENING_ROUNDS", 0)
-    monkeypatch.setattr(selection, "RIVAL_ROUND", 7)
+    monkeypatch.setattr(selection, "BLEND_ROUND", 7)
     monkeypatch.setattr("gpuboost.learners.neural.mlp.MOST_STEPS", 20)
 
 

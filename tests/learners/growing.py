@@ -7,7 +7,7 @@ import numpy as np
 from gpuboost.backend import SplitRule
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.dataset import Dataset, Examples
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 from gpuboost.learners.tree.grower import grow, read_trees, tree_scores
 
 
@@ -30,7 +30,7 @@ class Problem:
     constrained: bool = False
     outlier: float = 0.0
     levels: int = 0  # in the third column
-    level_toll: float = 0.0
+    level_penalty: float = 0.0
     root_share: float = 0.0
     seed: int = 0
 
@@ -73,7 +73,7 @@ def grow_problem(backend, problem):
     X, g, h, rows = problem.arrays()
     with backend:
         xp = backend.xp
-        examples = Examples(X, Target(np.zeros(len(X)), None, None))
+        examples = Examples(X, Labels(np.zeros(len(X)), None, None))
         data = Dataset(
             backend,
             [examples],
@@ -84,7 +84,9 @@ def grow_problem(backend, problem):
         n_binned = len(data.binning.columns)
         per_split = problem.columns_per_split or n_binned
         limits = problem.depth, problem.min_rows, per_split, data.binned_directions
-        rule = SplitRule(*limits, problem.l2, problem.noise, problem.level_toll, problem.root_share)
+        rule = SplitRule(
+            *limits, problem.l2, problem.noise, problem.level_penalty, problem.root_share
+        )
         rows = None if rows is None else xp.asarray(rows)
         grown = grow(backend, data.bins, rule, xp.asarray(g), xp.asarray(h), rows, problem.seed)
         scores, codes, *arrays = backend.to_host(
@@ -136,10 +138,10 @@ PROBLEMS = {
     "even root": Problem(root_share=0.4, outlier=100),
     "three levels": Problem(levels=3, depth=3),
     "levels": Problem(levels=40, missing=0),
-    "levels and a toll": Problem(levels=40, level_toll=0.7, l2=3),
+    "levels and a toll": Problem(levels=40, level_penalty=0.7, l2=3),
     "levels and constraints": Problem(levels=20, constrained=True),
     "pages of levels": Problem(rows=6000, columns=3, levels=400, depth=2),
-    "levels and vector leaves": Problem(levels=20, trees=2, width=3, depth=3, level_toll=0.3),
+    "levels and vector leaves": Problem(levels=20, trees=2, width=3, depth=3, level_penalty=0.3),
     "levels and a full Hessian": Problem(
         rows=300, levels=9, width=3, hessian="full", l2=1, depth=2
     ),

@@ -48,7 +48,7 @@ def naive_scores(problem, codes, directions, is_nominal, g, h, rows):
             toll = 0
             if is_nominal[column]:
                 own, n_levels = ranks_of_levels(own, g[0, rows], h[0, rows])
-                toll = problem.level_toll * max(n_levels - 1, 1) * (g**2).sum() / h.sum()
+                toll = problem.level_penalty * max(n_levels - 1, 1) * (g**2).sum() / h.sum()
             for low in (0, 1) if (own == 0).any() else (0,):
                 for cut in np.unique(own):
                     left = (own >= low) & (own <= cut)

@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuboost.cpu.backend import CpuBackend
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 from gpuboost.data.pairs import pair_columns
 from gpuboost.engine.calibration import calibration_factor
 from gpuboost.learners.neural.adam import MEMORY, MOMENTUM, WEIGHT_DECAY, Training
-from gpuboost.learners.step import NewtonStep, draw_telling_rows
+from gpuboost.learners.step import NewtonStep, importance_sample
 from gpuboost.learners.tree.linear_leaves import SLOPE_PENALTY, fit_leaves
 from gpuboost.model.terms import Scaling
 
@@ -80,7 +80,7 @@ def test_telling_rows_favour_large_gradients_and_keep_sums_unbiased():
     rng = np.random.default_rng(0)
     g, h, counts = rng.standard_normal((2, 100)) ** 3, rng.random((2, 100)), np.zeros(100)
     for _ in range(3000):
-        rows, factors = draw_telling_rows(CpuBackend(), g, h, 0.5, rng)
+        rows, factors = importance_sample(CpuBackend(), g, h, 0.5, rng)
         counts += np.bincount(rows[0], minlength=100) / 3000
     assert rows.shape == (1, 50)
     assert counts[np.abs(g).sum(axis=0).argmax()] == pytest.approx(1, abs=0.05)
@@ -99,10 +99,10 @@ def test_calibration_undoes_overconfidence(n_classes):
     truth = 2 * rng.standard_normal((n_classes, 20_000))
     y = (truth + rng.gumbel(size=truth.shape)).argmax(axis=0).astype(np.float32)
     scores = 1.25 * (np.diff(truth, axis=0) if n_classes == 2 else truth)
-    target = Target(y, None, np.arange(n_classes))
+    target = Labels(y, None, np.arange(n_classes))
     assert calibration_factor(scores, np.zeros(len(scores)), target) == pytest.approx(0.8, abs=0.02)
 
 
 def test_a_few_rows_that_are_all_right_do_not_ask_for_certainty():
-    target = Target(np.float32([0, 1] * 10), None, np.arange(2))
+    target = Labels(np.float32([0, 1] * 10), None, np.arange(2))
     assert calibration_factor(np.array([[-6.0, 6] * 10]), np.zeros(1), target) < 1

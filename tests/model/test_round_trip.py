@@ -22,7 +22,7 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 
 import gpuboost as gb
-from gpuboost.engine.selection import RIVAL_ROUND
+from gpuboost.engine.selection import BLEND_ROUND
 from gpuboost.estimators.catalogue import ESTIMATORS
 from tests.model.helpers import QUICK, labels, scores, table, through_a_file, through_a_pickle
 from tests.model.own_objects import Slope, SlopesAndTrees, SquaredLoss
@@ -67,7 +67,7 @@ def test_every_estimator_comes_back_whole(name, restore, tmp_path):
 def test_a_network_round_still_shares_the_terms_that_it_takes_back(tmp_path):
     X = np.random.default_rng(0).standard_normal((150, 3))
     model = quick(
-        gb.GPUBoostRegressor, num_iterations=RIVAL_ROUND + 2, early_stopping_rounds=None, n_bags=2
+        gb.GPUBoostRegressor, num_iterations=BLEND_ROUND + 2, early_stopping_rounds=None, n_bags=2
     ).fit(X, X.sum(axis=1))
     loaded = through_a_file(model, tmp_path)
     assert_same(loaded, model, X)

@@ -1,6 +1,6 @@
 // Where to cut each column into bins, as in data/stats.py, which explains it.
 
-constexpr int SURVEY_THREADS = 1024;
+constexpr int BINNING_THREADS = 1024;
 constexpr i64 ROW_PARTS = 65536;
 constexpr i64 GAP_KEY = 0x7fffffffffffffffLL;
 
@@ -51,7 +51,7 @@ INLINE i64 bin_size(const u32* stops, i64 n_runs, i64 n_bins, i64* room) {
 
 // A block for each column of sorted keys. Its `found` is n_bins + 1 pairs: its counts of values and
 // of cuts, its extremes, and then the values on the two sides of each cut.
-extern "C" __global__ void __launch_bounds__(SURVEY_THREADS, 1)
+extern "C" __global__ void __launch_bounds__(BINNING_THREADS, 1)
     cut_columns(const i64* keys, i64 n_rows, i64 n_bins, u32* stops, double* found) {
     __shared__ i64 room[MOST_WARPS];
     keys += blockIdx.x * n_rows, stops += blockIdx.x * n_rows,

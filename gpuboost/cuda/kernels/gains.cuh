@@ -105,7 +105,7 @@ INLINE double gain_of(Left left, Right right, const Rule& rule, int direction) {
 }
 
 template <bool IS_PLAIN, typename Sum>
-INLINE double toll_of(Sum sum, const Rule& rule) {
+INLINE double penalty_of(Sum sum, const Rule& rule) {
     if (!IS_PLAIN && rule.is_coupled) return coupled_strength(sum, rule) * (1 + COUPLED_ROUNDING);
     double total = 0;
 #pragma unroll 1

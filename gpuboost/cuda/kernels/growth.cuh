@@ -35,7 +35,7 @@ struct Growth {
     i64 n_rows, row_bytes, n_columns, n_bins;
     i64 n_sets, n_training, n_derivatives, width, n_penalties, n_trees, n_drawn;
     i64 min_rows, columns_per_split;
-    double noise, level_toll, root_share;
+    double noise, level_penalty, root_share;
 };
 
 INLINE u32* rows_at(const Growth& growth, i64 depth) {

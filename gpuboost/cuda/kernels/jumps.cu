@@ -28,7 +28,7 @@ INLINE bool may_last(const Ordered& rows, int n_present, int place) {
 }
 
 // A block for each column. Its `cuts` are padded with infinity, and the targets are within ±1.
-extern "C" __global__ void __launch_bounds__(SURVEY_THREADS, 1) screen_jumps(
+extern "C" __global__ void __launch_bounds__(BINNING_THREADS, 1) screen_jumps(
     const i64* keys, const i64* order, const double* targets, i64 n_rows, const double* cuts,
     i64* sums, u32* found) {
     __shared__ i64 room[MOST_WARPS];

@@ -1,6 +1,6 @@
 // From gradients and Hessians to roots that can be split, as in cpu/roots.py.
 
-constexpr int PLANTING_THREADS = 512;
+constexpr int ROOT_THREADS = 512;
 constexpr int HESSIAN_BITS = 32, LARGEST_SHIFT = 1000;
 
 // The power of two that brings any magnitude under 2^exponent within so many bits.
@@ -29,8 +29,8 @@ extern "C" __global__ void largest_magnitudes(
     if (threadIdx.x == 0) atomicMax(bits, u64(__double_as_longlong(own)));
 }
 
-// `Seedbed` in backend/trees.py.
-struct Seedbed {
+// `TreeInputs` in backend/trees.py.
+struct TreeInputs {
     const double* g;
     const double* h;
     const double* largest;
@@ -40,8 +40,8 @@ struct Seedbed {
     i64 n_l2_entries, n_row_lists, n_drawn, gradient_bits, sample_start, sample_step, seed;
 };
 
-INLINE void plant_roots(
-    const Growth& growth, const Seedbed& bed, i64 capacity, i64 thread, i64 n_threads) {
+INLINE void init_roots(
+    const Growth& growth, const TreeInputs& bed, i64 capacity, i64 thread, i64 n_threads) {
     for (i64 id = thread; id < capacity; id += n_threads) {
         Node node{};
         if (id < growth.n_trees) {
@@ -55,7 +55,7 @@ INLINE void plant_roots(
     for (i64 i = thread; i < capacity * growth.width; i += n_threads) growth.values[i] = 0;
 }
 
-INLINE void list_rows(const Growth& growth, const Seedbed& bed, i64 tree) {
+INLINE void list_rows(const Growth& growth, const TreeInputs& bed, i64 tree) {
     const i64 list = tree % bed.n_row_lists * growth.n_drawn;
     for (i64 i = thread_index(); i < growth.n_drawn; i += thread_count()) {
         growth.rows[tree * growth.n_drawn + i] = bed.rows ? bed.rows[list + i] : u32(i);
@@ -63,8 +63,8 @@ INLINE void list_rows(const Growth& growth, const Seedbed& bed, i64 tree) {
 }
 
 // blockIdx.y is the set. `root_ids` is the first level, and `histograms` is cleared for it.
-extern "C" __global__ void __launch_bounds__(PLANTING_THREADS, 2)
-    plant(Growth growth, Seedbed bed, i64 capacity, u32* root_ids, i64* histograms, i64 n_cells) {
+extern "C" __global__ void __launch_bounds__(ROOT_THREADS, 2) init_growth(
+    Growth growth, TreeInputs bed, i64 capacity, u32* root_ids, i64* histograms, i64 n_cells) {
     __shared__ double room[MOST_WARPS];
     const i64 set = blockIdx.y, n_rows = growth.n_training;
     const int width = growth.width, n_hessians = growth.n_derivatives - width;
@@ -115,7 +115,7 @@ extern "C" __global__ void __launch_bounds__(PLANTING_THREADS, 2)
 
     const i64 thread = set * thread_count() + thread_index(),
               n_threads = gridDim.y * thread_count();
-    plant_roots(growth, bed, capacity, thread, n_threads);
+    init_roots(growth, bed, capacity, thread, n_threads);
     for (i64 tree = thread; tree < growth.n_trees; tree += n_threads) root_ids[tree] = u32(tree);
     clear(histograms, n_cells, thread, n_threads);
 }

@@ -1,4 +1,4 @@
-// Drawing the rows whose derivatives tell most, as in newton.py, which explains it.
+// Importance sampling of rows, as in learners/step.py, which explains it.
 
 constexpr i64 CHANCE_PARTS = 65536;  // `ROW_PARTS` there
 

@@ -4,7 +4,7 @@
 struct alignas(16) Candidate {
     double gain;
     short low, cut;
-    int n_levels;  // that a nominal column pays a toll for
+    int n_levels;  // that a nominal column pays a penalty for
 };
 
 INLINE RunningSums column_of(const Growth& growth, const i64* histograms, u32 slot, u32 column) {
@@ -61,7 +61,7 @@ INLINE void keep_best(double& score, int& place) {
 // The column with the best candidate, or -1. Any that was drawn beats any that was not.
 template <bool IS_PLAIN>
 INLINE int best_column(
-    const Growth& growth, const Node& node, const Candidate* candidates, double toll) {
+    const Growth& growth, const Node& node, const Candidate* candidates, double node_penalty) {
     const double* spread = growth.spreads + 2 * set_of(growth, node);
     const double chance = spread[0] / fmax(spread[1], 1.0);
     const int n_columns = growth.n_columns;
@@ -84,10 +84,10 @@ INLINE int best_column(
         }
         if (column >= n_columns) continue;
         const Candidate own = candidates[column];
-        const double level_toll =
-            IS_PLAIN ? 0 : growth.level_toll * own.n_levels * chance / growth.width;
-        const double score = own.gain + (growth.noise * chance * bell(draw) - level_toll);
-        if (own.gain > toll + level_toll &&
+        const double level_penalty =
+            IS_PLAIN ? 0 : growth.level_penalty * own.n_levels * chance / growth.width;
+        const double score = own.gain + (growth.noise * chance * bell(draw) - level_penalty);
+        if (own.gain > node_penalty + level_penalty &&
             (best < 0 || (drawn == best_is_drawn ? score > best_score : drawn))) {
             best = column, best_score = score, best_is_drawn = drawn;
         }
@@ -140,8 +140,8 @@ INLINE bool split_node(
     const auto all = [&](int channel) { return any_column.all(channel); };
     if (id < growth.n_trees) set_values(growth, id, all, rule, unit);
 
-    const double toll = toll_of<IS_PLAIN>(all, rule);
-    const int column = best_column<IS_PLAIN>(growth, node, candidates, toll);
+    const double node_penalty = penalty_of<IS_PLAIN>(all, rule);
+    const int column = best_column<IS_PLAIN>(growth, node, candidates, node_penalty);
     if (column < 0) return true;
     const Candidate best = candidates[column];
     const RunningSums bins = column_of(growth, histograms, slot, column);
@@ -165,7 +165,7 @@ INLINE bool split_node(
             const double middle = (value_of(left, 0, rule) + value_of(right, 0, rule)) / 2;
             children[direction < 0].upper = children[direction > 0].lower = middle;
         }
-        node.gain = best.gain - toll, node.route.child = child, node.route.column = column;
+        node.gain = best.gain - node_penalty, node.route.child = child, node.route.column = column;
         node.route.low = is_set ? 0 : bins.count_through(0) ? best.low : n_left < n_right;
         node.route.cut = cut;
     }

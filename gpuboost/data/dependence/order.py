@@ -5,7 +5,7 @@ import re
 import numpy as np
 from scipy.stats import rankdata
 
-from gpuboost.backend.communicator import Team
+from gpuboost.backend.communicator import Communicator
 from gpuboost.data.sketch import in_order
 from gpuboost.model.arrays import HostArray
 
@@ -55,7 +55,7 @@ def is_named_as_time(name: object) -> bool:
     return bool(_TIME_NAME.fullmatch(str(name).strip()))
 
 
-def ticks_evenly(values: HostArray, team: Team) -> bool:
+def ticks_evenly(values: HostArray, comm: Communicator) -> bool:
     """Whether a column counts rows, or periods of about as many rows each, though some be left out.
 
     The repeats of a measurement vary as Poisson counts do.
@@ -69,7 +69,7 @@ def ticks_evenly(values: HostArray, team: Team) -> bool:
             changes = np.abs(np.diff(counts)) / np.sqrt(counts[1:])
             is_steady = np.median(counts) > 1 and np.median(changes) < MOST_DISPERSION
         is_even = is_steady and (steps < 1.15 * np.quantile(steps, 0.1)).mean() > LEAST_EVEN_SHARE
-    return team.sum(len(values) * (1 if is_even else -1)) > 0
+    return comm.sum(len(values) * (1 if is_even else -1)) > 0
 
 
 def is_serial(columns: HostArray, y: HostArray, sorted_by: HostArray | None) -> bool:
@@ -103,9 +103,9 @@ def is_curve(y: HostArray) -> bool:
     return bool(ranks[1:] @ ranks[:-1] > CURVE_CORRELATION * (ranks @ ranks))
 
 
-def periods_of(times: HostArray, team: Team) -> list[list[float]]:
+def periods_of(times: HostArray, comm: Communicator) -> list[list[float]]:
     """The first and last time of each stretch that has no long gap."""
-    ordered = np.unique(next(in_order(team, [times[np.isfinite(times)]])))
+    ordered = np.unique(next(in_order(comm, [times[np.isfinite(times)]])))
     steps = np.diff(ordered)
     longest = max(GAP_SHARE * steps.sum(), GAP_STEPS * np.median(steps))
     return [

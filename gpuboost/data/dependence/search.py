@@ -11,7 +11,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from gpuboost.backend import Backend
-from gpuboost.backend.communicator import Team
+from gpuboost.backend.communicator import Communicator
 from gpuboost.data.bags import take_rows
 from gpuboost.data.dataset import Examples
 from gpuboost.data.dependence import order
@@ -23,7 +23,7 @@ from gpuboost.data.dependence.repeats import (
     hash_column,
     sizes_of,
 )
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 from gpuboost.data.stats import sample_rows
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.schema import CategoryEncoding, DateEncoding, Schema
@@ -73,7 +73,7 @@ class Dependence:
         copies, groups, times = (None if each is None else each[rows] for each in arrays)
         return replace(self, copies=copies, groups=groups, times=times)
 
-    def without_heaps(self, target: Target) -> Self:
+    def without_heaps(self, target: Labels) -> Self:
         """Rows with far more copies than is usual for their class get the label -1.
 
         New rows will be among those too, and one of them would outweigh all that is held out.
@@ -112,10 +112,10 @@ def find_dependence(backend: Backend, examples: Examples, schema: Schema) -> Dep
     return replace(found, copies=copies)
 
 
-def take_census(labels: HostArray, team: Team) -> Census:
+def take_census(labels: HostArray, comm: Communicator) -> Census:
     """From a sample of whole groups, wherever their rows lie."""
-    stride = 1 + team.sum(len(labels)) // (4 * FEWEST_SAMPLED)
-    sizes = sizes_of(np.concatenate(team.gather(labels[(labels % stride == 0) & (labels >= 0)])))
+    stride = 1 + comm.sum(len(labels)) // (4 * FEWEST_SAMPLED)
+    sizes = sizes_of(np.concatenate(comm.gather(labels[(labels % stride == 0) & (labels >= 0)])))
     return Census(stride * len(sizes), float(sizes[sizes > 1].sum() / max(1, sizes.sum())))
 
 
@@ -157,7 +157,7 @@ class _Rows:
 
     def __init__(self, backend: Backend, examples: Examples, schema: Schema) -> None:
         self._backend, self._examples, self._places = backend, examples, derived_places(schema)
-        self.team, self.n_own = backend.team, len(examples.matrix)
+        self.comm, self.n_own = backend.comm, len(examples.matrix)
         self.names = schema.names or range(len(self._places))
         classes = examples.target.classes
         self.fewest_groups = max(
@@ -170,12 +170,12 @@ class _Rows:
         )
 
     def draw(self) -> _Sample:
-        n_rows = self.team.sum(self.n_own)
+        n_rows = self.comm.sum(self.n_own)
         size = min(n_rows, max(FEWEST_SAMPLED, SAMPLED_PER_ROOT * math.isqrt(n_rows)))
-        drawn = sample_rows(np, np.arange(self.n_own), size, self.team)
+        drawn = sample_rows(np, np.arange(self.n_own), size, self.comm)
         own = self._on_host(take_rows(self._backend, self._examples.matrix, drawn))
         own = np.vstack([own.T[self._places], self._examples.target.values[drawn]], dtype=float)
-        return _Sample(np.hstack(self.team.gather(own)), size / n_rows)
+        return _Sample(np.hstack(self.comm.gather(own)), size / n_rows)
 
     def column(self, index: int) -> HostArray:
         if index == len(self._places):
@@ -213,7 +213,7 @@ def _find_copies(rows: _Rows, agreement: Agreement, everything: HostArray) -> Ho
     ):
         return None
     labels = rows.labels(everything)
-    return labels if take_census(labels, rows.team).repeated_share >= FEW else None
+    return labels if take_census(labels, rows.comm).repeated_share >= FEW else None
 
 
 def _find_near_copies(rows: _Rows, sample: _Sample) -> tuple[Dependence, HostArray] | None:
@@ -251,7 +251,7 @@ def _find_subjects(rows: _Rows, agreement: Agreement) -> tuple[Dependence, HostA
     if are_subjects and agreement.is_crossing(key):  # new rows will fall in the same cells
         return None
     is_whole = not are_subjects and len(key) > MOST * len(columns)
-    n_groups, repeated_share = take_census(labels, rows.team)
+    n_groups, repeated_share = take_census(labels, rows.comm)
     if n_groups < rows.fewest_groups or repeated_share < (FEW if is_whole else MOST):
         return None
     found = Dependence(groups=labels, key=(*key.tolist(),), are_subjects=are_subjects)
@@ -263,7 +263,7 @@ def _find_subjects(rows: _Rows, agreement: Agreement) -> tuple[Dependence, HostA
 
 def _find_time(rows: _Rows, sample: _Sample, one_of_each: _Sample, found: Dependence) -> Dependence:
     """`one_of_each` has a row of each group, since those of one group may be neighbours."""
-    restarts = rows.team.size - 1
+    restarts = rows.comm.size - 1
     if len(sample.y) < FEWEST_ROWS:
         return found
 
@@ -299,7 +299,7 @@ def _find_time(rows: _Rows, sample: _Sample, one_of_each: _Sample, found: Depend
     counters = [
         j
         for j in scales
-        if order.is_named_as_time(rows.names[j]) or order.ticks_evenly(rows.column(j), rows.team)
+        if order.is_named_as_time(rows.names[j]) or order.ticks_evenly(rows.column(j), rows.comm)
     ]
     periods = [j for j in counters if n_distinct(j) <= len(sample.y) / 2]
     others = np.setdiff1d(np.arange(len(sample.columns)), counters)

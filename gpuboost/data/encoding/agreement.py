@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backend.communicator import Team
+from gpuboost.backend.communicator import Communicator
 from gpuboost.data.reading.columns import Column, Levels, Numbers, as_levels, count_rows
 from gpuboost.model.schema import DateEncoding, Encoding, NumberEncoding
 
 
-def agree_on_levels(team: Team, column: Column, label: str) -> Levels | None:
+def agree_on_levels(comm: Communicator, column: Column, label: str) -> Levels | None:
     """The column as levels, if any worker has found text or categories in it."""
     has_levels = isinstance(column, Levels) and any(each is not None for each in column.levels)
-    found = team.gather(column.declared if isinstance(column, Levels) and has_levels else None)
+    found = comm.gather(column.declared if isinstance(column, Levels) and has_levels else None)
     if all(declared is None for declared in found):
         return None
     if not isinstance(column, Levels):
@@ -29,9 +29,9 @@ def agree_on_levels(team: Team, column: Column, label: str) -> Levels | None:
     return replace(column, declared=any(found))
 
 
-def agree_on_order(team: Team, own: Sequence[Any], n_levels: int) -> Sequence[Any]:
+def agree_on_order(comm: Communicator, own: Sequence[Any], n_levels: int) -> Sequence[Any]:
     """The levels of an ordered type, if one worker's order holds those of all that have values."""
-    orders = team.sum([own] if n_levels else [])
+    orders = comm.sum([own] if n_levels else [])
     longest = max(orders, key=len)
 
     def follows(order: Sequence[Any]) -> bool:
@@ -42,10 +42,10 @@ def agree_on_order(team: Team, own: Sequence[Any], n_levels: int) -> Sequence[An
 
 
 def agree_on_encoding(
-    team: Team, own: NumberEncoding | DateEncoding | None, n_values: int, label: str
+    comm: Communicator, own: NumberEncoding | DateEncoding | None, n_values: int, label: str
 ) -> Encoding:
     """That of the worker with the most values. A worker with none has no say."""
-    votes = sorted(team.gather((n_values, own)), key=lambda vote: -vote[0])
+    votes = sorted(comm.gather((n_values, own)), key=lambda vote: -vote[0])
     chosen, *others = (encoding for _, encoding in votes if encoding is not None)
     for other in others:
         if describe(other) != describe(chosen):

@@ -13,14 +13,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gpuboost.backend.communicator import Team, team_property
-from gpuboost.data.labels import Target
+from gpuboost.backend.communicator import Communicator, collective_property
+from gpuboost.data.labels import Labels
 from gpuboost.data.reading.columns import Levels
 from gpuboost.data.reading.names import spelling
 from gpuboost.data.reading.numerals import read_numeral
 from gpuboost.data.reading.text import GAP_WORDS
 from gpuboost.data.scaling import fences
-from gpuboost.data.sketch import in_order, pool_counts
+from gpuboost.data.sketch import in_order, merge_counts
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.schema import MOST_INDICATORS, CategoryEncoding, RankEncoding
 
@@ -33,7 +33,7 @@ MANY_LEVELS = 10_000
 MOST_MEANS = 2**22
 
 # Fewer rows than this may all have a new level by chance.
-TELLING_ROWS = 20
+SAMPLED_ROWS = 20
 
 KnownLevels: TypeAlias = CategoryEncoding | RankEncoding
 _SPELLINGS: WeakKeyDictionary[KnownLevels, dict[str, int]] = WeakKeyDictionary()
@@ -61,12 +61,12 @@ class CrossFitted(NamedTuple):
 class TargetMeans:
     """Smoothed means of the training target by level, as differences from its overall mean."""
 
-    target: Target
+    target: Labels
     seed: int
     unit: float
 
     @classmethod
-    def of(cls, target: Target, seed: int) -> Self:
+    def of(cls, target: Labels, seed: int) -> Self:
         """In units of the target's spread, since pairs subtract means from other columns."""
         return cls(target, seed, _spread(target) if target.classes is None else 1.0)
 
@@ -74,16 +74,16 @@ class TargetMeans:
     def is_multiclass(self) -> bool:
         return self.target.n_outputs > 1
 
-    @team_property
+    @collective_property
     def _values(self) -> HostArray:
-        y, team = self.target.values.astype(np.float64), self.target.team
+        y, comm = self.target.values.astype(np.float64), self.target.comm
         if self.target.classes is None:  # one wild value would otherwise decide every mean
-            y = y.clip(*fences(*in_order(team, [y]))) / self.unit
-        return y if self.is_multiclass else y - team.average(y, self.target.weights)
+            y = y.clip(*fences(*in_order(comm, [y]))) / self.unit
+        return y if self.is_multiclass else y - comm.average(y, self.target.weights)
 
-    @team_property
+    @collective_property
     def _folds(self) -> HostArray:
-        before, _ = self.target.team.locate(n_rows := len(self.target.values))
+        before, _ = self.target.comm.locate(n_rows := len(self.target.values))
         return (before + np.random.default_rng(self.seed).permutation(n_rows)) % N_FOLDS
 
     def of_all_rows(self, codes: HostArray, n_levels: int) -> HostArray:
@@ -107,7 +107,7 @@ class TargetMeans:
 
         def totals(cells: HostArray, amounts: HostArray | None, width: int) -> HostArray:
             own = np.bincount(cells, amounts, n_groups * width)
-            return self.target.team.sum(own).reshape(n_groups, width)
+            return self.target.comm.sum(own).reshape(n_groups, width)
 
         weights = totals(groups, w, 1)
         if not self.is_multiclass:
@@ -121,16 +121,16 @@ class TargetMeans:
         return means
 
 
-def _spread(target: Target) -> float:
+def _spread(target: Labels) -> float:
     """A power of two near the standard deviation, whatever the outliers."""
-    low, high = fences(*in_order(target.team, [target.values]))
+    low, high = fences(*in_order(target.comm, [target.values]))
     return math.ldexp(1, math.frexp(high / 10 - low / 10)[1])
 
 
 def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding, HostArray]:
     """The encoding, and the training rows' derived columns."""
-    keys, team = [_key(level) for level in column.levels], means.target.team
-    counts, has_text = _count_levels(keys, column.codes, team), team.any(column.has_text)
+    keys, comm = [_key(level) for level in column.levels], means.target.comm
+    counts, has_text = _count_levels(keys, column.codes, comm), comm.any(column.has_text)
     levels = _common_levels(counts, means.target.n_outputs)
     n_levels = len(levels)
     codes = np.array([levels.get(key, n_levels) for key in keys], np.intp)[column.codes]
@@ -147,7 +147,7 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
         return encoding, _beside_codes(derived, codes, encoding)
 
     table = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
-    has_rare_levels = n_levels < len(counts) or counts.total() < team.sum(len(codes))
+    has_rare_levels = n_levels < len(counts) or counts.total() < comm.sum(len(codes))
     if has_rare_levels:  # they are one more level, which the last must differ from
         table = np.eye(n_levels + 1)
     elif n_levels <= 2:
@@ -164,9 +164,9 @@ def fit_ordered(
     column: Levels, order: Sequence[Any], means: TargetMeans, is_constrained: bool
 ) -> tuple[KnownLevels, HostArray]:
     """Ranks. Many levels also get target means, since the target need not follow the order."""
-    keys, team = [_key(level) for level in column.levels], means.target.team
+    keys, comm = [_key(level) for level in column.levels], means.target.comm
     ranks = {key: rank for rank, key in enumerate(dict.fromkeys(map(_key, order)))}
-    n_ranks, has_text = len(ranks), team.any(column.has_text)
+    n_ranks, has_text = len(ranks), comm.any(column.has_text)
     codes = np.array([ranks.get(key, n_ranks) for key in keys], np.intp)[column.codes]
     own_ranks = np.where(codes < n_ranks, codes, np.nan)[:, None]
     if is_constrained or not MOST_INDICATORS < n_ranks <= MOST_MEANS // means.target.n_outputs:
@@ -174,7 +174,7 @@ def fit_ordered(
 
     # The gap is one more level. A level that no row has lies between its neighbours.
     mean_table, places = means.of_all_rows(codes, n_ranks + 2), np.arange(n_ranks)
-    seen = np.flatnonzero(team.sum(np.bincount(codes, minlength=n_ranks))[:n_ranks])
+    seen = np.flatnonzero(comm.sum(np.bincount(codes, minlength=n_ranks))[:n_ranks])
     for output in mean_table.T:
         output[:n_ranks] = np.interp(places, seen, output[seen])
     table = np.column_stack([mean_table, [*places, np.nan, n_ranks // 2]])
@@ -182,11 +182,13 @@ def fit_ordered(
     return CategoryEncoding(ranks | {None: n_ranks}, table, has_text), derived
 
 
-def add_levels(column: Levels, encoding: KnownLevels, label: str, team: Team) -> KnownLevels:
+def add_levels(
+    column: Levels, encoding: KnownLevels, label: str, comm: Communicator
+) -> KnownLevels:
     """With codes for the levels that are new, and that occur more than once."""
     n_known, keys = len(encoding.levels), [_key(level) for level in column.levels]
     is_new = level_codes(column, encoding, label) == n_known
-    counts = _count_levels(keys, column.codes[is_new], team)
+    counts = _count_levels(keys, column.codes[is_new], comm)
     if isinstance(encoding, RankEncoding):
         del counts[None]  # a gap has no rank
     new = _common_levels(Counter({key: n for key, n in counts.items() if n > 1}), 1)
@@ -272,7 +274,7 @@ def _warn_if_all_are_new(
     keys = (_key(column.levels[code]) for code in np.unique(column.codes[is_new]).tolist())
     new = [key for key in keys if key and key not in GAP_WORDS]
     known, n_rows = [*filter(None, islice(encoding.levels, 100))], is_new.sum()
-    if not (new and known) or (n_rows < TELLING_ROWS and len(new) < 3):
+    if not (new and known) or (n_rows < SAMPLED_ROWS and len(new) < 3):
         return
     is_serial = _SERIAL.sub("0", new[0]) in {_SERIAL.sub("0", key) for key in known}
     if len(known) <= MOST_INDICATORS or not (is_serial or len(new) > n_rows / 2):
@@ -291,11 +293,13 @@ def _may_be_a_name(gap_word: str | None, encoding: KnownLevels) -> bool:
     return gap_word == "None"
 
 
-def _count_levels(keys: list[str | None], codes: HostArray, team: Team) -> Counter[str | None]:
+def _count_levels(
+    keys: list[str | None], codes: HostArray, comm: Communicator
+) -> Counter[str | None]:
     counts: Counter[str | None] = Counter()
     for key, count in zip(keys, np.bincount(codes, minlength=len(keys)).tolist(), strict=True):
         counts[key] += count
-    return pool_counts(team, counts)
+    return merge_counts(comm, counts)
 
 
 def _common_levels(counts: Counter[str | None], n_outputs: int) -> dict[str | None, int]:

@@ -20,12 +20,12 @@ MARGIN = 1 / 16
 def fit_bounds(table: Table, schema: Schema, matrix: Array) -> tuple[Schema, Array]:
     """The schema with each number's bounds, and the derived columns with those for infinity."""
     matrix, has_infinity = _vet(table, matrix)
-    team, xp = table.team, _namespace(table, matrix)
-    if team.any(has_infinity):
+    comm, xp = table.comm, _namespace(table, matrix)
+    if comm.any(has_infinity):
         rows = xp.where(xp.isinf(matrix), np.nan, matrix)
     else:
-        rows = sample_rows(xp, matrix, SAMPLE_ROWS, team)
-    lows, highs = _beyond(team.all_reduce(_reach(table, rows), np.fmax)).tolist()
+        rows = sample_rows(xp, matrix, SAMPLE_ROWS, comm)
+    lows, highs = _beyond(comm.all_reduce(_reach(table, rows), np.fmax)).tolist()
     encodings = tuple(
         replace(each, bounds=(lows[first], highs[first]))
         if isinstance(each, NumberEncoding)

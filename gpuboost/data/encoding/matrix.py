@@ -21,7 +21,7 @@ from gpuboost.data.encoding.categories import (
 )
 from gpuboost.data.encoding.dates import CALENDAR_PARTS, encode_dates
 from gpuboost.data.encoding.infinity import bound, fit_bounds
-from gpuboost.data.labels import Target
+from gpuboost.data.labels import Labels
 from gpuboost.data.reading.columns import (
     LARGEST_EXACT_INTEGER,
     Column,
@@ -51,10 +51,10 @@ from gpuboost.model.schema import (
 
 
 def fit_schema(
-    table: Table, target: Target, constraints: HostArray, seed: int
+    table: Table, target: Labels, constraints: HostArray, seed: int
 ) -> tuple[Schema, Array]:
     """Choose each column's encoding, and apply it. `constraints` has a sign for each column."""
-    if table.team.all(_needs_no_encoding(table)):
+    if table.comm.all(_needs_no_encoding(table)):
         return fit_bounds(
             table, Schema(None, (NumberEncoding(),) * table.n_columns), _as_matrix(table)
         )
@@ -111,15 +111,15 @@ def encode(table: Table, schema: Schema, model_name: str) -> Array:
 def _fit_column(
     table: Table, index: int, means: TargetMeans, is_constrained: bool
 ) -> tuple[Encoding, HostArray]:
-    column, label, team = table.column(index), table.label(index), table.team
-    levels, notation = agree_on_levels(team, column, label), Notation()
+    column, label, comm = table.column(index), table.label(index), table.comm
+    levels, notation = agree_on_levels(comm, column, label), Notation()
     if levels is not None:
-        column, notation = interpret(levels, label, team)
-    is_empty = not team.any(len(column.present))
+        column, notation = interpret(levels, label, comm)
+    is_empty = not comm.any(len(column.present))
     if is_empty or (not is_constrained and is_saved_index(table, index, column)):
         return EmptyEncoding(), _all_missing(table.n_rows)
     if levels is not None and isinstance(column, Levels):
-        if order := agree_on_order(team, table.order(index), len(column.present)):
+        if order := agree_on_order(comm, table.order(index), len(column.present)):
             return fit_ordered(column, order, means, is_constrained)
         if is_constrained:
             raise ValueError(
@@ -130,7 +130,7 @@ def _fit_column(
     own = None
     if n_present := len(column.present):
         own = _choose_encoding(column, levels is not None, notation, is_constrained)
-    encoding = agree_on_encoding(team, own, n_present, label)
+    encoding = agree_on_encoding(comm, own, n_present, label)
     return encoding, _encode_column(column, encoding, label, notation.unit)
 
 

@@ -60,7 +60,7 @@ def is_saved_index(table: Table, index: int, column: Column) -> bool:
         return False
     is_whole = isinstance(column, Numbers) and column.values.dtype.kind in "iu"
     is_unique = is_whole and len(np.unique(column.present)) == table.n_rows
-    return table.team.all(is_unique or not table.n_rows)
+    return table.comm.all(is_unique or not table.n_rows)
 
 
 def check_header(table: Table) -> None:

@@ -12,7 +12,7 @@ import scipy.sparse
 from narwhals.dependencies import get_pyarrow
 
 from gpuboost.backend import Backend
-from gpuboost.backend.communicator import ALONE, Team
+from gpuboost.backend.communicator import LOCAL, Communicator
 from gpuboost.data.reading.columns import (
     LARGEST_EXACT_INTEGER,
     Column,
@@ -45,7 +45,7 @@ class Table:
     xp: Namespace = np  # the array's own
     categorical: frozenset[int] = frozenset()  # columns to read as if they had a categorical type
     positions: HostArray | None = None  # of the rows in the table as given, if some were dropped
-    team: Team = ALONE  # the workers that hold its other rows
+    comm: Communicator = LOCAL  # the workers that hold its other rows
     backend: Backend | None = None  # that which read an array
 
     @property
@@ -109,7 +109,7 @@ class Table:
         return _all_columns(self.source.to_native()) if is_pandas else []
 
 
-def read_table(X: Any, backend: Backend, team: Team = ALONE) -> Table:
+def read_table(X: Any, backend: Backend, comm: Communicator = LOCAL) -> Table:
     """An array on a GPU moves to the backend's device. Any other table is read on the host."""
     frame = X if isinstance(X, np.ndarray) else nw.from_native(_plain_arrow(X), pass_through=True)
     if isinstance(frame, nw.LazyFrame):
@@ -117,13 +117,13 @@ def read_table(X: Any, backend: Backend, team: Team = ALONE) -> Table:
             "X is a lazy frame. Collect or compute it first, or if it is Dask's, use gpuboost.dask."
         )
     if isinstance(frame, nw.DataFrame):
-        table = Table(frame, tuple(frame.columns), team=team)
+        table = Table(frame, tuple(frame.columns), comm=comm)
     elif is_on_gpu(X):
-        table = Table(_checked(backend.adopt(X)), None, backend.xp, team=team, backend=backend)
+        table = Table(_checked(backend.adopt(X)), None, backend.xp, comm=comm, backend=backend)
     else:
-        table = Table(_checked(_as_rows(_densified(X))), None, team=team, backend=backend)
+        table = Table(_checked(_as_rows(_densified(X))), None, comm=comm, backend=backend)
 
-    shape = team.sum(table.n_rows), table.n_columns
+    shape = comm.sum(table.n_rows), table.n_columns
     for size, what in zip(shape, ("sample", "feature"), strict=True):
         if not size:
             raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")

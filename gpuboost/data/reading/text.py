@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backend.communicator import Team
+from gpuboost.backend.communicator import Communicator
 from gpuboost.data.reading.columns import Column, Levels, dates_from, numbers_from, times_from
 from gpuboost.data.reading.numerals import are_codes, read_numeral, settle_numerals
 from gpuboost.data.reading.written_dates import read_date, read_time, settle_dates, settle_times
-from gpuboost.data.sketch import pool_levels
+from gpuboost.data.sketch import merge_levels
 from gpuboost.model.schema import Bounds, Notation
 
 FEW_VALUES = 12  # with no more distinct values, treating them as categories loses little
@@ -32,15 +32,15 @@ FORMS: dict[str, tuple[Callable[..., Any], Callable[..., Any], Callable[..., Col
 }
 
 
-def interpret(column: Levels, label: str, team: Team) -> tuple[Column, Notation]:
+def interpret(column: Levels, label: str, comm: Communicator) -> tuple[Column, Notation]:
     """The numbers or dates that a training column spells, or else its categories."""
-    levels = dict.fromkeys(pool_levels(team, [] if column.declared else column.texts))
+    levels = dict.fromkeys(merge_levels(comm, [] if column.declared else column.texts))
     gaps = {text for text in (None, *GAP_WORDS) if text in levels}
     texts = [text for text in levels if text not in gaps]
     for name in filter(lambda name: _recognise(name, texts[:100] + texts[-100:]), FORMS):
         found = _recognise(name, texts)
         odd = dict.fromkeys(text for text in texts if text not in found)
-        n_read, n_odd = team.sum(np.array([column.count(found), column.count(odd)]))
+        n_read, n_odd = comm.sum(np.array([column.count(found), column.count(odd)]))
         are_rare = len(odd) <= len(found) / 10 or n_odd <= n_read / 4
         are_typos = sum(map(bool, map(_CODE.fullmatch, odd))) <= max(MOST_TYPOS, len(found) / 100)
         is_few = len(found) <= FEW_VALUES

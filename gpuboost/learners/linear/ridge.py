@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import Backend, across_workers, block_rows, ceil_div, for_blocks, sum_blocks
+from gpuboost.backend import Backend, all_reduce, block_rows, ceil_div, for_blocks, sum_blocks
 from gpuboost.data.dataset import FitSize
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array, HostArray, Namespace
@@ -41,13 +41,13 @@ def fit_ridge(
     xp = backend.xp
     g, h = step.masked(xp)
     # Unit magnitudes keep float32 in range, whatever the target's units.
-    (largest,) = across_workers(backend, [backend.largest_magnitudes(g, h)], np.maximum)
+    (largest,) = all_reduce(backend, [backend.largest_magnitudes(g, h)], np.maximum)
     largest = xp.maximum(largest, TINY)
     gram, moments = _normal_equations(backend, design, g, h, largest)
 
     identity = xp.eye(design.width)
     identity[-1, -1] = 0
-    mean_weight = gram[:, -1:, -1:] / backend.team.sum(step.n_drawn)
+    mean_weight = gram[:, -1:, -1:] / backend.comm.sum(step.n_drawn)
     rounding = ROUNDING_MARGIN * float(np.finfo(design.dtype).eps) * gram
     gram = gram + identity * xp.maximum(alpha * mean_weight, rounding)
 
@@ -79,7 +79,7 @@ def _normal_equations(
             sums[outputs, :width] = _gram_matrices(xp, features, roots[outputs])
         return sums
 
-    (sums,) = across_workers(backend, [sum_blocks(backend, n_rows, design.row_cells, block_sums)])
+    (sums,) = all_reduce(backend, [sum_blocks(backend, n_rows, design.row_cells, block_sums)])
     return sums[:, :width], sums[:, width]
 
 

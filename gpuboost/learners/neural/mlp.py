@@ -1,4 +1,4 @@
-"""A small network that learns the target afresh, as a rival to the model so far.
+"""A small network that learns the target afresh, as a blended learner to the model so far.
 
 On the residuals of trees it would find little: they are jagged, and the smooth part is spent.
 """
@@ -10,18 +10,18 @@ from itertools import islice
 
 import numpy as np
 
-from gpuboost.backend import Backend, NetworkTask, across_workers, block_rows, ceil_div, for_blocks
+from gpuboost.backend import Backend, NetworkTask, all_reduce, block_rows, ceil_div, for_blocks
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.stats import sample_rows
 from gpuboost.inference.mlp import forward, squash
 from gpuboost.learners.base import Proposal
-from gpuboost.learners.gains import column_merits
+from gpuboost.learners.gains import feature_gains
 from gpuboost.learners.linear.ridge import TINY
 from gpuboost.learners.neural.adam import HIDDEN_UNITS, Training
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array, HostArray
-from gpuboost.model.terms import Perceptron, Scaling
+from gpuboost.model.terms import MLP, Scaling
 
 BATCHES_PER_EPOCH = 50
 FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 80, 1024
@@ -40,14 +40,14 @@ OUTPUT_PENALTY = 0.002
 JITTER = 0.05
 
 # An input starts as loud as this power of what trees have gained from it.
-MERIT_POWER = 0.5
+GAIN_POWER = 0.5
 
 UNIT_ROWS = 4096
 ROW_CELLS = 4 * max(HIDDEN_UNITS)
 
 
 @dataclass(frozen=True)
-class PerceptronLearner:
+class MLPLearner:
     """Each turn goes on from the weights of the last."""
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
@@ -80,16 +80,16 @@ class _Course:
             self._inputs[rows] = squash(xp, z).T
 
         for_blocks(backend, len(data.matrix), n_inputs + 1, fill)
-        merits = column_merits(data).values[scaling.columns]
-        factors = (merits * len(merits) / merits.sum()) ** MERIT_POWER
+        gains = feature_gains(data).values[scaling.columns]
+        factors = (gains * len(gains) / gains.sum()) ** GAIN_POWER
         self._network, self._n_turns = Training(backend, factors, n_outputs, rng), 0
 
         # The network's outputs and their gradients are counted in their usual sizes at the start.
-        rows = sample_rows(xp, xp.arange(self._n_own, dtype=np.uint32), UNIT_ROWS, backend.team)
+        rows = sample_rows(xp, xp.arange(self._n_own, dtype=np.uint32), UNIT_ROWS, backend.comm)
         g, h = step.afresh(rows, xp.zeros((n_outputs, len(rows))))
         sums = xp.abs(g).sum(axis=0).sum(), h.sum(axis=0, keepdims=True).sum(axis=1)
         slope, curvature = (
-            total / min(self._n_rows, UNIT_ROWS) for total in across_workers(backend, sums)
+            total / min(self._n_rows, UNIT_ROWS) for total in all_reduce(backend, sums)
         )
         self._gradient_unit = xp.maximum(slope, TINY)
         self._unit = self._gradient_unit / curvature
@@ -100,17 +100,17 @@ class _Course:
         n_steps <<= self._n_turns
         self._n_turns += 1
         self._network.restart()
-        backend, team = self._backend, self._backend.team
+        backend, comm = self._backend, self._backend.comm
         own_size = min(ceil_div(size * self._n_own, self._n_rows), self._n_own)
         gradient_of, previous = self._gradient_function(step, jitter, own_size), None
-        for taken, rows in enumerate(islice(self._batches(own_size, team.own_rng(rng)), n_steps)):
-            if team.is_past(step.deadline):
+        for taken, rows in enumerate(islice(self._batches(own_size, comm.own_rng(rng)), n_steps)):
+            if comm.is_past(step.deadline):
                 break
             gradient, previous = gradient_of(rows, previous), rows if jitter else None
-            if not team.is_alone:  # each part of the batch counts for the rows that it stands for
+            if not comm.is_local:  # each part of the batch counts for the rows that it stands for
                 weight = self._n_own / self._n_rows * size / max(1, own_size)
                 own = gradient.reshape(-1, gradient.shape[-1]).sum(axis=0)
-                (gradient,) = across_workers(backend, [weight * own])
+                (gradient,) = all_reduce(backend, [weight * own])
             rising, falling = (taken + 1) / WARM_UP, (n_steps - taken) / (1 - WARM_UP)
             self._network.descend(gradient, PEAK_RATE * min(rising, falling) / n_steps)
 
@@ -124,7 +124,7 @@ class _Course:
         for_blocks(backend, len(self._inputs), ROW_CELLS, fill)
         scores *= self._unit
         arrays = self._unit, *layers
-        return Proposal(scores, arrays, partial(_read, self._scaling), is_rival=True)
+        return Proposal(scores, arrays, partial(_read, self._scaling), is_blended=True)
 
     def _gradient_function(
         self, step: NewtonStep, jitter: float, batch_rows: int
@@ -158,6 +158,6 @@ class _Course:
         return (g / self._gradient_unit).astype(np.float32) + penalty
 
 
-def _read(scaling: Scaling, unit: HostArray, *arrays: HostArray) -> Perceptron:
+def _read(scaling: Scaling, unit: HostArray, *arrays: HostArray) -> MLP:
     *hidden, output = (array.astype(np.float64) for array in arrays)
-    return Perceptron(scaling, (*hidden, unit * output))
+    return MLP(scaling, (*hidden, unit * output))

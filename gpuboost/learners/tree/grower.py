@@ -10,9 +10,9 @@ from gpuboost.backend import (
     GrownTrees,
     Growth,
     Level,
-    Seedbed,
     SplitRule,
-    across_workers,
+    TreeInputs,
+    all_reduce,
     as_nodes,
     ceil_div,
     node_word,
@@ -42,23 +42,23 @@ def grow(
 
     `Growth.derivatives` says what W may be. `rows`, of shape (trees or 1, drawn), lists the rows of
     each tree, with repeats if wanted; None is all. Tree t fits set `t % sets`. The training rows
-    are the first rows of the bins. In a team, each worker passes its own, and all get one tree.
+    are the first rows of the bins. On a cluster, each worker passes its own, and all get one tree.
     `largest` is the derivatives' `Backend.largest_magnitudes`, if those are known.
     """
     largest = backend.largest_magnitudes(g, h) if largest is None else largest
-    seedbed = _agree_on_seedbed(backend, g, h, rows, largest, seed)
-    growth = _make_room(backend, bins, rule, seedbed)
+    inputs = _tree_inputs(backend, g, h, rows, largest, seed)
+    growth = _make_room(backend, bins, rule, inputs)
     pending = _Frontier(backend, growth)
-    roots = backend.plant(growth, seedbed)
-    if (rule.noise or bins.is_nominal.any()) and not backend.team.is_alone:
-        (growth.spreads[...],) = across_workers(backend, [growth.spreads])
+    roots = backend.init_growth(growth, inputs)
+    if (rule.noise or bins.is_nominal.any()) and not backend.comm.is_local:
+        (growth.spreads[...],) = all_reduce(backend, [growth.spreads])
     pending.add(0, roots, None)
     while level := pending.pop():
         growth.reserve(backend.xp, 2 * level.ids.size)
         histograms = backend.build_histograms(growth, level)
-        if not backend.team.is_alone:
+        if not backend.comm.is_local:
             built = histograms[: level.ids.shape[1]]
-            (built[...],) = across_workers(backend, [built])
+            (built[...],) = all_reduce(backend, [built])
         children = backend.split(growth, level, histograms, growth.n_nodes)
         growth.n_nodes += 2 * level.ids.size
         if level.depth + 1 < rule.max_depth:
@@ -77,22 +77,22 @@ def tree_scores(backend: Backend, trees: GrownTrees, leaves: Array | None = None
     return backend.leaf_scores(leaves, trees.values[:, :, None], no_slopes)
 
 
-def _agree_on_seedbed(
+def _tree_inputs(
     backend: Backend, g: Array, h: Array, rows: Array | None, largest: Array, seed: int
-) -> Seedbed:
-    team, n_own = backend.team, g.shape[2]
+) -> TreeInputs:
+    comm, n_own = backend.comm, g.shape[2]
     own = n_own, n_own if rows is None else rows.shape[1]
-    n_rows, n_drawn = zip(*team.gather(own), strict=True)
-    (largest,) = across_workers(backend, [largest], np.maximum)
+    n_rows, n_drawn = zip(*comm.gather(own), strict=True)
+    (largest,) = all_reduce(backend, [largest], np.maximum)
     stride = ceil_div(sum(n_rows), NOISE_ROWS)
-    sample = slice(-sum(n_rows[: team.rank]) % stride, None, stride)
-    return Seedbed(g, h, rows, largest, sum(n_drawn), sample, seed)
+    sample = slice(-sum(n_rows[: comm.rank]) % stride, None, stride)
+    return TreeInputs(g, h, rows, largest, sum(n_drawn), sample, seed)
 
 
-def _make_room(backend: Backend, bins: Bins, rule: SplitRule, seedbed: Seedbed) -> Growth:
-    empty, n_hessians = backend.xp.empty, seedbed.h.shape[1]
-    n_sets, width, n_rows = seedbed.g.shape
-    n_lists, n_drawn = (1, n_rows) if seedbed.rows is None else seedbed.rows.shape
+def _make_room(backend: Backend, bins: Bins, rule: SplitRule, inputs: TreeInputs) -> Growth:
+    empty, n_hessians = backend.xp.empty, inputs.h.shape[1]
+    n_sets, width, n_rows = inputs.g.shape
+    n_lists, n_drawn = (1, n_rows) if inputs.rows is None else inputs.rows.shape
     n_trees = max(n_sets, n_lists)
     capacity = 2 * n_trees * (1 + 2 ** min(rule.max_depth, backend.dense_depth))
     return Growth(
@@ -123,7 +123,7 @@ class _Frontier:
 
     def add(self, depth: int, ids: Array, parent_histograms: Array | None) -> None:
         backend, growth = self._backend, self._growth
-        if backend.team.is_alone:  # or else a subtree's rows lie with all the workers
+        if backend.comm.is_local:  # or else a subtree's rows lie with all the workers
             ids = backend.grow_subtrees(growth, Level(depth, ids, parent_histograms))
         if not ids.size:
             return

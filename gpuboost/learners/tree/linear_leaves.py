@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuboost.backend import Backend, across_workers
+from gpuboost.backend import Backend, all_reduce
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.learners.base import Proposal
-from gpuboost.learners.gains import best_numeric_columns, column_merits, draw_by_weight
+from gpuboost.learners.gains import best_numeric_columns, draw_by_weight, feature_gains
 from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.grower import node_order
 from gpuboost.learners.tree.randomised import (
@@ -27,7 +27,7 @@ SLOPE_PENALTY = 2.0  # times that of a leaf's value
 
 
 @dataclass(frozen=True)
-class SlopedTreeLearner(RandomTreeLearner):
+class LinearLeafTreeLearner(RandomTreeLearner):
     """It leaves out constrained columns, since neighbouring slopes could cross.
 
     With no column to slope on, it is a plain tree.
@@ -38,11 +38,11 @@ class SlopedTreeLearner(RandomTreeLearner):
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         if not len(best := best_numeric_columns(data, CANDIDATES)):
             return super().fit(data, step, rng)
-        backend, merits, penalty = data.backend, column_merits(data), leaf_penalty(data, step)
+        backend, gains, penalty = data.backend, feature_gains(data), leaf_penalty(data, step)
         free = np.flatnonzero(data.binned_columns.directions == 0)
         columns = draw_columns(data, self.column_share, rng, free)
         scaling = data.scaling_in_range(fenced=True)
-        sloped = best[draw_by_weight(merits.values[best], SLOPES, rng)]
+        sloped = best[draw_by_weight(gains.values[best], SLOPES, rng)]
         z = backend.standardise(data.matrix, scaling_on_device(backend, scaling.take(sloped)))
 
         rows, searched = data.training.rows, step.g
@@ -54,7 +54,7 @@ class SlopedTreeLearner(RandomTreeLearner):
         places = data.matrix.shape[1] + scaling.columns.searchsorted(sloped)
 
         def read(records: HostArray, values: HostArray, gain_units: HostArray) -> WidenedTrees:
-            trees = read_and_credit(columns.binning, merits, records, values[..., -1], gain_units)
+            trees = read_and_credit(columns.binning, gains, records, values[..., -1], gain_units)
             slopes = values[node_order(records), :, :-1]
             slope_columns = places.astype(np.uint32)[None]
             return WidenedTrees(scaling, replace(trees, slopes=slopes, slope_columns=slope_columns))
@@ -78,7 +78,7 @@ def fit_leaves(
     grams = backend.leaf_products(leaves, n_records, z * step.h.max(axis=0), z)
     moments = backend.leaf_products(leaves, n_records, step.g, z)
     curvatures = backend.leaf_products(leaves, n_records, step.h, z[-1:])
-    grams, moments, curvatures = across_workers(backend, [grams, moments, curvatures])
+    grams, moments, curvatures = all_reduce(backend, [grams, moments, curvatures])
 
     totals = grams[:, -1:, -1:]
     centres = grams[:, -1:, :-1] / (totals + (totals == 0))

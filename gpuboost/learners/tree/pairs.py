@@ -9,9 +9,9 @@ from gpuboost.data.bins import BinnedColumns, fit_binning
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.pairs import n_pair_columns, pair_columns
 from gpuboost.data.scaling import scaling_on_device
-from gpuboost.data.stats import sample_rows, survey_columns
+from gpuboost.data.stats import column_stats, sample_rows
 from gpuboost.learners.base import Proposal
-from gpuboost.learners.gains import Merits, best_numeric_columns, draw_by_weight
+from gpuboost.learners.gains import FeatureGains, best_numeric_columns, draw_by_weight
 from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.randomised import RandomTreeLearner, draw_columns
 from gpuboost.model.arrays import Array, HostArray
@@ -20,10 +20,10 @@ from gpuboost.model.terms import Pairs, Trees, WidenedTrees
 PAIRED_COLUMNS = 6
 PAIRS_PER_TREE = 12
 PAIR_BINS = 128
-SURVEY_ROWS = 2048
+BINNING_ROWS = 2048
 
-# The merit of a pair that has gained nothing, so that it still gets a turn.
-LEAST_MERIT = 0.05
+# What a pair counts as having gained at least, so that it still gets a turn.
+LEAST_GAIN = 0.05
 
 # The columns to pair are chosen anew whenever the fit has grown this many times as long.
 RENEWAL = 4
@@ -36,12 +36,12 @@ class PairTreeLearner(RandomTreeLearner):
         bank.renew(data, step.number)
         if (offer := bank.offer) is None:
             return super().fit(data, step, rng)
-        chances = offer.merits.values[offer.columns.binning.columns - data.matrix.shape[1]]
-        drawn = draw_by_weight(chances + LEAST_MERIT, PAIRS_PER_TREE, rng)
+        chances = offer.gains.values[offer.columns.binning.columns - data.matrix.shape[1]]
+        drawn = draw_by_weight(chances + LEAST_GAIN, PAIRS_PER_TREE, rng)
         columns = draw_columns(data, self.column_share, rng).join(
             data.backend, offer.columns.take(data.backend, drawn)
         )
-        proposal = self.fit_columns(data, step, columns, offer.merits, rng)
+        proposal = self.fit_columns(data, step, columns, offer.gains, rng)
 
         def read(*arrays: HostArray) -> WidenedTrees:
             trees = proposal.read(*arrays)
@@ -61,7 +61,7 @@ class PairTreeLearner(RandomTreeLearner):
 class _Offer:
     pairs: Pairs
     columns: BinnedColumns
-    merits: Merits
+    gains: FeatureGains
 
 
 class _Bank:
@@ -86,16 +86,16 @@ def _offer(data: Dataset, best: HostArray) -> _Offer:
     backend, (n_rows, width) = data.backend, data.matrix.shape
     scaling = data.scaling_in_range(fenced=False).take(best)
     on_device = scaling_on_device(backend, scaling)
-    sample = sample_rows(backend.xp, data.matrix[data.training.rows], SURVEY_ROWS, backend.team)
-    surveys = survey_columns(backend, pair_columns(backend, sample, on_device), PAIR_BINS)
-    binning = fit_binning(surveys)
+    sample = sample_rows(backend.xp, data.matrix[data.training.rows], BINNING_ROWS, backend.comm)
+    stats = column_stats(backend, pair_columns(backend, sample, on_device), PAIR_BINS)
+    binning = fit_binning(stats)
 
     def codes_of(rows: slice) -> Array:
         made = pair_columns(backend, data.matrix[rows], on_device)
         return backend.bin(made, binning.columns, binning.edges)[1][: len(binning.columns)]
 
-    blocks = row_blocks(backend, n_rows, len(surveys))
+    blocks = row_blocks(backend, n_rows, len(stats))
     codes = backend.xp.concatenate([codes_of(rows) for rows in blocks], axis=1)
     widened = replace(binning, columns=binning.columns + np.uint32(width))
     columns = BinnedColumns(widened, codes, binning.sizes, np.zeros(len(codes), np.int8))
-    return _Offer(Pairs(scaling), columns, Merits(len(surveys), width))
+    return _Offer(Pairs(scaling), columns, FeatureGains(len(stats), width))

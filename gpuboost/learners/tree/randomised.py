@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import Backend, GrownTrees, SplitRule, across_workers
+from gpuboost.backend import Backend, GrownTrees, SplitRule, all_reduce
 from gpuboost.data.bins import BinnedColumns, Binning
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.pages import PAGE_LEVELS
 from gpuboost.learners.base import Proposal
-from gpuboost.learners.gains import Merits, column_merits
+from gpuboost.learners.gains import FeatureGains, feature_gains
 from gpuboost.learners.linear.ridge import TINY
-from gpuboost.learners.step import NewtonStep, draw_telling_rows
+from gpuboost.learners.step import NewtonStep, importance_sample
 from gpuboost.learners.tree.grower import grow, grower_bytes, read_trees, tree_scores
 from gpuboost.learners.tree.plain import EVEN_ROOT_SHARE
 from gpuboost.model.arrays import Array, HostArray
@@ -33,7 +33,7 @@ MOST_SEARCHED = 3
 
 # A tree gets all pages of a column of levels if that column has lately had this share of the gain.
 # Below that it gets them by the square of the share, since more pages also gain more by chance.
-EVERY_PAGE_MERIT = 0.4
+EVERY_PAGE_GAIN = 0.4
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class RandomTreeLearner:
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         columns = draw_columns(data, self.column_share, rng)
-        return self.fit_columns(data, step, columns, column_merits(data), rng)
+        return self.fit_columns(data, step, columns, feature_gains(data), rng)
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
         n_derivatives = 1 + min(size.outputs, MOST_SEARCHED)
@@ -67,7 +67,7 @@ class RandomTreeLearner:
         data: Dataset,
         step: NewtonStep,
         columns: BinnedColumns,
-        merits: Merits,
+        gains: FeatureGains,
         rng: np.random.Generator,
     ) -> Proposal:
         backend, penalty = data.backend, leaf_penalty(data, step)
@@ -80,7 +80,7 @@ class RandomTreeLearner:
 
             def by_leaf(*arrays: Array) -> Sequence[Array]:
                 sums = [backend.leaf_products(own, len(grown.records), a, ones) for a in arrays]
-                return across_workers(backend, [each[:, :, 0] for each in sums])
+                return all_reduce(backend, [each[:, :, 0] for each in sums])
 
             g, h = by_leaf(step.g, step.h)
             if step.is_robust:  # the prior's rows are as far off as the leaf's, or it would crawl
@@ -91,7 +91,7 @@ class RandomTreeLearner:
         scores = tree_scores(backend, grown, leaves).reshape(len(step.g), len(data.matrix))
         if self.is_bold(columns):  # its gains say little of its columns
             return Proposal(scores, grown.arrays, partial(read_trees, columns.binning))
-        return Proposal(scores, grown.arrays, partial(read_and_credit, columns.binning, merits))
+        return Proposal(scores, grown.arrays, partial(read_and_credit, columns.binning, gains))
 
     def grow(
         self,
@@ -107,7 +107,7 @@ class RandomTreeLearner:
         The splits are those that best tell apart the gradients, or the rows of `searched`.
         """
         backend, xp, g, h = data.backend, data.backend.xp, step.g, step.h
-        rows, factors = draw_telling_rows(backend, g, h, ROW_SHARE, backend.team.own_rng(rng))
+        rows, factors = importance_sample(backend, g, h, ROW_SHARE, backend.comm.own_rng(rng))
         g = g if searched is None else searched
         if columns.directions.any():  # a constraint can bind only leaves of one value
             g, h = (g * factors)[:, None], (h * factors)[:, None]
@@ -120,7 +120,7 @@ class RandomTreeLearner:
         limits = self.max_depth, min_rows, len(columns.directions)
         rule = SplitRule(*limits, columns.directions, penalty, NOISE)
         if self.is_bold(columns):
-            rule = replace(rule, level_toll=0.0, root_share=EVEN_ROOT_SHARE)
+            rule = replace(rule, level_penalty=0.0, root_share=EVEN_ROOT_SHARE)
         return grow(backend, columns.lay_out(backend), rule, g, h, rows, int(rng.integers(2**62)))
 
 
@@ -137,14 +137,14 @@ def _without_idle_pages(data: Dataset, places: HostArray) -> HostArray:
     """An identifier of thousands of levels would otherwise take most of every tree's time."""
     for column in (j for j, n_levels in data.code_columns.items() if n_levels > PAGE_LEVELS):
         pages = np.flatnonzero(data.binning.columns[places] == column)
-        merits = column_merits(data).values
-        n_kept = math.ceil(len(pages) * (merits[column] / merits.sum() / EVERY_PAGE_MERIT) ** 2)
+        gains = feature_gains(data).values
+        n_kept = math.ceil(len(pages) * (gains[column] / gains.sum() / EVERY_PAGE_GAIN) ** 2)
         places = np.delete(places, pages[n_kept:])
     return places
 
 
 def leaf_penalty(data: Dataset, step: NewtonStep) -> Array:
-    (total,) = across_workers(data.backend, [step.h.sum()])
+    (total,) = all_reduce(data.backend, [step.h.sum()])
     mean = total / (len(step.h) * data.training.size)
     least = data.keep("least curvature", lambda: LEAST_CURVATURE * len(step.h) ** 0.5 * mean)
     return PRIOR_ROWS * data.backend.xp.maximum(mean, least)
@@ -154,11 +154,11 @@ def far_sighted_penalty(data: Dataset, step: NewtonStep) -> Array:
     """For a robust loss, whose 1/h is a row's residual. The mean h would hide those far off."""
     h, weights = step.h, data.training.weights
     squares = h**-2 if weights is None else weights * (weights / h) ** 2
-    (total,) = across_workers(data.backend, [squares.sum()])
+    (total,) = all_reduce(data.backend, [squares.sum()])
     return PRIOR_ROWS * (total / (len(h) * data.training.size)) ** -0.5
 
 
-def read_and_credit(binning: Binning, merits: Merits, *arrays: HostArray) -> Trees:
+def read_and_credit(binning: Binning, gains: FeatureGains, *arrays: HostArray) -> Trees:
     trees = read_trees(binning, *arrays)
-    merits.credit(trees)
+    gains.credit(trees)
     return trees

@@ -13,13 +13,13 @@ from gpuboost.model.file.forest import read_forest
 from gpuboost.model.file.schemas import read_schema
 from gpuboost.model.file.values import ValueReader
 from gpuboost.model.terms import (
+    MLP,
     HiddenLayer,
     Kernel,
     KernelBasis,
     Linear,
     Opaque,
     Pairs,
-    Perceptron,
     Scaling,
     SimpleTerm,
     Sum,
@@ -135,7 +135,7 @@ class _Tables:
                     layers.append(self._floats(layer, None, width + 1))
                     width = len(layers[-1])
                 require(layers and width == n_outputs, "a network does not end in the scores")
-                return Perceptron(scaling, tuple(layers))
+                return MLP(scaling, tuple(layers))
             case "kernel":
                 basis = self._input(record, KernelBasis)
                 width = len(basis.centres) + 1

@@ -8,13 +8,13 @@ from gpuboost.model.file.forest import write_forest
 from gpuboost.model.file.schemas import write_schema
 from gpuboost.model.file.values import ValueWriter
 from gpuboost.model.terms import (
+    MLP,
     HiddenLayer,
     Kernel,
     KernelBasis,
     Linear,
     Opaque,
     Pairs,
-    Perceptron,
     Scaling,
     SimpleTerm,
     Sum,
@@ -88,7 +88,7 @@ class _Tables:
                     "coefficients": self.floats(term.coefficients),
                     "activation": term.activation,
                 }
-            case Perceptron():
+            case MLP():
                 layers = [*map(self.floats, term.layers)]
                 return {"kind": "perceptron", "input": self._input(term.scaling), "layers": layers}
             case Kernel():

@@ -17,7 +17,7 @@ from gpuboost.model.terms import Opaque
 
 
 @dataclass(frozen=True, eq=False)
-class ForeignLearner:
+class SklearnLearner:
     """It reads the derived columns, with medians in the gaps unless it takes gaps itself."""
 
     regressor: Any
