@@ -15,6 +15,8 @@ from distributed import Worker
 from distributed.comm import Comm, connect
 from distributed.protocol.serialize import ToPickle
 
+from gpuboost.engine.booster import Round
+
 # How often a waiting worker looks whether the fit is still wanted.
 PATIENCE_SECONDS = 0.25
 
@@ -32,7 +34,7 @@ class CommLinks:
         self._loop = asyncio.get_running_loop()
         self._comms: dict[int, asyncio.Future[Comm]] = defaultdict(self._loop.create_future)
         self._closed = asyncio.Event()
-        self.losses: list[tuple[float, float | None]] = []  # of each round, for the client's bar
+        self.rounds: list[tuple[Round, int]] = []  # each beside the most, for the client's bar
         worker.extensions[name], worker.handlers[name] = self, self._accept
 
     def check(self) -> None:
@@ -127,6 +129,6 @@ def remove_links(name: str, dask_worker: Worker) -> None:
         links.remove()
 
 
-def losses_since(name: str, first: int, dask_worker: Worker) -> list[tuple[float, float | None]]:
+def rounds_since(name: str, first: int, dask_worker: Worker) -> list[tuple[Round, int]]:
     links: CommLinks = dask_worker.extensions[name]
-    return links.losses[first:]
+    return links.rounds[first:]

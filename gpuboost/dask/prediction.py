@@ -66,7 +66,7 @@ def _check_columns(estimator: Predictor, X: Any) -> None:
             f"X must be a Dask frame or a Dask array with rows and columns, but is {X!r:.80}. For "
             "a table in memory, call the estimator's own method."
         )
-    match_columns(table, estimator._model.schema, type(estimator).__name__)
+    match_columns(table, estimator.get_model().schema, type(estimator).__name__)
 
 
 def _layout(model: Any, method: str) -> tuple[HostArray, list[Any]]:
@@ -76,7 +76,9 @@ def _layout(model: Any, method: str) -> tuple[HostArray, list[Any]]:
     if method == "predict_proba":
         names = model.classes_.tolist()
     else:
-        names = model._levels if len(model._model.base_score) > 1 else []
+        names = (
+            model.get_record().objective_parameters if len(model.get_model().base_score) > 1 else []
+        )
     return np.empty((0, len(names)) if names else 0), names
 
 

@@ -7,20 +7,27 @@ from typing import Any, NoReturn, TypeVar
 import dask.array as da
 import dask.dataframe as dd
 from distributed import Client, get_client, secede
-from sklearn.base import clone
 
 from gpuboost.dask.alignment import RowSet
-from gpuboost.dask.links import losses_since, open_links, remove_links
+from gpuboost.dask.links import open_links, remove_links, rounds_since
 from gpuboost.dask.shards import deal_rows
 from gpuboost.dask.watching import REPLY_SECONDS, WorkerMonitor, watch
 from gpuboost.dask.worker import Outcome, take_part
-from gpuboost.device import warn_of_fallback
-from gpuboost.estimators.base import VALIDATION_Y, BaseBooster, read_eval_set
+from gpuboost.data.labels import Labels
+from gpuboost.device import check_device, warn_of_fallback
+from gpuboost.engine import TrainConfig
+from gpuboost.engine.preparing import VALIDATION_Y
+from gpuboost.estimators import parameters
+from gpuboost.estimators.base import BaseBooster, read_eval_set
 from gpuboost.estimators.gpuboost import GPUBoost
-from gpuboost.estimators.observers import Observers, read_observers
+from gpuboost.estimators.progress import ProgressBar
 from gpuboost.estimators.snapboost import SnapBoost
 
 Estimator = TypeVar("Estimator", bound=BaseBooster)
+
+# What messages call X and each field of its `Labels`.
+TRAINING_NAMES = "X", "y", "sample_weight", "groups"
+VALIDATION_NAMES = "eval_set's X", VALIDATION_Y, "eval_sample_weight", "eval_set's groups"
 
 # How long a cluster that is still starting gets for its first worker.
 STARTING_SECONDS = 30
@@ -59,21 +66,21 @@ def fit(
     ConnectionError
         If the client is closed, or loses its scheduler.
     """
-    _refuse_what_is_not_spread(estimator)
-    row_sets = _name_rows(X, y, sample_weight, read_eval_set(eval_set, eval_sample_weight))
-    trial = clone(estimator)  # so that a wrong parameter is refused before any row is read
-    trial.random_state = estimator.random_state  # a generator moves on, as in any fit
-    plan = trial._plan(candidate_n_jobs=1)
-    trial._best_round(plan, has_validation=eval_set is not None)
-    trial._read_device()
-    trial._read_jobs()
-    observers = read_observers(None, None, estimator.verbose)
+    _refuse_estimator(estimator)
+    validation = read_eval_set(eval_set, eval_sample_weight)
+    row_sets = _name_rows(X, Labels(y, sample_weight), validation)
+    config = estimator.get_train_config(has_eval_set=validation is not None)
+    _refuse_settings(config)
+    check_device(estimator.device, estimator.n_jobs)
+    bar = ProgressBar(config.name, estimator.verbose)
     client = _ready(client)
 
     try:
         with ExitStack() as owned:
             shards = deal_rows(client, row_sets, owned)
-            outcome = _train(client, trial, plan.seed, shards, observers, owned)
+            outcome = _train(
+                client, (config, estimator.device, estimator.n_jobs), shards, bar, owned
+            )
     except Exception as error:
         if client.status == "running":
             raise
@@ -82,17 +89,16 @@ def fit(
         ) from error
     if outcome.device_problem:
         warn_of_fallback(estimator.device, f"On a worker, {outcome.device_problem}")
-    kept = {key: value for key, value in vars(estimator).items() if key != "feature_names_in_"}
-    estimator.__dict__ = kept | vars(outcome.fitted) | estimator.get_params(deep=False)
+    assert outcome.fitted
+    estimator.set_fitted(*outcome.fitted)
     return estimator
 
 
 def _train(
     client: Client,
-    trial: BaseBooster,
-    seed: int,
+    settings: tuple[TrainConfig, str, int | None],
     shards: dict[str, list[Any]],
-    observers: Observers,
+    bar: ProgressBar,
     owned: ExitStack,
 ) -> Outcome:
     name, workers = f"gpuboost-{uuid.uuid4().hex}", [*shards]
@@ -104,21 +110,21 @@ def _train(
         raise
     tasks = []
     for rank, (worker, rows) in enumerate(shards.items()):
-        arguments = name, trial, seed, *rows
+        arguments = name, *settings, *rows
         tasks.append(client.submit(take_part, *arguments, key=(name, rank), workers=[worker]))
         owned.callback(tasks[-1].release)
 
-    with observers.progress(trial.num_iterations_, type(trial).__name__) as show:
+    with bar:
         n_shown = 0
 
         def catch_up() -> None:
             nonlocal n_shown
-            if observers.wants_progress:
+            if bar.is_wanted:
                 reply = client.run(
-                    losses_since, name, n_shown, workers=workers[:1], on_error="ignore"
+                    rounds_since, name, n_shown, workers=workers[:1], on_error="ignore"
                 )
-                for losses in reply.get(workers[0], ()):
-                    show(*losses)
+                for latest in reply.get(workers[0], ()):
+                    bar.show(*latest)
                     n_shown += 1
 
         watch(client, tasks, workers, catch_up)
@@ -132,9 +138,7 @@ def _dismiss(client: Client, name: str) -> None:
         client.run(remove_links, name, on_error="ignore", callback_timeout=REPLY_SECONDS)
 
 
-def _name_rows(
-    X: Any, y: Any, weights: Any, validation: tuple[Any, Any, Any] | None
-) -> list[RowSet]:
+def _name_rows(X: Any, labels: Labels, validation: tuple[Any, Labels] | None) -> list[RowSet]:
     if not isinstance(X, dd.DataFrame | da.Array):
         remedy = "For a table in memory, call the estimator's own fit"
         if isinstance(X, dd.Series):
@@ -142,10 +146,11 @@ def _name_rows(
         raise TypeError(
             f"X must be a Dask frame or array, but is of type {type(X).__name__}. {remedy}."
         )
-    row_sets = [{"X": X, "y": y, "sample_weight": weights}]
+    row_sets = [dict(zip(TRAINING_NAMES, [X, *labels.by_row], strict=True))]
     if validation is not None:
-        names = "eval_set's X", VALIDATION_Y, "eval_sample_weight"
-        row_sets.append(dict(zip(names, validation, strict=True)))
+        row_sets.append(
+            dict(zip(VALIDATION_NAMES, [validation[0], *validation[1].by_row], strict=True))
+        )
     for rows in row_sets:
         for name in [*rows][:2]:
             if rows[name] is None:
@@ -153,25 +158,30 @@ def _name_rows(
     return row_sets
 
 
-def _refuse_what_is_not_spread(estimator: Any) -> None:
-    def refuse(what: str, remedy: str) -> NoReturn:
-        raise ValueError(f"gpuboost.dask.fit cannot spread {what} over workers. {remedy}.")
+def _refuse(what: str, remedy: str) -> NoReturn:
+    raise ValueError(f"gpuboost.dask.fit cannot spread {what} over workers. {remedy}.")
 
+
+def _refuse_estimator(estimator: Any) -> None:
     if not isinstance(estimator, SnapBoost | GPUBoost):
-        refuse(type(estimator).__name__, "Use a SnapBoost or GPUBoost classifier or regressor")
+        _refuse(type(estimator).__name__, "Use a SnapBoost or GPUBoost classifier or regressor")
     if str(estimator.device).startswith("cuda:"):
-        refuse(f"device={estimator.device!r}", "Pass device='cuda', and each uses its own GPU")
-    if isinstance(estimator, SnapBoost):
-        if estimator.tree_engine == "library":
-            refuse("tree_engine='library'", "Use tree_engine='builtin'")
-        if estimator._is_resuming():
-            refuse("warm_start=True on a fitted model", "Set warm_start=False to fit anew")
-        return
-    if estimator.cv is not None:
-        refuse("cv", "Drop it, or pass the held-out rows as eval_set")
-    for entry, _ in estimator._pool():
-        if hasattr(entry, "predict"):
-            refuse(f"{type(entry).__name__} in learners", "Keep to the families that have a name")
+        _refuse(f"device={estimator.device!r}", "Pass device='cuda', and each uses its own GPU")
+    if isinstance(estimator, SnapBoost) and estimator.tree_engine == "library":
+        _refuse("tree_engine='library'", "Use tree_engine='builtin'")
+    if isinstance(estimator, GPUBoost) and estimator.learners is not None:
+        for entry in parameters.items("learners", estimator.learners):
+            if hasattr(entry, "predict"):
+                _refuse(
+                    f"{type(entry).__name__} in learners", "Keep to the families that have a name"
+                )
+
+
+def _refuse_settings(config: TrainConfig) -> None:
+    if config.checkpoint:
+        _refuse("warm_start=True on a fitted model", "Set warm_start=False to fit anew")
+    if config.bagging and config.bagging.cv is not None:
+        _refuse("cv", "Drop it, or pass the held-out rows as eval_set")
 
 
 def _ready(client: Client | None) -> Client:

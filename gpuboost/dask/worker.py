@@ -1,44 +1,37 @@
 """One worker's part in a fit: the ordinary loop, on its own rows."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 from distributed import get_worker, secede
-from sklearn.base import clone
 
 from gpuboost.backend import Backend
 from gpuboost.backend.communicator import Communicator
 from gpuboost.dask.allocator import keeping_freed_memory
 from gpuboost.dask.butterfly import ButterflyCommunicator
 from gpuboost.dask.links import BrokenLinkError, CommLinks
+from gpuboost.data.labels import Labels
 from gpuboost.device import find_backend
-from gpuboost.estimators.base import BaseBooster, Given
-from gpuboost.estimators.observers import Observers, ShowLosses
+from gpuboost.engine import Callback, TrainConfig, prepare, train
+from gpuboost.engine.booster import Booster, Round
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.record import FitRecord
 
 
 @dataclass(frozen=True)
 class Outcome:
-    fitted: BaseBooster | None  # all workers have the same, so only the first returns it
+    fitted: (
+        tuple[Ensemble, FitRecord] | None
+    )  # all workers have the same, so only the first returns it
     device_problem: str | None
 
 
-@dataclass(frozen=True)
-class _Relay(Observers):
-    """Keeps the losses for the client, where the progress bar is."""
-
-    losses: list[tuple[float, float | None]]
-
-    @contextmanager
-    def progress(self, n_rounds: int, title: str) -> Iterator[ShowLosses]:
-        yield lambda training, validation: self.losses.append((training, validation))
-
-
 def take_part(
-    name: str, estimator: BaseBooster, seed: int, *rows: Any
+    name: str, config: TrainConfig, device: str, n_jobs: int | None, *rows: Any
 ) -> Outcome | BrokenLinkError:
-    """The task. `rows` are X, y and weights, for training and then for any validation.
+    """The task. `rows` are X and the fields of its `Labels`, and then the same for any validation.
 
     A broken link is returned, so that the one error which a task raises is the cause.
     """
@@ -48,16 +41,22 @@ def take_part(
         return BrokenLinkError(f"Worker {worker.address} has restarted")
     secede()  # two fits that each held a thread for which the other waits would never start
     comm = ButterflyCommunicator(links, links.rank, len(links.addresses))
-    X, y, weights, *validation = rows
-    eval_set, eval_weights = (tuple(validation[:2]), validation[2]) if validation else (None, None)
-    given = Given(X, y, weights, eval_set, eval_weights)
-    n_jobs = estimator.n_jobs or -1
+    n_labels = len(Labels.__match_args__)
+    sets = [
+        (rows[i], Labels(*rows[i + 1 : i + 1 + n_labels]))
+        for i in range(0, len(rows), 1 + n_labels)
+    ]
+    n_jobs = n_jobs or -1
     n_threads = n_jobs if n_jobs > 0 else max(1, worker.state.nthreads + 1 + n_jobs)
     outcome = None
+
+    def relay(booster: Booster, record: FitRecord, latest: Round) -> None:
+        """Keeps the round for the client, where the progress bar is."""
+        links.rounds.append((latest, record.most_rounds))
+
     try:
-        relay = _Relay(None, [], False, links.losses)
         with keeping_freed_memory() if worker.nanny else nullcontext():
-            outcome = fit_own_rows(comm, estimator, given, seed, n_threads, relay)
+            outcome = fit_own_rows(comm, config, device, n_threads, sets, [relay])
         return outcome
     except BrokenLinkError as error:
         return BrokenLinkError(*error.args)  # without the frames, which hold the rows
@@ -70,25 +69,23 @@ def take_part(
 
 def fit_own_rows(
     comm: Communicator,
-    blank: BaseBooster,
-    given: Given,
-    seed: int,
+    config: TrainConfig,
+    device: str,
     n_threads: int,
-    observers: Observers,
+    sets: Sequence[tuple[Any, Labels]],
+    callbacks: Sequence[Callback] = (),
 ) -> Outcome:
-    estimator = clone(blank)  # workers in one process would share it
-    plan = replace(estimator._plan(candidate_n_jobs=1), seed=seed)
-    best = estimator._best_round(plan, has_validation=given.eval_set is not None)
-    backend, problem = find_backend(estimator.device, n_threads)
+    """`sets` are the training rows, and any validation rows."""
+    backend, problem = find_backend(device, n_threads)
     if problem := next(filter(None, comm.gather(problem)), None):
         backend, _ = find_backend("cpu", n_threads)  # a GPU would only wait for the CPUs
-    with enlist(backend, comm):
-        estimator._fit_on(backend, given, plan, best, observers)
-    return Outcome(None if comm.rank else estimator, problem)
+    with connect(backend, comm):
+        fitted = train(prepare(backend, *sets[0], config, *sets[1:]), config, callbacks)
+    return Outcome(None if comm.rank else fitted, problem)
 
 
-def enlist(backend: Backend, comm: Communicator) -> Backend:
-    """Make the backend one of the team's, which all take a tree's nodes in the same batches."""
+def connect(backend: Backend, comm: Communicator) -> Backend:
+    """Join the backend to the others', so that all take a tree's nodes in the same batches."""
     backend.comm = comm
     backend.histogram_bytes = comm.all_reduce(backend.histogram_bytes, min)
     if not comm.is_local:

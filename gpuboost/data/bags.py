@@ -42,7 +42,7 @@ class Bag:
 
 
 def draw_splits(
-    target: Labels,
+    labels: Labels,
     n_splits: int,
     groups: HostArray | None,
     seed: int,
@@ -52,7 +52,7 @@ def draw_splits(
 
     Rows of the group -1 are never held out.
     """
-    y, comm = target.values, target.comm
+    y, comm = labels.y, labels.comm
     rng = comm.own_rng(np.random.default_rng(seed))
     n_rows = comm.sum(len(y) if groups is None else int((groups >= 0).sum()))
     n_folds = max(n_splits, min(max(fewest_folds, n_rows // ENOUGH_HELD_OUT), MOST_FOLDS))
@@ -63,26 +63,26 @@ def draw_splits(
         folds = np.where(groups < 0, -1, _deal(np.bincount(codes, y) / sizes, n_folds, rng)[codes])
     else:  # a group may lie with several workers
         folds = np.where(groups < 0, -1, _hash_folds(groups, n_folds, seed))
-    if target.classes is not None:
-        folds[target.by_class()[y.astype(np.intp)] < FEWEST_CLASS_ROWS] = -1
+    if labels.classes is not None:
+        folds[labels.by_class()[y.astype(np.intp)] < FEWEST_CLASS_ROWS] = -1
     splits = ((np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds))
-    usable = usable_splits(splits, target, n_splits)
+    usable = usable_splits(splits, labels, n_splits)
     if groups is None:
         return usable
     # Group by group, since intervals cut a lone member's held-out rows in half.
     return [(training, rows[groups[rows].argsort(kind="stable")]) for training, rows in usable]
 
 
-def forward_splits(target: Labels, times: HostArray, n_splits: int) -> list[Split]:
+def forward_splits(labels: Labels, times: HostArray, n_splits: int) -> list[Split]:
     """Hold out each of the last windows of time, and train on the rows before it."""
-    (ordered,) = in_order(target.comm, [times[times == times]])
+    (ordered,) = in_order(labels.comm, [times[times == times]])
     window = np.clip(WINDOW_ROWS / len(ordered), WINDOW, WIDEST_WINDOW)
     ends = np.quantile(ordered, 1 - window * np.arange(n_splits + 1)[::-1], method="lower")
     splits = (
         (np.flatnonzero(~(times > start)), np.flatnonzero((times > start) & (times <= end)))
         for start, end in pairwise(ends)
     )
-    return usable_splits(splits, target)
+    return usable_splits(splits, labels)
 
 
 def _deal(y: HostArray, n_folds: int, rng: np.random.Generator) -> HostArray:
@@ -100,7 +100,7 @@ def _hash_folds(groups: HostArray, n_folds: int, seed: int) -> HostArray:
     return (scramble(groups.astype(np.uint64) ^ salt) % np.uint64(n_folds)).astype(np.intp)
 
 
-def usable_splits(splits: Iterable[Split], target: Labels, most: int | None = None) -> list[Split]:
+def usable_splits(splits: Iterable[Split], labels: Labels, most: int | None = None) -> list[Split]:
     """The first splits with rows on both sides.
 
     A held-out row is dropped if its class is not trained on: its loss could only rise, and would
@@ -108,10 +108,10 @@ def usable_splits(splits: Iterable[Split], target: Labels, most: int | None = No
     """
     usable: list[Split] = []
     for training, held_out in splits:
-        if target.classes is not None:
-            is_trained = replace(target, values=target.values[training]).by_class() > 0
-            held_out = held_out[is_trained[target.values[held_out].astype(np.intp)]]
-        if target.comm.sum(np.array([len(training), len(held_out)])).all():
+        if labels.classes is not None:
+            is_trained = replace(labels, y=labels.y[training]).by_class() > 0
+            held_out = held_out[is_trained[labels.y[held_out].astype(np.intp)]]
+        if labels.comm.sum(np.array([len(training), len(held_out)])).all():
             usable.append((training, held_out))
         if len(usable) == most:
             break
@@ -124,8 +124,11 @@ class Source:
 
     examples: Examples
     cross_fitted: list[CrossFitted]
-    groups: HostArray | None = None  # rows that must not see each other's y through a mean
     repeats: float = 1.0  # how many of the table's rows one of these stands for, on average
+
+    def grouped(self, groups: HostArray | None) -> Self:
+        labels = replace(self.examples.labels, groups=groups)
+        return replace(self, examples=replace(self.examples, labels=labels))
 
     def merge(self, backend: Backend, copies: HostArray) -> tuple[Self, HostArray]:
         """One row for each set of copies, with their weight; and which rows those are.
@@ -133,27 +136,28 @@ class Source:
         A leaf's fewest rows and its prior then count distinct rows, as if there were no copies.
         """
         _, firsts, codes = np.unique(copies, return_index=True, return_inverse=True)
-        target, kept = self.examples.target, np.sort(firsts)
-        weights = np.bincount(codes, target.weights).astype(np.float64)[codes]
+        labels, kept = self.examples.labels, np.sort(firsts)
+        weights = np.bincount(codes, labels.weights).astype(np.float64)[codes]
         examples = Examples(
             take_rows(backend, self.examples.matrix, kept),
-            replace(target, weights=weights).take(kept),
+            replace(labels, weights=weights)[kept].normalised(),
         )
         cross_fitted = [each._replace(codes=each.codes[kept]) for each in self.cross_fitted]
-        repeats = target.comm.sum(len(copies)) / target.comm.sum(len(kept))
+        repeats = labels.comm.sum(len(copies)) / labels.comm.sum(len(kept))
         return replace(self, examples=examples, cross_fitted=cross_fitted, repeats=repeats), kept
 
 
 @dataclass(frozen=True)
 class _GroupedMeans(TargetMeans):
-    groups: HostArray | None = None
+    """The rows of a group do not see each other's y through a mean."""
 
     @collective_property
     def _folds(self) -> HostArray:
-        if self.groups is None:
+        if (groups := self.labels.groups) is None:
             return super()._folds
-        alone = ~np.arange(len(self.groups))
-        return _hash_folds(np.where(self.groups < 0, alone, self.groups), N_FOLDS, self.seed)
+        return _hash_folds(
+            np.where(groups < 0, ~np.arange(len(groups)), groups), N_FOLDS, self.seed
+        )
 
 
 def split_into_bags(
@@ -171,10 +175,10 @@ def split_into_bags(
         _split(backend, source, split, seed + place)
         for place, split in enumerate([*guides, *splits])
     ]
-    if source.examples.target.comm.all(is_trained.all()):
+    if source.examples.labels.comm.all(is_trained.all()):
         return [Bag(own, (k >= len(guides)) / len(splits)) for k, own in enumerate(parts)]
     whole = source.examples
-    if source.cross_fitted and source.groups is not None:
+    if source.cross_fitted and source.examples.labels.groups is not None:
         rows = np.arange(len(is_trained))
         whole, _ = _split(backend, source, (rows, rows[:1]), seed)
     return [*(Bag(own, 0.0) for own in parts), Bag([whole])]
@@ -183,15 +187,15 @@ def split_into_bags(
 def give_say(bags: list[Bag], guides: slice, say: float) -> list[Bag]:
     """Weigh the rows that these bags hold out, to count `say` times as much as all the others'."""
     judged = [bag for bag in bags if len(bag.examples) > 1]
-    targets = [bag.examples[1].target for bag in judged]
-    sizes = targets[0].comm.sum(np.array([len(each.values) for each in targets]))
+    targets = [bag.examples[1].labels for bag in judged]
+    sizes = targets[0].comm.sum(np.array([len(each.y) for each in targets]))
     factors = np.ones(len(judged))
     factors[guides] = say * (sizes.sum() / sizes[guides].sum() - 1)
     factors *= sizes.sum() / (factors @ sizes)
 
-    def weigh(bag: Bag, target: Labels, factor: float) -> Bag:
-        weights = np.ones(len(target.values)) if target.weights is None else target.weights
-        held_out = replace(bag.examples[1], target=replace(target, weights=factor * weights))
+    def weigh(bag: Bag, labels: Labels, factor: float) -> Bag:
+        weights = np.ones(len(labels.y)) if labels.weights is None else labels.weights
+        held_out = replace(bag.examples[1], labels=replace(labels, weights=factor * weights))
         return replace(bag, examples=[bag.examples[0], held_out])
 
     return [*map(weigh, judged, targets, factors), *bags[len(judged) :]]
@@ -203,21 +207,21 @@ def take_rows(backend: Backend, matrix: Array, rows: HostArray) -> Array:
 
 
 def _split(backend: Backend, source: Source, split: Split, seed: int) -> list[Examples]:
-    matrix, target = source.examples.matrix, source.examples.target
+    matrix, labels = source.examples.matrix, source.examples.labels
     training, held_out = (
-        Examples(take_rows(backend, matrix, rows), target.take(rows), rows) for rows in split
+        Examples(take_rows(backend, matrix, rows), labels[rows].normalised(), rows)
+        for rows in split
     )
     if not source.cross_fitted:  # the means' unit takes a sort of y
         return [training, held_out]
     # Labels means are made anew, so that none has seen a target of the held-out rows. They count
     # every copy, to be shrunk as far as those that prediction uses.
-    weights = training.target.weights
+    weights = training.labels.weights
     means = replace(
-        _GroupedMeans.of(target, seed),
-        target=replace(
-            training.target, weights=None if weights is None else weights * source.repeats
+        _GroupedMeans.of(labels, seed),
+        labels=replace(
+            training.labels, weights=None if weights is None else weights * source.repeats
         ),
-        groups=None if source.groups is None else source.groups[split[0]],
     )
     for columns, codes, n_levels in source.cross_fitted:
         own, others = codes[split[0]], codes[split[1]]

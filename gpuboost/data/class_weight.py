@@ -1,57 +1,47 @@
-"""The `class_weight` parameter, as a factor on each row's weight."""
+"""Class weights, as a factor on each row's weight."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from gpuboost.backend.communicator import Communicator
-from gpuboost.data.labels import Labels, Rows, read_classes, refuse_gaps, weigh_rows
+from gpuboost.data.labels import Labels
 from gpuboost.data.reading.columns import factorise
 from gpuboost.data.reading.table import Table
-from gpuboost.estimators import parameters
-from gpuboost.model.arrays import HostArray
+from gpuboost.data.targets import as_classes, refuse_gaps, weigh_rows
+
+ClassWeight: TypeAlias = Literal["balanced"] | dict[Any, float] | None
 
 
-def class_factors(
-    class_weight: Any, y: HostArray, weights: HostArray | None, comm: Communicator
-) -> dict[Any, float]:
-    """Factors by label, for the training rows. A label that has none keeps its weight."""
+def class_factors(class_weight: ClassWeight, labels: Labels) -> dict[Any, float]:
+    """Factors by class, for the training rows. A class that has none keeps its weight."""
     if class_weight is None:
         return {}
-    is_balanced = isinstance(class_weight, str) and class_weight == "balanced"
-    if not is_balanced and not isinstance(class_weight, Mapping):
-        parameters.refuse("class_weight", "None, 'balanced' or a dict by label", class_weight)
-    classes, positions = read_classes(y, comm)
-    labels = classes.tolist()
-    if is_balanced:
-        totals = Labels(positions, weights, classes, comm).by_class(weights)
-        return dict(zip(labels, (totals.mean() / totals).tolist(), strict=True))
+    labels = as_classes(labels, "y")
+    assert labels.classes is not None
+    classes = labels.classes.tolist()
+    if class_weight == "balanced":
+        totals = labels.by_class(labels.weights)
+        return dict(zip(classes, (totals.mean() / totals).tolist(), strict=True))
 
-    factors = {
-        label: parameters.number(f"class_weight[{label!r}]", factor, "[0, inf)")
-        for label, factor in class_weight.items()
-    }
     # As in scikit-learn, spare labels pass if none is lacking: a fold may miss a rare class.
-    spare = [label for label in factors if label not in labels]
-    lacking = [label for label in labels if label not in factors]
+    spare = [label for label in class_weight if label not in classes]
+    lacking = [label for label in classes if label not in class_weight]
     if spare and lacking:
         raise ValueError(
             f"class_weight names {spare[0]!r}, which is not a label of y, and leaves out "
             f"{lacking[0]!r}, which is. Use the labels as y has them."
         )
-    return factors
+    return class_weight
 
 
 def weigh_classes(
-    table: Table, y: HostArray, weights: HostArray | None, factors: dict[Any, float], name: str
-) -> Rows:
+    table: Table, labels: Labels, factors: dict[Any, float], name: str
+) -> tuple[Table, Labels]:
     if not factors:
-        return table, y, weights
-    refuse_gaps(y, name)
-    column = factorise(y)
+        return table, labels
+    refuse_gaps(labels.y, name)
+    column = factorise(labels.y)
     by_level = np.array([factors.get(label, 1.0) for label in column.levels])
     if not (largest := table.comm.all_reduce(by_level.max(initial=0), max)):
         raise ValueError(f"class_weight is zero for every label of {name}. Add rows of another.")
-    by_row = (by_level / largest)[column.codes]
-    return weigh_rows(table, y, by_row if weights is None else by_row * weights)
+    return weigh_rows(table, labels, (by_level / largest)[column.codes])

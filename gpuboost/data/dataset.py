@@ -25,7 +25,7 @@ class Examples:
     """Derived columns, and their target."""
 
     matrix: Array
-    target: Labels
+    labels: Labels
     rows: HostArray | None = None  # where they stand in the table, if they are a part of it
 
 
@@ -45,14 +45,8 @@ class Part:
     """The training rows of a dataset, or its validation rows."""
 
     rows: slice
-    y: Array
-    weights: Array | None
+    labels: Labels  # on the device
     size: int  # its rows on all workers
-
-    def weigh(self, values: Array, block: Array | slice) -> None:
-        """Multiply by the weights of some of these rows, in place."""
-        if self.weights is not None:
-            values *= self.weights[block]
 
 
 class Dataset:
@@ -76,18 +70,17 @@ class Dataset:
         self.backend = backend
         self.directions = directions  # the monotone constraint on each derived column
         self.code_columns = code_columns  # see `Schema.code_columns`
-        self.has_classes = examples[0].target.classes is not None
+        self.has_classes = examples[0].labels.classes is not None
         self._robust_scaling = robust_scaling
         matrices = [backend.to_device(part.matrix) for part in examples]
         self.matrix = matrices[0] if len(matrices) == 1 else xp.concatenate(matrices)
 
         self.parts: list[Part] = []
         start = 0
-        for target in (part.target for part in examples):
-            rows = slice(start, start := start + len(target.values))
-            weights = None if target.weights is None else backend.to_device(target.weights)
-            size = backend.comm.sum(len(target.values))
-            self.parts.append(Part(rows, backend.to_device(target.values), weights, size))
+        for labels in (part.labels for part in examples):
+            rows = slice(start, start := start + len(labels.y))
+            size = backend.comm.sum(len(labels.y))
+            self.parts.append(Part(rows, labels.map(backend.to_device), size))
         self.training = self.parts[0]
         self.part_rows = [part.rows for part in self.parts]
 
@@ -95,7 +88,7 @@ class Dataset:
         self._stats = column_stats(backend, training, max_bins)
         self._sample_on_device = sample_rows(xp, training, SAMPLE_ROWS)
         (self._sample,) = backend.to_host([self._sample_on_device])
-        self._sample_y = sample_rows(np, examples[0].target.values, SAMPLE_ROWS)
+        self._sample_y = sample_rows(np, examples[0].labels.y, SAMPLE_ROWS)
         self._kept: dict[Hashable, Any] = {}
 
     @collective_property
@@ -165,11 +158,11 @@ class Dataset:
                 and not (for_distances and self.directions[index])
             }
             if self._robust_scaling:
-                own_share = ceil_div(SAMPLE_ROWS * len(self.training.y), self.training.size)
+                own_share = ceil_div(SAMPLE_ROWS * len(self.training.labels.y), self.training.size)
                 sample = sample_rows(np, self._sample, own_share)
                 summaries = robust_summaries(self.backend.comm, sample, stats)
             else:
-                matrix, weights = self.matrix[self.training.rows], self.training.weights
+                matrix, weights = self.matrix[self.training.rows], self.training.labels.weights
                 summaries = weighted_summaries(self.backend, matrix, weights, stats)
             clip = for_distances and self._robust_scaling
             return scale_columns(self.backend, [*stats], summaries, clip=clip, rescale=rescale)

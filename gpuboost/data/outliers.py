@@ -18,7 +18,7 @@ from gpuboost.data.bags import take_rows
 from gpuboost.data.dataset import Examples
 from gpuboost.data.dependence.repeats import count_pairs, hash_column
 from gpuboost.data.dependence.search import MOST_REPEATS, SHARED_TARGET
-from gpuboost.data.labels import Labels, Rows, weigh_rows
+from gpuboost.data.labels import Labels
 from gpuboost.data.reading.table import Table, as_array
 from gpuboost.data.stats import sample_rows
 from gpuboost.model.arrays import Array, HostArray
@@ -47,6 +47,11 @@ CODE_REGION = 1.25
 SAMPLE_ROWS = 4096
 
 
+class Outliers(NamedTuple):
+    is_usual: HostArray  # for each row
+    description: str
+
+
 class _Row(NamedTuple):
     size: float  # the distance of its value from the median
     value: float
@@ -54,28 +59,28 @@ class _Row(NamedTuple):
     place: int  # among that worker's rows
 
 
-def without_outliers(
+def find_outliers(
     backend: Backend, table: Table, examples: Examples, name: str, known: Labels | None = None
-) -> tuple[Rows, str] | None:
-    """If some rows are wild, warn, and return the others and what was found.
+) -> Outliers | None:
+    """If some rows are wild, warn, and say which.
 
     `examples` are the table's rows. Their values are also compared with any `known` ones.
     """
-    if (target := examples.target).classes is not None:
+    if (labels := examples.labels).classes is not None:
         return None
-    comm, parts = target.comm, [target] if known is None else [target, known]
-    y = target.values if known is None else np.append(target.values, known.values)
+    comm, parts = labels.comm, [labels] if known is None else [labels, known]
+    y = labels.y if known is None else np.append(labels.y, known.y)
     sample = np.concatenate(comm.gather(sample_rows(np, y, SAMPLE_ROWS, comm)))
     median = float(np.median(sample))
     if len(sample) <= FEWEST_TAIL_VALUES or not _may_be_wild(comm, y, sample, median):
         return None
 
-    weights = [np.ones(len(p.values)) if p.weights is None else p.weights for p in parts]
+    weights = [np.ones(len(p.y)) if p.weights is None else p.weights for p in parts]
     wild, usual_size = _find_wild(comm, y, np.concatenate(weights), median)
-    counts = comm.gather(len(target.values))
+    counts = comm.gather(len(labels.y))
     if not wild or any(row.place >= counts[row.worker] for row in wild):
         return None
-    is_usual = np.abs(target.values - median) <= usual_size
+    is_usual = np.abs(labels.y - median) <= usual_size
     rows, are_codes = np.flatnonzero(~is_usual), all(_is_code(row.value) for row in wild)
     n_wild = comm.sum(len(rows))
     n_records = _count_records(backend, examples, rows)
@@ -98,7 +103,7 @@ def without_outliers(
         "objective='pseudo_huber' or 'absolute_error'.",
         stacklevel=2,
     )
-    return weigh_rows(table, target.values, weights[0] * is_usual), found
+    return Outliers(is_usual, found)
 
 
 def _is_code(value: float) -> bool:
@@ -178,7 +183,7 @@ def _count_records(backend: Backend, examples: Examples, rows: HostArray) -> int
 
     Copies, as a join makes them, share y and a column in which no rows of different y agree.
     """
-    comm, y = backend.comm, examples.target.values
+    comm, y = backend.comm, examples.labels.y
     if not 1 < (count := comm.sum(len(rows))) <= MOST_WILD * MOST_REPEATS:
         return count
 

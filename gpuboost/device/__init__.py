@@ -3,6 +3,7 @@
 import re
 import sys
 import warnings
+from numbers import Integral
 
 from gpuboost.backend import Backend
 from gpuboost.cpu.backend import CpuBackend
@@ -19,9 +20,20 @@ class DeviceFallbackWarning(UserWarning):
     """CUDA was asked for and cannot be had, so the fit runs on the CPU."""
 
 
-def choose_backend(device: str, n_jobs: int | None, *, warn: bool) -> Backend:
+def check_device(device: object, n_jobs: object) -> None:
+    if not isinstance(device, str) or not DEVICE_PATTERN.fullmatch(device):
+        raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N' or 'auto', but is {device!r}.")
+    is_count = isinstance(n_jobs, Integral) and not isinstance(n_jobs, bool) and n_jobs != 0
+    if n_jobs is not None and not is_count:
+        raise ValueError(
+            f"n_jobs must be a number of threads, or -1 for all cores, but is {n_jobs!r}."
+        )
+
+
+def choose_backend(device: str, n_jobs: int | None = None, *, warn: bool = False) -> Backend:
     """The backend for `device`, or else the CPU's."""
-    backend, problem = find_backend(device, n_jobs)
+    check_device(device, n_jobs)
+    backend, problem = find_backend(device, n_jobs and int(n_jobs))
     if warn and problem:
         warn_of_fallback(device, problem)
     return backend

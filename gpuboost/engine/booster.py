@@ -1,6 +1,6 @@
-"""The training loop."""
+"""One round of boosting."""
 
-from collections.abc import Mapping
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import product
@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backend import Backend
 from gpuboost.data.bags import Bag
 from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.labels import Labels, join_labels
-from gpuboost.engine.config import Plan, estimate_bytes
+from gpuboost.engine.config import TrainConfig
+from gpuboost.engine.data import TrainData
 from gpuboost.engine.member import Member, new_member
+from gpuboost.engine.memory import estimate_bytes
 from gpuboost.inference.scores import raw_scores
 from gpuboost.learners.base import Proposal
 from gpuboost.model.arrays import Array, HostArray, Namespace
@@ -40,9 +41,9 @@ TRAINING, VALIDATION = 0, 1
 
 @dataclass(frozen=True)
 class Round:
-    """What a round added to the model, and the losses after it, as means over the members."""
+    """What a round did, and the losses after it, as means over the members."""
 
-    term: Term
+    number: int
     learner_index: int
     step: float
     training_loss: float
@@ -55,29 +56,33 @@ class Booster:
     So every choice rests on the validation rows of all members together.
     """
 
-    def __init__(
-        self,
-        backend: Backend,
-        bags: list[Bag],
-        directions: HostArray,
-        objective: Objective,
-        plan: Plan,
-        code_columns: Mapping[int, int],
-    ) -> None:
+    def __init__(self, data: TrainData, config: TrainConfig) -> None:
+        backend, objective, bags = data.backend, data.objective, data.bags
+        self._start = Ensemble(data.schema, objective.base_score, (), (), objective.link)
+        if config.checkpoint:
+            self._start = replace(config.checkpoint.model.unshifted(), schema=data.schema)
+            objective = replace(objective, base_score=self._start.base_score)
+        self._terms, self._steps = [*self._start.terms], [*self._start.steps]
+        examples = [bag.examples for bag in bags]
         n_outputs = len(objective.base_score)
         backend.require_memory(
-            estimate_bytes(backend, [bag.examples for bag in bags], n_outputs, plan, code_columns)
+            estimate_bytes(backend, examples, n_outputs, config, data.code_columns)
         )
-        self._backend, self._plan = backend, plan
+
+        self.backend, self._config = backend, config
+        self.deadline = data.started + (config.time_limit or math.inf)  # on `time.monotonic`
+        # Only validation rows can tell what share a blended learner deserves.
+        is_usable = [data.has_validation or not each.is_blended for each in config.pool]
+        self._selection = config.selection(config.pool, config.chances * is_usable)
         self._shares = [bag.share for bag in bags]
-        columns = directions, plan.max_bins, code_columns
+        columns = data.directions, config.max_bins, data.code_columns
         self._members = [
-            new_member(Dataset(backend, bag.examples, *columns), _start(objective, bag), plan)
+            new_member(Dataset(backend, bag.examples, *columns), _start(objective, bag), config)
             for bag in bags
         ]
         self._pooling = _pooling(self._members)
-        self._targets = [
-            [part.target for bag in bags for part in bag.examples[kind : kind + 1]]
+        self._labels = [
+            [part.labels for bag in bags for part in bag.examples[kind : kind + 1]]
             for kind in range(len(self._pooling))
         ]
         self._held_out_rows = [part.rows for bag in bags for part in bag.examples[VALIDATION:]]
@@ -86,11 +91,22 @@ class Booster:
         self._losses = self._measure()
         self._setback = LARGEST_SETBACK * abs(self._losses[TRAINING] - objective.least_loss)
         self._ceiling = self._losses[TRAINING] + self._setback
+        if self._terms:
+            self._take_over(self._start)
 
-    def take_over(self, model: Ensemble) -> None:
+    @property
+    def n_rounds(self) -> int:
+        return len(self._terms)
+
+    @property
+    def model(self) -> Ensemble:
+        """Of the rounds so far."""
+        return replace(self._start, terms=tuple(self._terms), steps=tuple(self._steps))
+
+    def _take_over(self, model: Ensemble) -> None:
         """Go on from a model that has the objective's base score."""
         for member in self._members:
-            member.scores = raw_scores(self._backend, model, member.data.matrix)
+            member.scores = raw_scores(self.backend, model, member.data.matrix)
         self._losses = self._measure()
         self._ceiling = self._losses[TRAINING] + self._setback
 
@@ -99,10 +115,11 @@ class Booster:
         self._marked = None  # its memory serves the next
         self._marked = [member.scores.copy() for member in self._members], self._losses
 
-    def rewind(self, model: Ensemble) -> None:
-        """End at `model`, which is that of the last mark, or else of an earlier fit."""
+    def rewind(self, n_rounds: int) -> None:
+        """End with so many rounds: those of the last mark, or else of an earlier fit."""
+        del self._terms[n_rounds:], self._steps[n_rounds:]
         if self._marked is None:
-            self.take_over(model)
+            self._take_over(self.model)
             return
         marked, self._losses = self._marked
         for member, scores in zip(self._members, marked, strict=True):
@@ -113,7 +130,7 @@ class Booster:
 
         A rise may cost the training rows much, but only what overfitting had gained on them.
         """
-        column, xp = self._backend.to_device(shift[:, None]), self._backend.xp
+        column, xp = self.backend.to_device(shift[:, None]), self.backend.xp
         updates = [column + xp.zeros(member.scores.shape) for member in self._members]
         after = self._losses_after(updates, 1.0)
         if shift.max() < 0 and after[TRAINING] > self._losses[TRAINING] + self._setback:
@@ -129,8 +146,8 @@ class Booster:
         parts = []
         for member, share, places in zip(self._members, self._shares, self._places, strict=True):
             if share:
-                scores: Array = _in_table_order(self._backend.xp, member, places, n_rows)
-                if self._backend.comm.any(scores is None):
+                scores: Array = _in_table_order(self.backend.xp, member, places, n_rows)
+                if self.backend.comm.any(scores is None):
                     return None
                 parts.append(scores if share == 1 else share * scores)
         return reduce(add, parts)
@@ -145,35 +162,35 @@ class Booster:
         return [*map(float, self._losses)]
 
     @cached_property
-    def targets(self) -> list[Labels]:
+    def labels(self) -> list[Labels]:
         """Those that go with the training scores, and with any validation scores."""
-        return [join_labels(own) for own in self._targets]
+        return [join_labels(own) for own in self._labels]
 
     def held_out(self) -> list[Examples]:
         """The validation rows of each member that has some."""
         members = [member.data for member in self._members if len(member.data.parts) > VALIDATION]
         matrices = [data.matrix[data.part_rows[VALIDATION]] for data in members]
-        return [*map(Examples, matrices, self._targets[VALIDATION], self._held_out_rows)]
+        return [*map(Examples, matrices, self._labels[VALIDATION], self._held_out_rows)]
 
     def scores(self, part: int) -> Array:
         """A copy of the training or validation scores of all members, side by side: (K, rows)."""
         own = [
             m.scores[:, rows] for m in self._members for rows in m.data.part_rows[part : part + 1]
         ]
-        return self._backend.xp.concatenate(own, axis=1)
+        return self.backend.xp.concatenate(own, axis=1)
 
-    def play(self, number: int) -> Round:
-        """Play a round. Its random numbers depend only on the seed and on its `number`."""
-        plan = self._plan
-        rng = np.random.default_rng([plan.seed, number])
-        candidates = plan.selection.candidates(number, rng)
+    def boost_round(self) -> Round:
+        """Add a round. Its random numbers depend only on the seed and on its number."""
+        config, number = self._config, self.n_rounds
+        rng = np.random.default_rng([config.seed, number])
+        candidates = self._selection.candidates(number, rng)
         by_member = [
             self._propose(place, candidates, number, rng) for place in range(len(self._members))
         ]
         proposals = list(zip(*by_member, strict=True))
-        is_blended = proposals[0][0].is_blended
-        factors = LINE_SEARCH_FACTORS if plan.line_search else (1.0,)
-        steps = BLEND_SHARES if is_blended else [plan.learning_rate * f for f in factors]
+        is_blended = config.pool[candidates[0]].is_blended
+        factors = LINE_SEARCH_FACTORS if config.line_search else (1.0,)
+        steps = BLEND_SHARES if is_blended else [config.learning_rate * f for f in factors]
         losses, arrays = self._judge(proposals, steps)
 
         judged = losses[:, :, VALIDATION if is_blended else TRAINING]
@@ -191,26 +208,28 @@ class Booster:
             if step:
                 member.advance(proposal.scores, terms[-1], step)
         before, self._losses = self._losses, after
-        plan.selection.record(candidates[best], number, before[-1], self._losses[-1])
+        self._selection.record(candidates[best], number, before[-1], self._losses[-1])
         ceiling = self._losses[TRAINING] + self._setback
         self._ceiling = ceiling if is_blended else min(self._ceiling, ceiling)
-        return Round(self._average(terms), candidates[best], step, *self.losses)
+        self._terms.append(self._average(terms))
+        self._steps.append(step)
+        return Round(number, candidates[best], step, *self.losses)
 
     def _propose(
         self, place: int, candidates: list[int], number: int, rng: np.random.Generator
     ) -> list[Proposal]:
         """A member's proposal from each candidate."""
-        member, plan = self._members[place], self._plan
-        newton_step = member.newton_step(number, rng)
+        member, config = self._members[place], self._config
+        newton_step = member.newton_step(number, rng, self.deadline)
 
         def propose(index: int) -> Proposal:
-            own_rng = np.random.default_rng([plan.seed, number, 1 + index, place])
-            proposal = plan.pool[index].fit(member.data, newton_step, own_rng)
-            if proposal.is_blended:
+            own_rng = np.random.default_rng([config.seed, number, 1 + index, place])
+            proposal = config.pool[index].fit(member.data, newton_step, own_rng)
+            if config.pool[index].is_blended:
                 return replace(proposal, scores=member.way_to(proposal.scores))
             return proposal
 
-        return list(self._backend.map(propose, candidates, plan.candidate_threads))
+        return list(self.backend.map(propose, candidates, config.candidate_threads))
 
     def _judge(
         self, proposals: list[tuple[Proposal, ...]], steps: list[float]
@@ -228,7 +247,7 @@ class Booster:
         arrays = [
             array for of_candidate in proposals for each in of_candidate for array in each.arrays
         ]
-        fetched = iter(self._backend.to_host([*losses, *arrays]))
+        fetched = iter(self.backend.to_host([*losses, *arrays]))
         table = np.reshape([next(fetched) for _ in losses], (len(proposals), len(steps), -1))
         return self._pool(table), [
             [[next(fetched) for _ in each.arrays] for each in of_candidate]
@@ -252,11 +271,11 @@ class Booster:
     def _losses_after(self, updates: list[Array], step: float) -> HostArray:
         pairs = zip(self._members, updates, strict=True)
         losses = [loss for member, update in pairs for loss in member.losses_after(update, step)]
-        return self._pool(np.array(self._backend.to_host(losses)))
+        return self._pool(np.array(self.backend.to_host(losses)))
 
     def _pool(self, losses: HostArray) -> HostArray:
         """Sum over all workers, and go from members' parts (the last axis) to the two losses."""
-        losses = self._backend.comm.sum(losses)
+        losses = self.backend.comm.sum(losses)
         pooled = [(losses[..., own] * shares).sum(axis=-1) for own, shares in self._pooling]
         return np.stack(pooled, axis=-1)
 
@@ -269,7 +288,7 @@ class Booster:
                 f"The loss is not finite after round {number + 1}. Lower learning_rate if it is "
                 "above 1, and look for values near the limits of floating point in y and X."
             )
-        return bool(self._plan.learning_rate > 1 or losses[TRAINING] <= self._ceiling)
+        return bool(self._config.learning_rate > 1 or losses[TRAINING] <= self._ceiling)
 
     def _average(self, terms: list[Term]) -> Term:
         counted = {term: share for term, share in zip(terms, self._shares, strict=True) if share}
@@ -291,7 +310,7 @@ def _in_table_order(xp: Namespace, member: Member, places: list[Any], n_rows: in
     """A member's scores, given where the rows of its parts stand. None if it lacks some row."""
     if places[TRAINING] is None:
         training = member.data.training
-        return member.scores[:, training.rows] if len(training.y) == n_rows else None
+        return member.scores[:, training.rows] if len(training.labels.y) == n_rows else None
     order, rows = np.full(n_rows, -1), np.concatenate(places)
     order[rows] = np.arange(len(rows))
     return member.scores[:, xp.asarray(order)] if (order >= 0).all() else None

@@ -7,10 +7,14 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from gpuboost.backend import Backend, sum_blocks
-from gpuboost.data.labels import Labels
-from gpuboost.engine.config import LOSS_CELLS
+from gpuboost.data.dataset import Examples
+from gpuboost.data.labels import Labels, join_labels
+from gpuboost.engine.data import TrainData
+from gpuboost.engine.holdout import held_out_by
+from gpuboost.engine.memory import LOSS_CELLS
 from gpuboost.losses import EPSILON, Softmax
 from gpuboost.model.arrays import Array, HostArray, Namespace
+from gpuboost.model.ensemble import Ensemble
 from gpuboost.objectives import Objective
 
 FACTOR_RANGE = (0.6, 1.25)
@@ -25,19 +29,29 @@ MOST_NEWTON_STEPS = 50
 Averager = Callable[[Callable[[Array, Array], Array]], HostArray]
 
 
-def calibration_factor(scores: HostArray, base_score: HostArray, target: Labels) -> float:
+def scale_scores(
+    data: TrainData, model: Ensemble, held_out: list[Examples], scores: Array
+) -> Ensemble:
+    """A classifier's `Calibration`."""
+    held_out, scores = held_out_by(data.holdout.get("expected"), held_out, scores)
+    (on_host,) = data.backend.to_host([scores])
+    labels = join_labels([own.labels for own in held_out])
+    return model.scaled(calibration_factor(on_host, model.base_score, labels))
+
+
+def calibration_factor(scores: HostArray, base_score: HostArray, labels: Labels) -> float:
     """The factor on `scores - base_score` with the least log loss. `scores` is (K, rows).
 
     One more row counts, whose label is left to chance. Without it, held-out rows that all happen to
     be right would ask for certainty.
     """
     base, learned = _by_class(np, base_score[:, None]), _by_class(np, scores - base_score[:, None])
-    comm = target.comm
-    n_rows = comm.sum(len(target.values))
+    comm = labels.comm
+    n_rows = comm.sum(len(labels.y))
 
     def loss(factor: float) -> float:
         scaled = base + factor * learned
-        observed = comm.average(Softmax.compute_loss(target.values, scaled.T), target.weights)
+        observed = comm.average(Softmax.compute_loss(labels.y, scaled.T), labels.weights)
         by_chance = comm.average(scaled.max(axis=0) - scaled)
         return float(observed + by_chance / n_rows)
 
@@ -45,15 +59,15 @@ def calibration_factor(scores: HostArray, base_score: HostArray, target: Labels)
 
 
 def balancing_shift(
-    backend: Backend, objective: Objective, scores: Array, target: Labels
+    backend: Backend, objective: Objective, scores: Array, labels: Labels
 ) -> HostArray:
     """What to add to `scores`, (K, rows), so that the predictions have the target's weighted mean.
 
     That mean is what the objective's best constant predicts.
     """
-    xp, comm, best = backend.xp, target.comm, objective.base_score
+    xp, comm, best = backend.xp, labels.comm, objective.base_score
     n_outputs, n_rows = scores.shape
-    weights = None if target.weights is None else backend.to_device(target.weights)
+    weights = None if labels.weights is None else backend.to_device(labels.weights)
 
     def average(total: Callable[[Array, Array], Array]) -> HostArray:
         def of_block(rows: slice) -> Array:
@@ -64,7 +78,7 @@ def balancing_shift(
         mean: HostArray = comm.sum(own) / comm.sum(n_rows)
         return mean
 
-    if target.classes is not None:
+    if labels.classes is not None:
         # Rows that a warm start adds may lack a class, whose share no shift could bring to zero.
         is_whole = len(best) == n_outputs and _shares(best).min() > 2 * EPSILON
         return _shift_of_classes(backend, average, best) if is_whole else np.zeros(n_outputs)

@@ -1,76 +1,77 @@
-"""The settings of a fit, and the device memory that they call for."""
+"""The settings of a fit."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
-from gpuboost.backend import RECORDING_SHARE, SORTED_CELLS, SORTING_BYTES, Backend, block_rows
+import numpy as np
+
 from gpuboost.data.bins import MAX_BINS
-from gpuboost.data.dataset import SAMPLE_ROWS, Examples, FitSize
-from gpuboost.data.pages import most_pages
-from gpuboost.data.stats import BINNING_ROWS
-from gpuboost.engine.selection import Selection
+from gpuboost.data.class_weight import ClassWeight
+from gpuboost.data.dataset import Examples
+from gpuboost.data.selectors import Constraints
+from gpuboost.engine.data import TrainData
+from gpuboost.engine.selection import RandomSelection, Selection
 from gpuboost.learners.base import Learner
+from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.record import FitRecord
+from gpuboost.objectives import Objective
 
-# The float64 cells that a score takes up in a block of the loss.
-LOSS_CELLS = 4
+# From y and the raw scores, as users get them, to a number for the history.
+Metric: TypeAlias = Callable[[HostArray, HostArray], float]
+
+# From a model, each member's held-out rows and their raw scores side by side, to the final model.
+Calibration: TypeAlias = Callable[[TrainData, Ensemble, list[Examples], Array], Ensemble]
 
 
-@dataclass(frozen=True)
-class Plan:
-    """How each round is played."""
+class Bagging(NamedTuple):
+    """Members that each hold out other rows, unless there are validation rows for all."""
+
+    n_members: int | None = None  # by default, it follows from the number of rows
+    cv: Any = None  # as in scikit-learn
+
+
+class Checkpoint(NamedTuple):
+    """An earlier fit, to which rounds are added."""
+
+    model: Ensemble
+    record: FitRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig:
+    """Plain values, which whoever makes it has checked. The estimators' docstrings explain most."""
+
+    objective: type[Objective]
+    objective_parameter: Any = None
+    class_weight: ClassWeight = None
+    constraints: Constraints = field(default_factory=dict)
+    categorical: Sequence[Any] = ()
+    max_bins: int = MAX_BINS
 
     pool: Sequence[Learner]
-    selection: Selection
-    learning_rate: float
-    max_bins: int
-    seed: int
+    probabilities: list[float] | None = None  # by default equal
+    selection: type[Selection] = RandomSelection
+    candidate_threads: int = 1
+    learning_rate: float = 0.1
     line_search: bool = False
     subsample: float = 1.0
+    bagging: Bagging | None = None
+    seed: int = 0
+
+    n_rounds: int = 100  # with those of any `checkpoint`
+    checkpoint: Checkpoint | None = None
+    patience: int | None = None
     min_delta: float = 0.0
-    candidate_threads: int = 1
-    deadline: float = math.inf  # on `time.monotonic`
+    tolerance: float = 0.0  # see `stopping.BestRound`
+    time_limit: float | None = None  # in seconds
+    metric: Metric | None = None
 
+    balances_totals: bool = True  # see `engine.totals`
+    calibration: Calibration | None = None
+    name: str = "the model"  # in messages
 
-def estimate_bytes(
-    backend: Backend,
-    members: list[list[Examples]],
-    n_outputs: int,
-    plan: Plan,
-    code_columns: Mapping[int, int],
-) -> int:
-    """About the most device memory that a fit will take, beyond what is there already."""
-    n_pages = sum(most_pages(n_levels) - 1 for n_levels in code_columns.values() if n_levels)
-    return sum(_member_bytes(backend, examples, n_outputs, plan, n_pages) for examples in members)
-
-
-def _member_bytes(
-    backend: Backend, examples: list[Examples], n_outputs: int, plan: Plan, n_pages: int
-) -> int:
-    """`n_pages` are those beyond each column's first."""
-    matrices = [part.matrix for part in examples]
-    n_rows, n_columns = sum(map(len, matrices)), matrices[0].shape[1]
-    n_bins = n_columns * (plan.max_bins + 1) + n_pages * (MAX_BINS + 1)
-    size = FitSize(n_rows, n_columns + n_pages, n_outputs, n_bins, n_rows - len(matrices[0]))
-    n_scores = n_rows * n_outputs
-
-    uploads = sum(
-        matrix.nbytes for matrix in matrices if not isinstance(matrix, backend.xp.ndarray)
-    )
-    table = n_rows * n_columns * max(matrix.dtype.itemsize for matrix in matrices)
-    joined = len(matrices) > 1
-    own = min(n_rows, BINNING_ROWS) * (8 * n_columns + 64)
-    if backend.fused:
-        own += SORTING_BYTES * min(SORTED_CELLS, min(n_rows, BINNING_ROWS) * n_columns)
-    setup = uploads + joined * table + own
-
-    codes, row_data, scores_g_and_h = n_rows * (2 * size.columns + 16), 20 * n_rows, 32 * n_scores
-    resident = (table if joined else uploads) + codes + row_data + scores_g_and_h
-    resident += 8 * min(n_rows, SAMPLE_ROWS) * n_columns
-    proposals = 8 * n_scores * plan.selection.most_candidates
-    losses = 64 * n_outputs * min(n_rows, block_rows(backend, LOSS_CELLS * n_outputs))
-    draw = 44 * n_scores if plan.subsample < 1 else 0
-    *others, learners = sorted(learner.working_bytes(backend, size) for learner in plan.pool)
-    if backend.fused:  # which keeps the other learners' histograms too
-        resident += min(sum(others), backend.histogram_bytes // RECORDING_SHARE)
-    return int(max(setup, resident + proposals + max(losses, draw, learners)))
+    @property
+    def chances(self) -> HostArray:
+        return np.array(self.probabilities or [1 / len(self.pool)] * len(self.pool))

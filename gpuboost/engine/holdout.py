@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from itertools import accumulate, islice, pairwise
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
@@ -23,11 +23,11 @@ from gpuboost.data.bags import (
 from gpuboost.data.dataset import Examples
 from gpuboost.data.dependence.order import periods_of
 from gpuboost.data.dependence.search import Dependence, derived_places, find_dependence, take_census
-from gpuboost.data.labels import Labels, read_vector, refuse_gaps
-from gpuboost.data.reading.columns import factorise
-from gpuboost.data.reading.table import Table, as_array
+from gpuboost.data.labels import Labels
+from gpuboost.data.reading.table import as_array
 from gpuboost.data.wording import column_labels, count
-from gpuboost.estimators.base import Given
+from gpuboost.engine.config import Bagging, TrainConfig
+from gpuboost.engine.data import Holdout, TrainData
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.schema import Schema
 
@@ -54,26 +54,54 @@ MANY_ROWS = 40_000
 MOST_NAMED_COLUMNS = 4
 
 
-class Holdout(TypedDict, total=False):
-    """What the rest of the fit, and its summary, need to know of the held-out rows.
-
-    Members are given as the start and stop of a slice, and are by default all.
-    """
-
-    findings: list[str]
-    is_forward: bool  # whether some come after the rows that their member trains on
-    unfamiliar: list[int]  # the members that hold out later rows, or else new subjects
-    familiar: list[int]  # those that hold out rows in the `ranges`
-    expected: list[int]  # those whose rows are most like the ones to come
-    column: int  # the derived column that tells familiar rows: a time, or a subject's code
-    ranges: list[list[float]]  # the first and last value of each stretch that was trained on
-
-
 def count_members(n_rows: int) -> int:
     return next(n_members for most, n_members in BAGS_BY_ROWS if n_rows <= most)
 
 
-def hold_out_as_found(
+def fill_bags(
+    data: TrainData, config: TrainConfig, X: Any, given: Labels, positions: HostArray | None
+) -> TrainData:
+    """`X` and `given` are the user's, and `positions` are those of the data's rows in them."""
+    backend, examples, seed = data.backend, data.examples, config.seed
+    (n_bags, cv), groups = config.bagging or Bagging(), examples.labels.groups
+    n_members = n_bags or count_members(backend.comm.sum(len(examples.labels)))
+    if data.has_validation:
+        if cv is not None or groups is not None:
+            raise ValueError(
+                "eval_set already gives the validation rows. Drop it, or drop cv and groups."
+            )
+        return replace(data, bags=[replace(data.bags[0], share=1 / n_members)] * n_members)
+
+    source, holdout = Source(examples, data.cross_fitted), Holdout()
+    if cv is not None:
+        splits = _read_splits(cv, X, given, positions, examples.labels)[-(n_bags or MAX_BAGS) :]
+        bags = split_into_bags(backend, source.grouped(None), splits, seed)
+        holdout["is_forward"] = _go_forward(splits)
+    elif groups is not None:
+        if not np.ptp(groups):
+            raise ValueError("groups has only one label, so no group can be held out. Drop groups.")
+        splits = draw_splits(examples.labels, n_members, groups, seed)
+        bags = split_into_bags(backend, source, splits, seed)
+    else:
+        bags, holdout = _hold_out_as_found(backend, source, data.schema, n_bags, seed)
+    if holdout.get("is_forward"):
+        bags = [_start_unaware(bag, config) for bag in bags]
+    return replace(data, bags=bags, holdout=holdout)
+
+
+def _start_unaware(bag: Bag, config: TrainConfig) -> Bag:
+    """The model's base score has seen the later rows. A guide would only lose as it left it."""
+    labels = bag.examples[0].labels
+    if bag.share or (labels.classes is not None and not labels.by_class().all()):
+        return bag
+    try:
+        objective = config.objective.start(labels, config.objective_parameter)
+    except ValueError:  # the loss has no best constant for these rows, such as counts of zero
+        return bag
+    return replace(bag, base_score=objective.base_score)
+
+
+def _hold_out_as_found(
     backend: Backend, source: Source, schema: Schema, n_bags: int | None, seed: int
 ) -> tuple[list[Bag], Holdout]:
     """Copies stay on one side for every member.
@@ -85,21 +113,21 @@ def hold_out_as_found(
     holdout = Holdout(findings=_describe(found, schema, comm))
     if found.copies is not None:
         merged, kept = source.merge(backend, found.copies)
-        source, found = merged, found.without_heaps(source.examples.target).take(kept)
-    target = source.examples.target
-    by_size = count_members(comm.sum(len(target.values)))
+        source, found = merged, found.without_heaps(source.examples.labels).take(kept)
+    labels = source.examples.labels
+    by_size = count_members(comm.sum(len(labels.y)))
     copies = found.copies if found.groups is None or found.are_subjects else found.groups
 
     later, strangers, say = [], [], 0.0
     if found.times is not None:
-        later = forward_splits(target, found.times, min(by_size, MOST_GUIDES))
+        later = forward_splits(labels, found.times, min(by_size, MOST_GUIDES))
     if found.groups is not None and found.are_subjects:
-        strangers = draw_splits(target, by_size, found.groups, seed)
+        strangers = draw_splits(labels, by_size, found.groups, seed)
         say = _say_of_new_subjects(found.groups, comm, is_named=found.is_named)
     fewest_folds = FOLDS_BESIDE_GUIDES if later else FEWEST_FOLDS
-    splits = draw_splits(target, n_bags or by_size, copies, seed, fewest_folds)
-    source = replace(source, groups=found.groups if say > 1 else copies)
-    if strangers and splits and not n_bags and comm.is_local and len(target.values) >= MANY_ROWS:
+    splits = draw_splits(labels, n_bags or by_size, copies, seed, fewest_folds)
+    source = source.grouped(found.groups if say > 1 else copies)
+    if strangers and splits and not n_bags and comm.is_local and len(labels.y) >= MANY_ROWS:
         strangers, splits = strangers[:1], [_without(splits[0], strangers[0][1])]
         bags = split_into_bags(backend, source, strangers + splits, seed, later)
     else:
@@ -122,29 +150,6 @@ def hold_out_as_found(
         holdout["column"] = column = int(derived_places(schema)[found.identifier])
         holdout["ranges"] = [[0.0, float(schema.code_columns[column])]]
     return bags, holdout
-
-
-def hold_out_as_told(
-    backend: Backend,
-    source: Source,
-    cv: Any,
-    given: Given,
-    table: Table,
-    n_bags: int | None,
-    seed: int,
-) -> tuple[list[Bag], Holdout]:
-    """`table` and `source` lack the rows of weight zero, which `cv` and `groups` still count."""
-    y, groups, target = as_array(given.y).ravel(), None, source.examples.target
-    positions = np.arange(len(y)) if table.positions is None else table.positions
-    if given.groups is not None:
-        groups = read_vector(given.groups, len(y), "groups")
-        refuse_gaps(groups, "groups")
-    if cv is None:
-        source = replace(source, groups=_group_codes(groups, positions))
-        splits = draw_splits(target, n_bags or count_members(table.n_rows), source.groups, seed)
-        return split_into_bags(backend, source, splits, seed), Holdout()
-    splits = _read_splits(cv, given.X, y, groups, positions, target)[-(n_bags or MAX_BAGS) :]
-    return split_into_bags(backend, source, splits, seed), Holdout(is_forward=_go_forward(splits))
 
 
 def held_out_by(
@@ -197,34 +202,28 @@ def _go_forward(splits: list[Split]) -> bool:
 
 
 def _read_splits(
-    cv: Any, X: Any, y: HostArray, groups: HostArray | None, positions: HostArray, target: Labels
+    cv: Any, X: Any, given: Labels, positions: HostArray | None, labels: Labels
 ) -> list[Split]:
+    """`cv` also counts the rows that `labels` lacks, such as those of weight zero."""
     from sklearn.model_selection import check_cv  # slow to import, and seldom needed
 
+    y = as_array(given.y).ravel()
+    groups = None if given.groups is None else as_array(given.groups).ravel()
     if groups is not None and np.isscalar(cv):
         raise ValueError(f"cv={cv!r} would ignore groups. Use n_bags, or a splitter of groups.")
-    splitter = check_cv(cv, y, classifier=target.classes is not None)
+    splitter = check_cv(cv, y, classifier=labels.classes is not None)
     given_splits = list(islice(splitter.split(X, y, groups), MAX_BAGS + 1))
     if not 0 < len(given_splits) <= MAX_BAGS:
         found = "more" if given_splits else "none. A generator is used up by one fit"
         raise ValueError(f"cv must give 1 to {MAX_BAGS} splits, but gave {found}.")
     places = np.full(len(y), -1)
-    places[positions] = np.arange(len(positions))
-    if not (splits := usable_splits((_kept(places, *split) for split in given_splits), target)):
+    places[slice(None) if positions is None else positions] = np.arange(len(labels))
+    if not (splits := usable_splits((_kept(places, *split) for split in given_splits), labels)):
         raise ValueError(
             "No split of cv holds out a row of positive weight, and of a class that it also trains "
             "on. If the rows are sorted by class, use a splitter that shuffles."
         )
     return splits
-
-
-def _group_codes(groups: HostArray | None, positions: HostArray) -> HostArray | None:
-    if groups is None:
-        return None
-    column = factorise(groups[positions])
-    if len(column.levels) < 2:
-        raise ValueError("groups has only one label, so no group can be held out. Drop groups.")
-    return column.codes
 
 
 def _kept(places: HostArray, training: Any, held_out: Any) -> Split:

@@ -12,25 +12,32 @@ import numpy as np
 from gpuboost.backend import Backend
 from gpuboost.backend.communicator import Communicator
 from gpuboost.data.bags import Bag
-from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.dataset import Examples
 from gpuboost.data.labels import Labels, join_labels
 from gpuboost.data.sketch import in_order
 from gpuboost.data.stats import sample_rows
-from gpuboost.engine.booster import VALIDATION, Booster
-from gpuboost.engine.config import Plan
-from gpuboost.engine.selection import RandomSelection
-from gpuboost.engine.stopping import BestRound
+from gpuboost.engine.config import TrainConfig
+from gpuboost.engine.data import TrainData
+from gpuboost.engine.holdout import held_out_by
+from gpuboost.engine.training import train
+from gpuboost.inference.intervals import spread_input
 from gpuboost.inference.scores import raw_scores
 from gpuboost.learners.tree.randomised import RandomTreeLearner
-from gpuboost.model.arrays import Array, HostArray, Namespace
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble, Intervals
+from gpuboost.model.record import FitRecord
 from gpuboost.model.schema import NumberEncoding, Schema
 from gpuboost.model.terms import Linear, Scaling
-from gpuboost.objectives import GammaDeviance
+from gpuboost.objectives.deviance import GammaDeviance
 
-LEARNER = RandomTreeLearner(3, column_share=1, min_samples_leaf=20)
-RATE, MOST_ROUNDS, PATIENCE = 0.2, 60, 5
+CONFIG = TrainConfig(
+    objective=GammaDeviance,
+    pool=[RandomTreeLearner(3, column_share=1, min_samples_leaf=20)],
+    learning_rate=0.2,
+    n_rounds=60,
+    patience=5,
+    balances_totals=False,
+)
 # With fewer rows, one size serves all.
 FEWEST_LEARNED_ROWS = 200
 
@@ -44,14 +51,30 @@ TINY = 1e-300
 USUAL_COVERAGE, EDGE_SHARE = 0.9, 1e-6
 
 
-def fit_intervals(
+def add_intervals(
+    data: TrainData, model: Ensemble, held_out: list[Examples], scores: Array
+) -> Ensemble:
+    """A regressor's `Calibration`."""
+    backend, holdout = data.backend, data.holdout
+    unfamiliar = held_out_by(holdout.get("unfamiliar"), held_out, scores)
+    intervals = _fit_intervals(
+        backend, model, *unfamiliar, data.record.seed, is_symmetric="unfamiliar" in holdout
+    )
+    if "ranges" in holdout:
+        familiar = held_out_by(holdout["familiar"], held_out, scores)
+        where = holdout["column"], holdout["ranges"]
+        intervals = _narrow_within(backend, model, intervals, *familiar, *where)
+    return replace(model, intervals=intervals)
+
+
+def _fit_intervals(
     backend: Backend,
     model: Ensemble,
     held_out: list[Examples],
     scores: Array,
     seed: int,
     *,
-    is_symmetric: bool = False,
+    is_symmetric: bool,
 ) -> Intervals:
     """`scores` are the members' raw scores on their `held_out` rows, side by side.
 
@@ -81,7 +104,7 @@ def fit_intervals(
     return Intervals(spread, *_quantiles(errors, weights))
 
 
-def narrow_within(
+def _narrow_within(
     backend: Backend,
     model: Ensemble,
     intervals: Intervals,
@@ -111,30 +134,6 @@ def narrow_within(
     return replace(intervals, spread=replace(spread, terms=terms, steps=steps))
 
 
-def interval_ends(backend: Backend, model: Ensemble, matrix: Array, coverage: float) -> Array:
-    """Shape (rows, 2), with equal chances of a miss on either side."""
-    xp, tail = backend.xp, (1 - coverage) / 2
-    if (intervals := model.intervals) is None:
-        raise ValueError(
-            "This model has no intervals: it was compacted, its fit had not ended, or no rows "
-            "could be held out. Fit it again."
-        )
-    if tail < intervals.levels[0] - 1e-12:
-        most = np.floor(1e4 * (1 - 2 * intervals.levels[0])) / 1e4
-        raise ValueError(
-            f"coverage={coverage} is more than this model can vouch for, which is at most {most}: "
-            f"its held-out rows count as {1 / intervals.levels[0] - 1:,.0f}, given any weights. "
-            "Fit with more rows, more bags, a longer eval_set or more even weights."
-        )
-    errors = np.interp([tail, 1 - tail], intervals.levels, intervals.errors)
-    raw = raw_scores(backend, model, matrix).mean(axis=0)  # of several quantiles, say
-    spread = raw_scores(backend, intervals.spread, _beside(xp, matrix, raw))[0]
-    offsets = xp.exp(spread)[:, None] * xp.asarray(errors)
-    if model.link == "log":
-        return xp.maximum(xp.exp(raw)[:, None] + offsets, 0)
-    return raw[:, None] + offsets
-
-
 class _Residuals(NamedTuple):
     rows: HostArray  # among the held-out ones
     matrix: Array  # what the spread is a function of
@@ -152,13 +151,15 @@ def _residuals(
         rows = np.sort(np.unique(np.concatenate(positions), return_index=True)[1])
     rows = sample_rows(np, rows, MOST_ROWS, backend.comm)
     raw = scores.mean(axis=0)[xp.asarray(rows)]
-    matrix = _beside(xp, xp.concatenate([own.matrix for own in held_out])[xp.asarray(rows)], raw)
-    target, (raw,) = (
-        join_labels([own.target for own in held_out]).take(rows),
+    matrix = spread_input(
+        xp, xp.concatenate([own.matrix for own in held_out])[xp.asarray(rows)], raw
+    )
+    labels, (raw,) = (
+        join_labels([own.labels for own in held_out])[rows].normalised(),
         backend.to_host([raw]),
     )
-    residuals = target.values - (np.exp(raw) if model.link == "log" else raw)
-    return _Residuals(rows, matrix, raw, residuals, target.weights)
+    residuals = labels.y - (np.exp(raw) if model.link == "log" else raw)
+    return _Residuals(rows, matrix, raw, residuals, labels.weights)
 
 
 def _gather(comm: Communicator, errors: HostArray, weights: HostArray | None) -> HostArray:
@@ -181,7 +182,7 @@ def _sizes(comm: Communicator, residuals: HostArray, weights: HostArray | None) 
     (ordered,) = in_order(comm, [sizes])
     sizes = np.minimum(sizes, LARGEST_MULTIPLE * np.quantile(ordered, HIGH_QUANTILE))
     unit = comm.average(sizes, weights) or 1.0
-    return Labels(np.maximum(sizes / unit, SMALLEST_SHARE), weights, None, comm)
+    return Labels(np.maximum(sizes / unit, SMALLEST_SHARE), weights, comm=comm)
 
 
 def _folds(comm: Communicator, held_out: list[Examples]) -> HostArray:
@@ -193,40 +194,42 @@ def _folds(comm: Communicator, held_out: list[Examples]) -> HostArray:
     return np.arange(len(sizes)).repeat(sizes) % MOST_FOLDS
 
 
-def _beside(xp: Namespace, matrix: Array, raw: Array) -> Array:
-    return xp.concatenate([matrix, raw[:, None]], axis=1)
-
-
 def _learn_spread(
     backend: Backend, examples: Examples, folds: HostArray, code_columns: dict[int, int], seed: int
 ) -> tuple[Ensemble, HostArray]:
     """A model of the logarithm of the target, and each row's score from the other folds."""
-    matrix, target = examples.matrix, examples.target
-    objective = GammaDeviance.start(*target.distribution())
+    matrix, labels = examples.matrix, examples.labels
+    objective = GammaDeviance.start(labels)
     schema = Schema(None, (NumberEncoding(),) * matrix.shape[1])
-    scores, rounds, best = np.full(len(folds), objective.base_score[0]), [], BestRound(0, PATIENCE)
+    scores = np.full(len(folds), objective.base_score[0])
     sizes = backend.comm.sum(np.bincount(folds, minlength=MOST_FOLDS))
     if sizes.sum() < FEWEST_LEARNED_ROWS or np.count_nonzero(sizes) < 2:
         return Ensemble(schema, objective.base_score, (), ()), scores
 
     splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in sizes.nonzero()[0]]
-    parts = [[Examples(matrix[backend.xp.asarray(r)], target.take(r)) for r in s] for s in splits]
-    plan = Plan([LEARNER], RandomSelection(np.ones(1)), RATE, MAX_BINS, seed)
-    # One member makes the model. A mean would be steadier than the sizes that were calibrated.
-    bags = [Bag(own, float(place == 0)) for place, own in enumerate(parts)]
-    booster = Booster(
-        backend, bags, np.zeros(matrix.shape[1], np.int8), objective, plan, code_columns
+    parts = [
+        [Examples(matrix[backend.xp.asarray(r)], labels[r].normalised()) for r in s] for s in splits
+    ]
+    data = TrainData(
+        backend=backend,
+        schema=schema,
+        examples=examples,
+        objective=objective,
+        directions=np.zeros(matrix.shape[1], np.int8),
+        code_columns=code_columns,
+        # One member makes the model. A mean would be steadier than the sizes that were calibrated.
+        bags=[Bag(own, float(place == 0)) for place, own in enumerate(parts)],
+        record=FitRecord(backend.name),
     )
-    for number in range(MOST_ROUNDS):
-        rounds.append(booster.play(number))
-        best.record(number, rounds[-1].validation_loss)
-        if best.number == number:
-            by_fold = booster.scores(VALIDATION)
-        if best.should_stop(number, backend.comm):
-            break
-    scores[np.concatenate([rows for _, rows in splits])] = backend.to_host([by_fold])[0][0]
-    terms, steps = zip(*((each.term, each.step) for each in rounds[: best.number + 1]), strict=True)
-    return Ensemble(schema, objective.base_score, terms, steps), scores
+
+    def keep_scores(
+        _: TrainData, model: Ensemble, held_out: list[Examples], own: Array
+    ) -> Ensemble:
+        scores[np.concatenate([rows for _, rows in splits])] = backend.to_host([own])[0][0]
+        return model
+
+    model, _ = train(data, replace(CONFIG, seed=seed, calibration=keep_scores))
+    return model, scores
 
 
 def _quantiles(errors: HostArray, weights: HostArray) -> tuple[HostArray, HostArray]:

@@ -17,7 +17,8 @@ from gpuboost.backend import (
     sum_blocks,
 )
 from gpuboost.data.dataset import Dataset, Part
-from gpuboost.engine.config import LOSS_CELLS, Plan
+from gpuboost.engine.config import TrainConfig
+from gpuboost.engine.memory import LOSS_CELLS
 from gpuboost.inference.scores import constant_scores
 from gpuboost.learners.step import NewtonStep, draw_rows
 from gpuboost.model.arrays import Array
@@ -28,26 +29,28 @@ from gpuboost.objectives import Objective
 class Member:
     """Members share nothing that they learn, or each would see its held-out rows through others."""
 
-    def __init__(self, data: Dataset, objective: Objective, plan: Plan) -> None:
-        self.data, self._objective, self._plan = data, objective, plan
+    def __init__(self, data: Dataset, objective: Objective, config: TrainConfig) -> None:
+        self.data, self._objective, self._config = data, objective, config
         self._backend, self._xp = data.backend, data.backend.xp
         self.scores = constant_scores(data.backend, objective.base_score, len(data.matrix))
         self._base_score = data.backend.to_device(objective.base_score[:, None])
-        self._rate = min(plan.learning_rate, 1.0)
+        self._rate = min(config.learning_rate, 1.0)
         self._block_width = LOSS_CELLS * len(self.scores)
         self._term_weights: dict[SimpleTerm, float] = defaultdict(float)
 
-    def newton_step(self, number: int, rng: np.random.Generator) -> NewtonStep:
+    def newton_step(self, number: int, rng: np.random.Generator, deadline: float) -> NewtonStep:
         xp, training = self._xp, self.data.training
         scores = self.scores[:, training.rows]
-        scale = self._objective.residual_scale(self._backend, training.y, scores)
+        scale = self._objective.residual_scale(self._backend, training.labels, scores)
         g, h = xp.empty(scores.shape), xp.empty(scores.shape)
 
         def fill(rows: slice) -> None:
             self._fill_derivatives(scale, rows, scores[:, rows], g[:, rows], h[:, rows])
 
         for_blocks(self._backend, scores.shape[1], self._block_width, fill)
-        return self._step_of(g, h, scale, number, rng, is_robust=self._objective.is_robust)
+        return self._step_of(
+            g, h, scale, number, rng, deadline=deadline, is_robust=self._objective.is_robust
+        )
 
     def losses_after(self, update: Array, step: float) -> list[Array]:
         """This worker's share of the mean loss of each part of the rows."""
@@ -78,20 +81,18 @@ class Member:
         self, g: Array, h: Array, scale: Array, number: int, rng: np.random.Generator, **more: Any
     ) -> NewtonStep:
         n_outputs, n_rows = g.shape
-        n_drawn, rng = math.ceil(self._plan.subsample * n_rows), self._backend.comm.own_rng(rng)
+        n_drawn, rng = math.ceil(self._config.subsample * n_rows), self._backend.comm.own_rng(rng)
         drawn = draw_rows(self._xp, n_rows, n_drawn, n_outputs, rng) if n_drawn < n_rows else None
         scores, afresh = self.scores[:, :n_rows], partial(self._derivatives_afresh, scale)
-        return NewtonStep(g, h, drawn, scores, number, afresh, self._plan.deadline, **more)
+        return NewtonStep(g, h, drawn, scores, number, afresh, **more)
 
     def _fill_derivatives(
         self, scale: Array, rows: Array | slice, f: Array, g: Array, h: Array
     ) -> None:
-        training = self.data.training
-        self._objective.fill_derivatives(
-            self._backend, training.y[rows], f, scale, self._rate, g, h
-        )
-        training.weigh(g, rows)
-        training.weigh(h, rows)
+        labels = self.data.training.labels[rows]
+        self._objective.fill_derivatives(self._backend, labels, f, scale, self._rate, g, h)
+        labels.weigh(g)
+        labels.weigh(h)
 
     def _derivatives_afresh(self, scale: Array, rows: Array, scores: Array) -> tuple[Array, Array]:
         g, h = self._xp.empty(scores.shape), self._xp.empty(scores.shape)
@@ -102,14 +103,15 @@ class Member:
         scores, update = self.scores[:, part.rows], update[:, part.rows]
 
         def total(rows: slice) -> Array:
+            labels = part.labels[rows]
             with np.errstate(over="ignore", invalid="ignore"):  # the loop checks the result
                 losses = self._objective.losses(
-                    self._backend, part.y[rows], scores[:, rows], update[:, rows], step
+                    self._backend, labels, scores[:, rows], update[:, rows], step
                 )
-                part.weigh(losses, rows)
+                labels.weigh(losses)
                 return losses.sum()
 
-        return sum_blocks(self._backend, len(part.y), self._block_width, total) / part.size
+        return sum_blocks(self._backend, len(part.labels.y), self._block_width, total) / part.size
 
 
 class _Trial(NamedTuple):
@@ -125,19 +127,26 @@ class FusedMember(Member):
     """
 
     def __init__(
-        self, data: Dataset, objective: Objective, plan: Plan, fused: FusedKernels, kind: LossKind
+        self,
+        data: Dataset,
+        objective: Objective,
+        config: TrainConfig,
+        fused: FusedKernels,
+        kind: LossKind,
     ) -> None:
-        super().__init__(data, objective, plan)
+        super().__init__(data, objective, config)
         loss = kind, objective.curvature_floor(self._rate), self._base_score.ravel()
-        self._parts = [KernelLoss(*loss, p.rows, p.y, p.weights, p.size) for p in data.parts]
+        self._parts = [
+            KernelLoss(*loss, p.rows, p.labels.y, p.labels.weights, p.size) for p in data.parts
+        ]
         self._end_round = partial(fused.end_round, self._parts)
         self._trial: _Trial | None = None  # the step last judged
         self._reached: RoundEnd | None = None  # where the step last taken has led
 
-    def newton_step(self, number: int, rng: np.random.Generator) -> NewtonStep:
+    def newton_step(self, number: int, rng: np.random.Generator, deadline: float) -> NewtonStep:
         end, self._trial, self._reached = self._reached, None, None
         end = end or self._end_round(self.scores, self.scores, 0.0)
-        known = {"loss": self._parts[0], "largest": end.largest}
+        known = {"deadline": deadline, "loss": self._parts[0], "largest": end.largest}
         return self._step_of(end.g, end.h, None, number, rng, **known)
 
     def losses_after(self, update: Update, step: float) -> list[Array]:
@@ -153,7 +162,7 @@ class FusedMember(Member):
         self._trial = None
 
 
-def new_member(data: Dataset, objective: Objective, plan: Plan) -> Member:
+def new_member(data: Dataset, objective: Objective, config: TrainConfig) -> Member:
     if data.backend.fused is None or objective.kind is None:
-        return Member(data, objective, plan)
-    return FusedMember(data, objective, plan, data.backend.fused, objective.kind)
+        return Member(data, objective, config)
+    return FusedMember(data, objective, config, data.backend.fused, objective.kind)

@@ -1,10 +1,11 @@
 """Which learners of the pool get to try in a round. The best of those that try is kept."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
+from gpuboost.learners.base import Learner
 from gpuboost.model.arrays import HostArray
 
 # The share of adaptive rounds that are drawn evenly, and how much of a reward outlasts a turn.
@@ -21,8 +22,13 @@ BLEND_GAIN, BLEND_GAIN_GROWTH = 0.01, 1.5
 
 
 class Selection(ABC):
-    @property
-    def most_candidates(self) -> int:
+    """It serves one fit."""
+
+    def __init__(self, pool: Sequence[Learner], chances: HostArray) -> None:
+        self._chances = chances
+
+    @staticmethod
+    def most_candidates(chances: HostArray) -> int:
         return 1
 
     @abstractmethod
@@ -33,51 +39,45 @@ class Selection(ABC):
         """Learn what a round did to the validation loss, or without one to the training loss."""
 
 
-@dataclass(frozen=True)
 class RandomSelection(Selection):
-    probabilities: HostArray
-
     def candidates(self, number: int, rng: np.random.Generator) -> list[int]:
-        return [_draw(self.probabilities, rng)]
+        return [_draw(self._chances, rng)]
 
 
-@dataclass(frozen=True)
 class GreedySelection(Selection):
-    probabilities: HostArray
-
-    @property
-    def most_candidates(self) -> int:
-        return int(np.count_nonzero(self.probabilities))
+    @staticmethod
+    def most_candidates(chances: HostArray) -> int:
+        return int(np.count_nonzero(chances))
 
     def candidates(self, number: int, rng: np.random.Generator) -> list[int]:
-        return [index for index, chance in enumerate(self.probabilities) if chance > 0]
+        return [index for index, chance in enumerate(self._chances) if chance > 0]
 
 
 class AdaptiveSelection(Selection):
-    """Draws learners by what each has lately gained. It serves one fit.
+    """Draws learners by what each has lately gained. A blended one has turns of its own."""
 
-    The pool starts with the `n_openers` that play the opening, and has any blended learner last.
-    """
-
-    def __init__(self, n_learners: int, n_openers: int, *, has_blended: bool) -> None:
-        self._rewards, self._n_openers = np.zeros(n_learners - has_blended), n_openers
-        self._blend_round = BLEND_ROUND if has_blended else None
-        self._n_blends = 0
+    def __init__(self, pool: Sequence[Learner], chances: HostArray) -> None:
+        usable = np.flatnonzero(chances).tolist()
+        self._blended = [index for index in usable if pool[index].is_blended]
+        self._drawn = [index for index in usable if not pool[index].is_blended]
+        self._openers = [index for index in usable if pool[index].is_opener] or self._drawn
+        self._rewards = np.zeros(len(pool))
+        self._blend_round, self._n_blends = BLEND_ROUND, 0
 
     def candidates(self, number: int, rng: np.random.Generator) -> list[int]:
-        n_drawn = len(self._rewards)
-        if number == self._blend_round:
-            return [n_drawn]
+        drawn, n_drawn = self._drawn, len(self._drawn)
+        if number == self._blend_round and self._blended:
+            return self._blended
         if number < OPENING_ROUNDS:
-            return [number % self._n_openers]
+            return [self._openers[number % len(self._openers)]]
         if number < OPENING_ROUNDS + n_drawn:
-            return [number - OPENING_ROUNDS]
-        gains = self._rewards.clip(0)
-        earned = gains / gains.sum() if gains.any() else 1 / n_drawn
-        return [_draw(np.full(n_drawn, EXPLORATION / n_drawn) + (1 - EXPLORATION) * earned, rng)]
+            return [drawn[number - OPENING_ROUNDS]]
+        gains = self._rewards[drawn].clip(0)
+        earned = gains / gains.sum() if gains.any() else np.full(n_drawn, 1 / n_drawn)
+        return [drawn[_draw(EXPLORATION / n_drawn + (1 - EXPLORATION) * earned, rng)]]
 
     def record(self, index: int, number: int, before: float, after: float) -> None:
-        if index < len(self._rewards):
+        if index in self._drawn:
             self._rewards[index] += (1 - MEMORY) * (before - after - self._rewards[index])
             return
         needed = BLEND_GAIN * BLEND_GAIN_GROWTH**self._n_blends * abs(before)

@@ -3,7 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from gpuboost.backend.communicator import Communicator
+from gpuboost.engine.booster import VALIDATION, Booster, Round
+from gpuboost.engine.config import TrainConfig
+from gpuboost.engine.data import TrainData
+from gpuboost.model.record import FitRecord, keep_rounds
 
 # Below this share of the first loss, a fit is all but exact.
 EXACT_SHARE = 0.002
@@ -12,13 +15,53 @@ EXACT_SHARE = 0.002
 OVERRUN = 4
 
 
+# Drift puts a floor under the loss on later rows, which a guide reaches while the model, with more
+# and fresher rows, still gains. So rounds go on while they give back less than this of the gain.
+FORWARD_SLACK = 0.015
+# After a change that no guide trains on, guides only lose. The model keeps steps that sum to this.
+FORWARD_REACH = 3
+
+
+class EarlyStopping:
+    """A `Callback` that finds the best round, and with patience ends the fit there."""
+
+    def __init__(
+        self, data: TrainData, config: TrainConfig, booster: Booster, record: FitRecord
+    ) -> None:
+        self._best = best = BestRound(config.min_delta, config.patience, config.tolerance)
+        if data.holdout.get("is_forward"):
+            best.slack, best.fewest_kept = (
+                FORWARD_SLACK,
+                round(FORWARD_REACH / config.learning_rate),
+            )
+        if booster.n_rounds:  # what an earlier fit recorded counts only if it is of the same rows
+            recorded, now = record.history["validation_loss"], booster.losses[VALIDATION:]
+            if now and recorded and math.isclose(recorded[-1], now[0], rel_tol=1e-6):
+                best.record(record.best_round, recorded[record.best_round])
+            else:
+                best.record(booster.n_rounds - 1, now[0] if now else None)
+            record.best_round = best.number
+
+    def __call__(self, booster: Booster, record: FitRecord, latest: Round) -> bool:
+        self._best.record(latest.number, latest.validation_loss)
+        record.best_round = self._best.number
+        if self._best.patience and record.best_round == latest.number:
+            booster.mark()
+        return self._best.has_stalled(latest.number)
+
+    def rewind(self, booster: Booster, record: FitRecord) -> None:
+        n_kept = record.best_round + 1 if self._best.patience else booster.n_rounds
+        if n_kept < booster.n_rounds:
+            booster.rewind(n_kept)
+        record.history = keep_rounds(record.history, range(n_kept))
+
+
 @dataclass
 class BestRound:
     """Follows the validation loss, to say which round was best and when to give up."""
 
     min_delta: float
     patience: int | None
-    deadline: float = math.inf  # on `time.monotonic`
     tolerance: float = 0.0  # the share of `_yardstick` that `patience` rounds have to gain
     slack: float = 0.0  # a later round counts as best if it gives back less than this of the gain
     fewest_kept: int = 0  # so do the first rounds, whatever they give back
@@ -44,26 +87,12 @@ class BestRound:
         elif number < self.fewest_kept or self._is_within_slack(loss):
             self.number = number
 
-    def catch_up(self, n_rounds: int, best: int, recorded: list[float], now: list[float]) -> None:
-        """Learn of an earlier fit's rounds. `now` holds their loss on any validation rows.
-
-        What that fit `recorded` counts only if it ends at that loss, and so is of the same rows.
-        """
-        if now and math.isclose(recorded[-1], now[0], rel_tol=1e-6):
-            self.record(best, recorded[best])
-        else:
-            self.record(n_rounds - 1, now[0] if now else None)
-
-    def last_kept(self, number: int) -> int:
-        """Where the model ends, if the fit stops after this round."""
-        return number if self.patience is None else self.number
-
-    def should_stop(self, number: int, comm: Communicator) -> bool:
+    def has_stalled(self, number: int) -> bool:
         has_stalled = self.patience is not None and number - self._last_progress >= self.patience
         if has_stalled and self.slack and self.patience:
             self._fewest_rounds = self._fewest_rounds or number + OVERRUN * self.patience
             has_stalled = number >= self._fewest_rounds
-        return has_stalled or comm.is_past(self.deadline)
+        return has_stalled
 
     def _is_within_slack(self, loss: float) -> bool:
         return self.slack > 0 and loss < self.loss + self.slack * (self._first_loss - self.loss)

@@ -7,29 +7,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from gpuboost.backend import Backend
-from gpuboost.backend.communicator import Communicator
-from gpuboost.data.class_weight import class_factors, weigh_classes
-from gpuboost.data.labels import (
-    Labels,
-    Rows,
+from gpuboost.data.reading.table import as_array
+from gpuboost.data.targets import (
     find_classes,
-    read_classes,
     read_vector,
     read_weights,
     refuse_gaps,
-    with_other_labels,
 )
-from gpuboost.data.reading.table import Table, as_array
-from gpuboost.engine.config import Plan
-from gpuboost.engine.stopping import BestRound
-from gpuboost.estimators.base import VALIDATION_Y, BaseBooster, Given, Training
+from gpuboost.estimators import parameters
+from gpuboost.estimators.base import BaseBooster
 from gpuboost.estimators.class_layout import RULED_OUT, ClassLayout
-from gpuboost.estimators.observers import Observers
 from gpuboost.estimators.predictor import estimator
 from gpuboost.losses import Logistic, Softmax
 from gpuboost.model.arrays import Array, HostArray, Namespace
-from gpuboost.objectives import BinaryLogLoss, MulticlassLogLoss, Objective
+from gpuboost.objectives import LogLoss
 
 CLASSIFIER_PARAMETERS = """\
     class_weight : "balanced" or dict, optional
@@ -90,8 +81,8 @@ class Classifier(ClassifierMixin, BaseBooster):  # type: ignore[misc]
 
     @property
     def _layout(self) -> ClassLayout:
-        places = np.arange(len(self.classes_))
-        return ClassLayout(len(places), getattr(self, "_trained_classes", places))
+        n_classes, trained = len(self.classes_), self._record.trained_classes
+        return ClassLayout(n_classes, np.arange(n_classes) if trained is None else trained)
 
     def _scores(self, xp: Namespace, scores: Array) -> Array:
         return self._layout.scores(xp, scores)
@@ -111,45 +102,11 @@ class Classifier(ClassifierMixin, BaseBooster):  # type: ignore[misc]
         every = self._layout.scores(np, own, RULED_OUT if is_base else 0.0)
         return np.reshape(every, (*values.shape[:-1], -1))
 
-    def _fit_on(
-        self, backend: Backend, given: Given, plan: Plan, best: BestRound, observers: Observers
-    ) -> None:
-        """The fit sees only the classes that have weight. The others join `classes_` after it."""
-        is_weighted = given.sample_weight is not None or self.class_weight is not None
-        is_first = not self._is_resuming()
-        super()._fit_on(backend, given, plan, best, observers)
-        if len(self._layout.trained) == 1:  # the rounds have fitted nothing but rounding errors
-            self._adopt(self._model.scaled(0.0), self.history_, self.best_iteration_)
-        if is_weighted and is_first:
-            trained = self.classes_
-            self.classes_ = with_other_labels(trained, as_array(given.y).ravel(), backend.comm)
-            self.n_classes_ = len(self.classes_)
-            if len(trained) < self.n_classes_:
-                self._trained_classes = self.classes_.searchsorted(trained)
+    def _settings(self) -> dict[str, Any]:
+        class_weight = parameters.class_weight(self.class_weight)
+        return super()._settings() | {"objective": LogLoss, "class_weight": class_weight}
 
-    def _read_training(
-        self, table: Table, y: HostArray, weights: HostArray | None, plan: Plan
-    ) -> Training:
-        self._class_factors = class_factors(self.class_weight, y, weights, table.comm)
-        rows = weigh_classes(table, y, weights, self._class_factors, "y")
-        return super()._read_training(*rows, plan)
-
-    def _reweigh_validation(self, table: Table, y: HostArray, weights: HostArray | None) -> Rows:
-        return weigh_classes(table, y, weights, self._class_factors, VALIDATION_Y)
-
-    def _learn_target(self, y: HostArray, weights: HostArray | None, comm: Communicator) -> Labels:
-        self.__dict__.pop("_trained_classes", None)
-        self.classes_, positions = read_classes(y, comm)
-        self.n_classes_ = len(self.classes_)
-        # A lone class is fitted as the first of two, and then no weight makes a difference.
-        return Labels(positions, weights if self.n_classes_ > 1 else None, self.classes_, comm)
-
-    def _read_target(
-        self, y: HostArray, weights: HostArray | None, comm: Communicator, name: str
-    ) -> Labels:
-        classes = self.classes_[self._layout.trained]
-        return Labels(find_classes(y, classes, name), weights, classes, comm)
-
-    def _start_objective(self, target: Labels) -> Objective:
-        kind = BinaryLogLoss if target.n_outputs == 1 else MulticlassLogLoss
-        return kind.start(*target.distribution())
+    def _fitted_attributes(self) -> dict[str, Any]:
+        classes = self._record.classes
+        assert classes is not None, "a classifier has no classes"
+        return super()._fitted_attributes() | {"classes_": classes, "n_classes_": len(classes)}

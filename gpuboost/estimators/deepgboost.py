@@ -10,6 +10,7 @@ from gpuboost.estimators.base import BaseBooster, document
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
+from gpuboost.estimators.saving import savable
 from gpuboost.estimators.snapboost import TREE_ENGINES
 from gpuboost.learners.base import Learner
 from gpuboost.learners.linear.columns import LinearLearner
@@ -69,7 +70,10 @@ class DeepGBoost(BaseBooster):
                     shares += np.bincount(columns, gains, len(shares)) / gains.sum()
         return shares / (shares.sum() or 1)
 
-    def _n_rounds(self) -> int:
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {"n_rounds": self._n_layers()}
+
+    def _n_layers(self) -> int:
         return parameters.integer("n_layers", self.n_layers, 1)
 
     def _hessian_reg(self) -> float:
@@ -82,7 +86,7 @@ class DeepGBoost(BaseBooster):
         layer = LayerLearner(
             tree=engine(depth, 1, parameters.max_features(self.max_features)),
             n_trees=parameters.integer("n_trees", self.n_trees, 1),
-            n_layers=self._n_rounds(),
+            n_layers=self._n_layers(),
             smallest_share=parameters.number(
                 "subsample_min_frac", self.subsample_min_frac, "(0, 1]"
             ),
@@ -95,6 +99,7 @@ class DeepGBoost(BaseBooster):
         return [(layer, 1.0)]
 
 
+@savable
 @estimator
 class DeepGBoostClassifier(DeepGBoost, Classifier):
     __doc__ = document(
@@ -108,6 +113,7 @@ class DeepGBoostClassifier(DeepGBoost, Classifier):
     learning_rate: float = 0.1
 
 
+@savable
 @estimator
 class DeepGBoostRegressor(DeepGBoost, Regressor):
     __doc__ = document(

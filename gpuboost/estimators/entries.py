@@ -8,27 +8,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gpuboost.estimators.predictor import Predictor
 from gpuboost.learners.base import Learner
-from gpuboost.learners.neural.mlp import MLPLearner
 from gpuboost.learners.sklearn import SklearnLearner
-from gpuboost.learners.tree.layer import LayerLearner
-from gpuboost.learners.tree.multivariate import NewtonTreeLearner
-
-# Learners that only their own family can run, and what to do in any other pool.
-BOUND_LEARNERS = {
-    MLPLearner: "GPUBoost's network, which takes turns that its held-out rows judge. Leave "
-    "it out, as in base_learners_[:-1], or name 'network' in a GPUBoost estimator's learners",
-    LayerLearner: "DeepGBoost's layer, whose samples follow that family's own count of rounds. "
-    "Use a DeepGBoost estimator, or put a HistogramTreeRegressor in its place",
-    NewtonTreeLearner: "NewtonTreeClassifier's tree, which is made for that estimator's loss and "
-    "classes. Use a NewtonTreeClassifier, or put a HistogramTreeRegressor in its place",
-}
 
 
 def refuse_bound_learners(name: str, entries: Iterable[Any]) -> None:
     """For a user's pool, which may have been taken from another estimator's `base_learners_`."""
     for place, entry in enumerate(entries):
-        if what := BOUND_LEARNERS.get(type(entry)):
-            raise ValueError(f"{name}[{place}] is {what}.")
+        if isinstance(entry, Learner) and entry.restriction:
+            raise ValueError(f"{name}[{place}] is {entry.restriction}.")
 
 
 def as_learner(entry: Any) -> Learner:

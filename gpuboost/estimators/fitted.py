@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.utils import Bunch
@@ -14,9 +14,9 @@ from gpuboost.data.encoding.matrix import encode
 from gpuboost.data.reading.table import read_table
 from gpuboost.data.stats import sample_rows
 from gpuboost.device import choose_backend
-from gpuboost.engine.history import History, keep_rounds, losses_before
 from gpuboost.estimators import parameters
 from gpuboost.estimators.predictor import Finish, Predictor, deliver, upload
+from gpuboost.estimators.summary import summarise
 from gpuboost.explain.background import Background, made_up
 from gpuboost.explain.explanation import Explanation, as_explanation
 from gpuboost.explain.importances import importances
@@ -24,6 +24,7 @@ from gpuboost.explain.shapley import Game
 from gpuboost.inference.scores import add_term, constant_scores, raw_scores
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.record import History, keep_rounds
 from gpuboost.model.terms import Term
 
 MOST_BACKGROUND_ROWS = 128
@@ -47,7 +48,7 @@ class RoundLearner:
     def predict(self, X: Any) -> HostArray:
         zero = np.zeros_like(self._model.base_score)
         alone = replace(self._model.keep([self._round]), base_score=zero, steps=(1.0,))
-        with choose_backend("cpu", None, warn=False) as backend:
+        with choose_backend("cpu") as backend:
             matrix = upload(X, alone, "the learner", backend)
             scores: HostArray = raw_scores(backend, alone, matrix)[self._output]
         return scores
@@ -57,8 +58,11 @@ class RoundLearner:
 
 
 class FittedBooster(Predictor):
-    _progress: dict[str, Any]  # what a fit leaves for the next one, and for the summary
-    _column_quantiles: HostArray  # set by fit
+    if TYPE_CHECKING:  # set by fit
+        n_iter_: int
+        n_features_in_: int
+        best_iteration_: int
+        history_: History
 
     @property
     def ensemble_(self) -> list[Any]:
@@ -75,8 +79,8 @@ class FittedBooster(Predictor):
         The shares sum to one, unless the model is a constant. They are worked out at first use.
         """
         check_is_fitted(self)
-        with self._backend_on("cpu") as backend:
-            return importances(backend, self._model, self._column_quantiles)
+        with choose_backend("cpu", self.n_jobs) as backend:
+            return importances(backend, self._model, self._record.column_quantiles)
 
     def explain(self, X: Any, background: Any = None, *, n_coalitions: int = 64) -> Explanation:
         """Shapley values of the input columns, which add up to each row's raw score.
@@ -103,7 +107,7 @@ class FittedBooster(Predictor):
         n_coalitions = parameters.integer("n_coalitions", n_coalitions, 1, MOST_COALITIONS)
         model, name = self._model, type(self).__name__
         # Threads take whole rows, and each row is scored alone, so that it depends on no other.
-        with self._backend_on("cpu") as threads, choose_backend("cpu", 1, warn=False) as serial:
+        with choose_backend("cpu", self.n_jobs) as threads, choose_backend("cpu", 1) as serial:
             table = read_table(X, serial)
             matrix = encode(table, model.schema, name)
             game = Game(serial, model, self._background(background, serial), n_coalitions)
@@ -118,10 +122,8 @@ class FittedBooster(Predictor):
 
     def summary(self) -> str:
         """A few lines on the losses, what each family gained, and the most important columns."""
-        from gpuboost.estimators.summary import summarise  # which imports the subclasses
-
         check_is_fitted(self)
-        return summarise(self)
+        return summarise(type(self).__name__, self._model, self._record, self.feature_importances_)
 
     def compact(self, min_abs_weight: float = 0.0, inplace: bool = False) -> Self:
         """Keep only the rounds whose step exceeds `min_abs_weight`. Nothing is refitted.
@@ -141,13 +143,13 @@ class FittedBooster(Predictor):
                 f"min_abs_weight={threshold} would remove rounds that a later network round builds "
                 "on. Lower it."
             )
-        history = keep_rounds(self.history_, kept)
+        history = keep_rounds(self._record.history, kept)
         losses = history["validation_loss"]
         best = int(np.fmin(losses, np.inf).argmin()) if losses else len(kept) - 1
         compacted = self if parameters.flag("inplace", inplace) else copy.deepcopy(self)
-        starts = dict(enumerate(self._losses_before()[kept].tolist()))
-        compacted._progress = {**self._progress, "starts": starts}
-        compacted._adopt(self._model.keep(kept), history, best)
+        starts = dict(enumerate(self._record.losses_before()[kept].tolist()))
+        record = replace(self._record, history=history, best_round=best, starts=starts)
+        compacted.set_fitted(self._model.keep(kept), record)
         return compacted
 
     def permutation_importance(
@@ -186,7 +188,7 @@ class FittedBooster(Predictor):
 
     def _background(self, given: Any, backend: Backend) -> Background:
         if given is None:
-            return made_up(backend, self._model, self._column_quantiles, MOST_ADDED_ROWS)
+            return made_up(backend, self._model, self._record.column_quantiles, MOST_ADDED_ROWS)
         try:
             matrix = upload(given, self._model, type(self).__name__, backend)
         except ValueError as error:
@@ -194,16 +196,23 @@ class FittedBooster(Predictor):
         rows: HostArray = sample_rows(np, matrix, MOST_BACKGROUND_ROWS)
         return Background(rows, np.full(len(rows), 1 / len(rows)))
 
-    def _adopt(self, model: Ensemble, history: History, best_round: int) -> None:
-        """Set every attribute that depends on which rounds are kept."""
-        self._model = model
-        self.history_ = history
-        self.learner_weights_ = list(model.steps)
-        self.n_iter_ = len(model.steps)
-        self.best_iteration_ = best_round
+    def _fitted_attributes(self) -> dict[str, Any]:
+        model, record, base_score = self._model, self._record, self._model.base_score
+        return super()._fitted_attributes() | {
+            "base_score_": float(base_score[0]) if len(base_score) == 1 else base_score.copy(),
+            "learner_weights_": list(model.steps),
+            "n_iter_": len(model.steps),
+            "num_iterations_": record.most_rounds,
+            "learning_rate_": record.learning_rate,
+            "objective_": record.objective,
+            "loss_": record.loss,
+            "history_": record.history,
+            "best_iteration_": record.best_round,
+            **self._pool_attributes(),
+        }
 
-    def _losses_before(self) -> HostArray:
-        return losses_before(self.history_, self._progress["starts"])
+    def _pool_attributes(self) -> dict[str, Any]:
+        return {"base_learners_": self._record.pool, "probabilities_": self._record.probabilities}
 
     def _staged_predict(self, X: Any, finish: Finish) -> Iterator[Array]:
         check_is_fitted(self)

@@ -17,6 +17,7 @@ from gpuboost.estimators.pool import (
 )
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
+from gpuboost.estimators.saving import savable
 from gpuboost.estimators.subclassing import Subclassable
 
 # Probabilities may miss a sum of one by this much, as thirds written to a few places do.
@@ -103,10 +104,12 @@ class HNBM(Subclassable, PoolBooster):
             parameters.refuse("The sum of probabilities", "1", sum(chances))
         return list(zip(learners, chances, strict=True))
 
-    def _describe_pool(self, entries: list[Any], probabilities: list[float]) -> None:
-        """The two attributes show the pool already, and assigning them would set parameters."""
+    def _pool_attributes(self) -> dict[str, Any]:
+        """The two properties show the pool already."""
+        return {}
 
 
+@savable
 @estimator
 class HNBMClassifier(HNBM, PoolClassifier):
     __doc__ = document(
@@ -115,6 +118,7 @@ class HNBMClassifier(HNBM, PoolClassifier):
     )
 
 
+@savable
 @estimator
 class HNBMRegressor(HNBM, Regressor):
     __doc__ = document(

@@ -5,6 +5,7 @@ from gpuboost.estimators.base import document
 from gpuboost.estimators.pool import POOL_CLASSIFIER_PARAMETERS, POOL_PARAMETERS, PoolClassifier
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
+from gpuboost.estimators.saving import savable
 from gpuboost.estimators.snapboost import GAMMA_PARAMETER, TREE_PARAMETERS, TreePool, share_out
 from gpuboost.learners.base import Learner
 from gpuboost.learners.linear.kernel import MAX_ROWS, KernelLearner
@@ -31,6 +32,7 @@ class SnapBoostKernelRidge(TreePool):
         return share_out((self._trees(), p_tree), ([kernel], 1 - p_tree))
 
 
+@savable
 @estimator
 class SnapBoostKernelRidgeClassifier(SnapBoostKernelRidge, PoolClassifier):
     __doc__ = document(
@@ -39,6 +41,7 @@ class SnapBoostKernelRidgeClassifier(SnapBoostKernelRidge, PoolClassifier):
     )
 
 
+@savable
 @estimator
 class SnapBoostKernelRidgeRegressor(SnapBoostKernelRidge, Regressor):
     __doc__ = document(

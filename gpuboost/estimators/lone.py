@@ -4,24 +4,16 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, Self, dataclass_transform
 
-import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from gpuboost.backend import Backend
-from gpuboost.data.bins import MAX_BINS
-from gpuboost.data.dataset import Dataset, Examples
-from gpuboost.data.encoding.matrix import fit_schema
-from gpuboost.data.labels import Labels, beside_target, read_numbers, read_rows
-from gpuboost.data.outliers import without_outliers
-from gpuboost.engine.config import Plan, estimate_bytes
-from gpuboost.engine.selection import RandomSelection
+from gpuboost.data.labels import Labels
+from gpuboost.data.targets import beside_target
+from gpuboost.engine.lone import fit_once
 from gpuboost.estimators import parameters
 from gpuboost.estimators.predictor import Estimator, Predictor, unchanged
 from gpuboost.learners.base import Learner
-from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array
-from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Term
 
 DEVICE_PARAMETERS = """\
@@ -66,8 +58,7 @@ class LoneLearner(RegressorMixin, Predictor, ABC):  # type: ignore[misc]
             # Labels means of categories are drawn too, so a class with no seed gets a fixed one.
             seed = parameters.seed(getattr(self, "random_state", 0))
             with self._backend(warn=True) as backend:
-                self._model = _fit_once(backend, learner, seed, X, y, sample_weight)
-                self._describe_input(self._model.schema, backend)
+                self.set_fitted(*fit_once(backend, X, Labels(y, sample_weight), learner, seed))
             self._describe_term(self._model.terms[0])
         return self
 
@@ -82,36 +73,3 @@ class LoneLearner(RegressorMixin, Predictor, ABC):  # type: ignore[misc]
 
     def _describe_term(self, term: Term) -> None:
         """Set the attributes that show the fitted term, which adds to `_model.base_score`."""
-
-
-def _fit_once(
-    backend: Backend, learner: Learner, seed: int, X: Any, y: Any, sample_weight: Any
-) -> Ensemble:
-    """Every device array is a local here, so all are free when the backend returns memory."""
-    table, y, weights = read_rows(X, y, sample_weight, backend)
-    while True:
-        target = Labels(read_numbers(y, "y"), weights, classes=None)
-        schema, matrix = fit_schema(table, target, parameters.constraints(None, table), seed)
-        examples = [Examples(matrix, target)]
-        if not (tamed := without_outliers(backend, table, examples[0], "y")):
-            break
-        (table, y, weights), _ = tamed
-    plan = Plan([learner], RandomSelection(np.ones(1)), 1.0, MAX_BINS, seed)
-    backend.require_memory(estimate_bytes(backend, [examples], 1, plan, schema.code_columns))
-    directions = np.zeros(matrix.shape[1], np.int8)
-    data = Dataset(
-        backend, examples, directions, MAX_BINS, schema.code_columns, robust_scaling=False
-    )
-
-    mean = float(np.average(target.values, weights=weights))
-    h = backend.xp.ones((1, len(y)))
-    data.training.weigh(h, slice(None))
-    step = NewtonStep(h * (mean - data.training.y), h, None)
-    proposal = learner.fit(data, step, np.random.default_rng(seed))
-    arrays = backend.to_host(proposal.arrays)
-    if not backend.is_finite(proposal.scores):
-        raise FloatingPointError(
-            "The fitted values are not finite. Look for values near the limits of floating point "
-            "in y and X."
-        )
-    return Ensemble(schema, np.array([mean]), (proposal.read(*arrays),), (1.0,))

@@ -5,6 +5,7 @@ from sklearn.utils import Tags
 from gpuboost.estimators import parameters
 from gpuboost.estimators.lone import LoneLearner, document_lone, lone_estimator
 from gpuboost.estimators.parameters import MAX_COMPONENTS
+from gpuboost.estimators.saving import savable
 from gpuboost.learners.base import Learner
 from gpuboost.learners.linear.columns import LinearLearner
 from gpuboost.learners.linear.fourier import KERNELS, FourierLearner
@@ -44,6 +45,7 @@ TREE_PARAMETERS = """\
 """
 
 
+@savable
 @lone_estimator
 class WeightedLinearRegressor(LoneLearner):
     __doc__ = document_lone("Ridge regression on the columns.", ALPHA + SCALE_FEATURES)
@@ -58,6 +60,7 @@ class WeightedLinearRegressor(LoneLearner):
         )
 
 
+@savable
 @lone_estimator
 class RandomFourierRidgeRegressor(LoneLearner):
     __doc__ = document_lone("Ridge regression on random Fourier features.", FOURIER_PARAMETERS)
@@ -85,6 +88,7 @@ class RandomFourierRidgeRegressor(LoneLearner):
         return tags
 
 
+@savable
 @lone_estimator
 class WeightedKernelRidgeRegressor(LoneLearner):
     __doc__ = document_lone(
@@ -104,6 +108,7 @@ class WeightedKernelRidgeRegressor(LoneLearner):
         )
 
 
+@savable
 @lone_estimator
 class HistogramTreeRegressor(LoneLearner):
     __doc__ = document_lone("A weighted least-squares tree on binned columns.", TREE_PARAMETERS)

@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.data.labels import Labels
 from gpuboost.estimators import parameters
-from gpuboost.estimators.base import document
+from gpuboost.estimators.base import WARM_START_PARAMETER, document
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.predictor import estimator
-from gpuboost.estimators.resuming import WARM_START_PARAMETER
+from gpuboost.estimators.saving import savable
 from gpuboost.learners.base import Learner
 from gpuboost.learners.tree.multivariate import NewtonTreeLearner
 from gpuboost.model.arrays import HostArray
-from gpuboost.objectives import Objective
 
 PARAMETERS = """\
     num_iterations : int, default=200
@@ -30,6 +28,7 @@ PARAMETERS = """\
 """
 
 
+@savable
 @estimator
 class NewtonTreeClassifier(Classifier):
     __doc__ = document(
@@ -45,20 +44,15 @@ class NewtonTreeClassifier(Classifier):
     l2: float | Sequence[float] = 5.0
     warm_start: bool = False
 
-    def _n_rounds(self) -> int:
-        return parameters.integer("num_iterations", self.num_iterations, 1)
+    def _settings(self) -> dict[str, Any]:
+        n_rounds = parameters.integer("num_iterations", self.num_iterations, 1)
+        return super()._settings() | {"n_rounds": n_rounds}
 
     def _pool(self) -> list[tuple[Learner, float]]:
         depth = parameters.max_depth("max_depth", self.max_depth)
         min_rows = parameters.integer("min_samples_leaf", self.min_samples_leaf, 1)
         penalties = _penalties("l1", self.l1), _penalties("l2", self.l2)
         return [(NewtonTreeLearner(depth, min_rows, *penalties), 1.0)]
-
-    def _start_objective(self, target: Labels) -> Objective:
-        for name, value in ("l1", self.l1), ("l2", self.l2):
-            if np.ndim(value) and np.size(value) != (n_classes := len(self._layout.trained)):
-                parameters.refuse(name, f"one number, or {n_classes}: one a class", value)
-        return super()._start_objective(target)
 
 
 def _penalties(name: str, value: Any) -> HostArray:

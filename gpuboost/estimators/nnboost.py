@@ -17,6 +17,7 @@ from gpuboost.estimators.pool import (
 )
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
+from gpuboost.estimators.saving import savable
 from gpuboost.inference.activations import SLOPES, saturated
 from gpuboost.learners.neural.descent import Descent
 from gpuboost.learners.neural.shallow import NetworkLearner, Networks
@@ -68,6 +69,7 @@ PARAMETERS = f"""\
 {DESCENT_PARAMETERS}"""
 
 
+@savable
 @lone_estimator
 class ShallowNNRegressor(LoneLearner):
     __doc__ = document_lone("A network with one hidden layer.", LONE_PARAMETERS) + LONE_ATTRIBUTES
@@ -155,6 +157,7 @@ class NNBoost(PoolBooster):
         return list(zip(*pool, strict=True))
 
 
+@savable
 @estimator
 class NNBoostClassifier(NNBoost, PoolClassifier):
     __doc__ = document(
@@ -163,6 +166,7 @@ class NNBoostClassifier(NNBoost, PoolClassifier):
     )
 
 
+@savable
 @estimator
 class NNBoostRegressor(NNBoost, Regressor):
     __doc__ = document(

@@ -8,8 +8,8 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gpuboost.data.reading.table import Table
-from gpuboost.model.arrays import HostArray
+from gpuboost.data.class_weight import ClassWeight
+from gpuboost.data.selectors import Constraints
 
 MAX_DEPTH = 1000
 MAX_COMPONENTS = 10_000
@@ -75,6 +75,12 @@ def items(name: str, value: Any) -> list[Any]:
     return list(value)
 
 
+def functions(name: str, value: Any) -> list[Any]:
+    if value is not None and not (is_sequence(value) and all(map(callable, value))):
+        refuse(name, "a list of functions", value)
+    return [] if value is None else list(value)
+
+
 def jobs(name: str, value: Any) -> int:
     if not is_integer(value) or value == 0:
         refuse(name, "a number of threads, or -1 for all cores", value)
@@ -116,37 +122,26 @@ def max_depth(name: str, value: Any) -> int:
     return MAX_DEPTH if value is None else integer(name, value, 1, MAX_DEPTH)
 
 
-def constraints(value: Any, table: Table) -> HostArray:
-    """`monotonic_cst` as a sign for each column of the table."""
+def constraints(value: Any) -> Constraints:
     if value is None:
-        return np.zeros(table.n_columns, np.int8)
-    signs = value
-    if isinstance(value, Mapping):
-        names = table.names or range(table.n_columns)
-        if unknown := [name for name in value if name not in names]:
-            raise ValueError(f"monotonic_cst names {unknown[0]!r}, which is not a column of X.")
-        signs = [value.get(name, 0) for name in names]
-    if not is_sequence(signs) or len(signs) != table.n_columns:
-        refuse("monotonic_cst", f"a dict, or a sign for each of {table.n_columns} columns", value)
+        return {}
+    if not isinstance(value, Mapping) and not is_sequence(value):
+        refuse("monotonic_cst", "a dict, or a sign for each of the columns", value)
+    signs = value.values() if isinstance(value, Mapping) else value
     if not all(is_number(sign) and sign in (-1, 0, 1) for sign in signs):
         refuse("monotonic_cst", "made of -1, 0 and 1", value)
-    return np.array(signs, np.int8)
+    return dict(value) if isinstance(value, Mapping) else list(value)
 
 
-def columns(name: str, value: Any, table: Table) -> frozenset[int]:
-    """The positions of the columns that a list gives by name, by position or as a mask."""
-    if value is None:
-        return frozenset()
-    if np.ndim(value) == 0 or isinstance(value, Mapping):
+def columns(name: str, value: Any) -> list[Any]:
+    if value is not None and (np.ndim(value) == 0 or isinstance(value, Mapping)):
         refuse(name, "a list of column names or positions, or a mask", value)
-    entries = list(value)
-    if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
-        if len(entries) != table.n_columns:
-            refuse(name, f"a mask with an entry for each of {table.n_columns} columns", value)
-        return frozenset(np.flatnonzero(entries).tolist())
-    # Where names are integers too, a name wins.
-    places: dict[Any, int] = {place: place for place in range(table.n_columns)}
-    places |= {label: place for place, label in enumerate(table.names or ())}
-    if unknown := [entry for entry in entries if entry not in places]:
-        raise ValueError(f"{name} names {unknown[0]!r}, which is not a column of X.")
-    return frozenset(places[entry] for entry in entries)
+    return [] if value is None else list(value)
+
+
+def class_weight(value: Any) -> ClassWeight:
+    if isinstance(value, Mapping):
+        return {key: number(f"class_weight[{key!r}]", f, "[0, inf)") for key, f in value.items()}
+    if value is not None and not (isinstance(value, str) and value == "balanced"):
+        refuse("class_weight", "None, 'balanced' or a dict by label", value)
+    return None if value is None else "balanced"

@@ -1,23 +1,15 @@
 """The parameters of the families that pick one learner from a pool in each round."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
-from gpuboost.data.labels import Labels
-from gpuboost.engine.config import Plan
 from gpuboost.engine.selection import GreedySelection, RandomSelection, Selection
 from gpuboost.estimators import parameters
-from gpuboost.estimators.base import BaseBooster
+from gpuboost.estimators.base import WARM_START_PARAMETER, BaseBooster
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import refuse_parameter
-from gpuboost.estimators.resuming import WARM_START_PARAMETER
-from gpuboost.model.arrays import HostArray
-from gpuboost.objectives import Objective
 
-SELECTIONS: dict[str, Callable[[HostArray], Selection]] = {
+SELECTIONS: dict[str, type[Selection]] = {
     "random": RandomSelection,
     "greedy": GreedySelection,
 }
@@ -54,18 +46,15 @@ class PoolBooster(BaseBooster):
     subsample: float = 1.0
     warm_start: bool = False
 
-    def _n_rounds(self) -> int:
-        return parameters.integer("num_iterations", self.num_iterations, 1)
-
-    def _plan(self, candidate_n_jobs: int) -> Plan:
+    def _settings(self) -> dict[str, Any]:
         strategy = parameters.choice("selection_strategy", self.selection_strategy, [*SELECTIONS])
-        return replace(
-            super()._plan(candidate_n_jobs),
-            selection=SELECTIONS[strategy](np.array(self.probabilities_)),
-            line_search=parameters.flag("line_search", self.line_search),
-            subsample=parameters.number("subsample", self.subsample, "(0, 1]"),
-            min_delta=parameters.number("min_delta", self.min_delta, "[0, inf)"),
-        )
+        return super()._settings() | {
+            "n_rounds": parameters.integer("num_iterations", self.num_iterations, 1),
+            "selection": SELECTIONS[strategy],
+            "line_search": parameters.flag("line_search", self.line_search),
+            "subsample": parameters.number("subsample", self.subsample, "(0, 1]"),
+            "min_delta": parameters.number("min_delta", self.min_delta, "[0, inf)"),
+        }
 
 
 @estimator
@@ -75,7 +64,7 @@ class PoolClassifier(PoolBooster, Classifier):
     objective: str = "auto"
     objective_parameter: float | None = None
 
-    def _start_objective(self, target: Labels) -> Objective:
+    def _settings(self) -> dict[str, Any]:
         parameters.choice("objective", self.objective, ("auto", "log_loss"))
         refuse_parameter("log_loss", self.objective_parameter)
-        return super()._start_objective(target)
+        return super()._settings()

@@ -13,13 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 from gpuboost.backend import Backend
 from gpuboost.data.encoding.matrix import encode
 from gpuboost.data.reading.table import is_on_gpu, read_table
-from gpuboost.device import DEVICE_PATTERN, choose_backend
-from gpuboost.estimators import parameters
-from gpuboost.inference.scores import prediction_bytes, raw_scores
+from gpuboost.device import choose_backend
+from gpuboost.estimators import saving
+from gpuboost.inference.scores import by_row, prediction_bytes, raw_scores
 from gpuboost.model.arrays import Array, Namespace
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.file.places import Place
-from gpuboost.model.schema import Schema
+from gpuboost.model.record import FitRecord
 
 Estimator = TypeVar("Estimator")
 
@@ -37,11 +37,6 @@ def unchanged(xp: Namespace, scores: Array) -> Array:
     return scores
 
 
-def by_row(scores: Array) -> Array:
-    """Scores of shape (K, rows) as users get them: (rows,) or (rows, K)."""
-    return scores[0] if len(scores) == 1 else scores.T
-
-
 @estimator
 class Predictor(BaseEstimator):  # type: ignore[misc]
     device: str = "cpu"
@@ -49,6 +44,7 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
 
     if TYPE_CHECKING:  # set by fit, and no parameter
         _model: Ensemble = field(init=False)
+        _record: FitRecord = field(init=False)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -58,6 +54,22 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
+    def get_model(self) -> Ensemble:
+        """The fitted model as plain data. Its layout is internal, and may change."""
+        check_is_fitted(self)
+        return self._model
+
+    def get_record(self) -> FitRecord:
+        """What the fit left beside the model. Its layout is internal too."""
+        check_is_fitted(self)
+        return self._record
+
+    def set_fitted(self, model: Ensemble, record: FitRecord) -> None:
+        """Take the result of `gpuboost.engine.train`, from which all fitted attributes follow."""
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(_model=model, _record=record)
+        self.__dict__.update(self._fitted_attributes())
+
     def save(self, path: Place) -> None:
         """Write the fitted model to a file, which `gpuboost.load` reads in any later release.
 
@@ -66,21 +78,23 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
         Python objects, such as a loss or a regressor, raises TypeError and must be pickled instead.
         """
         check_is_fitted(self)
-        _saving().save(self, path)
+        saving.save(self, path)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        if name := _saving().name_of(type(self)):
-            return _saving().blank, (name,), self.__getstate__()
+        if name := saving.name_of(type(self)):
+            return saving.blank, (name,), self.__getstate__()
         return super().__reduce_ex__(protocol)
 
     def __getstate__(self) -> Any:
         if self.__sklearn_is_fitted__():
-            return _saving().pickled_state(self)
+            return saving.pickled_state(self)
         return super().__getstate__()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        is_fitted = _saving().ARCHIVE in state
-        super().__setstate__(_saving().unpickled_state(state) if is_fitted else state)
+        if saving.ARCHIVE in state:
+            saving.unpickle(self, state)
+        else:
+            super().__setstate__(state)
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -91,27 +105,15 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
             self.__dict__ = before
             raise
 
-    def _read_device(self) -> str:
-        if not isinstance(self.device, str) or not DEVICE_PATTERN.fullmatch(self.device):
-            parameters.refuse("device", "'cpu', 'cuda', 'cuda:N' or 'auto'", self.device)
-        return self.device
-
-    def _read_jobs(self) -> int | None:
-        return None if self.n_jobs is None else parameters.jobs("n_jobs", self.n_jobs)
-
     def _backend(self, *, warn: bool = False) -> Backend:
-        return choose_backend(self._read_device(), self._read_jobs(), warn=warn)
+        return choose_backend(self.device, self.n_jobs, warn=warn)
 
-    def _backend_on(self, device: str) -> Backend:
-        return choose_backend(device, self._read_jobs(), warn=False)
-
-    def _describe_input(self, schema: Schema, backend: Backend) -> None:
-        self.device_ = backend.name
-        self.n_features_in_ = len(schema.encodings)
+    def _fitted_attributes(self) -> dict[str, Any]:
+        schema = self._model.schema
+        attributes = {"device_": self._record.device, "n_features_in_": len(schema.encodings)}
         if schema.names and all(isinstance(name, str) for name in schema.names):
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+            attributes["feature_names_in_"] = np.array(schema.names, dtype=object)
+        return attributes
 
     def _predict(self, X: Any, finish: Finish) -> Array:
         if not self.__sklearn_is_fitted__():  # scikit-learn's check takes longer than a row does
@@ -122,12 +124,6 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
             result = deliver(backend, self._model, scores, finish, X)
             del matrix, scores  # so that the backend can give its memory back
         return result
-
-
-def _saving() -> Any:
-    from gpuboost.estimators import saving  # which imports every subclass of Predictor
-
-    return saving
 
 
 def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:

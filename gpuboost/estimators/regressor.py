@@ -7,33 +7,14 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
 
-from gpuboost.backend.communicator import Communicator
-from gpuboost.data.labels import Labels, beside_target, read_numbers
+from gpuboost.data.targets import beside_target
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster
 from gpuboost.estimators.predictor import estimator, unchanged
-from gpuboost.estimators.resuming import refuse_change
 from gpuboost.losses import Quantile
-from gpuboost.model.arrays import Array, HostArray
-from gpuboost.objectives import (
-    AbsoluteLoss,
-    CustomLoss,
-    GammaDeviance,
-    Objective,
-    PoissonDeviance,
-    PseudoHuberLoss,
-    QuantileLoss,
-    QuantileLosses,
-    SquaredError,
-    TweedieDeviance,
-)
+from gpuboost.model.arrays import Array
+from gpuboost.objectives import OBJECTIVES, CustomLoss, Objective, QuantileLosses
 
-OBJECTIVES = (
-    *("squared_error", "absolute_error", "pseudo_huber", "quantile"),
-    *("poisson", "gamma", "tweedie"),
-)
-WITH_PARAMETER = ("pseudo_huber", "quantile", "tweedie")
-DEVIANCES = {kind.name: kind for kind in (PoissonDeviance, GammaDeviance, TweedieDeviance)}
 LOSS_METHODS = ("compute_loss", "compute_derivatives")
 MAX_QUANTILES = 100
 
@@ -72,7 +53,7 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
             return float(r2_score(y, predicted, sample_weight=weights))
         shares = [
             d2_pinball_score(y, own, sample_weight=weights, alpha=level)
-            for level, own in zip(self._levels, predicted.T, strict=True)
+            for level, own in zip(self._record.objective_parameters, predicted.T, strict=True)
         ]
         return float(np.mean(shares))
 
@@ -80,7 +61,7 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
         """Print and return the root mean squared error, or a list of quantiles' pinball loss."""
         predicted, y, _ = beside_target(self.predict(X), y, None)
         if predicted.ndim > 1:
-            levels: Any = np.array(self._levels)
+            levels: Any = np.array(self._record.objective_parameters)
             pinball = float(Quantile.compute_loss(y[:, None], predicted, levels).mean())
             print(f"Pinball loss: {pinball:.4f}")
             return pinball
@@ -88,75 +69,43 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
         print(f"RMSE: {rmse:.4f}")
         return rmse
 
-    def _learn_target(self, y: HostArray, weights: HostArray | None, comm: Communicator) -> Labels:
-        return self._read_target(y, weights, comm, "y")
-
-    def _read_target(
-        self, y: HostArray, weights: HostArray | None, comm: Communicator, name: str
-    ) -> Labels:
-        return Labels(read_numbers(y, name), weights, None, comm)
+    def _settings(self) -> dict[str, Any]:
+        objective, parameter = self._objective()
+        return super()._settings() | {"objective": objective, "objective_parameter": parameter}
 
     def _objective_names(self) -> dict[str, str]:
         """Each name that `objective` may have, and the one in `OBJECTIVES` that it stands for."""
         return {"auto": "squared_error"} | {name: name for name in OBJECTIVES}
 
-    def _start_objective(self, target: Labels) -> Objective:
-        (y, weights), names = target.distribution(), self._objective_names()
+    def _objective(self) -> tuple[type[Objective], Any]:
+        names, given = self._objective_names(), self.objective_parameter
         if all(callable(getattr(self.objective, method, None)) for method in LOSS_METHODS):
-            if self.objective_parameter is not None:
+            if given is not None:
                 raise ValueError(
                     "objective_parameter goes with the name of an objective, such as 'quantile', "
                     f"but objective is {self.objective!r}. Pass the name, or drop the parameter."
                 )
-            return self._start_custom_loss(y, weights)
+            return CustomLoss, self.objective
         if not isinstance(self.objective, str) or self.objective not in names:
             options = f"one of {', '.join(map(repr, names))}, or a loss with the methods "
             parameters.refuse("objective", options + " and ".join(LOSS_METHODS), self.objective)
-        if (name := names[self.objective]) not in WITH_PARAMETER:
-            refuse_parameter(name, self.objective_parameter)
-        match name:
-            case "absolute_error":
-                return AbsoluteLoss.start(y, weights)
-            case "pseudo_huber":
-                return PseudoHuberLoss.start(y, weights, self._objective_parameter("(0, inf)"))
-            case "quantile" if parameters.is_sequence(self.objective_parameter):
-                self._levels = _quantile_levels(self.objective_parameter)
-                return QuantileLosses.start(y, weights, self._levels)
-            case "quantile":
-                return QuantileLoss.start(y, weights, self._objective_parameter("(0, 1)"))
-            case "poisson" | "gamma" | "tweedie":
-                power = [self._objective_parameter("(1, 2)") or 1.5] if name == "tweedie" else []
-                DEVIANCES[name].check_target(target.values, "y")
-                return DEVIANCES[name].start(y, weights, *power)
-        return SquaredError.start(y, weights)
-
-    def _start_custom_loss(self, y: HostArray, weights: HostArray | None) -> CustomLoss:
-        """Two objects of one class are told apart by what they compute."""
-        objective = CustomLoss.start(y, weights, self.objective)
-        earlier = vars(self).get("_loss_samples") if self._is_resuming() else None
-        if earlier is not None and not objective.agrees_with(earlier):
-            refuse_change("the objective changed since it was fitted")
-        self._loss_samples = objective.samples()
-        return objective
-
-    def _loss_name(self, objective: Objective) -> str:
-        given = np.ravel([] if self.objective_parameter is None else self.objective_parameter)
-        loss = getattr(objective.loss, "__name__", type(objective.loss).__name__)
-        return f"{loss} {given.tolist()}"
-
-    def _objective_parameter(self, interval: str) -> float | None:
-        if self.objective_parameter is None:
-            return None
-        return parameters.number("objective_parameter", self.objective_parameter, interval)
+        kind = OBJECTIVES[names[self.objective]]
+        if given is None or kind.parameter_range is None:
+            refuse_parameter(kind.name, given)
+            return kind, None
+        if kind.name == "quantile" and parameters.is_sequence(given):
+            return QuantileLosses, _quantile_levels(given)
+        return kind, parameters.number("objective_parameter", given, kind.parameter_range)
 
 
 def refuse_parameter(objective: str, given: Any) -> None:
     """For an objective that has none."""
     if given is not None:
+        others = [name for name, kind in OBJECTIVES.items() if kind.parameter_range]
         raise ValueError(
             f"objective_parameter is {given!r}, but the objective {objective!r} has no parameter. "
             "Drop it, or with a regressor set objective to one that has: "
-            f"{', '.join(map(repr, WITH_PARAMETER))}."
+            f"{', '.join(map(repr, others))}."
         )
 
 

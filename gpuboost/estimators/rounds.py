@@ -1,14 +1,14 @@
-"""A fitted booster's rounds: the family that played each, and what it gained."""
+"""A fitted booster's rounds: the family that fitted each, and what it gained."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from gpuboost.engine.history import PARTS
-from gpuboost.estimators.deepgboost import DeepGBoost
-from gpuboost.estimators.fitted import FittedBooster
-from gpuboost.estimators.gpuboost import FAMILIES, GPUBoost
+from gpuboost.estimators.families import FAMILIES
+from gpuboost.learners.tree.layer import LayerLearner
 from gpuboost.model.arrays import HostArray
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.record import PARTS, FitRecord
 from gpuboost.model.terms import HiddenLayer, Kernel, Linear, Opaque, Term, simple_terms
 
 
@@ -20,53 +20,53 @@ class Family:
     share: float  # among the families that lowered it; zero for any other
 
 
-def loss_name(model: FittedBooster) -> str:
-    name = model.objective_.replace("_", " ").replace("huber", "Huber")
+def loss_name(record: FitRecord) -> str:
+    name = record.objective.replace("_", " ").replace("huber", "Huber")
     if name in ("poisson", "gamma", "tweedie"):
         return f"{name if name == 'gamma' else name.title()} deviance"
     return name if name.endswith(("loss", "error")) else f"{name} loss"
 
 
-def loss_curves(model: FittedBooster) -> dict[str, HostArray]:
+def loss_curves(record: FitRecord) -> dict[str, HostArray]:
     """For training and any validation, the loss at the start and after each round."""
     return {
-        part: np.array([start, *model.history_[f"{part}_loss"]])
-        for part, start in zip(PARTS, model._losses_before()[0], strict=True)
-        if np.isfinite(model.history_[f"{part}_loss"]).any()
+        part: np.array([start, *record.history[f"{part}_loss"]])
+        for part, start in zip(PARTS, record.losses_before()[0], strict=True)
+        if np.isfinite(record.history[f"{part}_loss"]).any()
     }
 
 
-def judged_part(model: FittedBooster) -> str:
+def judged_part(record: FitRecord) -> str:
     """The rows on which gains are measured: validation, if every round had some."""
-    losses = model.history_["validation_loss"]
+    losses = record.history["validation_loss"]
     return "validation" if losses and np.isfinite(losses).all() else "training"
 
 
-def families(model: FittedBooster) -> list[Family]:
-    """Those that played a round, from the largest gain down."""
-    part = judged_part(model)
-    before = model._losses_before()[:, PARTS.index(part)]
-    gains = np.nan_to_num(before - model.history_[f"{part}_loss"])
-    names = np.array([_family_name(model, number) for number in range(model.n_iter_)])
-    played = {name: np.flatnonzero(names == name) for name in dict.fromkeys(names.tolist())}
-    totals = {name: float(gains[rounds].sum()) for name, rounds in played.items()}
+def families(model: Ensemble, record: FitRecord) -> list[Family]:
+    """Those that had a round, from the largest gain down."""
+    part = judged_part(record)
+    before = record.losses_before()[:, PARTS.index(part)]
+    gains = np.nan_to_num(before - record.history[f"{part}_loss"])
+    names = np.array([_family_name(model, record, number) for number in range(len(model.terms))])
+    rounds_of = {name: np.flatnonzero(names == name) for name in dict.fromkeys(names.tolist())}
+    totals = {name: float(gains[rounds].sum()) for name, rounds in rounds_of.items()}
     whole = sum(max(total, 0) for total in totals.values()) or 1
     return [
-        Family(name, played[name] + 1, gains[played[name]], max(totals[name], 0) / whole)
+        Family(name, rounds_of[name] + 1, gains[rounds_of[name]], max(totals[name], 0) / whole)
         for name in sorted(totals, key=lambda name: -totals[name])
     ]
 
 
-def _family_name(model: FittedBooster, number: int) -> str:
-    """Read from the term where that is enough, since a pool can change after a round is played."""
-    if isinstance(model, DeepGBoost):
+def _family_name(model: Ensemble, record: FitRecord, number: int) -> str:
+    """Read from the term where that is enough, since a pool can change in a warm start."""
+    if any(isinstance(entry, LayerLearner) for entry in record.pool):
         return "tree layers"
-    if isinstance(model, GPUBoost):
-        entry = model.base_learners_[model.history_["learner_index"][number]]
+    if record.n_members:
+        entry = record.pool[record.history["learner_index"][number]]
         for name, learners in FAMILIES.items():
             if entry in learners:
                 return name
-    term, _ = next(iter(simple_terms(model._model.terms[number])))
+    term, _ = next(iter(simple_terms(model.terms[number])))
     return _term_name(term)
 
 

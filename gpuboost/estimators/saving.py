@@ -2,31 +2,68 @@
 
 import io
 import pickle
-from typing import Any
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any, Protocol, TypeVar
 
-from gpuboost.estimators.catalogue import ESTIMATORS, EVERY_CLASS, LEARNERS, name_of
-from gpuboost.estimators.consistency import check_attributes
-from gpuboost.estimators.predictor import Predictor
+from gpuboost import losses
+from gpuboost.learners.registry import LEARNERS
+from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.file.archive import Json, Reader, Writer
 from gpuboost.model.file.checks import ModelFileError, one_of, reading, require, typed
 from gpuboost.model.file.places import Place, describe, open_to_read, write_to
 from gpuboost.model.file.reading import read_model
-from gpuboost.model.file.values import UnsavableError, ValueReader, ValueWriter
+from gpuboost.model.file.record import check_record, read_record, take_format_1_record, write_record
+from gpuboost.model.file.values import Known, UnsavableError, ValueReader, ValueWriter
 from gpuboost.model.file.writing import write_model
+from gpuboost.model.record import FitRecord
 
 # The keys of a pickle's state. Any other key is an attribute that travels by pickle itself.
 ARCHIVE, OBJECTS = "gpuboost archive", "gpuboost objects"
 
+# With the learners, the only classes that a file can name. Both go by their public names.
+ESTIMATORS: dict[str, Known] = {}
+LOSSES = {name: Known(getattr(losses, name)) for name in losses.__all__}
 
-def save(estimator: Predictor, path: Place) -> None:
+Class = TypeVar("Class", bound=type[Any])
+
+
+class Fitted(Protocol):
+    """An estimator whose fitted attributes follow from a model and a record."""
+
+    _model: Ensemble
+    _record: FitRecord
+
+    def set_fitted(self, model: Ensemble, record: FitRecord) -> None: ...
+
+    def _fitted_attributes(self) -> dict[str, Any]: ...
+
+
+def savable(cls: Class) -> Class:
+    """Registers a public estimator. Its name then stays for good."""
+    ESTIMATORS[cls.__name__] = Known(cls, [field.name for field in fields(cls)])
+    return cls
+
+
+def name_of(cls: type) -> str | None:
+    """None for a user's subclass."""
+    return next((name for name, known in ESTIMATORS.items() if known.cls is cls), None)
+
+
+def blank(name: str) -> Any:
+    """Pickles call this by its module and name, so that the estimators' own modules can move."""
+    return object.__new__(ESTIMATORS[name].cls)
+
+
+def save(estimator: Fitted, path: Place) -> None:
     cls = type(estimator)
     if (name := name_of(cls)) is None:
         raise UnsavableError(f"the code of your own class {cls.__qualname__}")
-    check_attributes(estimator)
-    values = ValueWriter(Writer(), EVERY_CLASS, objects=None)
+    _check(estimator)
+    values = ValueWriter(Writer(), ESTIMATORS | LOSSES | LEARNERS, objects=None)
     parameters, attributes = {}, {}
-    for key, value in vars(estimator).items():
-        if key in ("_model", "_metadata_request"):
+    for key, value in _own_state(estimator).items():
+        if key == "_metadata_request":
             continue
         try:
             written = values.write(value)
@@ -53,72 +90,88 @@ def load(path: Place) -> Any:
     with open_to_read(path) as file, reading(describe(path)):
         if file.read(1) == pickle.PROTO:
             raise ModelFileError("it is a pickle. If you trust it, read it with pickle or joblib")
-        values = ValueReader(Reader(file), EVERY_CLASS, objects=())
+        values = ValueReader(Reader(file), ESTIMATORS | LOSSES | LEARNERS, objects=())
         sections = values.arrays.sections
         name = one_of(sections["estimator"], ESTIMATORS, "estimator")
         estimator = values.instance(name, typed(sections["parameters"], dict))
         for key in typed(sections["attributes"], dict):
             require(_is_free(type(estimator), key), f"no attribute may be called {key!r:.60}")
-        vars(estimator).update(_fitted_state(values))
-        check_attributes(estimator)
+        _restore(estimator, values, _section(values, "attributes"))
+        _check(estimator)
     return estimator
 
 
-def blank(name: str) -> Any:
-    """Pickles call this by its module and name, so that the estimators' own modules can move."""
-    return object.__new__(ESTIMATORS[name].cls)
-
-
-def pickled_state(estimator: Predictor) -> dict[str, Any]:
+def pickled_state(estimator: Fitted) -> dict[str, Any]:
     name = name_of(type(estimator))
     objects: list[Any] = []
     values = ValueWriter(Writer(), LEARNERS, objects)
     parameters: dict[str, Json] = {}
     attributes: dict[str, Json] = {}
     beside = {}
-    for key, value in vars(estimator).items():
+    for key, value in _own_state(estimator).items():
+        section = parameters if name and key in ESTIMATORS[name].fields else attributes
         # What a subclass's constructor made may share objects, which only pickle keeps shared.
-        if key != "_model" and name is None and not key.endswith("_"):
-            beside[key] = value
-        elif key != "_model":
-            section = parameters if name and key in ESTIMATORS[name].fields else attributes
-            try:
+        if name or key.endswith("_"):
+            with suppress(UnsavableError):
                 section[key] = values.write(value)
-            except UnsavableError:
-                beside[key] = value
+        if key not in section:
+            beside[key] = value
     archive = _pack(estimator, values, parameters, attributes, compress=False)
     return beside | {ARCHIVE: archive, OBJECTS: objects}
 
 
-def unpickled_state(state: dict[str, Any]) -> dict[str, Any]:
+def unpickle(estimator: Fitted, state: dict[str, Any]) -> None:
     """A parameter that the state lacks needs no entry, since its default is a class attribute."""
     beside = dict(state)
     with reading("The pickled model"):
         values = ValueReader(Reader(io.BytesIO(beside.pop(ARCHIVE))), LEARNERS, beside.pop(OBJECTS))
-        return _section(values, "parameters") | _fitted_state(values) | beside
+        own = _section(values, "parameters") | _section(values, "attributes") | beside
+        _restore(estimator, values, own)
+
+
+def _own_state(estimator: Fitted) -> dict[str, Any]:
+    """What does not follow from the model and the record: parameters, and users' attributes."""
+    derived = estimator._fitted_attributes()
+
+    def is_derived(key: str, value: Any) -> bool:
+        return key in derived and (value is derived[key] or repr(value) == repr(derived[key]))
+
+    own = {key: value for key, value in vars(estimator).items() if not is_derived(key, value)}
+    del own["_model"], own["_record"]
+    return own
 
 
 def _pack(
-    estimator: Predictor, values: ValueWriter, parameters: Json, attributes: Json, *, compress: bool
+    estimator: Fitted, values: ValueWriter, parameters: Json, attributes: Json, *, compress: bool
 ) -> bytes:
     sections = {
         "estimator": name_of(type(estimator)),
         "parameters": parameters,
         "attributes": attributes,
+        "record": write_record(estimator._record, values),
         "model": write_model(estimator._model, values),
     }
     return values.arrays.pack(sections, compress=compress)
+
+
+def _restore(estimator: Fitted, values: ValueReader, own: dict[str, Any]) -> None:
+    sections = values.arrays.sections
+    is_first_format = values.arrays.format == 1
+    record = (
+        take_format_1_record(own) if is_first_format else read_record(sections["record"], values)
+    )
+    estimator.set_fitted(read_model(sections["model"], values), record)
+    vars(estimator).update(own)
 
 
 def _section(values: ValueReader, name: str) -> dict[str, Any]:
     return {key: values.read(value) for key, value in values.arrays.sections[name].items()}
 
 
-def _fitted_state(values: ValueReader) -> dict[str, Any]:
-    model = read_model(values.arrays.sections["model"], values)
-    return _section(values, "attributes") | {"_model": model}
+def _check(estimator: Fitted) -> None:
+    check_record(estimator._record, estimator._model, has_rounds=hasattr(estimator, "history_"))
 
 
 def _is_free(cls: type, key: str) -> bool:
-    """Whether an attribute of this name leaves the class's methods and Python's hooks alone."""
-    return not key.startswith("__") and not hasattr(cls, key)
+    """Whether an attribute of this name leaves the model, methods and Python's hooks alone."""
+    return not key.startswith("__") and key not in ("_model", "_record") and not hasattr(cls, key)

@@ -1,8 +1,8 @@
 """SnapBoost: a pool of trees, Fourier ridge and linear ridge."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
-from gpuboost.data.reading.table import Table
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import document
 from gpuboost.estimators.parameters import MAX_COMPONENTS, MAX_DEPTH
@@ -14,12 +14,12 @@ from gpuboost.estimators.pool import (
 )
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
+from gpuboost.estimators.saving import savable
 from gpuboost.learners.base import Learner
 from gpuboost.learners.linear.columns import LinearLearner
 from gpuboost.learners.linear.fourier import KERNELS, FourierLearner
 from gpuboost.learners.tree.library import LibraryTreeLearner
 from gpuboost.learners.tree.plain import TreeLearner
-from gpuboost.model.arrays import HostArray
 
 TREE_ENGINES = {"builtin": TreeLearner, "library": LibraryTreeLearner}
 
@@ -117,8 +117,8 @@ class SnapBoost(TreePool):
             ([self._linear_learner(alpha, rescale)], p_linear),
         )
 
-    def _constraints(self, table: Table) -> HostArray:
-        return parameters.constraints(self.monotonic_cst, table)
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {"constraints": parameters.constraints(self.monotonic_cst)}
 
     def _fourier_learners(self, alpha: float, rescale: bool) -> list[Learner]:
         gammas = [parameters.gamma("gamma", self.gamma)]
@@ -142,6 +142,7 @@ class SnapBoost(TreePool):
         return LinearLearner(alpha, rescale)
 
 
+@savable
 @estimator
 class SnapBoostClassifier(SnapBoost, PoolClassifier):
     __doc__ = document(
@@ -150,6 +151,7 @@ class SnapBoostClassifier(SnapBoost, PoolClassifier):
     )
 
 
+@savable
 @estimator
 class SnapBoostRegressor(SnapBoost, Regressor):
     __doc__ = document(

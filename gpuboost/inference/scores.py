@@ -35,6 +35,11 @@ def raw_scores(backend: Backend, model: Ensemble, matrix: Array) -> Array:
     return scores
 
 
+def by_row(scores: Array) -> Array:
+    """Scores of shape (K, rows) as users get them: (rows,) or (rows, K)."""
+    return scores[0] if len(scores) == 1 else scores.T
+
+
 def prediction_bytes(backend: Backend, model: Ensemble, matrix: Array) -> int:
     """About the most device memory that scoring takes, probabilities included."""
     n_rows, n_columns = matrix.shape

@@ -1,8 +1,9 @@
 """What the loop asks of a learner."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,22 +20,31 @@ class Proposal:
 
     The loop fetches `arrays` together with the losses, so that a round waits once, and passes the
     host copies to `read`.
-
-    A blended learner's is no step, but a whole model beside the base score. The validation rows
-    decide what share of the model so far it replaces.
     """
 
     scores: Array  # (K, training and validation rows); any `Update` if the step has a `loss`
     arrays: Sequence[Array]
     read: Callable[..., Term]
-    is_blended: bool = False
 
 
-@runtime_checkable
-class Learner(Protocol):
+class Learner(ABC):
     """An entry of the pool. It holds settings only, so that threads and fits can share it."""
 
+    # Whether it proposes no step, but a whole model beside the base score. The validation rows
+    # decide what share of the model so far that replaces.
+    is_blended: ClassVar[bool] = False
+    splits_on_levels: ClassVar[bool] = False  # and so can learn the categories of a warm start
+    # If only its own family can run it: what it is, and what to do in a user's pool.
+    restriction: ClassVar[str | None] = None
+
+    @property
+    def is_opener(self) -> bool:
+        """Whether it suits the first rounds, which take the longest steps."""
+        return False
+
+    @abstractmethod
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal: ...
 
+    @abstractmethod
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        """About the most device memory that `fit` holds at once, its result included."""
+        """About the most device memory that a round holds at once, its result included."""

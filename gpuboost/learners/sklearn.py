@@ -10,14 +10,14 @@ from sklearn.utils import get_tags
 from gpuboost.backend import Backend
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.inference.scores import opaque_input, opaque_scores
-from gpuboost.learners.base import Proposal
+from gpuboost.learners.base import Learner, Proposal
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import Opaque
 
 
 @dataclass(frozen=True, eq=False)
-class SklearnLearner:
+class SklearnLearner(Learner):
     """It reads the derived columns, with medians in the gaps unless it takes gaps itself."""
 
     regressor: Any

@@ -7,7 +7,7 @@ h is raised until a row's own step, times the learning rate, is within a safe re
 from gpuboost.objectives.base import Objective
 from gpuboost.objectives.custom import CustomLoss
 from gpuboost.objectives.deviance import GammaDeviance, PoissonDeviance, TweedieDeviance
-from gpuboost.objectives.log_loss import LOG_ODDS_REACH, BinaryLogLoss, MulticlassLogLoss
+from gpuboost.objectives.log_loss import LogLoss
 from gpuboost.objectives.residual import (
     AbsoluteLoss,
     PseudoHuberLoss,
@@ -16,18 +16,13 @@ from gpuboost.objectives.residual import (
     SquaredError,
 )
 
-__all__ = [
-    "LOG_ODDS_REACH",
-    "AbsoluteLoss",
-    "BinaryLogLoss",
-    "CustomLoss",
-    "GammaDeviance",
-    "MulticlassLogLoss",
-    "Objective",
-    "PoissonDeviance",
-    "PseudoHuberLoss",
-    "QuantileLoss",
-    "QuantileLosses",
-    "SquaredError",
-    "TweedieDeviance",
-]
+# The regressors' objectives, by the names that users give.
+OBJECTIVES: dict[str, type[Objective]] = {
+    kind.name: kind
+    for kind in (
+        *(SquaredError, AbsoluteLoss, PseudoHuberLoss, QuantileLoss),
+        *(PoissonDeviance, GammaDeviance, TweedieDeviance),
+    )
+}
+
+__all__ = ["OBJECTIVES", "CustomLoss", "LogLoss", "Objective", "QuantileLosses"]

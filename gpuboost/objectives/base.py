@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from gpuboost.backend import Backend, LossKind
+from gpuboost.data.labels import Labels
 from gpuboost.model.arrays import Array, HostArray
 
 # What a row counts as where its loss or prediction overflows, so that the loop declines the step.
@@ -16,8 +17,15 @@ class Objective(ABC):
     name: ClassVar[str]
     loss: ClassVar[Any]
     kind: ClassVar[LossKind | None] = None  # if a GPU has it fused
+    is_classification: ClassVar[bool] = False
+    parameter_range: ClassVar[str | None] = None  # such as "(0, 1)", if it has a parameter
     base_score: HostArray  # (K,): the best constant
     least_loss: float = field(default=0.0, kw_only=True)  # the training loss of a perfect fit
+
+    @classmethod
+    @abstractmethod
+    def start(cls, labels: Labels, parameter: Any = None) -> "Objective":
+        """For these training rows. None is the parameter's default."""
 
     @property
     def link(self) -> str:
@@ -37,20 +45,36 @@ class Objective(ABC):
     def check_target(self, y: HostArray, name: str) -> None:  # noqa: B027
         """Refuse values for which the loss is not defined."""
 
+    def samples(self) -> HostArray | None:
+        """What tells it from another of its class, if its parameter does not."""
+        return None
+
+    def agrees_with(self, samples: HostArray) -> bool:
+        return True
+
     def curvature_floor(self, rate: float) -> float:
         """The factor on abs(g) that h is raised to, in an objective that has a `kind`."""
         return 0.0
 
     @abstractmethod
-    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
+    def losses(
+        self, backend: Backend, labels: Labels, f: Array, update: Array, step: float
+    ) -> Array:
         """Each row's loss at `f + step * update`."""
 
-    def residual_scale(self, backend: Backend, y: Array, f: Array) -> Array:
+    def residual_scale(self, backend: Backend, labels: Labels, f: Array) -> Array:
         """What `fill_derivatives` needs to know of all training rows, as it sees only a block."""
         return None
 
     @abstractmethod
     def fill_derivatives(
-        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+        self,
+        backend: Backend,
+        labels: Labels,
+        f: Array,
+        scale: Array,
+        rate: float,
+        g: Array,
+        h: Array,
     ) -> None:
         """Write the gradients and curvatures at `f` into `g` and `h`."""

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuboost.backend import Backend
+from gpuboost.data.labels import Labels
 from gpuboost.losses import EPSILON
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.objectives.base import HUGE_LOSS, Objective
@@ -29,14 +30,13 @@ class CustomLoss(Objective):
     goals: HostArray  # the best raw score
     least_reaches: HostArray  # above zero where the loss falls for ever, so that no row stops short
     spread: float  # of the distances to the goals at the start
-    is_curved: (
-        bool  # If not, its Hessian is a stand-in such as 1, which would suit only some units.
-    )
+    is_curved: bool  # if not, its Hessian is a stand-in such as 1, which suits only some units
     least_curvature: float
 
     @classmethod
-    def start(cls, y: HostArray, weights: HostArray | None, loss: Any) -> Self:
-        user = UserLoss(loss)
+    def start(cls, labels: Labels, parameter: Any = None) -> Self:
+        """The parameter is the user's loss."""
+        (y, weights), user = labels.distribution(), UserLoss(parameter)
         base = user.best_constant(y, weights)
         distinct = np.unique(y)
         knots = np.union1d(distinct[sampled_rows(np, len(distinct))], distinct[-1:])
@@ -95,21 +95,30 @@ class CustomLoss(Objective):
                 "or drop such rows."
             )
 
-    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
-        y, f = backend.to_host([y, f[0] + step * update[0]])
+    def losses(
+        self, backend: Backend, labels: Labels, f: Array, update: Array, step: float
+    ) -> Array:
+        y, f = backend.to_host([labels.y, f[0] + step * update[0]])
         losses = np.minimum(self.user.losses(y, f), HUGE_LOSS)
         self.user.require_finite(losses, "compute_loss", y, f)
         return backend.to_device(losses)
 
-    def residual_scale(self, backend: Backend, y: Array, f: Array) -> Array:
-        rows = sampled_rows(backend.xp, len(y), backend.comm)
-        residuals = self._residuals(*backend.to_host([y[rows], f[0][rows]]))
+    def residual_scale(self, backend: Backend, labels: Labels, f: Array) -> Array:
+        rows = sampled_rows(backend.xp, len(labels.y), backend.comm)
+        residuals = self._residuals(*backend.to_host([labels.y[rows], f[0][rows]]))
         return usual_size(backend, backend.to_device(residuals), self.spread)
 
     def fill_derivatives(
-        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+        self,
+        backend: Backend,
+        labels: Labels,
+        f: Array,
+        scale: Array,
+        rate: float,
+        g: Array,
+        h: Array,
     ) -> None:
-        y, f, usual = backend.to_host([y, f[0], scale])
+        y, f, usual = backend.to_host([labels.y, f[0], scale])
         slopes, curvatures = derivatives = self.user.derivatives(y, f)
         self.user.require_finite(derivatives, "compute_derivatives", y, f)
         reaches = reach(np, self._residuals(y, f), usual, rate)

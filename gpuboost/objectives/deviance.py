@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from gpuboost.backend import Backend
+from gpuboost.data.labels import Labels
 from gpuboost.losses import EPSILON, Gamma, Poisson, Tweedie
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.objectives.base import HUGE_LOSS, Objective
@@ -23,18 +24,21 @@ class Deviance(Objective):
     """Works in units of the mean of y, so that learners see the same g and h in any units."""
 
     allows_zero: ClassVar[bool] = True
+    defaults: ClassVar[tuple[float, ...]] = ()
     mean: float
     parameters: tuple[float, ...]  # of the loss
 
     @classmethod
-    def start(cls, y: HostArray, weights: HostArray | None, *parameters: float) -> Self:
+    def start(cls, labels: Labels, parameter: float | None = None) -> Self:
+        y, weights = labels.distribution()
+        cls.check_target(labels.y, "y")
         mean = float(np.average(y, weights=weights))
         if not mean:
             raise ValueError(
                 f"objective={cls.name!r} fits the logarithm of the mean, but y is zero in every "
                 "row. Add rows where it is positive."
             )
-        return cls(np.array([math.log(mean)]), mean, parameters)
+        return cls(np.array([math.log(mean)]), mean, (parameter,) if parameter else cls.defaults)
 
     @classmethod
     def check_target(cls, y: HostArray, name: str) -> None:
@@ -51,16 +55,25 @@ class Deviance(Objective):
         """The variance is in proportion to this power of the mean."""
         return self.parameters[0]
 
-    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
-        xp, (y, f) = backend.xp, self._relative(y, f[0] + step * update[0])
+    def losses(
+        self, backend: Backend, labels: Labels, f: Array, update: Array, step: float
+    ) -> Array:
+        xp, (y, f) = backend.xp, self._relative(labels.y, f[0] + step * update[0])
         losses = self.loss.compute_loss(y, f, *self.parameters, xp=xp)
         # Gamma's loss grows so slowly with f that it would accept a mean that overflows.
         return xp.where(f >= WIDEST_LOG_RATIO, HUGE_LOSS, losses * self.mean ** (2 - self.power))
 
     def fill_derivatives(
-        self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
+        self,
+        backend: Backend,
+        labels: Labels,
+        f: Array,
+        scale: None,
+        rate: float,
+        g: Array,
+        h: Array,
     ) -> None:
-        xp, (y, f) = backend.xp, self._relative(y, f[0])
+        xp, (y, f) = backend.xp, self._relative(labels.y, f[0])
         g[0], curvature = self.loss.compute_derivatives(y, f, *self.parameters, xp=xp)
         h[0] = xp.maximum(xp.maximum(curvature, EPSILON), xp.abs(g[0]) * (rate / LOG_MEAN_REACH))
 
@@ -85,3 +98,5 @@ class GammaDeviance(Deviance):
 class TweedieDeviance(Deviance):
     name = "tweedie"
     loss = Tweedie
+    parameter_range = "(1, 2)"
+    defaults = (1.5,)

@@ -1,10 +1,9 @@
 """The classifiers' objectives. They have kernels, as array code would take a fifth of a fit."""
 
-from typing import Self
-
 import numpy as np
 
 from gpuboost.backend import Backend, LossKind
+from gpuboost.data.labels import Labels
 from gpuboost.losses import EPSILON, Logistic, Softmax
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.objectives.base import Objective
@@ -15,6 +14,17 @@ LOG_ODDS_REACH = 3.0
 
 class LogLoss(Objective):
     name = "log_loss"
+    is_classification = True
+
+    @classmethod
+    def start(cls, labels: Labels, parameter: None = None) -> Objective:
+        y, weights = labels.distribution()
+        if labels.n_outputs > 1:
+            return MulticlassLogLoss(_log_shares(np.bincount(y.astype(np.intp), weights)))
+        if weights is not None:
+            return BinaryLogLoss(np.diff(_log_shares(np.bincount(y.astype(np.intp), weights))))
+        n_ones = np.count_nonzero(y == 1)  # far quicker
+        return BinaryLogLoss(np.diff(_log_shares(np.array([len(y) - n_ones, n_ones]))))
 
     def curvature_floor(self, rate: float) -> float:
         return rate / LOG_ODDS_REACH
@@ -26,40 +36,47 @@ class BinaryLogLoss(LogLoss):
     loss = Logistic
     kind = LossKind.LOGISTIC
 
-    @classmethod
-    def start(cls, y: HostArray, weights: HostArray | None) -> Self:
-        if weights is not None:
-            return cls(np.diff(_log_shares(np.bincount(y.astype(np.intp), weights))))
-        n_ones = np.count_nonzero(y == 1)  # far quicker
-        return cls(np.diff(_log_shares(np.array([len(y) - n_ones, n_ones]))))
-
-    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
-        return backend.logistic_losses(y, f[0], update[0], step)
+    def losses(
+        self, backend: Backend, labels: Labels, f: Array, update: Array, step: float
+    ) -> Array:
+        return backend.logistic_losses(labels.y, f[0], update[0], step)
 
     def fill_derivatives(
-        self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
+        self,
+        backend: Backend,
+        labels: Labels,
+        f: Array,
+        scale: None,
+        rate: float,
+        g: Array,
+        h: Array,
     ) -> None:
-        backend.logistic_derivatives(y, f[0], self.curvature_floor(rate), g[0], h[0])
+        backend.logistic_derivatives(labels.y, f[0], self.curvature_floor(rate), g[0], h[0])
 
 
 class MulticlassLogLoss(LogLoss):
     loss = Softmax
     kind = LossKind.SOFTMAX
 
-    @classmethod
-    def start(cls, y: HostArray, weights: HostArray | None) -> Self:
-        return cls(_log_shares(np.bincount(y.astype(np.intp), weights)))
-
-    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
+    def losses(
+        self, backend: Backend, labels: Labels, f: Array, update: Array, step: float
+    ) -> Array:
         moved = backend.xp.ascontiguousarray(step * update)
         moved += f
-        return backend.softmax_losses(y, moved)
+        return backend.softmax_losses(labels.y, moved)
 
     def fill_derivatives(
-        self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
+        self,
+        backend: Backend,
+        labels: Labels,
+        f: Array,
+        scale: None,
+        rate: float,
+        g: Array,
+        h: Array,
     ) -> None:
         floor = self.curvature_floor(rate)
-        terms = backend.softmax_derivatives(y, backend.xp.ascontiguousarray(f), floor)
+        terms = backend.softmax_derivatives(labels.y, backend.xp.ascontiguousarray(f), floor)
         g[...], h[...] = terms[0], terms[1]
 
 

@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from gpuboost.backend import Backend, LossKind
+from gpuboost.data.labels import Labels
 from gpuboost.losses import AbsoluteError, MeanSquaredError, PseudoHuber, Quantile
-from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.arrays import Array
 from gpuboost.objectives.base import Objective
 from gpuboost.objectives.scale import (
     median_size,
@@ -33,16 +34,26 @@ class SquaredError(Objective):
     kind = LossKind.SQUARED_ERROR
 
     @classmethod
-    def start(cls, y: HostArray, weights: HostArray | None) -> Self:
+    def start(cls, labels: Labels, parameter: None = None) -> Self:
+        y, weights = labels.distribution()
         return cls(np.array([np.average(y, weights=weights)]))
 
-    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
-        return self.loss.compute_loss(y, f[0] + step * update[0], xp=backend.xp)
+    def losses(
+        self, backend: Backend, labels: Labels, f: Array, update: Array, step: float
+    ) -> Array:
+        return self.loss.compute_loss(labels.y, f[0] + step * update[0], xp=backend.xp)
 
     def fill_derivatives(
-        self, backend: Backend, y: Array, f: Array, scale: None, rate: float, g: Array, h: Array
+        self,
+        backend: Backend,
+        labels: Labels,
+        f: Array,
+        scale: None,
+        rate: float,
+        g: Array,
+        h: Array,
     ) -> None:
-        g[0], h[0] = self.loss.compute_derivatives(y, f[0], xp=backend.xp)
+        g[0], h[0] = self.loss.compute_derivatives(labels.y, f[0], xp=backend.xp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,57 +67,78 @@ class RobustObjective(Objective):
     def estimates_mean(self) -> bool:
         return False
 
-    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
-        return self.loss.compute_loss(y, f[0] + step * update[0], *self.parameters, xp=backend.xp)
+    def losses(
+        self, backend: Backend, labels: Labels, f: Array, update: Array, step: float
+    ) -> Array:
+        return self.loss.compute_loss(
+            labels.y, f[0] + step * update[0], *self.parameters, xp=backend.xp
+        )
 
-    def residual_scale(self, backend: Backend, y: Array, f: Array) -> Array:
-        rows = sampled_rows(backend.xp, len(y), backend.comm)
-        return usual_size(backend, f[0][rows] - y[rows], self.spread)
+    def residual_scale(self, backend: Backend, labels: Labels, f: Array) -> Array:
+        rows = sampled_rows(backend.xp, len(labels.y), backend.comm)
+        return usual_size(backend, f[0][rows] - labels.y[rows], self.spread)
 
 
 class PseudoHuberLoss(RobustObjective):
     name = "pseudo_huber"
     loss = PseudoHuber
+    parameter_range = "(0, inf)"
 
     @classmethod
-    def start(cls, y: HostArray, weights: HostArray | None, delta: float | None) -> Self:
+    def start(cls, labels: Labels, parameter: float | None = None) -> Self:
+        y, weights = labels.distribution()
         median = weighted_quantile(y, weights, 0.5)
         spread = median_size(y - median, weights)
-        return cls(np.array([median]), (delta or HUBER_DEVIATIONS * spread,), spread)
+        return cls(np.array([median]), (parameter or HUBER_DEVIATIONS * spread,), spread)
 
     def fill_derivatives(
-        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+        self,
+        backend: Backend,
+        labels: Labels,
+        f: Array,
+        scale: Array,
+        rate: float,
+        g: Array,
+        h: Array,
     ) -> None:
         xp, (delta,) = backend.xp, self.parameters
-        g[0], _ = self.loss.compute_derivatives(y, f[0], delta, xp=xp)
+        g[0], _ = self.loss.compute_derivatives(labels.y, f[0], delta, xp=xp)
         # Iteratively reweighted least squares: a row asks to move by about its own residual.
         width = xp.maximum(scale, delta)
-        h[0] = delta / width / xp.sqrt(1 + ((f[0] - y) / width) ** 2)
+        h[0] = delta / width / xp.sqrt(1 + ((f[0] - labels.y) / width) ** 2)
 
 
 @dataclass(frozen=True, eq=False)
 class QuantileLoss(RobustObjective):
     name = "quantile"
     loss = Quantile
+    parameter_range = "(0, 1)"
     tail: float  # the spread, at the start, of the residuals on the side with the steep slope
 
     @classmethod
-    def start(cls, y: HostArray, weights: HostArray | None, level: float | None) -> Self:
-        level = level or 0.5
+    def start(cls, labels: Labels, parameter: float | None = None) -> Self:
+        (y, weights), level = labels.distribution(), parameter or 0.5
         base = weighted_quantile(y, weights, level)
         excess = np.maximum(y - base if level > 0.5 else base - y, 0)
         spread, tail = (median_size(sizes, weights) for sizes in (y - base, excess))
         return cls(np.array([base]), (level,), spread, tail)
 
     def fill_derivatives(
-        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+        self,
+        backend: Backend,
+        labels: Labels,
+        f: Array,
+        scale: Array,
+        rate: float,
+        g: Array,
+        h: Array,
     ) -> None:
         xp, (level,) = backend.xp, self.parameters
-        slope, _ = self.loss.compute_derivatives(y, f[0], level, xp=xp)
+        slope, _ = self.loss.compute_derivatives(labels.y, f[0], level, xp=xp)
         # An extreme quantile rests on few rows, and must not leap at each of them. So the gentle
         # slope counts as the mean of the two, and the floor on the reach is lower.
         mean_slope = math.sqrt(level * (1 - level))
-        reaches = reach(xp, f[0] - y, scale * (2 * mean_slope) ** 1.5, rate)
+        reaches = reach(xp, f[0] - labels.y, scale * (2 * mean_slope) ** 1.5, rate)
         # That caution fades where a residual is too large for noise, or the row would never arrive.
         noise = xp.minimum(NOISE_IN_SCALES * scale, NOISE_IN_TAILS * self.tail)
         caution = (
@@ -125,8 +157,8 @@ class QuantileLosses(Objective):
     parts: tuple[QuantileLoss, ...]
 
     @classmethod
-    def start(cls, y: HostArray, weights: HostArray | None, levels: Sequence[float]) -> Self:
-        parts = tuple(QuantileLoss.start(y, weights, level) for level in levels)
+    def start(cls, labels: Labels, parameter: Sequence[float] = (0.5,)) -> Self:
+        parts = tuple(QuantileLoss.start(labels, level) for level in parameter)
         return cls(np.concatenate([part.base_score for part in parts]), parts)
 
     @property
@@ -137,20 +169,30 @@ class QuantileLosses(Objective):
     def estimates_mean(self) -> bool:
         return False
 
-    def losses(self, backend: Backend, y: Array, f: Array, update: Array, step: float) -> Array:
+    def losses(
+        self, backend: Backend, labels: Labels, f: Array, update: Array, step: float
+    ) -> Array:
         each = (
-            part.losses(backend, y, f[k:], update[k:], step) for k, part in enumerate(self.parts)
+            part.losses(backend, labels, f[k:], update[k:], step)
+            for k, part in enumerate(self.parts)
         )
         return sum(each) / len(self.parts)
 
-    def residual_scale(self, backend: Backend, y: Array, f: Array) -> list[Array]:
-        return [part.residual_scale(backend, y, f[k:]) for k, part in enumerate(self.parts)]
+    def residual_scale(self, backend: Backend, labels: Labels, f: Array) -> list[Array]:
+        return [part.residual_scale(backend, labels, f[k:]) for k, part in enumerate(self.parts)]
 
     def fill_derivatives(
-        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+        self,
+        backend: Backend,
+        labels: Labels,
+        f: Array,
+        scale: Array,
+        rate: float,
+        g: Array,
+        h: Array,
     ) -> None:
         for k, part in enumerate(self.parts):
-            part.fill_derivatives(backend, y, f[k:], scale[k], rate, g[k:], h[k:])
+            part.fill_derivatives(backend, labels, f[k:], scale[k], rate, g[k:], h[k:])
 
 
 class AbsoluteLoss(RobustObjective):
@@ -158,12 +200,20 @@ class AbsoluteLoss(RobustObjective):
     loss = AbsoluteError
 
     @classmethod
-    def start(cls, y: HostArray, weights: HostArray | None) -> Self:
+    def start(cls, labels: Labels, parameter: None = None) -> Self:
+        y, weights = labels.distribution()
         median = weighted_quantile(y, weights, 0.5)
         return cls(np.array([median]), (), median_size(y - median, weights))
 
     def fill_derivatives(
-        self, backend: Backend, y: Array, f: Array, scale: Array, rate: float, g: Array, h: Array
+        self,
+        backend: Backend,
+        labels: Labels,
+        f: Array,
+        scale: Array,
+        rate: float,
+        g: Array,
+        h: Array,
     ) -> None:
-        slope, _ = self.loss.compute_derivatives(y, f[0], xp=backend.xp)
-        g[0], h[0] = slope * scale, scale / reach(backend.xp, f[0] - y, scale, rate)
+        slope, _ = self.loss.compute_derivatives(labels.y, f[0], xp=backend.xp)
+        g[0], h[0] = slope * scale, scale / reach(backend.xp, f[0] - labels.y, scale, rate)

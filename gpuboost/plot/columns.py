@@ -50,7 +50,7 @@ def plot_importance(model: FittedBooster, *, max_columns: int = 20, ax: Axes | N
         ax.barh(range(len(shown)), shares[shown], height=0.7)
         ax.set_xlim(0, 1.05 * shares.max() or 1)
         ax.xaxis.set_major_formatter(PercentFormatter(1))
-        label_rows(ax, column_labels(model._model.schema.names, shown, can_draw))
+        label_rows(ax, column_labels(model.get_model().schema.names, shown, can_draw))
         note_rows(ax, [f"{share:.1%}" for share in shares[shown]])
         caption(ax, "Importance of the columns", xlabel)
     return ax
@@ -131,7 +131,7 @@ def _take_row(X: Any, row: int) -> Any:
     if scipy.sparse.issparse(X):
         source = X.tocsr()
     else:
-        with choose_backend("cpu", None, warn=False) as backend:
+        with choose_backend("cpu") as backend:
             source = read_table(X, backend).source
     n_rows = source.shape[0]
     place = parameters.integer("row", row, -n_rows, n_rows - 1) % n_rows
@@ -151,13 +151,13 @@ def _class(model: Any, one_row: Any, label: Any) -> tuple[HostArray, str, str]:
 
 def _value(model: Any, one_row: Any, level: Any) -> tuple[HostArray, str, str]:
     """The same for a regressor."""
-    predicted, link = np.ravel(as_array(model.predict(one_row))), model._model.link
+    predicted, link = np.ravel(as_array(model.predict(one_row))), model.get_model().link
     if link != "sorted":
         if level is not None:
             parameters.refuse("With neither classes nor a list of quantiles, output", "None", level)
         unit = "logarithm of the prediction" if link == "log" else "prediction"
         return np.ones(1), f"prediction {number(predicted[0])}", unit
-    levels = np.array(model._levels)
+    levels = np.array(model.get_record().objective_parameters)
     nearest = int(np.abs(levels - 0.5).argmin())
     place = nearest if level is None else _find(level, levels, "the quantiles")
     outcome = f"quantile {levels[place]:g} is {number(predicted[place])}"

@@ -29,7 +29,7 @@ def plot_learning_curve(model: FittedBooster, *, ax: Axes | None = None) -> Axes
         Where to draw. By default, in a new figure. The Axes is returned.
     """
     check(model, ax)
-    curves = loss_curves(model)
+    curves = loss_curves(model.get_record())
     with canvas(ax, height=2.7) as ax:
         lines = {part: ax.plot(curve, label=part)[0] for part, curve in curves.items()}
         best = model.best_iteration_ + 1
@@ -37,7 +37,7 @@ def plot_learning_curve(model: FittedBooster, *, ax: Axes | None = None) -> Axes
             label = f"best: {number(loss)} in round {best:,}"
             ax.plot(best, loss, "o", color=lines["validation"].get_color(), label=label)
         ax.legend(loc="upper right")
-        ax.set_ylabel(loss_name(model))
+        ax.set_ylabel(loss_name(model.get_record()))
         caption(ax, "Learning curve", "round")
         _count_rounds(ax)
     return ax
@@ -56,21 +56,25 @@ def plot_families(model: FittedBooster, *, ax: Axes | None = None) -> Axes:
         Where to draw. By default, in a new figure. The Axes is returned.
     """
     check(model, ax)
-    played, rounds = families(model), np.arange(model.n_iter_ + 1)
-    so_far = np.array([np.bincount(f.rounds, f.gains, len(rounds)).cumsum() for f in played])
+    used, rounds = families(model.get_model(), model.get_record()), np.arange(model.n_iter_ + 1)
+    so_far = np.array([np.bincount(f.rounds, f.gains, len(rounds)).cumsum() for f in used])
     scale = (GAIN_BOTTOM - GAIN_TOP) / (np.ptp(so_far) or 1)
     heights = GAIN_BOTTOM - scale * (so_far - so_far.min())
-    with canvas(ax, height=0.65 * len(played) + 0.3) as ax:
-        for row, (family, height) in enumerate(zip(played, heights, strict=True)):
+    with canvas(ax, height=0.65 * len(used) + 0.3) as ax:
+        for row, (family, height) in enumerate(zip(used, heights, strict=True)):
             color = f"C{row}"
             ax.fill_between(rounds, row + height[0], row + height, color=color, alpha=0.3, lw=0)
             ax.plot(rounds, row + height, color=color, lw=1)
             ax.vlines(family.rounds, row + MARK_TOP, row + MARK_BOTTOM, color=color, lw=1)
-        names = [shorten(family.name, can_show=can_draw) for family in played]
-        turns = [count(len(family.rounds), "round") for family in played]
+        names = [shorten(family.name, can_show=can_draw) for family in used]
+        turns = [count(len(family.rounds), "round") for family in used]
         label_rows(ax, [*map("{}\n{}".format, names, turns)])
-        note_rows(ax, [f"{number(f.gains.sum())}\n{f.share:.0%}" for f in played])
-        caption(ax, f"Gain in {judged_part(model)} {loss_name(model)}", "round")
+        note_rows(ax, [f"{number(f.gains.sum())}\n{f.share:.0%}" for f in used])
+        caption(
+            ax,
+            f"Gain in {judged_part(model.get_record())} {loss_name(model.get_record())}",
+            "round",
+        )
         _count_rounds(ax)
     return ax
 

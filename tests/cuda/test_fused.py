@@ -10,16 +10,17 @@ from gpuboost.data.bins import find_jumps
 from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.labels import Labels
 from gpuboost.data.stats import cut_column, midpoints
-from gpuboost.engine.config import Plan
+from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.member import FusedMember, new_member
 from gpuboost.learners.neural.mlp import _Course
 from gpuboost.learners.step import importance_sample
 from gpuboost.learners.tree.plain import TreeLearner
 from gpuboost.model.terms import Sum
-from gpuboost.objectives import BinaryLogLoss, MulticlassLogLoss, SquaredError
+from gpuboost.objectives import LogLoss
+from gpuboost.objectives.residual import SquaredError
 from tests.cuda.tables import table
 
-OBJECTIVES = {0: SquaredError, 2: BinaryLogLoss, 5: MulticlassLogLoss}
+OBJECTIVES = {0: SquaredError, 2: LogLoss, 5: LogLoss}
 NO_TERM = Sum((), ())
 
 
@@ -76,11 +77,15 @@ def test_the_screen_passes_every_jump_and_few_other_columns(gpu, either_order, t
 def member_on(backend, n_classes, *, weighted):
     X, y = table(1300, n_classes=n_classes)
     y, classes = (y.astype(np.float32), np.arange(n_classes)) if n_classes else (y, None)
-    whole = Labels(y, 1 + np.arange(len(y)) % 3 if weighted else None, classes)
-    examples = [Examples(X[rows], whole.take(rows)) for rows in np.split(np.arange(len(y)), [1000])]
-    objective = OBJECTIVES[n_classes].start(*examples[0].target.distribution())
+    whole = Labels(y, 1 + np.arange(len(y)) % 3 if weighted else None, classes=classes)
+    examples = [
+        Examples(X[rows], whole[rows].normalised()) for rows in np.split(np.arange(len(y)), [1000])
+    ]
+    objective = OBJECTIVES[n_classes].start(examples[0].labels)
     data = Dataset(backend, examples, np.zeros(X.shape[1], np.int8), 255)
-    return new_member(data, objective, Plan([], None, 0.9, 255, seed=0))
+    return new_member(
+        data, objective, TrainConfig(objective=type(objective), pool=[], learning_rate=0.9)
+    )
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -100,7 +105,7 @@ def test_rounds_end_alike(gpu, either_order, n_classes, weighted):
             ([0.1], 0.1),
             ([], None),
         ):
-            step = member.newton_step(0, rng)
+            step = member.newton_step(0, rng, np.inf)
             update = TreeLearner(2, 50, None).fit(member.data, step, rng).scores
             assert (
                 isinstance(update, GrownTrees)
@@ -142,7 +147,7 @@ def test_the_same_telling_rows_are_drawn(gpu, either_order, shape):
 def test_a_networks_gradient_is_alike(gpu, either_order, n_classes, n_rows):
     def gradients(backend):
         member, rng = member_on(backend, n_classes, weighted=True), np.random.default_rng(0)
-        step = member.newton_step(0, rng)
+        step = member.newton_step(0, rng, np.inf)
         course = _Course(member.data, step, rng)
         parameters = course._network.parameters
         parameters += backend.xp.asarray(0.1 * rng.standard_normal(len(parameters), np.float32))

@@ -75,6 +75,6 @@ def test_intervals_agree_across_devices_and_stay_where_the_rows_are(gpu):
     X = rng.normal(size=(1200, 2))
     y = X[:, 0] + np.exp(X[:, 1]) * rng.normal(size=1200)
     model = GPUBoostRegressor(num_iterations=3, n_bags=2, device="cuda", random_state=0).fit(X, y)
-    assert model._model.intervals.spread.terms
+    assert model.get_model().intervals.spread.terms
     on_device = model.predict_interval(gpu.backend().xp.asarray(X)).get()
     np.testing.assert_allclose(on_device, model.set_params(device="cpu").predict_interval(X))

@@ -32,7 +32,7 @@ NUMBERS = X[["a", "b", "c"]].to_numpy()
 def test_the_trees_are_those_of_one_machine(client, n_workers):
     found = fit(trees(), dd.from_pandas(X, npartitions=n_workers), Y)
     expected = trees().fit(X, Y)
-    for ours, theirs in zip(found._model.terms, expected._model.terms, strict=True):
+    for ours, theirs in zip(found.get_model().terms, expected.get_model().terms, strict=True):
         for field in set(ours.nodes.dtype.names) - {"gain"}:  # the base score's rounding differs
             np.testing.assert_array_equal(ours.nodes[field], theirs.nodes[field])
     assert_same_predictions(found, expected, X)

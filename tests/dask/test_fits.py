@@ -16,9 +16,9 @@ from gpuboost import (
     SnapBoostRegressor,
 )
 from gpuboost.data import sketch as sketch
+from gpuboost.data.labels import Labels
 from gpuboost.data.quantiles import distinct
 from gpuboost.engine import selection
-from gpuboost.estimators.base import Given
 from gpuboost.learners.neural import mlp as mlp
 from gpuboost.model.schema import CategoryEncoding
 from tests.dask.tables import classes_of, coarse, messy
@@ -169,9 +169,7 @@ def fit_halves(first, second, name="x"):
     frames = [pd.DataFrame({name: half, "other": 1.0}) for half in (first, second)]
     y = np.random.default_rng(0).normal(size=80)
     model = snapboost(p_tree=1.0, p_linear=0.0, min_samples_leaf=3)
-    shares = [
-        Given(X, own, None, None, None) for X, own in zip(frames, y.reshape(2, -1), strict=True)
-    ]
+    shares = [[(X, Labels(own))] for X, own in zip(frames, y.reshape(2, -1), strict=True)]
     return fit_shares(model, shares), y
 
 
@@ -180,7 +178,7 @@ def test_a_column_is_read_as_on_one_machine(halves):
     found, y = fit_halves(*halves)
     X = pd.DataFrame({"x": pd.Series([*halves[0], *halves[1]], dtype=object), "other": 1.0})
     expected = clone(found).fit(X, y)
-    ours, theirs = (model._model.schema.encodings[0] for model in (found, expected))
+    ours, theirs = (model.get_model().schema.encodings[0] for model in (found, expected))
     if isinstance(theirs, CategoryEncoding):
         assert (ours.levels, ours.from_text) == (theirs.levels, theirs.from_text)
         np.testing.assert_allclose(ours.table, theirs.table, atol=1e-12)
@@ -246,9 +244,9 @@ def test_the_columns_distributions_are_those_of_all_rows():
     X, y = coarse(4000)
     X["flag"] = np.arange(len(y)) > 3990
     model = snapboost(num_iterations=1)
-    found = fit_apart(model, X, y, [0, 300, 3500])._column_quantiles
-    expected = model.fit(X, y)._column_quantiles
-    a, _, _, kind, flag = model._model.schema.spans
+    found = fit_apart(model, X, y, [0, 300, 3500]).get_record().column_quantiles
+    expected = model.fit(X, y).get_record().column_quantiles
+    a, _, _, kind, flag = model.get_model().schema.spans
     np.testing.assert_allclose(found[0, 4:-4, a], expected[0, 4:-4, a], atol=0.21)
     for span in kind, flag:
         ours, theirs = (np.sort(distinct(each, span)[1]) for each in (found, expected))

@@ -57,7 +57,7 @@ def test_a_table_larger_than_any_workers_memory():
     assert table.nbytes > limit
     with cluster_of(6, memory_limit=limit) as client:
         model = fit(trees(num_iterations=2, learning_rate=1.0), table, table[:, 7], client=client)
-    assert model._model.terms[0].nodes[0]["cover"] == len(table)
+    assert model.get_model().terms[0].nodes[0]["cover"] == len(table)
     rows = np.random.default_rng(1).random((1000, 40))
     assert model.score(rows, rows[:, 7]) > 0.95
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gpuboost.cpu.backend import CpuBackend
-from gpuboost.dask.worker import enlist
+from gpuboost.dask.worker import connect
 from gpuboost.data import sketch as sketches
 from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.labels import Labels
@@ -91,7 +91,7 @@ def test_bins_are_even_and_know_of_a_value_or_gap_on_one_worker():
     rows = stretches(len(X), 500, 150_000)
 
     def work(comm):
-        with enlist(CpuBackend(1), comm) as backend:
+        with connect(CpuBackend(1), comm) as backend:
             return column_stats(backend, X[rows[comm.rank]], 255)
 
     stats = on_workers(3, work)[0]
@@ -112,8 +112,8 @@ def test_workers_narrow_down_a_jump_together():
 
     def work(comm):
         own = rows[comm.rank]
-        with enlist(CpuBackend(1), comm) as backend:
-            examples = Examples(x[own, None], Labels(y[own], None, None, comm))
+        with connect(CpuBackend(1), comm) as backend:
+            examples = Examples(x[own, None], Labels(y[own], comm=comm))
             return Dataset(backend, [examples], np.zeros(1), 255).binning.edges[0]
 
     edges = on_workers(4, work)[0]

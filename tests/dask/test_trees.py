@@ -7,7 +7,7 @@ import pytest
 
 from gpuboost.backend import SplitRule
 from gpuboost.cpu.backend import CpuBackend
-from gpuboost.dask.worker import enlist
+from gpuboost.dask.worker import connect
 from gpuboost.data.bins import as_bins
 from gpuboost.learners.tree.grower import grow, read_trees, tree_scores
 from tests.dask.threads import on_workers, stretches
@@ -26,7 +26,7 @@ def grow_apart(new_backend, problem, alone, cuts):
 
     def work(comm):
         rows = shares[comm.rank]
-        with enlist(new_backend(comm.rank), comm) as backend:
+        with connect(new_backend(comm.rank), comm) as backend:
             xp = backend.xp
             codes = backend.lay_out(xp.asarray(alone.codes[rows].T.copy()))
             bins = as_bins(backend, *codes, alone.binning.sizes, alone.binning.is_nominal)

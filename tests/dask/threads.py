@@ -1,4 +1,4 @@
-"""A team of threads, which is far quicker to try than a cluster, and stricter."""
+"""Threads as workers, which are far quicker to try than a cluster, and stricter."""
 
 import pickle
 import sys
@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from queue import SimpleQueue
 
+from sklearn.base import clone
+
 from gpuboost.dask.butterfly import ButterflyCommunicator
 from gpuboost.dask.links import BrokenLinkError
 from gpuboost.dask.worker import fit_own_rows
-from gpuboost.estimators.base import Given
-from gpuboost.estimators.observers import Observers
+from gpuboost.data.labels import Labels
 
 
 class Network:
@@ -57,7 +58,7 @@ def callers():
 
 
 def on_workers(size, work, network=None):
-    """`work(team)` of each worker."""
+    """`work(comm)` of each worker."""
     network = network or Network(size)
 
     def run(rank):
@@ -86,19 +87,22 @@ def take(array, rows):
 
 
 def fit_shares(estimator, shares, network=None):
-    """`shares` has a `Given` for each worker."""
+    """`shares` has each worker's table and labels, and then the same for any validation."""
+    fitted = clone(estimator)
+    config = fitted.get_train_config(has_eval_set=len(shares[0]) > 1)
 
     def work(comm):
-        quiet = Observers(None, [], False)
-        return fit_own_rows(comm, estimator, shares[comm.rank], estimator.random_state, 1, quiet)
+        return fit_own_rows(comm, config, estimator.device, 1, shares[comm.rank])
 
-    return on_workers(len(shares), work, network)[0].fitted
+    fitted.set_fitted(*on_workers(len(shares), work, network)[0].fitted)
+    return fitted
 
 
 def fit_apart(estimator, X, y, cuts, weights=None, eval_set=None, eval_cuts=(), network=None):
     shares = []
     for rank, rows in enumerate(stretches(len(y), *cuts)):
-        held_out = eval_set and stretches(len(eval_set[1]), *eval_cuts)[rank]
-        validation = eval_set and tuple(take(each, held_out) for each in eval_set)
-        shares.append(Given(*(take(each, rows) for each in (X, y, weights)), validation, None))
+        shares.append([(take(X, rows), Labels(take(y, rows), take(weights, rows)))])
+        if eval_set:
+            held_out = stretches(len(eval_set[1]), *eval_cuts)[rank]
+            shares[-1].append((take(eval_set[0], held_out), Labels(take(eval_set[1], held_out))))
     return fit_shares(estimator, shares, network)

@@ -68,7 +68,7 @@ def derived(X, fitted_on=None, kept=None):
     y = np.resize(JUMP, training.n_rows)
     if kept is not None:
         training, y = training.take(np.flatnonzero(kept)), y[kept]
-    schema, _ = fit_schema(training, Labels(y, None, None), np.zeros(training.n_columns), 0)
+    schema, _ = fit_schema(training, Labels(y), np.zeros(training.n_columns), 0)
     return encode(read_table(X, None), schema, "")
 
 

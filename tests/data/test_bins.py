@@ -17,7 +17,7 @@ def backend():
 
 def dataset(backend, *columns, y=None, max_bins=255):
     X = np.column_stack(columns)
-    target = Labels(np.zeros(len(X)) if y is None else y, None, None)
+    target = Labels(np.zeros(len(X)) if y is None else y)
     return Dataset(backend, [Examples(X, target)], np.zeros(len(columns), np.int8), max_bins)
 
 

@@ -159,7 +159,7 @@ def test_a_level_is_known_again_in_another_type(fitted, given):
 def test_a_million_identifiers_and_a_hundred_classes_make_one_column_beside_the_codes():
     rows = np.arange(1_000_000)
     X = pl.select(id=pl.format("id {}", pl.int_range(len(rows))))
-    target = Labels(np.float32(rows % 100), None, np.arange(100))
+    target = Labels(np.float32(rows % 100), classes=np.arange(100))
     schema, matrix = fit_schema(read_table(X, None), target, np.zeros(1), seed=0)
     assert matrix.shape == (len(rows), 2)
     assert not schema.encodings[0].levels

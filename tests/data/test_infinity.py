@@ -77,4 +77,4 @@ def test_it_is_saved_explained_and_drawn(tmp_path):
 def test_workers_agree_though_only_one_has_infinity():
     X = np.r_[np.inf, K[1:]][:, None]
     apart = fit_apart(regressor(num_iterations=1), X, JUMP, [0, 5])
-    assert apart._model.schema == fit(X)._model.schema
+    assert apart.get_model().schema == fit(X).get_model().schema

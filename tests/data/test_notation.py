@@ -120,7 +120,7 @@ def test_a_category_that_may_be_an_amount_keeps_its_number(form):
     buses=column(lambda k: f"{k}{'B' * (k % 5 == 1)}"),
 )
 def test_names_with_numbers_are_categories(texts):
-    assert isinstance(fit(in_pandas(texts))._model.schema.encodings[0], CategoryEncoding)
+    assert isinstance(fit(in_pandas(texts)).get_model().schema.encodings[0], CategoryEncoding)
 
 
 def test_a_few_hundreds_show_that_points_set_off_thousands():
@@ -265,7 +265,7 @@ def test_a_saved_model_reads_one_row_as_in_fit(tmp_path):
     X = pd.DataFrame({"price": prices, "day": DAYS.strftime("%d/%m/%Y")})
     model = fit(X, AMOUNTS / 1000 + DAYS.month)
     model.save(tmp_path / "model")
-    assert load(tmp_path / "model")._model.schema == model._model.schema
+    assert load(tmp_path / "model").get_model().schema == model.get_model().schema
     for text, value in [("1.234", 1234), ("on request", np.nan)]:
         row = pd.DataFrame({"price": [text], "day": "01/12/2022"})
         clean = pd.DataFrame({"price": [value], "day": pd.Timestamp("2022-12-01")})
@@ -279,8 +279,8 @@ def test_workers_agree_on_a_reading_that_only_one_can_tell():
             "day": [*MONTHS[:200].strftime("02/%m/%Y"), *DAYS[200:].strftime("%d/%m/%Y")],
         }
     )
-    apart = fit_apart(regressor(num_iterations=1), X, JUMP, [0, 200, 230])._model.schema
-    assert apart == fit(X)._model.schema
+    apart = fit_apart(regressor(num_iterations=1), X, JUMP, [0, 200, 230]).get_model().schema
+    assert apart == fit(X).get_model().schema
     assert [each.notation.convention for each in apart.encodings] == [",", "dmy"]
 
 

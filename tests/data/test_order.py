@@ -49,7 +49,7 @@ def test_it_may_be_constrained_and_saved(n_levels, tmp_path):
 def test_many_levels_borrow_from_their_neighbours():
     levels = np.random.default_rng(0).permutation(480).astype(str)
     model = fit(ordered(levels[::2], levels), np.arange(240) // 120, **MIXED)
-    assert not model._model.schema.code_columns
+    assert not model.get_model().schema.code_columns
     assert model.score(in_pandas(levels[1::2]), np.arange(240) // 120) > 0.9
 
 
@@ -62,5 +62,5 @@ def test_the_target_need_not_follow_the_order():
 @pytest.mark.parametrize("n_levels", [4, 24])
 def test_workers_keep_the_order(n_levels):
     X = ordered(np.sort(K % n_levels), range(n_levels)[::-1])
-    apart = fit_apart(regressor(num_iterations=1), X, K, [0, 30])._model.schema.encodings[0]
+    apart = fit_apart(regressor(num_iterations=1), X, K, [0, 30]).get_model().schema.encodings[0]
     assert [*filter(None, apart.levels)] == [*map(str, range(n_levels)[::-1])]

@@ -9,7 +9,7 @@ from sklearn.linear_model import RANSACRegressor
 from gpuboost import GPUBoostRegressor, losses
 from gpuboost.data.dataset import Examples
 from gpuboost.data.labels import Labels
-from gpuboost.data.outliers import without_outliers
+from gpuboost.data.outliers import find_outliers
 from gpuboost.data.reading.table import Table
 from gpuboost.device import choose_backend
 from tests.dask.threads import fit_apart
@@ -135,6 +135,6 @@ def test_all_workers_judge_together():
 def test_heavy_tails_seldom_raise_an_alarm(draw):
     rng, backend, n_alarms = np.random.default_rng(0), choose_backend("cpu", 1, warn=False), 0
     for rows in [3, 10, 30, 100, 1000] * 120:
-        examples = Examples(X[:rows], Labels(draw(rng, rows), None, None))
-        n_alarms += bool(without_outliers(backend, Table(X[:rows], None), examples, "y"))
+        examples = Examples(X[:rows], Labels(draw(rng, rows)))
+        n_alarms += bool(find_outliers(backend, Table(X[:rows], None), examples, "y"))
     assert n_alarms <= 1

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import DataConversionWarning
 
 from gpuboost.backend.communicator import LOCAL
-from gpuboost.data.labels import read_classes
+from gpuboost.data.targets import read_classes
 from tests.data.helpers import JUMP, K, about, cases, column, with_gaps
 from tests.estimators.helpers import classifier, regressor
 

@@ -28,7 +28,7 @@ def rows_seen(settings, **arguments):
 @pytest.mark.parametrize("seed", range(5))
 def test_folds_are_apart_and_hold_each_class_in_its_share(seed):
     y = np.random.default_rng(seed).permutation(np.repeat(np.float32([0, 1, 2]), [160, 32, 16]))
-    splits = draw_splits(Labels(y, None, np.arange(3)), 8, None, seed)
+    splits = draw_splits(Labels(y, classes=np.arange(3)), 8, None, seed)
     assert_array_equal(np.sort(np.concatenate([held for _, held in splits])), np.arange(len(y)))
     for training, held_out in splits:
         assert len(np.union1d(training, held_out)) == len(training) + len(held_out) == len(y)
@@ -41,7 +41,7 @@ def test_no_column_of_a_member_depends_on_its_held_out_targets():
     table, y = read_table(frame, CpuBackend()), rng.random(400)
 
     def matrices(y):
-        target = Labels(y, None, None)
+        target = Labels(y)
         schema, matrix = fit_schema(table, target, np.zeros(2), 0)
         found, split = find_cross_fitted(table, schema, 1), (np.arange(300), np.arange(300, 400))
         bag, _ = split_into_bags(CpuBackend(), Source(Examples(matrix, target), found), [split], 0)

@@ -111,12 +111,12 @@ def test_what_cannot_be_vouched_for_is_refused(model):
 
 def test_compacting_keeps_them_only_if_predictions_stay(model):
     assert_array_equal(model.compact().predict_interval(X), model.predict_interval(X))
-    assert model._model.keep(range(3)).intervals is None
+    assert model.get_model().keep(range(3)).intervals is None
 
 
 def test_a_row_that_is_held_out_many_times_counts_once():
     model = regressor(cv=RepeatedKFold(n_splits=3, n_repeats=3), num_iterations=3)
-    assert len(model.fit(X[:300], y[:300])._model.intervals.levels) == 300
+    assert len(model.fit(X[:300], y[:300]).get_model().intervals.levels) == 300
 
 
 def test_a_few_wild_targets_do_not_decide_the_widths():

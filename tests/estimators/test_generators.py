@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import gpuboost
-from gpuboost.estimators.catalogue import ESTIMATORS
+from gpuboost.estimators.saving import ESTIMATORS
 from gpuboost.model.file.generators import generator_from
 from tests.estimators.helpers import problem, regressor
 

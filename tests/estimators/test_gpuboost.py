@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, WeightedLinearRegressor, losses
-from gpuboost.estimators import observers
+from gpuboost.estimators import progress
 from gpuboost.model.terms import MLP, simple_terms
 from tests.estimators.helpers import every_task, problem, raw_scores, uneven_weights
 from tests.estimators.test_contract import RELATIVE_WEIGHTS
@@ -282,7 +282,7 @@ def test_a_long_fit_in_a_terminal_shows_a_bar(monkeypatch, is_terminal, seconds,
     screen = io.StringIO()
     screen.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(observers, "LONG_FIT_SECONDS", seconds)
+    monkeypatch.setattr(progress, "LONG_FIT_SECONDS", seconds)
     booster(verbose=verbose, n_bags=8).fit(*problem())
     assert ("GPUBoostRegressor" in screen.getvalue()) == shows
 

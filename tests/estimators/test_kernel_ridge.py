@@ -129,7 +129,7 @@ def test_the_model_and_its_pickle_keep_the_training_rows_once():
     expected, pickled = model.predict(X), pickle.dumps(model)
     assert X.nbytes < len(pickled) < 1.6 * X.nbytes
     loaded = pickle.loads(pickled)
-    assert len(loaded._model.merged_terms) == 1
+    assert len(loaded.get_model().merged_terms) == 1
     np.testing.assert_array_equal(loaded.predict(X), expected)
 
 

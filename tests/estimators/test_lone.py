@@ -55,7 +55,7 @@ def test_the_linear_learner_is_ridge_on_standardised_columns(scale_features):
 def test_the_fourier_learner_is_ridge_on_its_features(kernel):
     X, y, weights, X_new = skewed_problem()
     model = RandomFourierRidgeRegressor(2.0, 0.3, 40, 0, kernel=kernel).fit(X, y, weights)
-    z, waves = standardiser(X, weights), model._model.terms[0].projection[:-1]
+    z, waves = standardiser(X, weights), model.get_model().terms[0].projection[:-1]
 
     def features(rows):
         return np.sqrt(2 / 40) * np.cos(z(rows) @ waves[:, :-1].T + waves[:, -1])

@@ -67,8 +67,8 @@ def fitted(name):
 def raw(model, X):
     """Raw scores of shape (rows,) or (rows, K), before any link."""
     with choose_backend("cpu", 1, warn=False) as backend:
-        matrix = encode(read_table(X, backend), model._model.schema, "the model")
-        scores = raw_scores(backend, model._model, matrix)
+        matrix = encode(read_table(X, backend), model.get_model().schema, "the model")
+        scores = raw_scores(backend, model.get_model(), matrix)
     return scores[0] if len(scores) == 1 else scores.T
 
 

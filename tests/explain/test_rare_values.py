@@ -51,7 +51,7 @@ def test_a_column_that_acts_only_with_a_rare_flag_counts():
 
 
 def test_the_gpu_counts_the_same(emulated):  # noqa: F811
-    schema = fitted("trees")._model.schema
+    schema = fitted("trees").get_model().schema
     matrix = fitted("trees")._background(messy()[0], choose_backend("cpu", 1, warn=False)).rows
     with emulated.backend() as backend:
         on_gpu = column_quantiles(backend, emulated.cupy.asarray(matrix), schema)

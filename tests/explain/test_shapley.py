@@ -25,7 +25,7 @@ both_ways = pytest.mark.parametrize("n_coalitions", [EXACT, SAMPLED])
 
 
 def test_the_models_hold_every_kind_of_term():
-    models = [fitted(name)._model for name in MODELS]
+    models = [fitted(name).get_model() for name in MODELS]
     terms = [term for model in models for term in model.merged_terms]
     assert {type(getattr(term, "extra", term)).__name__ for term in terms} >= {
         *("Trees", "Pairs", "Scaling", "Linear", "HiddenLayer", "MLP", "Kernel", "Opaque")
@@ -143,7 +143,7 @@ def test_the_model_does_not_tell_which_values_shared_a_row():
     rng = np.random.default_rng(0)
     unlinked = X.apply(lambda column: column.iloc[rng.permutation(len(X))].reset_index(drop=True))
     one, other = (SnapBoostRegressor(**QUICK).fit(own, 0 * y) for own in (X, unlinked))
-    assert_array_equal(one._column_quantiles, other._column_quantiles)
+    assert_array_equal(one.get_record().column_quantiles, other.get_record().column_quantiles)
 
 
 def test_a_model_fitted_on_the_gpu_is_explained_on_the_cpu(emulated):  # noqa: F811

@@ -73,7 +73,7 @@ def grow_problem(backend, problem):
     X, g, h, rows = problem.arrays()
     with backend:
         xp = backend.xp
-        examples = Examples(X, Labels(np.zeros(len(X)), None, None))
+        examples = Examples(X, Labels(np.zeros(len(X))))
         data = Dataset(
             backend,
             [examples],

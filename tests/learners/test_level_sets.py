@@ -105,7 +105,7 @@ def paged():
     """A model with sets on several pages, and rows with seen, unseen and missing levels."""
     X, y, _ = stores(700, 14_000)
     model = gpuboost.SnapBoostRegressor(**TREES).fit(X, y)
-    (trees,) = model._model.unshifted().merged_terms
+    (trees,) = model.get_model().unshifted().merged_terms
     assert isinstance(trees, Trees)
     assert len({*trees.nodes["threshold"][trees.nodes["has_set"]]}) == 3
     rows = X[:333].copy()
@@ -115,7 +115,10 @@ def paged():
 
 def test_prediction_follows_the_sets_for_any_number_of_rows(paged):
     model, rows = paged
-    (encoding, _), (trees, *shift) = model._model.schema.encodings, model._model.merged_terms
+    (encoding, _), (trees, *shift) = (
+        model.get_model().schema.encodings,
+        model.get_model().merged_terms,
+    )
     codes = rows.store.map(encoding.levels).to_numpy(float)
     means = encoding.table[np.nan_to_num(codes, nan=-1).astype(int), 0]
     expected = naive_scores(trees, np.column_stack([means, codes, rows.price]))
@@ -155,6 +158,6 @@ def test_workers_that_hold_other_levels_learn_them_together():
 def test_a_users_regressor_does_not_get_the_codes():
     X, y, _ = stores(20, 300)
     model = gpuboost.HNBMRegressor(base_learners=[Ridge()], num_iterations=2, verbose=False)
-    term, *_ = pickle.loads(pickle.dumps(model.fit(X, y)))._model.merged_terms
+    term, *_ = pickle.loads(pickle.dumps(model.fit(X, y))).get_model().merged_terms
     assert term.regressors[0].n_features_in_ == 2
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))

@@ -99,10 +99,10 @@ def test_calibration_undoes_overconfidence(n_classes):
     truth = 2 * rng.standard_normal((n_classes, 20_000))
     y = (truth + rng.gumbel(size=truth.shape)).argmax(axis=0).astype(np.float32)
     scores = 1.25 * (np.diff(truth, axis=0) if n_classes == 2 else truth)
-    target = Labels(y, None, np.arange(n_classes))
+    target = Labels(y, classes=np.arange(n_classes))
     assert calibration_factor(scores, np.zeros(len(scores)), target) == pytest.approx(0.8, abs=0.02)
 
 
 def test_a_few_rows_that_are_all_right_do_not_ask_for_certainty():
-    target = Labels(np.float32([0, 1] * 10), None, np.arange(2))
+    target = Labels(np.float32([0, 1] * 10), classes=np.arange(2))
     assert calibration_factor(np.array([[-6.0, 6] * 10]), np.zeros(1), target) < 1

@@ -131,7 +131,7 @@ def test_the_learner_fits_the_standardised_response_of_the_drawn_rows(activation
     descent = Descent(UNITS, activation, ALPHA, 0.1, 30, 0)
     with CpuBackend() as backend:
         backend.block_cells = 2**13
-        examples = [Examples(X, Labels(y[0], None, None))]
+        examples = [Examples(X, Labels(y[0]))]
         data = Dataset(backend, examples, np.zeros(COLUMNS, np.int8), 255)
         step = NewtonStep(-y * h, h, rows)
         proposal = NetworkLearner(descent).fit(data, step, np.random.default_rng(1))
@@ -152,6 +152,6 @@ def test_a_constrained_column_is_left_out():
     X, y, h = problem(100, 1)
     learner = NetworkLearner(Descent(UNITS, "relu", ALPHA, 0.1, 3, 0))
     with CpuBackend() as backend:
-        data = Dataset(backend, [Examples(X, Labels(y[0], None, None))], np.int8([0, 1, 0]), 255)
+        data = Dataset(backend, [Examples(X, Labels(y[0]))], np.int8([0, 1, 0]), 255)
         proposal = learner.fit(data, NewtonStep(-y * h, h, None), np.random.default_rng(0))
     assert proposal.read(*proposal.arrays).scaling.columns.tolist() == [0, 2]

@@ -15,8 +15,9 @@ import gpuboost
 import tests.model
 from gpuboost.data.encoding.dates import CALENDAR_PARTS
 from gpuboost.data.pairs import OPERATIONS
-from gpuboost.estimators.catalogue import ESTIMATORS, LEARNERS
+from gpuboost.estimators.saving import ESTIMATORS
 from gpuboost.inference.activations import ACTIVATIONS
+from gpuboost.learners.registry import LEARNERS
 from gpuboost.model.file import reading, schemas
 from gpuboost.model.schema import Encoding, RankEncoding
 from gpuboost.model.terms import SimpleTerm, simple_terms
@@ -51,11 +52,13 @@ def test_a_kept_model_predicts_what_it_did(path):
         assert model.summary()
         explained = model.explain(rows[:2], n_coalitions=8)
         assert explained.values.shape[:2] == (2, model.n_features_in_)
-        assert len([*model.compact().staged_predict(rows)]) == np.count_nonzero(model._model.steps)
+        assert len([*model.compact().staged_predict(rows)]) == np.count_nonzero(
+            model.get_model().steps
+        )
 
 
 def test_the_kept_models_cover_every_kind_of_term_input_and_encoding():
-    models = [opened(path)._model for path in PICKLES]
+    models = [opened(path).get_model() for path in PICKLES]
     terms = [part for model in models for term in model.terms for part, _ in simple_terms(term)]
     assert {*map(type, terms)} == {*get_args(SimpleTerm)}
     encodings = {type(each) for model in models for each in model.schema.encodings}

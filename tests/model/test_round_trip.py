@@ -23,7 +23,7 @@ from sklearn.pipeline import make_pipeline
 
 import gpuboost as gb
 from gpuboost.engine.selection import BLEND_ROUND
-from gpuboost.estimators.catalogue import ESTIMATORS
+from gpuboost.estimators.saving import ESTIMATORS
 from tests.model.helpers import QUICK, labels, scores, table, through_a_file, through_a_pickle
 from tests.model.own_objects import Slope, SlopesAndTrees, SquaredLoss
 
@@ -43,7 +43,7 @@ def assert_same(loaded, model, X):
     assert vars(loaded).keys() == vars(model).keys()
     for name in vars(model).keys() - {"_model"}:
         assert repr(vars(loaded)[name]) == repr(vars(model)[name])
-    assert len(loaded._model.merged_terms) == len(model._model.merged_terms)
+    assert len(loaded.get_model().merged_terms) == len(model.get_model().merged_terms)
     for rows in X, X[:1]:
         assert_array_equal(scores(loaded, rows), scores(model, rows), strict=True)
     assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
@@ -71,7 +71,7 @@ def test_a_network_round_still_shares_the_terms_that_it_takes_back(tmp_path):
     ).fit(X, X.sum(axis=1))
     loaded = through_a_file(model, tmp_path)
     assert_same(loaded, model, X)
-    assert not loaded._model.stands_alone(range(1, loaded.n_iter_))
+    assert not loaded.get_model().stands_alone(range(1, loaded.n_iter_))
 
 
 @pytest.mark.parametrize("name", [name for name in ESTIMATORS if name.endswith("Regressor")])
@@ -111,7 +111,6 @@ def test_labels_keep_their_type(classes, restore, tmp_path):
     loaded = restore(model.fit(X, classes[(y > 1) * 1]), tmp_path)
     assert loaded.classes_.tolist() == model.classes_.tolist()
     assert repr(loaded.class_weight) == repr(model.class_weight)
-    assert repr(loaded._class_factors) == repr(model._class_factors)
     assert loaded.predict(X).dtype.name == model.predict(X).dtype.name
 
 
@@ -131,7 +130,7 @@ def test_column_names_keep_their_types(restore, tmp_path):
     X = pd.DataFrame(values, columns=pd.Index(NAMES, dtype=object, tupleize_cols=False))
     model = quick(gb.SnapBoostRegressor, monotonic_cst={7: 1, ("a", 1): -1}).fit(X, values[:, 0])
     loaded = restore(model, tmp_path)
-    assert repr(loaded._model.schema.names) == repr(model._model.schema.names)
+    assert repr(loaded.get_model().schema.names) == repr(model.get_model().schema.names)
     assert_same(loaded, model, X.iloc[:, ::-1])
 
 
@@ -159,7 +158,7 @@ def test_a_time_zone_comes_back(make_zone, tmp_path):
     X = np.array([[datetime.fromtimestamp(1.7e9 + 50_000 * i, zone)] for i in range(99)])
     model = quick(gb.WeightedLinearRegressor).fit(X, np.arange(99.0) % 7)
     loaded = through_a_file(model, tmp_path)
-    ours, theirs = (each._model.schema.encodings[0].zone for each in (loaded, model))
+    ours, theirs = (each.get_model().schema.encodings[0].zone for each in (loaded, model))
     assert type(ours).__module__ == type(theirs).__module__ == type(zone).__module__
     assert_same(loaded, model, X)
 
@@ -176,7 +175,7 @@ def test_a_zone_from_a_users_own_file_is_refused(tmp_path):
 def test_new_plain_attributes_and_our_own_losses_need_no_code(restore, tmp_path):
     X, y = table()
     model = quick(gb.SnapBoostRegressor, objective=gb.PseudoHuber).fit(X, y)
-    model._progress |= {"rounds": 6, "best": float("inf"), "seed": 2**70, "name": "x", "gap": None}
+    model.progress = {"rounds": 6, "best": float("inf"), "seed": 2**70, "name": "x", "gap": None}
     model.notes = [range(3), {1}, pd.NA, pd.NaT, np.eye(2), float("nan")]
     assert_same(restore(model, tmp_path), model, X)
 

@@ -15,7 +15,11 @@ VALID = problem(seed=1, noise=1)
 
 
 def gains_by_round(model):
-    gains = {n: g for f in families(model) for n, g in zip(f.rounds, f.gains, strict=True)}
+    gains = {
+        n: g
+        for f in families(model.get_model(), model.get_record())
+        for n, g in zip(f.rounds, f.gains, strict=True)
+    }
     return np.array([gains[number + 1] for number in range(model.n_iter_)])
 
 
@@ -48,7 +52,7 @@ def test_a_round_goes_to_the_family_that_played_it():
         "Fourier ridge": "FourierLearner",
         "linear ridge": "LinearLearner",
     }
-    for family in families(model):
+    for family in families(model.get_model(), model.get_record()):
         entries = np.array(model.history_["learner_index"])[family.rounds - 1]
         assert {type(model.base_learners_[i]).__name__ for i in entries} == {kinds[family.name]}
 
@@ -56,7 +60,10 @@ def test_a_round_goes_to_the_family_that_played_it():
 def test_gpuboost_names_a_regressor_in_its_pool():
     model = GPUBoostRegressor(**QUICK | {"num_iterations": 30}, learners=["deep_trees", Ridge()])
     model.set_params(n_bags=2, early_stopping_rounds=None).fit(X, y)
-    assert {family.name for family in families(model)} == {"deep_trees", "Ridge"}
+    assert {family.name for family in families(model.get_model(), model.get_record())} == {
+        "deep_trees",
+        "Ridge",
+    }
 
 
 @pytest.mark.parametrize("eval_set", [None, VALID], ids=["training", "validation"])
@@ -88,7 +95,10 @@ def test_a_resumed_fit_may_change_its_pool_and_rows():
     model = regressor(num_iterations=5, p_tree=1.0, warm_start=True).fit(X, y)
     first = gains_by_round(model)
     model.set_params(num_iterations=8, p_tree=0.0, p_linear=1.0).fit(*VALID, eval_set=(X, y))
-    played = {family.name: family.rounds.tolist() for family in families(model)}
+    played = {
+        family.name: family.rounds.tolist()
+        for family in families(model.get_model(), model.get_record())
+    }
     assert played == {"trees": [1, 2, 3, 4, 5], "linear ridge": [6, 7, 8]}
     assert gains_by_round(model) == pytest.approx([*first, *measured_gains(model, *VALID)[5:]])
     assert np.isnan(curves(plot_learning_curve(model))["validation"]).sum() == 6

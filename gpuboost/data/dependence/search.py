@@ -73,14 +73,14 @@ class Dependence:
         copies, groups, times = (None if each is None else each[rows] for each in arrays)
         return replace(self, copies=copies, groups=groups, times=times)
 
-    def without_heaps(self, target: Labels) -> Self:
+    def without_heaps(self, labels: Labels) -> Self:
         """Rows with far more copies than is usual for their class get the label -1.
 
         New rows will be among those too, and one of them would outweigh all that is held out.
         """
         assert self.copies is not None
         _, firsts, codes, sizes = np.unique(self.copies, True, True, True)
-        kinds = np.zeros(len(sizes)) if target.classes is None else target.values[firsts]
+        kinds = np.zeros(len(sizes)) if labels.classes is None else labels.y[firsts]
         is_heap = np.zeros(len(sizes), bool)
         for own in (kinds == kind for kind in np.unique(kinds[sizes > MOST_REPEATS])):
             is_heap[own] = sizes[own] > MOST_REPEATS * np.median(sizes[own])
@@ -112,10 +112,10 @@ def find_dependence(backend: Backend, examples: Examples, schema: Schema) -> Dep
     return replace(found, copies=copies)
 
 
-def take_census(labels: HostArray, comm: Communicator) -> Census:
+def take_census(groups: HostArray, comm: Communicator) -> Census:
     """From a sample of whole groups, wherever their rows lie."""
-    stride = 1 + comm.sum(len(labels)) // (4 * FEWEST_SAMPLED)
-    sizes = sizes_of(np.concatenate(comm.gather(labels[(labels % stride == 0) & (labels >= 0)])))
+    stride = 1 + comm.sum(len(groups)) // (4 * FEWEST_SAMPLED)
+    sizes = sizes_of(np.concatenate(comm.gather(groups[(groups % stride == 0) & (groups >= 0)])))
     return Census(stride * len(sizes), float(sizes[sizes > 1].sum() / max(1, sizes.sum())))
 
 
@@ -159,7 +159,7 @@ class _Rows:
         self._backend, self._examples, self._places = backend, examples, derived_places(schema)
         self.comm, self.n_own = backend.comm, len(examples.matrix)
         self.names = schema.names or range(len(self._places))
-        classes = examples.target.classes
+        classes = examples.labels.classes
         self.fewest_groups = max(
             FEWEST_GROUPS, 0 if classes is None else GROUPS_PER_CLASS * len(classes)
         )
@@ -174,12 +174,12 @@ class _Rows:
         size = min(n_rows, max(FEWEST_SAMPLED, SAMPLED_PER_ROOT * math.isqrt(n_rows)))
         drawn = sample_rows(np, np.arange(self.n_own), size, self.comm)
         own = self._on_host(take_rows(self._backend, self._examples.matrix, drawn))
-        own = np.vstack([own.T[self._places], self._examples.target.values[drawn]], dtype=float)
+        own = np.vstack([own.T[self._places], self._examples.labels.y[drawn]], dtype=float)
         return _Sample(np.hstack(self.comm.gather(own)), size / n_rows)
 
     def column(self, index: int) -> HostArray:
         if index == len(self._places):
-            return self._examples.target.values
+            return np.asarray(self._examples.labels.y)
         return self._on_host(self._examples.matrix[:, int(self._places[index])])
 
     def labels(self, key: HostArray) -> HostArray:

@@ -61,29 +61,30 @@ class CrossFitted(NamedTuple):
 class TargetMeans:
     """Smoothed means of the training target by level, as differences from its overall mean."""
 
-    target: Labels
+    labels: Labels
     seed: int
     unit: float
 
     @classmethod
-    def of(cls, target: Labels, seed: int) -> Self:
+    def of(cls, labels: Labels, seed: int) -> Self:
         """In units of the target's spread, since pairs subtract means from other columns."""
-        return cls(target, seed, _spread(target) if target.classes is None else 1.0)
+        return cls(labels, seed, _spread(labels) if labels.classes is None else 1.0)
 
     @property
     def is_multiclass(self) -> bool:
-        return self.target.n_outputs > 1
+        return self.labels.n_outputs > 1
 
     @collective_property
     def _values(self) -> HostArray:
-        y, comm = self.target.values.astype(np.float64), self.target.comm
-        if self.target.classes is None:  # one wild value would otherwise decide every mean
+        y: HostArray = self.labels.y.astype(np.float64)
+        comm = self.labels.comm
+        if self.labels.classes is None:  # one wild value would otherwise decide every mean
             y = y.clip(*fences(*in_order(comm, [y]))) / self.unit
-        return y if self.is_multiclass else y - comm.average(y, self.target.weights)
+        return y if self.is_multiclass else y - comm.average(y, self.labels.weights)
 
     @collective_property
     def _folds(self) -> HostArray:
-        before, _ = self.target.comm.locate(n_rows := len(self.target.values))
+        before, _ = self.labels.comm.locate(n_rows := len(self.labels.y))
         return (before + np.random.default_rng(self.seed).permutation(n_rows)) % N_FOLDS
 
     def of_all_rows(self, codes: HostArray, n_levels: int) -> HostArray:
@@ -103,11 +104,11 @@ class TargetMeans:
         return means
 
     def _sums(self, groups: HostArray, n_groups: int) -> tuple[HostArray, HostArray]:
-        y, w, k = self._values, self.target.weights, self.target.n_outputs
+        y, w, k = self._values, self.labels.weights, self.labels.n_outputs
 
         def totals(cells: HostArray, amounts: HostArray | None, width: int) -> HostArray:
             own = np.bincount(cells, amounts, n_groups * width)
-            return self.target.comm.sum(own).reshape(n_groups, width)
+            return self.labels.comm.sum(own).reshape(n_groups, width)
 
         weights = totals(groups, w, 1)
         if not self.is_multiclass:
@@ -121,17 +122,17 @@ class TargetMeans:
         return means
 
 
-def _spread(target: Labels) -> float:
+def _spread(labels: Labels) -> float:
     """A power of two near the standard deviation, whatever the outliers."""
-    low, high = fences(*in_order(target.comm, [target.values]))
+    low, high = fences(*in_order(labels.comm, [labels.y]))
     return math.ldexp(1, math.frexp(high / 10 - low / 10)[1])
 
 
 def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding, HostArray]:
     """The encoding, and the training rows' derived columns."""
-    keys, comm = [_key(level) for level in column.levels], means.target.comm
+    keys, comm = [_key(level) for level in column.levels], means.labels.comm
     counts, has_text = _count_levels(keys, column.codes, comm), comm.any(column.has_text)
-    levels = _common_levels(counts, means.target.n_outputs)
+    levels = _common_levels(counts, means.labels.n_outputs)
     n_levels = len(levels)
     codes = np.array([levels.get(key, n_levels) for key in keys], np.intp)[column.codes]
 
@@ -164,12 +165,12 @@ def fit_ordered(
     column: Levels, order: Sequence[Any], means: TargetMeans, is_constrained: bool
 ) -> tuple[KnownLevels, HostArray]:
     """Ranks. Many levels also get target means, since the target need not follow the order."""
-    keys, comm = [_key(level) for level in column.levels], means.target.comm
+    keys, comm = [_key(level) for level in column.levels], means.labels.comm
     ranks = {key: rank for rank, key in enumerate(dict.fromkeys(map(_key, order)))}
     n_ranks, has_text = len(ranks), comm.any(column.has_text)
     codes = np.array([ranks.get(key, n_ranks) for key in keys], np.intp)[column.codes]
     own_ranks = np.where(codes < n_ranks, codes, np.nan)[:, None]
-    if is_constrained or not MOST_INDICATORS < n_ranks <= MOST_MEANS // means.target.n_outputs:
+    if is_constrained or not MOST_INDICATORS < n_ranks <= MOST_MEANS // means.labels.n_outputs:
         return RankEncoding(ranks, has_text), own_ranks
 
     # The gap is one more level. A level that no row has lies between its neighbours.

@@ -51,7 +51,7 @@ from gpuboost.model.schema import (
 
 
 def fit_schema(
-    table: Table, target: Labels, constraints: HostArray, seed: int
+    table: Table, labels: Labels, constraints: HostArray, seed: int
 ) -> tuple[Schema, Array]:
     """Choose each column's encoding, and apply it. `constraints` has a sign for each column."""
     if table.comm.all(_needs_no_encoding(table)):
@@ -60,7 +60,7 @@ def fit_schema(
         )
 
     check_header(table)
-    means = TargetMeans.of(target, seed)
+    means = TargetMeans.of(labels, seed)
     fitted = [
         _fit_column(table, index, means, bool(constraints[index]))
         for index in range(table.n_columns)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuboost.backend import Backend
 from gpuboost.data.dataset import Dataset, FitSize
-from gpuboost.learners.base import Proposal
+from gpuboost.learners.base import Learner, Proposal
 from gpuboost.learners.linear.ridge import Design, fit_ridge, ridge_bytes, ridge_scores
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array
@@ -18,7 +18,7 @@ MAX_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)
-class LinearLearner:
+class LinearLearner(Learner):
     alpha: float
     scale_features: bool
 

@@ -8,7 +8,7 @@ import numpy as np
 from gpuboost.backend import Backend
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.scaling import ScaledColumns
-from gpuboost.learners.base import Proposal
+from gpuboost.learners.base import Learner, Proposal
 from gpuboost.learners.linear.ridge import Design, fit_ridge, ridge_bytes, ridge_scores
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array, HostArray
@@ -18,7 +18,7 @@ KERNELS = ("rbf", "laplacian")
 
 
 @dataclass(frozen=True)
-class FourierLearner:
+class FourierLearner(Learner):
     """Approximates kernel ridge for exp(-γ‖z - z'‖²) ("rbf") or exp(-γ‖z - z'‖₁) ("laplacian").
 
     Each round draws new features. Its outputs share them, and each has its own weights.

@@ -9,7 +9,7 @@ from gpuboost.backend import Backend
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.scaling import ScaledColumns
 from gpuboost.inference.scores import add_kernel, block_bytes
-from gpuboost.learners.base import Proposal
+from gpuboost.learners.base import Learner, Proposal
 from gpuboost.learners.linear.kernel_ridge import (
     KernelMatrix,
     fit_kernel_ridge,
@@ -25,7 +25,7 @@ MAX_ROWS = 20_000
 
 
 @dataclass(frozen=True)
-class KernelLearner:
+class KernelLearner(Learner):
     """Ridge regression with the kernel exp(-γ‖z - z'‖²), and an intercept that is not penalised.
 
     All rounds of a fit share one kernel matrix, and their terms share one copy of the rows.

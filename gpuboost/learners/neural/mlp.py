@@ -15,7 +15,7 @@ from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.stats import sample_rows
 from gpuboost.inference.mlp import forward, squash
-from gpuboost.learners.base import Proposal
+from gpuboost.learners.base import Learner, Proposal
 from gpuboost.learners.gains import feature_gains
 from gpuboost.learners.linear.ridge import TINY
 from gpuboost.learners.neural.adam import HIDDEN_UNITS, Training
@@ -47,8 +47,14 @@ ROW_CELLS = 4 * max(HIDDEN_UNITS)
 
 
 @dataclass(frozen=True)
-class MLPLearner:
+class MLPLearner(Learner):
     """Each turn goes on from the weights of the last."""
+
+    is_blended = True
+    restriction = (
+        "GPUBoost's network, which takes turns that its held-out rows judge. Leave it out, as in "
+        "base_learners_[:-1], or name 'network' in a GPUBoost estimator's learners"
+    )
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         course = data.keep(self, lambda: _Course(data, step, rng))
@@ -124,7 +130,7 @@ class _Course:
         for_blocks(backend, len(self._inputs), ROW_CELLS, fill)
         scores *= self._unit
         arrays = self._unit, *layers
-        return Proposal(scores, arrays, partial(_read, self._scaling), is_blended=True)
+        return Proposal(scores, arrays, partial(_read, self._scaling))
 
     def _gradient_function(
         self, step: NewtonStep, jitter: float, batch_rows: int

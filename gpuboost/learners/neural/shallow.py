@@ -8,7 +8,7 @@ import numpy as np
 from gpuboost.backend import Backend, block_rows, row_blocks
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.inference.activations import ACTIVATIONS, SATURATION, saturated
-from gpuboost.learners.base import Proposal
+from gpuboost.learners.base import Learner, Proposal
 from gpuboost.learners.linear.ridge import TINY, Design, ridge_scores
 from gpuboost.learners.neural.descent import Block, Descent
 from gpuboost.learners.step import NewtonStep
@@ -25,7 +25,7 @@ class Networks(HiddenLayer):
 
 
 @dataclass(frozen=True)
-class NetworkLearner:
+class NetworkLearner(Learner):
     """Each network fits its output's standardised response. All read the same scaled columns."""
 
     descent: Descent

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuboost.backend import Backend
 from gpuboost.data.dataset import Dataset, FitSize
-from gpuboost.learners.base import Proposal
+from gpuboost.learners.base import Learner, Proposal
 from gpuboost.learners.linear.columns import LinearLearner
 from gpuboost.learners.linear.ridge import TINY
 from gpuboost.learners.step import NewtonStep
@@ -21,9 +21,13 @@ BATCH_ROWS = 2**17
 
 
 @dataclass(frozen=True)
-class LayerLearner:
+class LayerLearner(Learner):
     """One layer for each output. Its samples grow from layer to layer."""
 
+    restriction = (
+        "DeepGBoost's layer, whose samples follow that family's own count of rounds. Use a "
+        "DeepGBoost estimator, or put a HistogramTreeRegressor in its place"
+    )
     tree: TreeLearner
     n_trees: int
     n_layers: int
@@ -33,7 +37,7 @@ class LayerLearner:
     projection: LinearLearner | None
 
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
-        xp, h, weights = data.backend.xp, step.h, data.training.weights
+        xp, h, weights = data.backend.xp, step.h, data.training.labels.weights
         damped = h + self.hessian_reg * (1 if weights is None else weights)
         step = replace(step, g=step.g * (h / damped))
         scores, terms = xp.empty((len(h), len(data.matrix))), []
@@ -115,7 +119,7 @@ class LayerLearner:
 
         unit = xp.maximum(xp.abs(remainder).max(axis=1, keepdims=True), TINY)
         before, after = (
-            _variances(left / unit, data.training.weights)
+            _variances(left / unit, data.training.labels.weights)
             for left in (remainder, remainder - proposal.scores[:, training])
         )
         shares = xp.clip(1 - after / xp.maximum(before, TINY), 0, 1) * (before > 0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuboost.backend import MOST_COUPLED, Backend, as_nodes
 from gpuboost.data.dataset import Dataset, FitSize
-from gpuboost.learners.base import Proposal
+from gpuboost.learners.base import Learner, Proposal
 from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.grower import grow, grower_bytes, read_trees, tree_scores
 from gpuboost.learners.tree.lasso import minimise_quadratics
@@ -20,18 +20,32 @@ MOST_HESSIAN_CELLS = 2**27
 
 
 @dataclass(frozen=True, eq=False)
-class NewtonTreeLearner:
+class NewtonTreeLearner(Learner):
     """A leaf minimises Gᵀγ + ½γᵀ(H + diag(l2))γ + l1·|γ|. The split search leaves out `l1`."""
 
+    splits_on_levels = True
+    restriction = (
+        "NewtonTreeClassifier's tree, which is made for that estimator's loss and classes. Use a "
+        "NewtonTreeClassifier, or put a HistogramTreeRegressor in its place"
+    )
     max_depth: int
     min_samples_leaf: int
     l1: HostArray  # (1,), or one for each class
     l2: HostArray
 
+    def _check_penalties(self, n_classes: int) -> None:
+        for name, values in ("l1", self.l1), ("l2", self.l2):
+            if len(values) not in (1, n_classes):
+                raise ValueError(
+                    f"{name} must be one number, or {n_classes}: one a class, "
+                    f"but is {values.tolist()}."
+                )
+
     def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend, xp = data.backend, data.backend.xp
         p, weighted, g, diagonal = _derivatives(data, step)
         n_classes, h = len(p), diagonal
+        self._check_penalties(n_classes)
         if n_classes <= MOST_COUPLED:
             below, before = map(xp.asarray, np.tril_indices(n_classes, -1))
             h = xp.concatenate([diagonal, weighted[below] * p[before]])
@@ -87,8 +101,8 @@ def _derivatives(data: Dataset, step: NewtonStep) -> tuple[Array, Array, Array, 
     # Near 1, 1 - p rounds to less than the other classes' sum, and the Hessian turns indefinite.
     is_likely = p > 0.75
     others = xp.where(is_likely, (p * ~is_likely).sum(axis=0), 1 - p)
-    weighted, g = p.copy(), xp.where(xp.arange(len(p))[:, None] == training.y, -others, p)
+    weighted, g = p.copy(), xp.where(xp.arange(len(p))[:, None] == training.labels.y, -others, p)
     for array in weighted, g:
-        training.weigh(array, slice(None))
+        training.labels.weigh(array)
     # The loop's own curvature is raised where a step would be too long.
     return p, weighted, g, xp.maximum(weighted * others, step.h)

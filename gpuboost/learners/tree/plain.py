@@ -9,7 +9,7 @@ import numpy as np
 from gpuboost.backend import Backend, Bins, GrownTrees, SplitRule
 from gpuboost.data.bins import Binning
 from gpuboost.data.dataset import Dataset, FitSize
-from gpuboost.learners.base import Proposal
+from gpuboost.learners.base import Learner, Proposal
 from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.grower import grow, grower_bytes, read_trees, tree_scores
 from gpuboost.model.arrays import Array
@@ -27,9 +27,10 @@ EVERY_PAGE_ROUNDS = 5
 
 
 @dataclass(frozen=True)
-class TreeLearner:
+class TreeLearner(Learner):
     """A weighted least-squares tree for each output, or for each of several samples of rows."""
 
+    splits_on_levels = True
     max_depth: int
     min_samples_leaf: int
     max_features: int | float | str | None

@@ -11,7 +11,7 @@ from gpuboost.backend import Backend, GrownTrees, SplitRule, all_reduce
 from gpuboost.data.bins import BinnedColumns, Binning
 from gpuboost.data.dataset import Dataset, FitSize
 from gpuboost.data.pages import PAGE_LEVELS
-from gpuboost.learners.base import Proposal
+from gpuboost.learners.base import Learner, Proposal
 from gpuboost.learners.gains import FeatureGains, feature_gains
 from gpuboost.learners.linear.ridge import TINY
 from gpuboost.learners.step import NewtonStep, importance_sample
@@ -37,12 +37,18 @@ EVERY_PAGE_GAIN = 0.4
 
 
 @dataclass(frozen=True)
-class RandomTreeLearner:
+class RandomTreeLearner(Learner):
     """One tree for all outputs, with a vector in each leaf."""
 
+    splits_on_levels = True
     max_depth: int
     column_share: float = 0.6
     min_samples_leaf: int = 5
+
+    @property
+    def is_opener(self) -> bool:
+        """An opener must not lack the column of a sharp rule, nor blur it."""
+        return type(self) is RandomTreeLearner and self.column_share == 1
 
     def is_bold(self, columns: BinnedColumns) -> bool:
         """Whether it takes sets that gain no more than chance would, to see what lies below them.
@@ -84,7 +90,7 @@ class RandomTreeLearner:
 
             g, h = by_leaf(step.g, step.h)
             if step.is_robust:  # the prior's rows are as far off as the leaf's, or it would crawl
-                weights = data.training.weights
+                weights = data.training.labels.weights
                 (n,) = by_leaf(ones if weights is None else weights[None])
                 penalty = backend.xp.minimum(penalty, PRIOR_ROWS * (h + TINY) / (n + TINY))
             grown = replace(grown, values=-g / (h + penalty))
@@ -152,7 +158,7 @@ def leaf_penalty(data: Dataset, step: NewtonStep) -> Array:
 
 def far_sighted_penalty(data: Dataset, step: NewtonStep) -> Array:
     """For a robust loss, whose 1/h is a row's residual. The mean h would hide those far off."""
-    h, weights = step.h, data.training.weights
+    h, weights = step.h, data.training.labels.weights
     squares = h**-2 if weights is None else weights * (weights / h) ** 2
     (total,) = all_reduce(data.backend, [squares.sum()])
     return PRIOR_ROWS * (total / (len(h) * data.training.size)) ** -0.5

@@ -1,19 +1,5 @@
-"""The only classes that a model file can name. A name, once here, stays for good."""
+"""The learners that a model file can name, with their settings. A name, once here, stays."""
 
-from dataclasses import fields
-
-from gpuboost import losses
-from gpuboost.estimators import (
-    deepgboost,
-    gpuboost,
-    hnbm,
-    kernel_ridge,
-    lone_regressors,
-    newton_tree,
-    nnboost,
-    snapboost,
-)
-from gpuboost.estimators.predictor import Predictor
 from gpuboost.learners.linear.columns import LinearLearner
 from gpuboost.learners.linear.fourier import FourierLearner
 from gpuboost.learners.linear.kernel import KernelLearner
@@ -27,33 +13,6 @@ from gpuboost.learners.tree.plain import TreeLearner
 from gpuboost.learners.tree.randomised import RandomTreeLearner
 from gpuboost.model.file.values import Known
 
-# Estimators and losses go by their public names.
-_ESTIMATORS: list[type[Predictor]] = [
-    deepgboost.DeepGBoostClassifier,
-    deepgboost.DeepGBoostRegressor,
-    gpuboost.GPUBoostClassifier,
-    gpuboost.GPUBoostRegressor,
-    hnbm.HNBMClassifier,
-    hnbm.HNBMRegressor,
-    kernel_ridge.SnapBoostKernelRidgeClassifier,
-    kernel_ridge.SnapBoostKernelRidgeRegressor,
-    lone_regressors.HistogramTreeRegressor,
-    lone_regressors.RandomFourierRidgeRegressor,
-    lone_regressors.WeightedKernelRidgeRegressor,
-    lone_regressors.WeightedLinearRegressor,
-    newton_tree.NewtonTreeClassifier,
-    nnboost.NNBoostClassifier,
-    nnboost.NNBoostRegressor,
-    nnboost.ShallowNNRegressor,
-    snapboost.SnapBoostClassifier,
-    snapboost.SnapBoostRegressor,
-]
-ESTIMATORS = {
-    cls.__name__: Known(cls, [field.name for field in fields(cls)]) for cls in _ESTIMATORS
-}
-LOSSES = {name: Known(getattr(losses, name)) for name in losses.__all__}
-
-# The entries of `base_learners_`. Their classes are internal, so the file has its own names.
 _TREE = "max_depth", "min_samples_leaf", "max_features"
 _RANDOM_TREE = "max_depth", "column_share", "min_samples_leaf"
 _LAYER = "tree", "n_trees", "n_layers", "smallest_share", "solver", "hessian_reg", "projection"
@@ -72,10 +31,3 @@ LEARNERS = {
     "kernel": Known(KernelLearner, ("gamma", "alpha", "scale_features")),
     "perceptron": Known(MLPLearner),
 }
-
-EVERY_CLASS = ESTIMATORS | LOSSES | LEARNERS
-
-
-def name_of(cls: type) -> str | None:
-    """None for a user's subclass."""
-    return next((name for name, known in ESTIMATORS.items() if known.cls is cls), None)

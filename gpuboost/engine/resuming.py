@@ -1,9 +1,9 @@
-"""What `warm_start` needs beyond a first fit: its rounds so far, and rows read as it read them."""
+"""What a warm start needs beyond a first fit: its rounds so far, and rows read as it read them."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -13,22 +13,12 @@ from gpuboost.data.labels import Labels
 from gpuboost.data.reading.names import is_saved_index, match_columns
 from gpuboost.data.reading.table import Table
 from gpuboost.data.reading.text import GAP_WORDS
-from gpuboost.engine.booster import VALIDATION, Booster
-from gpuboost.engine.history import History, Metric, history_to_continue
-from gpuboost.engine.stopping import BestRound
+from gpuboost.engine.config import Checkpoint
 from gpuboost.learners.base import Learner
-from gpuboost.learners.tree.multivariate import NewtonTreeLearner
-from gpuboost.learners.tree.plain import TreeLearner
-from gpuboost.learners.tree.randomised import RandomTreeLearner
 from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.record import FitRecord, amend_rounds, keep_rounds
 from gpuboost.model.schema import CategoryEncoding, EmptyEncoding, RankEncoding, Schema
-
-TREE_LEARNERS = TreeLearner, RandomTreeLearner, NewtonTreeLearner
-
-WARM_START_PARAMETER = """\
-    warm_start : bool, default=False
-        Let `fit` add rounds to a fitted or loaded model, until it has `num_iterations`.
-"""
+from gpuboost.objectives import Objective
 
 
 def refuse_change(what: str) -> NoReturn:
@@ -38,15 +28,36 @@ def refuse_change(what: str) -> NoReturn:
     )
 
 
-def catch_up(fitted: Any, booster: Booster, best: BestRound, metric: Metric | None) -> History:
-    """The history to go on with, once `best` knows of the `fitted` estimator's rounds."""
-    history = history_to_continue(fitted.history_, len(booster.losses), metric)
-    is_same = math.isclose(history["training_loss"][-1], booster.losses[0], rel_tol=1e-4)
-    if fitted.num_iterations_ == fitted.n_iter_ and not is_same:
-        refuse_change(f"it has all {fitted.n_iter_} already, and would learn nothing of new rows")
-    recorded, now = history["validation_loss"], booster.losses[VALIDATION:]
-    best.catch_up(fitted.n_iter_, fitted.best_iteration_, recorded, now)
-    return history
+def check_continues(earlier: Checkpoint, record: FitRecord, objective: Objective) -> None:
+    """Refuse a fit whose `record` so far is at odds with the earlier one."""
+    before = earlier.record
+    if record.constraints != before.constraints:
+        refuse_change("the constraints changed since it was fitted")
+    is_same = _loss_key(record) == _loss_key(before)
+    # Two objects of a user's class are told apart by what they compute.
+    if not is_same or not (
+        before.loss_samples is None or objective.agrees_with(before.loss_samples)
+    ):
+        refuse_change("the objective changed since it was fitted")
+
+
+def inherit_rounds(earlier: Checkpoint, record: FitRecord, losses: list[float]) -> None:
+    """Give the `record` the earlier rounds, at whose end the new rows have these `losses`."""
+    (model, before), n_rounds = earlier, len(earlier.model.terms)
+    if record.most_rounds < n_rounds:
+        refuse_change(f"num_iterations={record.most_rounds} is the total, and it has {n_rounds}")
+    history = keep_rounds(before.history, range(n_rounds))
+    if model.unshifted() is not model:
+        history = amend_rounds(history, model.last_move, before.unshifted)
+    is_same = math.isclose(history["training_loss"][-1], losses[0], rel_tol=1e-4)
+    if record.most_rounds == n_rounds and not is_same:
+        refuse_change(f"it has all {n_rounds} already, and would learn nothing of new rows")
+    record.history, record.best_round = history, before.best_round
+    record.starts = {number: own for number, own in before.starts.items() if number < n_rounds}
+
+
+def _loss_key(record: FitRecord) -> tuple[str, list[float]]:
+    return getattr(record.loss, "__name__", type(record.loss).__name__), record.objective_parameters
 
 
 def in_fitted_order(signs: HostArray, table: Table, schema: Schema, model_name: str) -> HostArray:
@@ -78,7 +89,7 @@ def extend_schema(table: Table, schema: Schema, pool: Sequence[Learner], model_n
 
 
 def encode_again(
-    table: Table, target: Labels, schema: Schema, seed: int, model_name: str
+    table: Table, labels: Labels, schema: Schema, seed: int, model_name: str
 ) -> tuple[Array, dict[int, int]]:
     """The derived columns, and the `code_columns` with which new rounds are to read them.
 
@@ -86,9 +97,9 @@ def encode_again(
     theirs from other folds again. Of other rows there is no telling which the means have seen, so
     those count as codes of no levels, which only the earlier rounds read.
     """
-    matrix, means = encode(table, schema, model_name), TargetMeans.of(target, seed)
+    matrix, means = encode(table, schema, model_name), TargetMeans.of(labels, seed)
     code_columns = schema.code_columns
-    for columns, codes, n_levels in find_cross_fitted(table, schema, target.n_outputs):
+    for columns, codes, n_levels in find_cross_fitted(table, schema, labels.n_outputs):
         if np.allclose(matrix[:, columns], means.of_all_rows(codes, n_levels)[codes]):
             matrix[:, columns] = means.of_other_folds(codes, n_levels)
         else:
@@ -102,5 +113,5 @@ def _refuse_unlearnable(known: KnownLevels, pool: Sequence[Learner], label: str)
             f"{label} has new categories, for which an ordered type, or a model from a format 1 "
             "file, has no place"
         )
-    if not any(isinstance(each, TREE_LEARNERS) for each in pool):
+    if not any(each.splits_on_levels for each in pool):
         refuse_change(f"{label} has new categories, and the pool has no trees to learn them")

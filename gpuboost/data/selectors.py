@@ -1,0 +1,44 @@
+"""From the ways in which users point at columns, to positions in a table."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpuboost.data.reading.table import Table
+from gpuboost.model.arrays import HostArray
+
+# -1, 0 or 1 for each column, or by name.
+Constraints: TypeAlias = list[int] | dict[Hashable, int]
+
+
+def constraint_signs(constraints: Constraints, table: Table) -> HostArray:
+    """A sign for each column."""
+    if isinstance(constraints, dict):
+        names = table.names or range(table.n_columns)
+        if unknown := [name for name in constraints if name not in names]:
+            raise ValueError(f"monotonic_cst names {unknown[0]!r}, which is not a column of X.")
+        constraints = [constraints.get(name, 0) for name in names]
+    if len(constraints) != table.n_columns:
+        raise ValueError(
+            f"monotonic_cst must be a dict, or a sign for each of {table.n_columns} columns, but "
+            f"is {constraints!r}."
+        )
+    return np.array(constraints, np.int8)
+
+
+def column_places(name: str, entries: Sequence[Any], table: Table) -> frozenset[int]:
+    """The columns that a list gives by name, by position or as a mask."""
+    if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
+        if len(entries) != table.n_columns:
+            raise ValueError(
+                f"{name} must be a mask with an entry for each of {table.n_columns} columns, but "
+                f"is {entries!r}."
+            )
+        return frozenset(np.flatnonzero(entries).tolist())
+    # Where names are integers too, a name wins.
+    places: dict[Any, int] = {place: place for place in range(table.n_columns)}
+    places |= {label: place for place, label in enumerate(table.names or ())}
+    if unknown := [entry for entry in entries if entry not in places]:
+        raise ValueError(f"{name} names {unknown[0]!r}, which is not a column of X.")
+    return frozenset(places[entry] for entry in entries)

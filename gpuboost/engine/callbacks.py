@@ -1,0 +1,48 @@
+"""Those who watch a fit. Each is called after every round, and any of them can end it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from gpuboost.engine.booster import Booster, Round
+from gpuboost.engine.config import Metric
+from gpuboost.inference.scores import by_row
+from gpuboost.model.record import PARTS, FitRecord
+
+# A true result ends the fit. On a cluster, it must be the same on all workers.
+Callback: TypeAlias = Callable[[Booster, FitRecord, Round], object]
+
+
+def time_limit(booster: Booster, record: FitRecord, latest: Round) -> bool:
+    return booster.backend.comm.is_past(booster.deadline)
+
+
+@dataclass(frozen=True)
+class RecordHistory:
+    """With NaN for a measure in the rounds of a fit that did not take it, if another one did."""
+
+    metric: Metric | None
+
+    def __call__(self, booster: Booster, record: FitRecord, latest: Round) -> None:
+        entries = {"learner_index": latest.learner_index, "learner_weight": latest.step}
+        entries |= self.measure(booster)
+        for key, values in record.history.items():
+            if values or key in entries:
+                values += [*[np.nan] * (latest.number - len(values)), entries.get(key, np.nan)]
+
+    def measure(self, booster: Booster) -> dict[str, float]:
+        """The losses and any metrics of the booster's scores."""
+        measures = {f"{part}_loss": loss for part, loss in zip(PARTS, booster.losses, strict=False)}
+        if self.metric is None:
+            return measures
+        scores = booster.backend.to_host([*map(booster.scores, range(len(booster.labels)))])
+        for part, labels, raw in zip(PARTS, booster.labels, scores, strict=False):
+            value = self.metric(labels.as_given(), by_row(raw))
+            if not hasattr(value, "__float__"):
+                raise TypeError(f"eval_metric must return one number, but returned {value!r}.")
+            if not np.isfinite(value := float(value)):
+                raise FloatingPointError(f"eval_metric returned {value} on the {part} rows.")
+            measures[f"{part}_metric"] = value
+        return measures

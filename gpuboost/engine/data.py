@@ -1,0 +1,50 @@
+"""What a fit trains on."""
+
+import time
+from dataclasses import dataclass, field
+from typing import TypedDict
+
+from gpuboost.backend import Backend
+from gpuboost.data.bags import Bag
+from gpuboost.data.dataset import Examples
+from gpuboost.data.encoding.categories import CrossFitted
+from gpuboost.model.arrays import HostArray
+from gpuboost.model.record import FitRecord
+from gpuboost.model.schema import Schema
+from gpuboost.objectives import Objective
+
+
+class Holdout(TypedDict, total=False):
+    """What the rest of the fit needs to know of the held-out rows.
+
+    Members are given as the start and stop of a slice, and are by default all.
+    """
+
+    findings: list[str]
+    is_forward: bool  # whether some come after the rows that their member trains on
+    unfamiliar: list[int]  # the members that hold out later rows, or else new subjects
+    familiar: list[int]  # those that hold out rows in the `ranges`
+    expected: list[int]  # those whose rows are most like the ones to come
+    column: int  # the derived column that tells familiar rows: a time, or a subject's code
+    ranges: list[list[float]]  # the first and last value of each stretch that was trained on
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainData:
+    """`engine.prepare` makes it of a user's table."""
+
+    backend: Backend
+    schema: Schema
+    examples: Examples  # all training rows
+    objective: Objective  # started on those
+    directions: HostArray  # the monotone constraint on each derived column
+    code_columns: dict[int, int]  # see `Schema.code_columns`
+    cross_fitted: list[CrossFitted] = field(default_factory=list)
+    bags: list[Bag]  # the rows of each member
+    holdout: Holdout = field(default_factory=Holdout)
+    record: FitRecord  # as far as it is known before the first round
+    started: float = field(default_factory=time.monotonic)  # from when a time limit counts
+
+    @property
+    def has_validation(self) -> bool:
+        return len(self.bags[0].examples) > 1

@@ -1,0 +1,77 @@
+"""The training loop."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpuboost.engine.booster import VALIDATION, Booster
+from gpuboost.engine.callbacks import Callback, RecordHistory, time_limit
+from gpuboost.engine.config import TrainConfig
+from gpuboost.engine.data import TrainData
+from gpuboost.engine.resuming import inherit_rounds
+from gpuboost.engine.stopping import EarlyStopping
+from gpuboost.engine.totals import Totals
+from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.record import FitRecord, amend_rounds, empty_history
+
+# With no row to spare for validation, nothing can tell the members when to stop.
+UNWATCHED_ROUNDS = 100
+
+
+def train(
+    data: TrainData, config: TrainConfig, callbacks: Sequence[Callback] = ()
+) -> tuple[Ensemble, FitRecord]:
+    """A whole fit. Call it within the `with` of the data's backend."""
+    booster = Booster(data, config)
+    record = _open_record(data, config, booster)
+    stopping = EarlyStopping(data, config, booster, record)
+    callbacks = [RecordHistory(config.metric), stopping, time_limit, *callbacks]
+
+    while booster.n_rounds < record.most_rounds:
+        latest = booster.boost_round()
+        requests_to_stop = [callback(booster, record, latest) for callback in callbacks]
+        if any(requests_to_stop):
+            break
+
+    stopping.rewind(booster, record)
+    return _finish(data, config, booster, record), record
+
+
+def _open_record(data: TrainData, config: TrainConfig, booster: Booster) -> FitRecord:
+    record = replace(
+        data.record,
+        learning_rate=config.learning_rate,
+        most_rounds=config.n_rounds,
+        pool=[*config.pool],
+        probabilities=config.probabilities,
+        history=empty_history(),
+        starts={},
+    )
+    if config.bagging and not data.has_validation:
+        record.most_rounds = min(config.n_rounds, UNWATCHED_ROUNDS)
+    if config.checkpoint:
+        inherit_rounds(config.checkpoint, record, booster.losses)
+    record.starts[booster.n_rounds] = booster.losses
+    return record
+
+
+def _finish(data: TrainData, config: TrainConfig, booster: Booster, record: FitRecord) -> Ensemble:
+    """Make the predictions add up, and calibrate the model that results."""
+    model = boosted = booster.model
+    classes = data.examples.labels.classes
+    if classes is not None and len(classes) == 1:  # the rounds have fitted only rounding errors
+        return model.scaled(0.0)
+
+    totals = Totals(data, booster, is_wanted=config.balances_totals)
+    # A total that one runaway prediction has inflated is not worth spoiling the others for.
+    if (shift := totals.shift()).any() and booster.shift(shift):
+        model = boosted.shifted(shift)
+        if booster.n_members == 1:  # of several, the history is theirs and not the model's
+            now = RecordHistory(config.metric).measure(booster)
+            record.unshifted = {key: record.history[key][-1] for key in now if record.history[key]}
+            record.history = amend_rounds(record.history, boosted.last_move, now)
+    if config.calibration and data.has_validation:
+        model = config.calibration(data, model, booster.held_out(), booster.scores(VALIDATION))
+    if model.steps != boosted.steps:  # by one factor, which moves the totals again
+        factor = sum(model.steps) / sum(boosted.steps)
+        model = boosted.scaled(factor).shifted(totals.shift(factor))
+    return model

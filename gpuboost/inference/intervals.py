@@ -1,0 +1,37 @@
+"""Prediction intervals from a fitted model."""
+
+import numpy as np
+
+from gpuboost.backend import Backend
+from gpuboost.inference.scores import raw_scores
+from gpuboost.model.arrays import Array, Namespace
+from gpuboost.model.ensemble import Ensemble
+
+
+def interval_ends(backend: Backend, model: Ensemble, matrix: Array, coverage: float) -> Array:
+    """Shape (rows, 2), with equal chances of a miss on either side."""
+    xp, tail = backend.xp, (1 - coverage) / 2
+    if (intervals := model.intervals) is None:
+        raise ValueError(
+            "This model has no intervals: it was compacted, its fit had not ended, or no rows "
+            "could be held out. Fit it again."
+        )
+    if tail < intervals.levels[0] - 1e-12:
+        most = np.floor(1e4 * (1 - 2 * intervals.levels[0])) / 1e4
+        raise ValueError(
+            f"coverage={coverage} is more than this model can vouch for, which is at most {most}: "
+            f"its held-out rows count as {1 / intervals.levels[0] - 1:,.0f}, given any weights. "
+            "Fit with more rows, more bags, a longer eval_set or more even weights."
+        )
+    errors = np.interp([tail, 1 - tail], intervals.levels, intervals.errors)
+    raw = raw_scores(backend, model, matrix).mean(axis=0)  # of several quantiles, say
+    spread = raw_scores(backend, intervals.spread, spread_input(xp, matrix, raw))[0]
+    offsets = xp.exp(spread)[:, None] * xp.asarray(errors)
+    if model.link == "log":
+        return xp.maximum(xp.exp(raw)[:, None] + offsets, 0)
+    return raw[:, None] + offsets
+
+
+def spread_input(xp: Namespace, matrix: Array, raw: Array) -> Array:
+    """What the spread is a function of."""
+    return xp.concatenate([matrix, raw[:, None]], axis=1)
