@@ -35,7 +35,7 @@ class KernelLoss(NamedTuple):
     kind: LossKind
     floor: float  # h is raised to at least this times abs(g)
     base_score: Array  # (K,)
-    rows: slice  # of the scores
+    rows: slice | Array  # of the scores; any numbers are uint32, and among the training rows
     y: Array
     weights: Array | None
     size: int  # its rows on all workers

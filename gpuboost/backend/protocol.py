@@ -71,8 +71,8 @@ class Backend(Protocol):
         Returns the codes by row and by column.
         """
 
-    def lay_out(self, codes: Array) -> tuple[Array, Array]:
-        """Codes of shape (columns, rows) by row and by column, as `bin` would return them."""
+    def lay_out(self, codes: Array, rows: Array | None = None) -> tuple[Array, Array]:
+        """Codes of shape (columns, rows), or some `rows` of them, as `bin` would return them."""
 
     def standardise(self, matrix: Array, scaling: Scaling) -> Array:
         """The z of `Scaling`, as float64 of shape (d + 1, rows). `scaling` is on the device."""
@@ -141,8 +141,11 @@ class Backend(Protocol):
     def partition(self, growth: Growth, level: Level) -> None:
         """Hand the rows of each split node to its children, in any order."""
 
-    def find_leaves(self, trees: GrownTrees) -> Array:
-        """The record of each tree's leaf for every row of the bins: (trees, rows) uint32."""
+    def find_leaves(self, trees: GrownTrees, codes: Array | None = None) -> Array:
+        """The record of each tree's leaf, (trees, rows) uint32.
+
+        The rows are those of the trees' bins, or else those of `codes`, which are (columns, rows).
+        """
 
     def leaf_scores(self, leaves: Array, values: Array, z: Array) -> Array:
         """Shape (trees, V, rows), from `values` of (records, V, M + 1) and `z` of (M, rows).

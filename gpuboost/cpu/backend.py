@@ -23,7 +23,7 @@ from gpuboost.backend.memory import require_host_memory
 from gpuboost.cpu import fixed_point, log_loss, routing
 from gpuboost.cpu import leaves as leaf_kernels
 from gpuboost.cpu import mlp as mlp
-from gpuboost.cpu.codes import codes_of, empty_codes, transpose_codes
+from gpuboost.cpu.codes import codes_of, empty_codes, gather_codes, transpose_codes
 from gpuboost.cpu.columns import bin_values, standardise
 from gpuboost.cpu.cosine import cosine
 from gpuboost.cpu.forest import forest_of
@@ -116,10 +116,13 @@ class CpuBackend:
         self._threads.run(transpose_codes, by_column.size, by_column, by_row.view(np.uint32))
         return by_row, by_column
 
-    def lay_out(self, codes: HostArray) -> tuple[HostArray, HostArray]:
-        by_row, by_column = empty_codes(*codes.shape[::-1])
-        by_column[: len(codes)] = codes
-        self._threads.run(transpose_codes, codes.size, by_column, by_row.view(np.uint32))
+    def lay_out(
+        self, codes: HostArray, rows: HostArray | None = None
+    ) -> tuple[HostArray, HostArray]:
+        rows = np.arange(codes.shape[1], dtype=np.uint32) if rows is None else rows
+        by_row, by_column = empty_codes(len(rows), len(codes))
+        self._threads.run(gather_codes, by_column.size, codes, rows, by_column)
+        self._threads.run(transpose_codes, by_column.size, by_column, by_row.view(np.uint32))
         return by_row, by_column
 
     def standardise(self, matrix: HostArray, scaling: Scaling) -> HostArray:
@@ -214,12 +217,12 @@ class CpuBackend:
         arguments = growth.bins.by_column, source, target, nodes, growth.nodes.view(np.int64), ids
         self._threads.run(partition, 2 * _rows_held(nodes, ids), *arguments)
 
-    def find_leaves(self, trees: GrownTrees) -> HostArray:
-        leaves = np.empty((trees.n_trees, len(trees.bins.by_row)), np.uint32)
+    def find_leaves(self, trees: GrownTrees, codes: HostArray | None = None) -> HostArray:
+        codes = trees.bins.by_column if codes is None else codes
+        leaves = np.empty((trees.n_trees, codes.shape[1]), np.uint32)
         nodes = as_nodes(trees.records)
         sets = nodes["rights"].copy() if trees.bins.is_nominal.any() else NO_SETS
-        arguments = trees.bins.by_column, nodes, sets, leaves
-        self._threads.run(routing.find_leaves, 4 * leaves.size, *arguments)
+        self._threads.run(routing.find_leaves, 4 * leaves.size, codes, nodes, sets, leaves)
         return leaves
 
     def leaf_scores(self, leaves: HostArray, values: HostArray, z: HostArray) -> HostArray:

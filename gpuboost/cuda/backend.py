@@ -134,7 +134,8 @@ class CudaBackend:
         self._device.launch("bin_values", grid, *inputs, by_row, by_column)
         return by_row, by_column
 
-    def lay_out(self, codes: Array) -> tuple[Array, Array]:
+    def lay_out(self, codes: Array, rows: Array | None = None) -> tuple[Array, Array]:
+        codes = codes if rows is None else codes.take(rows, axis=1)
         by_column, (by_row, grid) = cupy.ascontiguousarray(codes), self._tiled_rows(*codes.shape)
         self._device.launch("lay_out", grid, by_column, *codes.shape, by_row)
         return by_row, by_column
@@ -241,8 +242,9 @@ class CudaBackend:
         is_dense = level.depth + 1 < self.dense_depth
         self._trees.partition(growth, level, is_dense * self.histogram_bytes)
 
-    def find_leaves(self, trees: GrownTrees) -> Array:
-        by_row, n_trees = trees.bins.by_row, trees.n_trees
+    def find_leaves(self, trees: GrownTrees, codes: Array | None = None) -> Array:
+        by_row = trees.bins.by_row if codes is None else self.lay_out(codes)[0]
+        n_trees = trees.n_trees
         leaves = cupy.empty((n_trees, len(by_row)), np.uint32)
         grid = self._device.blocks_for(len(by_row), shared_by=n_trees), n_trees
         self._device.launch("find_leaves", grid, by_row, *by_row.shape, trees.records, leaves)

@@ -71,10 +71,11 @@ class CudaFusedKernels:
         after, g, h = cupy.empty(scores.shape), cupy.empty(shape), cupy.empty(shape)
         move = self._move(scores, after, update, step)
         for part, loss in zip(parts, losses, strict=True):
+            rows = (part.rows.start, None) if isinstance(part.rows, slice) else (0, part.rows)
             device.launch(
                 "end_round",
                 (device.blocks_for(len(part.y)),),
-                *(self._loss(part), move, part.rows.start, len(part.y), part.size, loss),
+                *(self._loss(part), move, *rows, len(part.y), part.size, loss),
                 *((g, h, largest) if part is parts[0] else (None, None, None)),
                 *(self._of_blocks, self._arrivals),
             )
@@ -89,10 +90,10 @@ class CudaFusedKernels:
         sizes = {"n_outputs": n_outputs, "n_rows": n_rows, "n_drawn": n_drawn}
         arrays = {"g": g, "h": h, "chances": chances, "parts": parts, "arrivals": self._arrivals}
         draw = device.struct("Draw", last_pass=last_pass, **arrays, **room, **sizes)
-        grid, rows = (device.blocks_for(n_rows),), cupy.empty((1, n_drawn), np.uint32)
+        grid, rows = (device.blocks_for(n_rows),), cupy.empty(n_drawn, np.uint32)
         for number in range(last_pass + 1):
             device.launch("weigh_rows", grid, draw, number)
-        factors = chances  # which are no longer needed
+        factors, grid = chances[:n_drawn], (device.blocks_for(n_drawn),)  # the chances are spent
         device.launch("pick_rows", grid, parts.cumsum(), n_rows, n_drawn, offset, rows, factors)
         return rows, factors
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.backend.communicator import collective_property
+from gpuboost.backend.communicator import Communicator, collective_property
 from gpuboost.data.dataset import Examples
 from gpuboost.data.dependence.repeats import scramble
 from gpuboost.data.encoding.categories import N_FOLDS, CrossFitted, TargetMeans
@@ -32,13 +32,33 @@ WINDOW, WIDEST_WINDOW, WINDOW_ROWS = 0.1, 0.2, 70
 Split: TypeAlias = tuple[HostArray, HostArray]
 
 
+class OwnMeans(NamedTuple):
+    """Target means that have seen only a member's training rows."""
+
+    columns: HostArray  # the derived columns that they stand in for
+    values: HostArray  # (rows of the table, columns)
+
+
 @dataclass(frozen=True)
 class Bag:
-    """A member's training examples, then any validation examples, and its share of the model."""
+    """A member's rows in the shared table, and its share of the model."""
 
-    examples: list[Examples]
+    training: HostArray | None = None  # uint32; None is all
+    held_out: HostArray | None = None
     share: float = 1.0
+    means: OwnMeans | None = None
+    held_out_weight: float | None = None  # against the other members' held-out rows
     base_score: HostArray | None = None  # a guide may start from another than the model's
+
+    def training_labels(self, table: Labels) -> Labels:
+        return table if self.training is None else table[self.training].normalised()
+
+    def held_out_labels(self, table: Labels) -> Labels:
+        labels = table[self.held_out].normalised()
+        if self.held_out_weight is None:
+            return labels
+        weights = np.ones(len(labels)) if labels.weights is None else labels.weights
+        return replace(labels, weights=self.held_out_weight * weights)
 
 
 def draw_splits(
@@ -112,7 +132,7 @@ def usable_splits(splits: Iterable[Split], labels: Labels, most: int | None = No
             is_trained = replace(labels, y=labels.y[training]).by_class() > 0
             held_out = held_out[is_trained[labels.y[held_out].astype(np.intp)]]
         if labels.comm.sum(np.array([len(training), len(held_out)])).all():
-            usable.append((training, held_out))
+            usable.append((training.astype(np.uint32), held_out.astype(np.uint32)))
         if len(usable) == most:
             break
     return usable
@@ -161,7 +181,7 @@ class _GroupedMeans(TargetMeans):
 
 
 def split_into_bags(
-    backend: Backend, source: Source, splits: list[Split], seed: int, guides: Sequence[Split] = ()
+    source: Source, splits: list[Split], seed: int, guides: Sequence[Split] = ()
 ) -> list[Bag]:
     """A bag for each of the `guides`, which have no share in the model, and for each split.
 
@@ -171,34 +191,30 @@ def split_into_bags(
     is_trained = np.zeros(len(source.examples.matrix), bool)
     for training, _ in splits:
         is_trained[training] = True
-    parts = [
-        _split(backend, source, split, seed + place)
+    bags = [
+        Bag(*split, share=0.0, means=_own_means(source, split[0], seed + place))
         for place, split in enumerate([*guides, *splits])
     ]
-    if source.examples.labels.comm.all(is_trained.all()):
-        return [Bag(own, (k >= len(guides)) / len(splits)) for k, own in enumerate(parts)]
-    whole = source.examples
-    if source.cross_fitted and source.examples.labels.groups is not None:
-        rows = np.arange(len(is_trained))
-        whole, _ = _split(backend, source, (rows, rows[:1]), seed)
-    return [*(Bag(own, 0.0) for own in parts), Bag([whole])]
+    labels = source.examples.labels
+    if labels.comm.all(is_trained.all()):
+        return bags[: len(guides)] + [
+            replace(bag, share=1 / len(splits)) for bag in bags[len(guides) :]
+        ]
+    # The table's own means do not know of groups.
+    return [
+        *bags,
+        Bag(means=None if labels.groups is None else _own_means(source, slice(None), seed)),
+    ]
 
 
-def give_say(bags: list[Bag], guides: slice, say: float) -> list[Bag]:
-    """Weigh the rows that these bags hold out, to count `say` times as much as all the others'."""
-    judged = [bag for bag in bags if len(bag.examples) > 1]
-    targets = [bag.examples[1].labels for bag in judged]
-    sizes = targets[0].comm.sum(np.array([len(each.y) for each in targets]))
-    factors = np.ones(len(judged))
-    factors[guides] = say * (sizes.sum() / sizes[guides].sum() - 1)
+def weigh_guides(bags: list[Bag], guides: slice, weight: float, comm: Communicator) -> list[Bag]:
+    """Make the rows that these bags hold out count `weight` times as much as all the others'."""
+    sizes = comm.sum(np.array([len(bag.held_out) for bag in bags if bag.held_out is not None]))
+    factors = np.ones(len(sizes))
+    factors[guides] = weight * (sizes.sum() / sizes[guides].sum() - 1)
     factors *= sizes.sum() / (factors @ sizes)
-
-    def weigh(bag: Bag, labels: Labels, factor: float) -> Bag:
-        weights = np.ones(len(labels.y)) if labels.weights is None else labels.weights
-        held_out = replace(bag.examples[1], labels=replace(labels, weights=factor * weights))
-        return replace(bag, examples=[bag.examples[0], held_out])
-
-    return [*map(weigh, judged, targets, factors), *bags[len(judged) :]]
+    weighed = [replace(bag, held_out_weight=f) for bag, f in zip(bags, factors, strict=False)]
+    return weighed + bags[len(weighed) :]
 
 
 def take_rows(backend: Backend, matrix: Array, rows: HostArray) -> Array:
@@ -206,25 +222,16 @@ def take_rows(backend: Backend, matrix: Array, rows: HostArray) -> Array:
     return matrix[rows if isinstance(matrix, np.ndarray) else backend.xp.asarray(rows)]
 
 
-def _split(backend: Backend, source: Source, split: Split, seed: int) -> list[Examples]:
-    matrix, labels = source.examples.matrix, source.examples.labels
-    training, held_out = (
-        Examples(take_rows(backend, matrix, rows), labels[rows].normalised(), rows)
-        for rows in split
-    )
-    if not source.cross_fitted:  # the means' unit takes a sort of y
-        return [training, held_out]
-    # Labels means are made anew, so that none has seen a target of the held-out rows. They count
-    # every copy, to be shrunk as far as those that prediction uses.
-    weights = training.labels.weights
-    means = replace(
-        _GroupedMeans.of(labels, seed),
-        labels=replace(
-            training.labels, weights=None if weights is None else weights * source.repeats
-        ),
-    )
-    for columns, codes, n_levels in source.cross_fitted:
-        own, others = codes[split[0]], codes[split[1]]
-        training.matrix[:, columns] = means.of_other_folds(own, n_levels)
-        held_out.matrix[:, columns] = means.of_all_rows(own, n_levels)[others]
-    return [training, held_out]
+def _own_means(source: Source, training: HostArray | slice, seed: int) -> OwnMeans | None:
+    """They count every copy of a row, to be shrunk as far as those that prediction uses."""
+    if not source.cross_fitted:
+        return None
+    labels = source.examples.labels[training].normalised()
+    if labels.weights is not None:
+        labels = replace(labels, weights=labels.weights * source.repeats)
+    means, blocks = replace(_GroupedMeans.of(source.examples.labels, seed), labels=labels), []
+    for _, codes, n_levels in source.cross_fitted:
+        blocks.append(means.of_all_rows(codes[training], n_levels)[codes])
+        blocks[-1][training] = means.of_other_folds(codes[training], n_levels)
+    columns = np.r_[tuple(each.columns for each in source.cross_fitted)]
+    return OwnMeans(columns, np.hstack(blocks, dtype=source.examples.matrix.dtype))

@@ -30,11 +30,7 @@ class Binning:
     edges: HostArray  # (binned, 256): -inf, the cuts, and then +inf
     has_missing: HostArray  # (binned,)
     is_nominal: HostArray  # (binned,) whether it is a page of levels; see `data.pages`
-
-    @property
-    def sizes(self) -> HostArray:
-        sizes: HostArray = (self.edges < np.inf).sum(axis=1) + 1
-        return sizes
+    sizes: HostArray  # (binned,) its bins, that for gaps included
 
     @property
     def has_many_levels(self) -> bool:
@@ -43,42 +39,61 @@ class Binning:
             self.is_nominal.any() and (self.sizes[self.is_nominal] > MOST_INDICATORS + 2).any()
         )
 
+    def take(self, places: HostArray) -> Self:
+        return type(self)(*(array[places] for array in vars(self).values()))
+
+    def join(self, other: Self) -> Self:
+        return type(self)(
+            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
 
 @dataclass(frozen=True)
 class BinnedColumns:
-    """Columns from which some can be chosen for a tree."""
+    """Columns from which some can be chosen for a tree. Choosing copies no codes."""
 
     binning: Binning
-    codes: Array  # (binned, rows)
-    sizes: HostArray
     directions: HostArray
+    tables: list[Array]  # of codes, each (columns, rows)
+    places: HostArray  # of each column, counted through all the tables
 
-    def take(self, backend: Backend, places: HostArray) -> Self:
-        binning = Binning(*(array[places] for array in vars(self.binning).values()))
-        codes = self.codes[backend.to_device(places)]
-        return type(self)(binning, codes, self.sizes[places], self.directions[places])
+    def take(self, chosen: HostArray) -> Self:
+        """In the order of the tables."""
+        chosen = chosen[self.places[chosen].argsort()]
+        binning, directions = self.binning.take(chosen), self.directions[chosen]
+        return type(self)(binning, directions, self.tables, self.places[chosen])
 
-    def join(self, backend: Backend, other: Self) -> Self:
-        arrays = zip(vars(self.binning).values(), vars(other.binning).values(), strict=True)
+    def join(self, other: Self) -> Self:
         return type(self)(
-            Binning(*map(np.concatenate, arrays)),
-            backend.xp.concatenate([self.codes, other.codes]),
-            np.concatenate([self.sizes, other.sizes]),
+            self.binning.join(other.binning),
             np.concatenate([self.directions, other.directions]),
+            self.tables + other.tables,
+            np.concatenate([self.places, other.places + sum(map(len, self.tables))]),
         )
 
-    def lay_out(self, backend: Backend) -> Bins:
-        """For one round."""
-        bins = as_bins(backend, *backend.lay_out(self.codes), self.sizes, self.binning.is_nominal)
-        return replace(bins, serve_many_trees=False)
+    def codes(self, backend: Backend) -> Array:
+        """Shape (columns, rows), once they are in the order of the tables."""
+        pieces, first = [], 0
+        for table in self.tables:
+            own = self.places[slice(*self.places.searchsorted([first, first + len(table)]))] - first
+            if len(own):
+                pieces.append(table if len(own) == len(table) else table[backend.to_device(own)])
+            first += len(table)
+        return pieces[0] if len(pieces) == 1 else backend.xp.concatenate(pieces)
 
 
 def as_bins(
-    backend: Backend, by_row: Array, by_column: Array, sizes: HostArray, is_nominal: HostArray
+    backend: Backend,
+    by_row: Array,
+    by_column: Array,
+    binning: Binning,
+    *,
+    is_for_one_round: bool = False,
 ) -> Bins:
-    offsets = np.zeros(len(sizes) + 1, np.uint32)
-    offsets[1:] = sizes.cumsum()
-    return Bins(by_row, by_column, backend.to_device(offsets), sizes, is_nominal)
+    offsets = np.zeros(len(binning.sizes) + 1, np.uint32)
+    offsets[1:] = binning.sizes.cumsum()
+    on_device = by_row, by_column, backend.to_device(offsets)
+    return Bins(*on_device, binning.sizes, binning.is_nominal, not is_for_one_round)
 
 
 def fit_binning(stats: list[ColumnStats], pages: Mapping[int, list[HostArray]] = {}) -> Binning:
@@ -97,7 +112,8 @@ def fit_binning(stats: list[ColumnStats], pages: Mapping[int, list[HostArray]] =
         row[1 : 1 + len(cuts)] = cuts
     has_missing = np.array([stats[index].has_missing for index in columns])
     is_nominal = np.isin(columns, [*pages]) & bool(binned)
-    return Binning(np.array(columns, np.uint32), edges, has_missing, is_nominal)
+    sizes = (edges < np.inf).sum(axis=1) + 1
+    return Binning(np.array(columns, np.uint32), edges, has_missing, is_nominal, sizes)
 
 
 def snap_to_jumps(

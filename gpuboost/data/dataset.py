@@ -1,28 +1,23 @@
-"""The rows of one fit, on its device."""
+"""The one table that all members of a fit share, and its bins."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from gpuboost.backend import Backend, Bins, Result, ceil_div
+from gpuboost.backend import Backend, Bins, row_blocks
 from gpuboost.backend.communicator import collective_property
-from gpuboost.data.bins import BinnedColumns, Binning, as_bins, fit_binning, snap_to_jumps
+from gpuboost.data.bins import Binning, as_bins, fit_binning
 from gpuboost.data.labels import Labels
 from gpuboost.data.pages import page_cuts
-from gpuboost.data.scaling import ScaledColumns, robust_summaries, scale_columns, weighted_summaries
-from gpuboost.data.stats import column_stats, sample_rows
+from gpuboost.data.stats import column_stats
 from gpuboost.model.arrays import Array, HostArray
-from gpuboost.model.terms import Scaling
-
-# Enough for a column's scale, and to place a jump of the target within a thirtieth of a bin.
-SAMPLE_ROWS = 8192
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Derived columns, and their target."""
+    """Derived columns, and their labels."""
 
     matrix: Array
     labels: Labels
@@ -38,133 +33,101 @@ class FitSize:
     outputs: int
     bins: int  # of all columns together, at most
     validation_rows: int = 0  # among `rows`
+    members: int = 1
 
 
-@dataclass(frozen=True)
-class Part:
-    """The training rows of a dataset, or its validation rows."""
+class Matrix:
+    """The table's rows and then those of any `eval_set`, read as one array but never joined.
 
-    rows: slice
-    labels: Labels  # on the device
-    size: int  # its rows on all workers
+    The values of some columns may be replaced, for one member.
+    """
+
+    def __init__(
+        self, backend: Backend, pieces: Sequence[Array], replaced: tuple[Array, Array] | None = None
+    ) -> None:
+        self._backend, self.pieces, self._replaced = backend, pieces, replaced
+        self.spans = [slice(*ends) for ends in pairwise([0, *accumulate(map(len, pieces))])]
+        self.shape = self.spans[-1].stop, pieces[0].shape[1]
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        """A copy is made only where it must be. Row numbers must be the table's."""
+        block, n_first = self.pieces[0][rows], len(self.pieces[0])
+        if self._replaced is not None:
+            block, (columns, values) = block.copy(), self._replaced
+            block[:, columns] = values[rows]
+        if isinstance(rows, slice) and len(self.pieces) > 1:
+            start, stop, _ = rows.indices(len(self))
+            if stop > n_first:
+                rest = self.pieces[1][max(0, start - n_first) : stop - n_first]
+                return self._backend.xp.concatenate([block, rest]) if len(block) else rest
+        return block
+
+    def blocks(self, width: int) -> list[slice]:
+        """`row_blocks` of each piece, so that none holds rows of both."""
+        return [
+            slice(span.start + block.start, span.start + block.stop)
+            for span in self.spans
+            for block in row_blocks(self._backend, span.stop - span.start, width)
+        ]
+
+    def bins(self, binning: Binning) -> Bins:
+        backend, xp = self._backend, self._backend.xp
+        own = [backend.bin(self[span], binning.columns, binning.edges) for span in self.spans]
+        if len(own) == 1:
+            return as_bins(backend, *own[0], binning)
+        by_row, by_column = zip(*own, strict=True)
+        return as_bins(backend, xp.concatenate(by_row), xp.concatenate(by_column, axis=1), binning)
+
+    def codes(
+        self, binning: Binning, derive: Callable[[Array], Array] | None = None, width: int = 1
+    ) -> Array:
+        """Shape (binned columns, rows): of its own columns, or of `width` made from each block."""
+        codes = self._backend.xp.empty((len(binning.columns), len(self)), np.uint8)
+        for rows in self.blocks(width):
+            block = derive(self[rows]) if derive else self[rows]
+            codes[:, rows] = self._backend.bin(block, binning.columns, binning.edges)[1][
+                : len(codes)
+            ]
+        return codes
 
 
 class Dataset:
-    """Training rows and then validation rows in one matrix, so that a learner scores both at once.
-
-    Bins and scalings are made when a learner first asks, from the training rows alone. Without
-    `robust_scaling`, columns are standardised by their weighted moments, and are not clipped.
-    """
+    """Its bins follow from the columns alone, so they tell no member of another's labels."""
 
     def __init__(
         self,
         backend: Backend,
-        examples: list[Examples],
+        examples: Sequence[Examples],
         directions: HostArray,
         max_bins: int,
         code_columns: Mapping[int, int] = {},
-        *,
-        robust_scaling: bool = True,
     ) -> None:
-        xp = backend.xp
-        self.backend = backend
+        """`examples` are the table, and then any `eval_set`."""
+        self.backend, self.max_bins = backend, max_bins
         self.directions = directions  # the monotone constraint on each derived column
         self.code_columns = code_columns  # see `Schema.code_columns`
-        self.has_classes = examples[0].labels.classes is not None
-        self._robust_scaling = robust_scaling
-        matrices = [backend.to_device(part.matrix) for part in examples]
-        self.matrix = matrices[0] if len(matrices) == 1 else xp.concatenate(matrices)
+        self.matrix = Matrix(backend, [backend.to_device(own.matrix) for own in examples])
+        self.labels = [own.labels for own in examples]
+        self.labels_on_device = [own.map(backend.to_device) for own in self.labels]
+        self.stats = column_stats(backend, self.matrix.pieces[0], max_bins)
 
-        self.parts: list[Part] = []
-        start = 0
-        for labels in (part.labels for part in examples):
-            rows = slice(start, start := start + len(labels.y))
-            size = backend.comm.sum(len(labels.y))
-            self.parts.append(Part(rows, labels.map(backend.to_device), size))
-        self.training = self.parts[0]
-        self.part_rows = [part.rows for part in self.parts]
-
-        training = self.matrix[self.training.rows]
-        self._stats = column_stats(backend, training, max_bins)
-        self._sample_on_device = sample_rows(xp, training, SAMPLE_ROWS)
-        (self._sample,) = backend.to_host([self._sample_on_device])
-        self._sample_y = sample_rows(np, examples[0].labels.y, SAMPLE_ROWS)
-        self._kept: dict[Hashable, Any] = {}
+    @collective_property
+    def pages(self) -> dict[int, list[HostArray]]:
+        return page_cuts(self.backend, self.matrix.pieces[0], self.code_columns)
 
     @collective_property
     def binning(self) -> Binning:
-        sample = self._sample_on_device, self._sample, self._sample_y
-        pages = page_cuts(self.backend, self.matrix[self.training.rows], self.code_columns)
-        return fit_binning(snap_to_jumps(self.backend, self._stats, *sample), pages)
+        return fit_binning(self.stats, self.pages)
 
     @collective_property
     def bins(self) -> Bins:
-        binning = self.binning
-        by_row, by_column = self.backend.bin(self.matrix, binning.columns, binning.edges)
-        return as_bins(self.backend, by_row, by_column, binning.sizes, binning.is_nominal)
+        """For trees that read every column of every row."""
+        return self.matrix.bins(self.binning)
 
     @collective_property
-    def binned_columns(self) -> BinnedColumns:
-        binning, bins = self.binning, self.bins
-        return BinnedColumns(binning, bins.by_column, bins.sizes, self.binned_directions)
-
-    @collective_property
-    def first_pages(self) -> tuple[Binning, Bins]:
-        """`binning` and `bins`, without the later pages of columns of levels."""
-        _, firsts = np.unique(self.binning.columns, return_index=True)
-        if len(firsts) == len(self.binning.columns):
-            return self.binning, self.bins
-        columns = self.binned_columns.take(self.backend, firsts)
-        return columns.binning, replace(columns.lay_out(self.backend), serve_many_trees=True)
-
-    @collective_property
-    def binned_directions(self) -> HostArray:
-        directions: HostArray = self.directions[self.binning.columns]
-        return directions
-
-    def keep(self, key: Hashable, make: Callable[[], Result]) -> Result:
-        """What a learner makes once in a fit, and finds again in later rounds."""
-        if key not in self._kept:
-            # Terms merge only if they share an object, so of two racing threads the first wins.
-            self._kept.setdefault(key, make())
-        kept: Result = self._kept[key]
-        return kept
-
-    def scaling_in_range(self, *, fenced: bool) -> Scaling:
-        """The columns that a distance reads, held to their range in training.
-
-        Held-out rows cannot vouch for what a learner does beyond it, as on later dates.
-        """
-
-        def narrow() -> Scaling:
-            scaling = self.scaled_columns(for_distances=True, rescale=True).scaling
-            wide = self.scaled_columns(for_distances=False, rescale=True).scaling
-            scaling = scaling if fenced else wide.take(scaling.columns)
-            ends = np.reshape([self._stats[j].extremes for j in scaling.columns], (-1, 2))
-            low, high = np.maximum(scaling.low, ends[:, 0]), np.minimum(scaling.high, ends[:, 1])
-            return replace(scaling, low=low, high=high)
-
-        return self.keep((Scaling, fenced), narrow)
-
-    def scaled_columns(self, *, for_distances: bool, rescale: bool) -> ScaledColumns:
-        """The columns that vary. A distance clips them, and leaves out any that is constrained."""
-
-        def scale() -> ScaledColumns:
-            stats = {
-                index: own
-                for index, own in enumerate(self._stats)
-                if own.has_spread
-                and index not in self.code_columns
-                and not (for_distances and self.directions[index])
-            }
-            if self._robust_scaling:
-                own_share = ceil_div(SAMPLE_ROWS * len(self.training.labels.y), self.training.size)
-                sample = sample_rows(np, self._sample, own_share)
-                summaries = robust_summaries(self.backend.comm, sample, stats)
-            else:
-                matrix, weights = self.matrix[self.training.rows], self.training.labels.weights
-                summaries = weighted_summaries(self.backend, matrix, weights, stats)
-            clip = for_distances and self._robust_scaling
-            return scale_columns(self.backend, [*stats], summaries, clip=clip, rescale=rescale)
-
-        return self.keep((ScaledColumns, for_distances, rescale), scale)
+    def codes(self) -> Array:
+        """For trees that each lay out a sample."""
+        return self.matrix.codes(self.binning)

@@ -4,21 +4,22 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import product
-from operator import add
-from typing import Any
+from operator import iadd
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuboost.data.bags import Bag
-from gpuboost.data.dataset import Dataset, Examples
+from gpuboost.data.dataset import Examples
 from gpuboost.data.labels import Labels, join_labels
+from gpuboost.data.view import DataView, Part
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.data import TrainData
 from gpuboost.engine.member import Member, new_member
 from gpuboost.engine.memory import estimate_bytes
 from gpuboost.inference.scores import raw_scores
 from gpuboost.learners.base import Proposal
-from gpuboost.model.arrays import Array, HostArray, Namespace
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Sum, Term
 from gpuboost.objectives import Objective
@@ -50,6 +51,13 @@ class Round:
     validation_loss: float | None = None
 
 
+class _Mark(NamedTuple):
+    n_rounds: int
+    model_scores: Array
+    held_out: list[Array]  # each member's scores on its validation rows
+    losses: HostArray
+
+
 class Booster:
     """Improves the members of a model in step: in a round, each fits the same learner.
 
@@ -57,37 +65,26 @@ class Booster:
     """
 
     def __init__(self, data: TrainData, config: TrainConfig) -> None:
-        backend, objective, bags = data.backend, data.objective, data.bags
+        backend, objective = data.backend, data.objective
         self._start = Ensemble(data.schema, objective.base_score, (), (), objective.link)
         if config.checkpoint:
             self._start = replace(config.checkpoint.model.unshifted(), schema=data.schema)
             objective = replace(objective, base_score=self._start.base_score)
         self._terms, self._steps = [*self._start.terms], [*self._start.steps]
-        examples = [bag.examples for bag in bags]
-        n_outputs = len(objective.base_score)
-        backend.require_memory(
-            estimate_bytes(backend, examples, n_outputs, config, data.code_columns)
-        )
+        backend.require_memory(estimate_bytes(data, config))
 
         self.backend, self._config = backend, config
         self.deadline = data.started + (config.time_limit or math.inf)  # on `time.monotonic`
         # Only validation rows can tell what share a blended learner deserves.
         is_usable = [data.has_validation or not each.is_blended for each in config.pool]
         self._selection = config.selection(config.pool, config.chances * is_usable)
-        self._shares = [bag.share for bag in bags]
-        columns = data.directions, config.max_bins, data.code_columns
+        self._data, dataset = data, data.upload(config.max_bins)
+        self._shares = [bag.share for bag in data.bags]
         self._members = [
-            new_member(Dataset(backend, bag.examples, *columns), _start(objective, bag), config)
-            for bag in bags
+            new_member(DataView(dataset, bag), _start(objective, bag), config) for bag in data.bags
         ]
         self._pooling = _pooling(self._members)
-        self._labels = [
-            [part.labels for bag in bags for part in bag.examples[kind : kind + 1]]
-            for kind in range(len(self._pooling))
-        ]
-        self._held_out_rows = [part.rows for bag in bags for part in bag.examples[VALIDATION:]]
-        self._places = [[part.rows for part in bag.examples] for bag in bags]
-        self._marked: tuple[list[Array], HostArray] | None = None
+        self._mark: _Mark | None = None
         self._losses = self._measure()
         self._setback = LARGEST_SETBACK * abs(self._losses[TRAINING] - objective.least_loss)
         self._ceiling = self._losses[TRAINING] + self._setback
@@ -106,24 +103,28 @@ class Booster:
     def _take_over(self, model: Ensemble) -> None:
         """Go on from a model that has the objective's base score."""
         for member in self._members:
-            member.scores = raw_scores(self.backend, model, member.data.matrix)
+            member.scores = raw_scores(self.backend, model, member.data.matrix[:])
         self._losses = self._measure()
         self._ceiling = self._losses[TRAINING] + self._setback
 
     def mark(self) -> None:
         """Remember the scores, in case the later rounds are dropped."""
-        self._marked = None  # its memory serves the next
-        self._marked = [member.scores.copy() for member in self._members], self._losses
+        self._mark = None  # its memory serves the next
+        held_out = [member.scores[:, part.rows].copy() for member, part in self._validated]
+        self._mark = _Mark(self.n_rounds, self.model_scores(), held_out, self._losses)
 
     def rewind(self, n_rounds: int) -> None:
         """End with so many rounds: those of the last mark, or else of an earlier fit."""
         del self._terms[n_rounds:], self._steps[n_rounds:]
-        if self._marked is None:
+        if self._mark is None:
             self._take_over(self.model)
             return
-        marked, self._losses = self._marked
-        for member, scores in zip(self._members, marked, strict=True):
-            member.scores = scores
+        # All that is still asked of a member is its held-out scores. Elsewhere the model's serve.
+        for member in self._members:
+            member.scores = self._mark.model_scores.copy()
+        for (member, part), scores in zip(self._validated, self._mark.held_out, strict=True):
+            member.scores[:, part.rows] = scores
+        self._losses = self._mark.losses if self.n_members == 1 else self._measure()
 
     def shift(self, shift: HostArray) -> bool:
         """End with a constant added to all scores, unless it is a fall that is unsafe.
@@ -131,26 +132,21 @@ class Booster:
         A rise may cost the training rows much, but only what overfitting had gained on them.
         """
         column, xp = self.backend.to_device(shift[:, None]), self.backend.xp
-        updates = [column + xp.zeros(member.scores.shape) for member in self._members]
-        after = self._losses_after(updates, 1.0)
+        update = column + xp.zeros(self._members[0].scores.shape)
+        after = self._losses_after([update] * self.n_members, 1.0)
         if shift.max() < 0 and after[TRAINING] > self._losses[TRAINING] + self._setback:
             return False
-        for member, update in zip(self._members, updates, strict=True):
-            update += member.scores
-            member.scores = update
+        for member in self._members:
+            member.scores = update + member.scores
         self._losses = after
         return True
 
-    def mean_scores(self, n_rows: int) -> Array | None:
-        """The model's scores on the table's rows, if each member in it has scored them all."""
-        parts = []
-        for member, share, places in zip(self._members, self._shares, self._places, strict=True):
-            if share:
-                scores: Array = _in_table_order(self.backend.xp, member, places, n_rows)
-                if self.backend.comm.any(scores is None):
-                    return None
-                parts.append(scores if share == 1 else share * scores)
-        return reduce(add, parts)
+    def model_scores(self) -> Array:
+        """A copy of the model's own scores, on all rows that the members share."""
+        if self._mark and self._mark.n_rounds == self.n_rounds:
+            return self._mark.model_scores.copy()
+        pairs = zip(self._shares, self._members, strict=True)
+        return reduce(iadd, (share * member.scores for share, member in pairs if share))
 
     @property
     def n_members(self) -> int:
@@ -164,20 +160,35 @@ class Booster:
     @cached_property
     def labels(self) -> list[Labels]:
         """Those that go with the training scores, and with any validation scores."""
-        return [join_labels(own) for own in self._labels]
+        table = self._data.pieces[0].labels
+        training = join_labels([bag.training_labels(table) for bag in self._data.bags])
+        held_out = [own.labels for own in self.held_out()]
+        return [training, join_labels(held_out)] if held_out else [training]
 
     def held_out(self) -> list[Examples]:
         """The validation rows of each member that has some."""
-        members = [member.data for member in self._members if len(member.data.parts) > VALIDATION]
-        matrices = [data.matrix[data.part_rows[VALIDATION]] for data in members]
-        return [*map(Examples, matrices, self._labels[VALIDATION], self._held_out_rows)]
+        table, *eval_set = self._data.pieces
+        return [
+            Examples(
+                member.data.matrix[part.rows],
+                eval_set[0].labels if eval_set else bag.held_out_labels(table.labels),
+                bag.held_out,
+            )
+            for member, bag in zip(self._members, self._data.bags, strict=True)
+            for part in member.data.parts[VALIDATION:]
+        ]
 
     def scores(self, part: int) -> Array:
         """A copy of the training or validation scores of all members, side by side: (K, rows)."""
-        own = [
-            m.scores[:, rows] for m in self._members for rows in m.data.part_rows[part : part + 1]
-        ]
+        if part == TRAINING:
+            own = [member.scores[:, member.data.training_rows] for member in self._members]
+        else:
+            own = [member.scores[:, held_out.rows] for member, held_out in self._validated]
         return self.backend.xp.concatenate(own, axis=1)
+
+    @property
+    def _validated(self) -> list[tuple[Member, Part]]:
+        return [(each, part) for each in self._members for part in each.data.parts[VALIDATION:]]
 
     def boost_round(self) -> Round:
         """Add a round. Its random numbers depend only on the seed and on its number."""
@@ -222,9 +233,11 @@ class Booster:
         member, config = self._members[place], self._config
         newton_step = member.newton_step(number, rng, self.deadline)
 
+        fitters = {index: member.fitter(index) for index in candidates}
+
         def propose(index: int) -> Proposal:
             own_rng = np.random.default_rng([config.seed, number, 1 + index, place])
-            proposal = config.pool[index].fit(member.data, newton_step, own_rng)
+            proposal = fitters[index](newton_step, own_rng)
             if config.pool[index].is_blended:
                 return replace(proposal, scores=member.way_to(proposal.scores))
             return proposal
@@ -304,13 +317,3 @@ def _pooling(members: list[Member]) -> list[tuple[HostArray, HostArray]]:
     kinds = np.array([kind for member in members for kind in range(len(member.data.parts))])
     sizes = np.array([part.size for member in members for part in member.data.parts])
     return [(kinds == k, sizes[kinds == k] / sizes[kinds == k].sum()) for k in np.unique(kinds)]
-
-
-def _in_table_order(xp: Namespace, member: Member, places: list[Any], n_rows: int) -> Array | None:
-    """A member's scores, given where the rows of its parts stand. None if it lacks some row."""
-    if places[TRAINING] is None:
-        training = member.data.training
-        return member.scores[:, training.rows] if len(training.labels.y) == n_rows else None
-    order, rows = np.full(n_rows, -1), np.concatenate(places)
-    order[rows] = np.arange(len(rows))
-    return member.scores[:, xp.asarray(order)] if (order >= 0).all() else None

@@ -1,12 +1,13 @@
 """What a fit trains on."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
 from gpuboost.backend import Backend
 from gpuboost.data.bags import Bag
-from gpuboost.data.dataset import Examples
+from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.encoding.categories import CrossFitted
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.record import FitRecord
@@ -37,14 +38,25 @@ class TrainData:
     schema: Schema
     examples: Examples  # all training rows
     objective: Objective  # started on those
+    distinct: Examples | None = None  # if those have copies, one of each, for the members
+    eval_set: Examples | None = None
     directions: HostArray  # the monotone constraint on each derived column
     code_columns: dict[int, int]  # see `Schema.code_columns`
     cross_fitted: list[CrossFitted] = field(default_factory=list)
-    bags: list[Bag]  # the rows of each member
+    bags: Sequence[Bag] = (Bag(),)  # the rows of each member
     holdout: Holdout = field(default_factory=Holdout)
     record: FitRecord  # as far as it is known before the first round
     started: float = field(default_factory=time.monotonic)  # from when a time limit counts
 
     @property
     def has_validation(self) -> bool:
-        return len(self.bags[0].examples) > 1
+        return self.eval_set is not None or self.bags[0].held_out is not None
+
+    @property
+    def pieces(self) -> list[Examples]:
+        """The table that the members share, and then any `eval_set`."""
+        table = self.distinct or self.examples
+        return [table, self.eval_set] if self.eval_set else [table]
+
+    def upload(self, max_bins: int) -> Dataset:
+        return Dataset(self.backend, self.pieces, self.directions, max_bins, self.code_columns)

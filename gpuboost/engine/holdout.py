@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backend import Backend
 from gpuboost.backend.communicator import Communicator
 from gpuboost.data.bags import (
     FEWEST_FOLDS,
@@ -16,9 +15,9 @@ from gpuboost.data.bags import (
     Split,
     draw_splits,
     forward_splits,
-    give_say,
     split_into_bags,
     usable_splits,
+    weigh_guides,
 )
 from gpuboost.data.dataset import Examples
 from gpuboost.data.dependence.order import periods_of
@@ -41,11 +40,11 @@ BAGS_BY_ROWS = ((1_000, 8), (2_500, 6), (5_000, 4), (10_000, 3), (math.inf, 2))
 MOST_GUIDES, FOLDS_BESIDE_GUIDES = 3, 32
 
 # The more rows each subject has, the likelier that new rows come from the same subjects, as with
-# shops. So the say of new subjects over the rounds falls with that number, and is even at this one.
+# shops. So the weight of new subjects falls with that number, and is even at this one.
 # It is lower if a column names the subjects, which is of no use for new ones.
 EVEN_ROWS, EVEN_ROWS_IF_NAMED = 50, 20
-MOST_SAY, MOST_SAY_IF_NAMED = 4, 1.25
-SAY_POWER, LEAST_SAY = 2, 0.1
+MOST_WEIGHT, MOST_WEIGHT_IF_NAMED = 4, 1.25
+WEIGHT_POWER, LEAST_WEIGHT = 2, 0.1
 
 # From so many rows on, a fold holds so few subjects that a member can do without them. One of the
 # two members then serves as the guide.
@@ -65,33 +64,40 @@ def fill_bags(
     backend, examples, seed = data.backend, data.examples, config.seed
     (n_bags, cv), groups = config.bagging or Bagging(), examples.labels.groups
     n_members = n_bags or count_members(backend.comm.sum(len(examples.labels)))
-    if data.has_validation:
+    if data.eval_set:
         if cv is not None or groups is not None:
             raise ValueError(
                 "eval_set already gives the validation rows. Drop it, or drop cv and groups."
             )
-        return replace(data, bags=[replace(data.bags[0], share=1 / n_members)] * n_members)
+        return replace(data, bags=[Bag(share=1 / n_members)] * n_members)
 
     source, holdout = Source(examples, data.cross_fitted), Holdout()
     if cv is not None:
         splits = _read_splits(cv, X, given, positions, examples.labels)[-(n_bags or MAX_BAGS) :]
-        bags = split_into_bags(backend, source.grouped(None), splits, seed)
+        bags = split_into_bags(source.grouped(None), splits, seed)
         holdout["is_forward"] = _go_forward(splits)
     elif groups is not None:
         if not np.ptp(groups):
             raise ValueError("groups has only one label, so no group can be held out. Drop groups.")
         splits = draw_splits(examples.labels, n_members, groups, seed)
-        bags = split_into_bags(backend, source, splits, seed)
+        bags = split_into_bags(source, splits, seed)
     else:
-        bags, holdout = _hold_out_as_found(backend, source, data.schema, n_bags, seed)
+        found = find_dependence(backend, examples, data.schema)
+        findings = _describe(found, data.schema, backend.comm)
+        if found.copies is not None:
+            source, kept = source.merge(backend, found.copies)
+            found = found.without_heaps(examples.labels).take(kept)
+            data = replace(data, distinct=source.examples)
+        bags, holdout = _hold_out_as_found(source, found, data.schema, n_bags, seed)
+        holdout["findings"] = findings
     if holdout.get("is_forward"):
-        bags = [_start_unaware(bag, config) for bag in bags]
+        bags = [_start_unaware(bag, source.examples.labels, config) for bag in bags]
     return replace(data, bags=bags, holdout=holdout)
 
 
-def _start_unaware(bag: Bag, config: TrainConfig) -> Bag:
+def _start_unaware(bag: Bag, table: Labels, config: TrainConfig) -> Bag:
     """The model's base score has seen the later rows. A guide would only lose as it left it."""
-    labels = bag.examples[0].labels
+    labels = bag.training_labels(table)
     if bag.share or (labels.classes is not None and not labels.by_class().all()):
         return bag
     try:
@@ -102,47 +108,44 @@ def _start_unaware(bag: Bag, config: TrainConfig) -> Bag:
 
 
 def _hold_out_as_found(
-    backend: Backend, source: Source, schema: Schema, n_bags: int | None, seed: int
+    source: Source, found: Dependence, schema: Schema, n_bags: int | None, seed: int
 ) -> tuple[list[Bag], Holdout]:
     """Copies stay on one side for every member.
 
     Later rows and new subjects are held out by guides, which have no share in the model. So the
     model has seen every period and subject, and both kinds of new rows have a say in its rounds.
     """
-    found, comm = find_dependence(backend, source.examples, schema), backend.comm
-    holdout = Holdout(findings=_describe(found, schema, comm))
-    if found.copies is not None:
-        merged, kept = source.merge(backend, found.copies)
-        source, found = merged, found.without_heaps(source.examples.labels).take(kept)
-    labels = source.examples.labels
+    labels, comm, holdout = source.examples.labels, source.examples.labels.comm, Holdout()
     by_size = count_members(comm.sum(len(labels.y)))
     copies = found.copies if found.groups is None or found.are_subjects else found.groups
 
-    later, strangers, say = [], [], 0.0
+    later, strangers, weight = [], [], 0.0
     if found.times is not None:
         later = forward_splits(labels, found.times, min(by_size, MOST_GUIDES))
     if found.groups is not None and found.are_subjects:
         strangers = draw_splits(labels, by_size, found.groups, seed)
-        say = _say_of_new_subjects(found.groups, comm, is_named=found.is_named)
+        weight = _weight_of_new_subjects(found.groups, comm, is_named=found.is_named)
     fewest_folds = FOLDS_BESIDE_GUIDES if later else FEWEST_FOLDS
     splits = draw_splits(labels, n_bags or by_size, copies, seed, fewest_folds)
-    source = source.grouped(found.groups if say > 1 else copies)
+    source = source.grouped(found.groups if weight > 1 else copies)
     if strangers and splits and not n_bags and comm.is_local and len(labels.y) >= MANY_ROWS:
         strangers, splits = strangers[:1], [_without(splits[0], strangers[0][1])]
-        bags = split_into_bags(backend, source, strangers + splits, seed, later)
+        bags = split_into_bags(source, strangers + splits, seed, later)
     else:
-        bags = split_into_bags(backend, source, splits, seed, later + strangers)
+        bags = split_into_bags(source, splits, seed, later + strangers)
     if not (guides := later + strangers):
         return bags, holdout
 
     if strangers:
-        bags = give_say(bags, slice(len(later), len(guides)), LEAST_SAY if later else say)
+        bags = weigh_guides(
+            bags, slice(len(later), len(guides)), LEAST_WEIGHT if later else weight, comm
+        )
     elif found.may_be_axis:  # no tree continues a curve, and later rows would keep it from fitting
-        bags = give_say(bags, slice(len(later)), LEAST_SAY)
+        bags = weigh_guides(bags, slice(len(later)), LEAST_WEIGHT, comm)
     ends = sorted({0, len(later), len(guides), len(guides) + len(splits)})
     holdout["is_forward"] = bool(later)
     holdout["unfamiliar"], holdout["familiar"] = ends[:2], ends[1:3]
-    holdout["expected"] = ends[:2] if later or say > 1 else ends[1:3]
+    holdout["expected"] = ends[:2] if later or weight > 1 else ends[1:3]
     if later and found.times is not None and found.clock is not None:
         holdout["column"] = int(derived_places(schema)[found.clock])
         holdout["ranges"] = periods_of(found.times, comm)
@@ -168,10 +171,12 @@ def _without(split: Split, rows: HostArray) -> Split:
     return np.union1d(training, held_out[is_moved]), held_out[~is_moved]
 
 
-def _say_of_new_subjects(subjects: HostArray, comm: Communicator, *, is_named: bool) -> float:
+def _weight_of_new_subjects(subjects: HostArray, comm: Communicator, *, is_named: bool) -> float:
     size = comm.sum(int((subjects >= 0).sum())) / max(1, take_census(subjects, comm).n_groups)
-    even, most = (EVEN_ROWS_IF_NAMED, MOST_SAY_IF_NAMED) if is_named else (EVEN_ROWS, MOST_SAY)
-    return float(np.clip((even / size) ** SAY_POWER, LEAST_SAY, most))
+    even, most = (
+        (EVEN_ROWS_IF_NAMED, MOST_WEIGHT_IF_NAMED) if is_named else (EVEN_ROWS, MOST_WEIGHT)
+    )
+    return float(np.clip((even / size) ** WEIGHT_POWER, LEAST_WEIGHT, most))
 
 
 def _describe(found: Dependence, schema: Schema, comm: Communicator) -> list[str]:

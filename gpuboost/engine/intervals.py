@@ -206,10 +206,8 @@ def _learn_spread(
     if sizes.sum() < FEWEST_LEARNED_ROWS or np.count_nonzero(sizes) < 2:
         return Ensemble(schema, objective.base_score, (), ()), scores
 
-    splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in sizes.nonzero()[0]]
-    parts = [
-        [Examples(matrix[backend.xp.asarray(r)], labels[r].normalised()) for r in s] for s in splits
-    ]
+    numbers = np.arange(len(folds), dtype=np.uint32)
+    splits = [(numbers[folds != k], numbers[folds == k]) for k in sizes.nonzero()[0]]
     data = TrainData(
         backend=backend,
         schema=schema,
@@ -218,7 +216,7 @@ def _learn_spread(
         directions=np.zeros(matrix.shape[1], np.int8),
         code_columns=code_columns,
         # One member makes the model. A mean would be steadier than the sizes that were calibrated.
-        bags=[Bag(own, float(place == 0)) for place, own in enumerate(parts)],
+        bags=[Bag(*split, share=float(place == 0)) for place, split in enumerate(splits)],
         record=FitRecord(backend.name),
     )
 

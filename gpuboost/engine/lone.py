@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.data.dataset import Dataset
+from gpuboost.data.bags import Bag
 from gpuboost.data.labels import Labels
 from gpuboost.data.targets import read_rows
+from gpuboost.data.view import DataView
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.memory import estimate_bytes
 from gpuboost.engine.preparing import encode_training
@@ -24,15 +25,14 @@ def fit_once(
     """Fit y's distance from its weighted mean, by least squares."""
     config = TrainConfig(objective=SquaredError, pool=[learner], seed=seed)
     _, data = encode_training(backend, *read_rows(X, labels, backend), config)
-    backend.require_memory(estimate_bytes(backend, [[data.examples]], 1, config, data.code_columns))
-    columns = data.directions, config.max_bins, data.code_columns
-    dataset = Dataset(backend, [data.examples], *columns, robust_scaling=False)
+    backend.require_memory(estimate_bytes(data, config))
+    view = DataView(data.upload(config.max_bins), Bag(), robust_scaling=False)
 
-    mean, labels = data.objective.base_score, dataset.training.labels
+    mean, labels = data.objective.base_score, view.training.labels
     h = backend.xp.ones((1, len(labels)))
     labels.weigh(h)
     step = NewtonStep(h * (mean.item() - labels.y), h, None)
-    proposal = learner.fit(dataset, step, np.random.default_rng(seed))
+    proposal = learner.start(view)(step, np.random.default_rng(seed))
     arrays = backend.to_host(proposal.arrays)
     if not backend.is_finite(proposal.scores):
         raise FloatingPointError(

@@ -16,20 +16,23 @@ from gpuboost.backend import (
     for_blocks,
     sum_blocks,
 )
-from gpuboost.data.dataset import Dataset, Part
+from gpuboost.data.labels import Labels
+from gpuboost.data.view import DataView, Part
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.memory import LOSS_CELLS
 from gpuboost.inference.scores import constant_scores
+from gpuboost.learners.base import Fitter
 from gpuboost.learners.step import NewtonStep, draw_rows
 from gpuboost.model.arrays import Array
 from gpuboost.model.terms import SimpleTerm, Sum, Term, simple_terms
 from gpuboost.objectives import Objective
+from gpuboost.objectives.scale import sampled_rows
 
 
 class Member:
     """Members share nothing that they learn, or each would see its held-out rows through others."""
 
-    def __init__(self, data: Dataset, objective: Objective, config: TrainConfig) -> None:
+    def __init__(self, data: DataView, objective: Objective, config: TrainConfig) -> None:
         self.data, self._objective, self._config = data, objective, config
         self._backend, self._xp = data.backend, data.backend.xp
         self.scores = constant_scores(data.backend, objective.base_score, len(data.matrix))
@@ -37,11 +40,20 @@ class Member:
         self._rate = min(config.learning_rate, 1.0)
         self._block_width = LOSS_CELLS * len(self.scores)
         self._term_weights: dict[SimpleTerm, float] = defaultdict(float)
+        self._fitters: dict[int, Fitter] = {}
+
+    def fitter(self, index: int) -> Fitter:
+        """A learner of the pool, which is started at its first round."""
+        if index not in self._fitters:
+            self._fitters[index] = self._config.pool[index].start(self.data)
+        return self._fitters[index]
 
     def newton_step(self, number: int, rng: np.random.Generator, deadline: float) -> NewtonStep:
         xp, training = self._xp, self.data.training
         scores = self.scores[:, training.rows]
-        scale = self._objective.residual_scale(self._backend, training.labels, scores)
+        objective, scale = self._objective, None
+        if objective.needs_scale:
+            scale = objective.residual_scale(self._backend, *self._residual_sample())
         g, h = xp.empty(scores.shape), xp.empty(scores.shape)
 
         def fill(rows: slice) -> None:
@@ -57,8 +69,9 @@ class Member:
         return [self._loss_after(update, step, part) for part in self.data.parts]
 
     def way_to(self, scores: Array) -> Array:
-        """The update that, at a step of one, would put a blended learner in this model's place."""
-        return scores - (self.scores - self._base_score)
+        """The update that, at a step of one, replaces the model. It overwrites `scores`."""
+        scores -= self.scores - self._base_score
+        return scores
 
     def way_to_term(self, blended: Term) -> Term:
         """The term that goes with `way_to`."""
@@ -80,11 +93,19 @@ class Member:
     def _step_of(
         self, g: Array, h: Array, scale: Array, number: int, rng: np.random.Generator, **more: Any
     ) -> NewtonStep:
-        n_outputs, n_rows = g.shape
-        n_drawn, rng = math.ceil(self._config.subsample * n_rows), self._backend.comm.own_rng(rng)
-        drawn = draw_rows(self._xp, n_rows, n_drawn, n_outputs, rng) if n_drawn < n_rows else None
+        (n_outputs, n_rows), own, n_own = g.shape, self.data.trained, self.data.n_trained
+        n_drawn, rng = math.ceil(self._config.subsample * n_own), self._backend.comm.own_rng(rng)
+        drawn = None if own is None else own[None]
+        if n_drawn < n_own:
+            places = draw_rows(self._xp, n_own, n_drawn, n_outputs, rng)
+            drawn = places if own is None else own[places]
         scores, afresh = self.scores[:, :n_rows], partial(self._derivatives_afresh, scale)
         return NewtonStep(g, h, drawn, scores, number, afresh, **more)
+
+    def _residual_sample(self) -> tuple[Labels, Array]:
+        rows = sampled_rows(self._xp, self.data.n_trained, self._backend.comm)
+        rows = rows if self.data.trained is None else self.data.trained[rows]
+        return self.data.training.labels[rows], self.scores[:, rows]
 
     def _fill_derivatives(
         self, scale: Array, rows: Array | slice, f: Array, g: Array, h: Array
@@ -128,7 +149,7 @@ class FusedMember(Member):
 
     def __init__(
         self,
-        data: Dataset,
+        data: DataView,
         objective: Objective,
         config: TrainConfig,
         fused: FusedKernels,
@@ -137,7 +158,8 @@ class FusedMember(Member):
         super().__init__(data, objective, config)
         loss = kind, objective.curvature_floor(self._rate), self._base_score.ravel()
         self._parts = [
-            KernelLoss(*loss, p.rows, p.labels.y, p.labels.weights, p.size) for p in data.parts
+            KernelLoss(*loss, p.rows, p.labels.y, _as_floats(p.labels.weights), p.size)
+            for p in data.parts
         ]
         self._end_round = partial(fused.end_round, self._parts)
         self._trial: _Trial | None = None  # the step last judged
@@ -162,7 +184,11 @@ class FusedMember(Member):
         self._trial = None
 
 
-def new_member(data: Dataset, objective: Objective, config: TrainConfig) -> Member:
+def _as_floats(weights: Array | None) -> Array | None:
+    return None if weights is None else weights.astype(np.float64, copy=False)
+
+
+def new_member(data: DataView, objective: Objective, config: TrainConfig) -> Member:
     if data.backend.fused is None or objective.kind is None:
         return Member(data, objective, config)
     return FusedMember(data, objective, config, data.backend.fused, objective.kind)

@@ -8,7 +8,6 @@ import numpy as np
 
 from gpuboost.backend import Backend
 from gpuboost.backend.memory import require_host_memory
-from gpuboost.data.bags import Bag
 from gpuboost.data.class_weight import class_factors, weigh_classes
 from gpuboost.data.dataset import Examples
 from gpuboost.data.encoding.matrix import encode, find_cross_fitted, fit_schema
@@ -53,7 +52,7 @@ def prepare(
     if eval_set is not None:
         rows = read_rows(*eval_set, backend, VALIDATION_Y, "eval_sample_weight")
         validation = _encode_validation(*weigh_classes(*rows, factors, VALIDATION_Y), data, config)
-        data = replace(data, bags=[Bag([data.examples, validation])])
+        data = replace(data, eval_set=validation)
     cross_fitted = find_cross_fitted(table, data.schema, data.examples.labels.n_outputs)
     data = replace(data, cross_fitted=cross_fitted, record=record, started=started)
     if config.bagging:
@@ -96,7 +95,6 @@ def encode_training(
         objective=objective,
         directions=signs[schema.sources],
         code_columns=code_columns,
-        bags=[Bag([examples])],
         record=FitRecord(backend.name),
     )
 

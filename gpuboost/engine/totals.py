@@ -32,7 +32,7 @@ class Totals:
 
 
 def _training_scores(data: TrainData, booster: Booster) -> Array:
-    """As `predict` has them. So has the booster, unless it took target means from other folds."""
+    """As `predict` has them. So has the booster, unless it has other means or fewer rows."""
     backend, examples, cross_fitted, model = (
         data.backend,
         data.examples,
@@ -40,8 +40,8 @@ def _training_scores(data: TrainData, booster: Booster) -> Array:
         booster.model,
     )
     schema, n_outputs, n_rows = model.schema, examples.labels.n_outputs, len(examples.labels)
-    if not cross_fitted and (scores := booster.mean_scores(n_rows)) is not None:
-        return scores
+    if not cross_fitted and not data.distinct:
+        return booster.model_scores()[:, :n_rows]
     encodings = dict(zip(schema.first_columns, schema.encodings, strict=True))
 
     def score(rows: slice) -> Array:

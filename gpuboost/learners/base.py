@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import partial
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.data.dataset import FitSize
+from gpuboost.data.view import DataView
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array
 from gpuboost.model.terms import Term
@@ -22,9 +24,12 @@ class Proposal:
     host copies to `read`.
     """
 
-    scores: Array  # (K, training and validation rows); any `Update` if the step has a `loss`
+    scores: Array  # (K, rows of the matrix); any `Update` if the step has a `loss`
     arrays: Sequence[Array]
     read: Callable[..., Term]
+
+
+Fitter: TypeAlias = Callable[[NewtonStep, np.random.Generator], Proposal]
 
 
 class Learner(ABC):
@@ -43,8 +48,19 @@ class Learner(ABC):
         return False
 
     @abstractmethod
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal: ...
+    def start(self, data: DataView) -> Fitter:
+        """Called once for each member. The result holds all that is kept from round to round."""
 
     @abstractmethod
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
         """About the most device memory that a round holds at once, its result included."""
+
+
+class StatelessLearner(Learner):
+    """One whose rounds know nothing of each other."""
+
+    def start(self, data: DataView) -> Fitter:
+        return partial(self.fit, data)
+
+    @abstractmethod
+    def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal: ...

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.data.dataset import Dataset
+from gpuboost.data.view import DataView
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import Trees
 
@@ -26,16 +26,17 @@ class FeatureGains:
             self.values += gains[self._first :] / total
 
 
-def feature_gains(data: Dataset) -> FeatureGains:
-    return data.keep(FeatureGains, lambda: FeatureGains(data.matrix.shape[1]))
+def feature_gains(data: DataView) -> FeatureGains:
+    """For `DataView.shared`."""
+    return FeatureGains(data.matrix.shape[1])
 
 
-def best_numeric_columns(data: Dataset, count: int) -> HostArray:
+def best_numeric_columns(data: DataView, gains: FeatureGains, count: int) -> HostArray:
     """Up to `count` derived columns that are free of constraints, in the table's order."""
     binned = data.binned_columns
     is_free = (binned.directions == 0) & ~binned.binning.is_nominal
-    columns = binned.binning.columns[is_free & (binned.sizes >= FEWEST_NUMERIC_BINS)]
-    return np.sort(columns[np.argsort(-feature_gains(data).values[columns], kind="stable")[:count]])
+    columns = binned.binning.columns[is_free & (binned.binning.sizes >= FEWEST_NUMERIC_BINS)]
+    return np.sort(columns[np.argsort(-gains.values[columns], kind="stable")[:count]])
 
 
 def draw_by_weight(weights: HostArray, count: int, rng: np.random.Generator) -> HostArray:

@@ -1,6 +1,7 @@
 """A user's own scikit-learn regressor. It runs on the host, whatever the device."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from gpuboost.backend import Backend
-from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.data.dataset import FitSize
+from gpuboost.data.view import DataView
 from gpuboost.inference.scores import opaque_input, opaque_scores
-from gpuboost.learners.base import Learner, Proposal
+from gpuboost.learners.base import Fitter, Learner, Proposal
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import Opaque
@@ -22,18 +24,24 @@ class SklearnLearner(Learner):
 
     regressor: Any
 
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+    def start(self, data: DataView) -> Fitter:
         if data.directions.any():
             raise ValueError(
                 f"monotonic_cst cannot bind {self.regressor!r}. Take it out of the pool, or drop "
                 "the constraint."
             )
-        backend, n_outputs = data.backend, len(step.g)
-        matrix = data.keep("matrix on the host", lambda: backend.to_host([data.matrix])[0])
-        fillers = None
-        if not self._takes_gaps:
-            fillers = data.keep("medians", lambda: _medians(matrix[data.training.rows]))
+        matrix = data.shared(_on_host)
+        return partial(self._fit, data, matrix, None if self._takes_gaps else data.shared(_medians))
 
+    def _fit(
+        self,
+        data: DataView,
+        matrix: HostArray,
+        fillers: HostArray | None,
+        step: NewtonStep,
+        rng: np.random.Generator,
+    ) -> Proposal:
+        backend, n_outputs = data.backend, len(step.g)
         fitted, hidden = [], (*data.code_columns,)
         for g, h in zip(*backend.to_host(step.masked(backend.xp)), strict=True):
             rows = np.flatnonzero(h)
@@ -63,6 +71,12 @@ class SklearnLearner(Learner):
         return regressor
 
 
-def _medians(matrix: HostArray) -> HostArray:
+def _on_host(data: DataView) -> HostArray:
+    return data.backend.to_host([data.matrix[:]])[0]
+
+
+def _medians(data: DataView) -> HostArray:
+    rows = data.training.rows if data.trained is None else data.backend.to_host([data.trained])[0]
+    matrix = data.shared(_on_host)[rows]
     columns = (column[column == column].astype(np.float64) for column in matrix.T)
     return np.array([np.median(column) if len(column) else 0.0 for column in columns])

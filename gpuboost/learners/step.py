@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.backend import Backend, KernelLoss
-from gpuboost.model.arrays import Array, Namespace
+from gpuboost.model.arrays import Array, HostArray, Namespace
 
 # Chances are summed as integers, in these parts of a row, to come out alike on any device.
 ROW_PARTS = 2**16
@@ -19,9 +19,9 @@ SHARINGS = 3
 class NewtonStep:
     """A learner fits the response -g/h with weights h."""
 
-    g: Array  # (K, training rows)
+    g: Array  # (K, rows of the table), and zero on those that the member does not train on
     h: Array
-    rows: Array | None  # (K, drawn) row numbers; None means all
+    rows: Array | None  # (K or 1, drawn) row numbers; None means all
     scores: Array = None  # where the derivatives were taken, for a learner that needs more of them
     number: int = 0  # of the round
     # For a blended learner: from row numbers and its own scores on those rows, to their g and h.
@@ -62,26 +62,36 @@ def draw_rows(
 
 
 def importance_sample(
-    backend: Backend, g: Array, h: Array, share: float, rng: np.random.Generator
+    backend: Backend, g: Array, h: Array, n_drawn: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """A share of the rows, as (1, drawn), where those with large derivatives are the likeliest.
+    """Some rows, each by the size of its derivatives, and so none of weight zero.
 
-    Also returns the factor on each row's derivatives that keeps their sums unbiased.
+    Also returns the factor on each one's derivatives that keeps their sums unbiased.
     """
-    xp, n_rows = backend.xp, g.shape[1]
-    if not n_rows:
-        return xp.empty((1, 0), np.uint32), xp.empty(0)
-    n_drawn, offset = math.ceil(share * n_rows), rng.random()
+    xp, offset = backend.xp, rng.random()
+    if not n_drawn:
+        return xp.empty(0, np.uint32), xp.empty(0)
     if backend.fused:
         return backend.fused.importance_sample(g, h, n_drawn, SHARINGS, offset)
-    slopes, curvatures = xp.abs(g).sum(axis=0), h.sum(axis=0)
-    chances = slopes / xp.maximum(slopes.mean(), 1e-300) + 2 * curvatures / curvatures.mean()
-    for _ in range(SHARINGS):
-        chances = xp.minimum(chances * (n_drawn / chances.sum()), 1)
-    parts = (chances * ROW_PARTS).astype(np.int64) + 1
-    ends = parts.cumsum()
+    ends = _chances(g, h, n_drawn).cumsum()
     spacing = ends[-1] / n_drawn
     # Mark k lies at (k + offset) * spacing, and its row is the number of ends that it has passed.
-    next_marks = xp.ceil(ends[:-1] / spacing - offset).astype(np.intp)
-    rows = xp.bincount(next_marks, minlength=n_drawn)[:n_drawn].cumsum(dtype=np.uint32)
-    return rows[None], spacing / parts
+    next_marks = np.ceil(ends[:-1] / spacing - offset).astype(np.intp)
+    rows = np.bincount(next_marks, minlength=n_drawn)[:n_drawn].cumsum()
+    parts = np.diff(ends, prepend=0)[rows]
+    return rows.astype(np.uint32), spacing / np.maximum(parts, 1)
+
+
+def _chances(g: HostArray, h: HostArray, n_drawn: int) -> HostArray:
+    """In `ROW_PARTS`."""
+    chances, curvatures = np.abs(g).sum(axis=0), h.sum(axis=0)
+    chances /= max(chances.mean(), 1e-300)
+    curvatures /= curvatures.mean() / 2
+    chances += curvatures
+    for _ in range(SHARINGS):
+        chances *= n_drawn / chances.sum()
+        np.minimum(chances, 1, out=chances)
+    chances *= ROW_PARTS
+    parts: HostArray = chances.astype(np.int64)
+    parts += chances > 0
+    return parts

@@ -19,6 +19,7 @@ class Objective(ABC):
     kind: ClassVar[LossKind | None] = None  # if a GPU has it fused
     is_classification: ClassVar[bool] = False
     parameter_range: ClassVar[str | None] = None  # such as "(0, 1)", if it has a parameter
+    needs_scale: ClassVar[bool] = False  # whether it has a `residual_scale`
     base_score: HostArray  # (K,): the best constant
     least_loss: float = field(default=0.0, kw_only=True)  # the training loss of a perfect fit
 
@@ -63,7 +64,7 @@ class Objective(ABC):
         """Each row's loss at `f + step * update`."""
 
     def residual_scale(self, backend: Backend, labels: Labels, f: Array) -> Array:
-        """What `fill_derivatives` needs to know of all training rows, as it sees only a block."""
+        """What `fill_derivatives` needs to know of all rows, from a sample of the training ones."""
         return None
 
     @abstractmethod

@@ -25,6 +25,7 @@ SAMPLED_KNOTS = 32
 @dataclass(frozen=True, eq=False)
 class CustomLoss(Objective):
     name = "custom"
+    needs_scale = True
     user: UserLoss
     knots: HostArray  # values of y. The next two are interpolated between them.
     goals: HostArray  # the best raw score
@@ -104,8 +105,7 @@ class CustomLoss(Objective):
         return backend.to_device(losses)
 
     def residual_scale(self, backend: Backend, labels: Labels, f: Array) -> Array:
-        rows = sampled_rows(backend.xp, len(labels.y), backend.comm)
-        residuals = self._residuals(*backend.to_host([labels.y[rows], f[0][rows]]))
+        residuals = self._residuals(*backend.to_host([labels.y, f[0]]))
         return usual_size(backend, backend.to_device(residuals), self.spread)
 
     def fill_derivatives(

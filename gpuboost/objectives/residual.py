@@ -15,7 +15,6 @@ from gpuboost.objectives.base import Objective
 from gpuboost.objectives.scale import (
     median_size,
     reach,
-    sampled_rows,
     usual_size,
     weighted_quantile,
 )
@@ -60,6 +59,7 @@ class SquaredError(Objective):
 class RobustObjective(Objective):
     """A loss that is linear in large residuals. Their size takes the place of its curvature."""
 
+    needs_scale = True
     parameters: tuple[float, ...]  # of the loss
     spread: float  # of the residuals at the start
 
@@ -75,8 +75,7 @@ class RobustObjective(Objective):
         )
 
     def residual_scale(self, backend: Backend, labels: Labels, f: Array) -> Array:
-        rows = sampled_rows(backend.xp, len(labels.y), backend.comm)
-        return usual_size(backend, f[0][rows] - labels.y[rows], self.spread)
+        return usual_size(backend, f[0] - labels.y, self.spread)
 
 
 class PseudoHuberLoss(RobustObjective):
@@ -154,6 +153,7 @@ class QuantileLosses(Objective):
 
     name = "quantile"
     loss = Quantile
+    needs_scale = True
     parts: tuple[QuantileLoss, ...]
 
     @classmethod

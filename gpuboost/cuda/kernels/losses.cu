@@ -81,14 +81,15 @@ INLINE Findings gather(const Findings& own) {
     return {loss, g, block_reduce(own.h, Larger(), room)};
 }
 
-// Moves `n_own` rows from `first` on, and divides their loss by `size`. For the training rows it
-// also writes the next round's derivatives and their `largest`. For other rows those are null.
+// Moves `n_own` rows, those in `rows` or else those from `first` on, and divides their loss by
+// `size`. For the training rows it also writes the next round's derivatives and their `largest`.
+// For other rows those are null.
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4) end_round(
-    Loss loss, Move move, i64 first, i64 n_own, double size, double* mean_loss, double* g,
-    double* h, double* largest, Findings* of_blocks, u32* arrivals) {
+    Loss loss, Move move, i64 first, const u32* rows, i64 n_own, double size, double* mean_loss,
+    double* g, double* h, double* largest, Findings* of_blocks, u32* arrivals) {
     Findings own{};
     for (i64 i = thread_index(); i < n_own; i += thread_count()) {
-        const i64 row = first + i;
+        const i64 row = rows ? rows[i] : first + i;
         double score = 0;
 #pragma unroll 1
         for (int k = 0; k < loss.n_outputs; ++k) {

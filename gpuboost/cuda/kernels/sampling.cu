@@ -50,7 +50,8 @@ extern "C" __global__ void weigh_rows(Draw draw, i64 pass) {
             ? slope / fmax(earlier[0] / draw.n_rows, 1e-300) +
                 2 * curvature / (earlier[1] / draw.n_rows)
             : fmin(draw.chances[row] * (draw.n_drawn / earlier[0]), 1.0);
-        if (pass == draw.last_pass) draw.parts[row] = __double2ll_rz(chance * CHANCE_PARTS) + 1;
+        if (pass == draw.last_pass)
+            draw.parts[row] = __double2ll_rz(chance * CHANCE_PARTS) + (chance > 0);
         else draw.chances[row] = chance, first += chance;
     }
     if (pass < draw.last_pass)
@@ -61,10 +62,9 @@ extern "C" __global__ void weigh_rows(Draw draw, i64 pass) {
 extern "C" __global__ void pick_rows(
     const i64* ends, i64 n_rows, i64 n_drawn, double offset, u32* rows, double* factors) {
     const double spacing = double(ends[n_rows - 1]) / n_drawn;
-    for (i64 i = thread_index(); i < n_rows; i += thread_count()) {
-        factors[i] = spacing / (ends[i] - (i ? ends[i - 1] : 0));
-        if (i >= n_drawn) continue;
+    for (i64 i = thread_index(); i < n_drawn; i += thread_count()) {
         const i64 mark = __double2ll_rz((i + offset) * spacing);
-        rows[i] = count_leading(n_rows - 1, [&](u32 row) { return ends[row] <= mark; });
+        const u32 row = count_leading(n_rows - 1, [&](u32 other) { return ends[other] <= mark; });
+        rows[i] = row, factors[i] = spacing / max(ends[row] - (row ? ends[row - 1] : 0), 1LL);
     }
 }

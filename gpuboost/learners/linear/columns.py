@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.data.dataset import Dataset, FitSize
-from gpuboost.learners.base import Learner, Proposal
+from gpuboost.data.dataset import FitSize
+from gpuboost.data.view import DataView
+from gpuboost.learners.base import Proposal, StatelessLearner
 from gpuboost.learners.linear.ridge import Design, fit_ridge, ridge_bytes, ridge_scores
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array
@@ -18,11 +19,11 @@ MAX_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)
-class LinearLearner(Learner):
+class LinearLearner(StatelessLearner):
     alpha: float
     scale_features: bool
 
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+    def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend = data.backend
         inputs = data.scaled_columns(for_distances=False, rescale=self.scale_features)
         if (n_columns := len(inputs.scaling.columns)) > MAX_COLUMNS:
@@ -38,7 +39,7 @@ class LinearLearner(Learner):
         # Unclipped columns can hold outliers that would swamp a float32 sum.
         design = Design(len(signs), len(signs), np.float64, features)
         coefficients = fit_ridge(backend, design, step, self.alpha, signs)
-        scores = ridge_scores(backend, design, coefficients, data.part_rows)
+        scores = ridge_scores(backend, design, coefficients, data.matrix.spans)
         return Proposal(scores, [coefficients], partial(Linear, inputs.scaling))
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:

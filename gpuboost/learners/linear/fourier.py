@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.data.dataset import FitSize
 from gpuboost.data.scaling import ScaledColumns
-from gpuboost.learners.base import Learner, Proposal
+from gpuboost.data.view import DataView
+from gpuboost.learners.base import Proposal, StatelessLearner
 from gpuboost.learners.linear.ridge import Design, fit_ridge, ridge_bytes, ridge_scores
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array, HostArray
@@ -18,7 +19,7 @@ KERNELS = ("rbf", "laplacian")
 
 
 @dataclass(frozen=True)
-class FourierLearner(Learner):
+class FourierLearner(StatelessLearner):
     """Approximates kernel ridge for exp(-γ‖z - z'‖²) ("rbf") or exp(-γ‖z - z'‖₁) ("laplacian").
 
     Each round draws new features. Its outputs share them, and each has its own weights.
@@ -30,7 +31,7 @@ class FourierLearner(Learner):
     alpha: float
     scale_features: bool
 
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+    def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend, xp = data.backend, data.backend.xp
         inputs = data.scaled_columns(for_distances=True, rescale=self.scale_features)
         projection = self._draw_projection(inputs, rng)
@@ -43,7 +44,7 @@ class FourierLearner(Learner):
         design = Design(len(projection), max(projection.shape), np.float32, features)
         # The features' usual factor of √(2/D) is cheaper to put into the penalty.
         coefficients = fit_ridge(backend, design, step, self.alpha * self.n_components / 2)
-        scores = ridge_scores(backend, design, coefficients, data.part_rows)
+        scores = ridge_scores(backend, design, coefficients, data.matrix.spans)
         return Proposal(scores, [coefficients], partial(HiddenLayer, inputs.scaling, projection))
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:

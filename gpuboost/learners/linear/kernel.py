@@ -1,17 +1,16 @@
 """Exact kernel ridge regression."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.data.dataset import Dataset, FitSize
-from gpuboost.data.scaling import ScaledColumns
+from gpuboost.data.dataset import FitSize
+from gpuboost.data.view import DataView
 from gpuboost.inference.scores import add_kernel, block_bytes
-from gpuboost.learners.base import Learner, Proposal
+from gpuboost.learners.base import Fitter, Learner, Proposal
 from gpuboost.learners.linear.kernel_ridge import (
-    KernelMatrix,
     fit_kernel_ridge,
     kernel_matrix,
     kernel_ridge_bytes,
@@ -35,24 +34,30 @@ class KernelLearner(Learner):
     alpha: float
     scale_features: bool
 
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
-        backend = data.backend
-        inputs = data.scaled_columns(for_distances=True, rescale=self.scale_features)
-        gamma = inputs.gamma(self.gamma)
-        centres, on_host = data.keep(("centres", inputs.scaling), partial(_centres, data, inputs))
-        basis = data.keep(
-            (KernelBasis, inputs.scaling, gamma),
-            lambda: KernelBasis(inputs.scaling, on_host, gamma),
+    def start(self, data: DataView) -> Fitter:
+        gamma = data.scaled_columns(for_distances=True, rescale=self.scale_features).gamma(
+            self.gamma
         )
-        kernel = data.keep((KernelMatrix, basis), lambda: kernel_matrix(backend, centres, gamma))
+        return partial(self._fit, data, data.shared(_Kernel, self.scale_features, gamma))
 
-        scores = backend.xp.zeros((len(step.g), len(data.matrix)))
-        coefficients, fitted = fit_kernel_ridge(backend, kernel, step, self.alpha)
-        scores[:, data.training.rows] = fitted
-        on_device = Kernel(KernelBasis(inputs.on_device, centres, gamma), coefficients)
-        for rows in data.part_rows[1:]:
-            add_kernel(backend, on_device, data.matrix[rows], scores[:, rows])
-        return Proposal(scores, [coefficients], partial(Kernel, basis))
+    def _fit(
+        self, data: DataView, kernel: "_Kernel", step: NewtonStep, rng: np.random.Generator
+    ) -> Proposal:
+        backend, xp = data.backend, data.backend.xp
+        if data.trained is not None:
+            g, h = (own[:, data.trained] for own in step.masked(xp))
+            step = replace(step, g=g, h=h, rows=None)
+        coefficients, fitted = fit_kernel_ridge(backend, kernel.matrix, step, self.alpha)
+        scores, term = (
+            xp.empty((len(step.g), len(data.matrix))),
+            Kernel(kernel.on_device, coefficients),
+        )
+        scores[:, data.training_rows] = fitted
+        for rows in kernel.other_rows:
+            own = xp.zeros((len(scores), len(block := data.matrix[rows])))
+            add_kernel(backend, term, block, own)
+            scores[:, rows] = own
+        return Proposal(scores, [coefficients], partial(Kernel, kernel.basis))
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
         """This is asked before the first round, so too long a table is refused here."""
@@ -66,11 +71,28 @@ class KernelLearner(Learner):
             )
         centres, scores = 24 * n_rows * (size.columns + 1), 8 * size.outputs * size.rows
         validation = block_bytes(backend, size.validation_rows, size.columns)
-        return kernel_ridge_bytes(n_rows, size.outputs) + centres + scores + validation
+        return (
+            kernel_ridge_bytes(n_rows, size.outputs) * size.members + centres + scores + validation
+        )
 
 
-def _centres(data: Dataset, inputs: ScaledColumns) -> tuple[Array, HostArray]:
-    """The scaled training rows, on the device and on the host."""
-    z = data.backend.standardise(data.matrix[data.training.rows], inputs.on_device)
-    centres = data.backend.xp.ascontiguousarray(z[:-1].T)
-    return centres, data.backend.to_host([centres])[0]
+class _Kernel:
+    """The kernel of a member's training rows, with each other and as a basis for other rows."""
+
+    def __init__(self, data: DataView, rescale: bool, gamma: float) -> None:
+        inputs = data.scaled_columns(for_distances=True, rescale=rescale)
+        on_host = data.shared(_centres, rescale)  # one copy serves every gamma
+        centres = data.backend.xp.asarray(on_host)
+        self.basis = KernelBasis(inputs.scaling, on_host, gamma)
+        self.on_device = KernelBasis(inputs.on_device, centres, gamma)
+        self.matrix = kernel_matrix(data.backend, centres, gamma)
+        self.other_rows: list[slice | Array] = [*data.matrix.spans[1:]]
+        if data.trained is not None:
+            self.other_rows.append(data.backend.xp.flatnonzero(data.training.labels.weights == 0))
+
+
+def _centres(data: DataView, rescale: bool) -> HostArray:
+    """The scaled training rows."""
+    scaling = data.scaled_columns(for_distances=True, rescale=rescale).on_device
+    z = data.backend.standardise(data.matrix[data.training_rows], scaling)
+    return data.backend.to_host([data.backend.xp.ascontiguousarray(z[:-1].T)])[0]

@@ -1,4 +1,4 @@
-"""A small network that learns the target afresh, as a blended learner to the model so far.
+"""A small network that learns the target afresh, to be blended with the model so far.
 
 On the residuals of trees it would find little: they are jagged, and the smooth part is spent.
 """
@@ -11,15 +11,16 @@ from itertools import islice
 import numpy as np
 
 from gpuboost.backend import Backend, NetworkTask, all_reduce, block_rows, ceil_div, for_blocks
-from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.data.dataset import FitSize
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.stats import sample_rows
+from gpuboost.data.view import DataView
 from gpuboost.inference.mlp import forward, squash
-from gpuboost.learners.base import Learner, Proposal
+from gpuboost.learners.base import Fitter, Learner, Proposal
 from gpuboost.learners.gains import feature_gains
 from gpuboost.learners.linear.ridge import TINY
 from gpuboost.learners.neural.adam import HIDDEN_UNITS, Training
-from gpuboost.learners.step import NewtonStep
+from gpuboost.learners.step import NewtonStep, draw_rows
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import MLP, Scaling
 
@@ -42,6 +43,9 @@ JITTER = 0.05
 # An input starts as loud as this power of what trees have gained from it.
 GAIN_POWER = 0.5
 
+# A turn trains on a fresh sample of so many rows at most, whose scaled inputs it keeps.
+MOST_ROWS = 2**19
+
 UNIT_ROWS = 4096
 ROW_CELLS = 4 * max(HIDDEN_UNITS)
 
@@ -56,106 +60,130 @@ class MLPLearner(Learner):
         "base_learners_[:-1], or name 'network' in a GPUBoost estimator's learners"
     )
 
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
-        course = data.keep(self, lambda: _Course(data, step, rng))
-        with np.errstate(all="ignore"):  # the loop declines a network that has diverged
-            course.take_turn(step, JITTER if data.has_classes else 0.0, rng)
-            return course.proposal()
+    def start(self, data: DataView) -> Fitter:
+        return _Network(data)
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
         width = max(ROW_CELLS, 2 * size.columns)
         block = 12 * width * min(size.rows, max(MOST_BATCH_ROWS, block_rows(backend, width)))
         parts = MOST_BATCH_ROWS // 2 * HIDDEN_UNITS[0] * (size.columns + size.outputs + 70)
         block = max(block, parts) if backend.fused else block
-        return block + size.rows * (4 * size.columns + 24 * size.outputs + 8)
+        return (
+            block
+            + min(size.rows, MOST_ROWS) * (4 * size.columns + 32)
+            + 24 * size.rows * size.outputs
+        )
 
 
-class _Course:
-    """One member's network, and the inputs that it reads in every turn."""
+class _Network:
+    """One member's."""
 
-    def __init__(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> None:
-        self._backend = backend = data.backend
-        xp, (n_outputs, self._n_own) = backend.xp, step.g.shape
-        self._n_rows = data.training.size
-        self._scaling = scaling = data.scaling_in_range(fenced=False)
-        on_device, n_inputs = scaling_on_device(backend, scaling), len(scaling.columns)
-        self._inputs = xp.empty((len(data.matrix), n_inputs + 1), np.float32)
+    def __init__(self, data: DataView) -> None:
+        self._data, self._backend, self._n_turns = data, data.backend, 0
+        self._scaling = data.scaling_in_range(fenced=False)
+        self._on_device = scaling_on_device(data.backend, self._scaling)
 
-        def fill(rows: slice) -> None:
-            z = backend.standardise(data.matrix[rows], on_device)
-            self._inputs[rows] = squash(xp, z).T
+    def __call__(self, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+        if not self._n_turns:
+            self._initialise(step, rng)
+        with np.errstate(all="ignore"):  # the loop declines a network that has diverged
+            self._take_turn(step, rng)
+            return self._proposal()
 
-        for_blocks(backend, len(data.matrix), n_inputs + 1, fill)
-        gains = feature_gains(data).values[scaling.columns]
+    def _initialise(self, step: NewtonStep, rng: np.random.Generator) -> None:
+        backend, xp, n_outputs = self._backend, self._backend.xp, len(step.g)
+        gains = self._data.shared(feature_gains).values[self._scaling.columns]
         factors = (gains * len(gains) / gains.sum()) ** GAIN_POWER
-        self._network, self._n_turns = Training(backend, factors, n_outputs, rng), 0
+        self._training = Training(backend, factors, n_outputs, rng)
 
         # The network's outputs and their gradients are counted in their usual sizes at the start.
-        rows = sample_rows(xp, xp.arange(self._n_own, dtype=np.uint32), UNIT_ROWS, backend.comm)
+        rows = sample_rows(xp, self._own_rows(), UNIT_ROWS, backend.comm)
         g, h = step.afresh(rows, xp.zeros((n_outputs, len(rows))))
         sums = xp.abs(g).sum(axis=0).sum(), h.sum(axis=0, keepdims=True).sum(axis=1)
         slope, curvature = (
-            total / min(self._n_rows, UNIT_ROWS) for total in all_reduce(backend, sums)
+            total / min(self._data.training.size, UNIT_ROWS) for total in all_reduce(backend, sums)
         )
         self._gradient_unit = xp.maximum(slope, TINY)
         self._unit = self._gradient_unit / curvature
 
-    def take_turn(self, step: NewtonStep, jitter: float, rng: np.random.Generator) -> None:
-        size = min(max(self._n_rows // BATCHES_PER_EPOCH, FEWEST_BATCH_ROWS), MOST_BATCH_ROWS)
-        n_steps = min(max(EPOCHS * self._n_rows // size, FEWEST_STEPS), MOST_STEPS)
-        n_steps <<= self._n_turns
-        self._n_turns += 1
-        self._network.restart()
+    def _take_turn(self, step: NewtonStep, rng: np.random.Generator) -> None:
         backend, comm = self._backend, self._backend.comm
-        own_size = min(ceil_div(size * self._n_own, self._n_rows), self._n_own)
-        gradient_of, previous = self._gradient_function(step, jitter, own_size), None
-        for taken, rows in enumerate(islice(self._batches(own_size, comm.own_rng(rng)), n_steps)):
+        n_rows, n_own, rng = self._data.training.size, self._data.n_trained, comm.own_rng(rng)
+        size = min(max(n_rows // BATCHES_PER_EPOCH, FEWEST_BATCH_ROWS), MOST_BATCH_ROWS)
+        n_steps = min(max(EPOCHS * n_rows // size, FEWEST_STEPS), MOST_STEPS) << self._n_turns
+        self._n_turns += 1
+        self._training.restart()
+
+        sample, own_size = self._own_rows(), min(ceil_div(size * n_own, n_rows), n_own)
+        if (n_sampled := ceil_div(MOST_ROWS * n_own, n_rows)) < n_own:
+            sample = sample[draw_rows(backend.xp, n_own, n_sampled, 1, rng)[0]]
+        jitter = 0.0 if self._data.training.labels.classes is None else JITTER
+        gradient_of, previous = self._gradient_function(step, sample, jitter, own_size), None
+        for taken, rows in enumerate(islice(self._batches(len(sample), own_size, rng), n_steps)):
             if comm.is_past(step.deadline):
                 break
             gradient, previous = gradient_of(rows, previous), rows if jitter else None
             if not comm.is_local:  # each part of the batch counts for the rows that it stands for
-                weight = self._n_own / self._n_rows * size / max(1, own_size)
+                weight = n_own / n_rows * size / max(1, own_size)
                 own = gradient.reshape(-1, gradient.shape[-1]).sum(axis=0)
                 (gradient,) = all_reduce(backend, [weight * own])
             rising, falling = (taken + 1) / WARM_UP, (n_steps - taken) / (1 - WARM_UP)
-            self._network.descend(gradient, PEAK_RATE * min(rising, falling) / n_steps)
+            self._training.descend(gradient, PEAK_RATE * min(rising, falling) / n_steps)
 
-    def proposal(self) -> Proposal:
-        backend, xp, layers = self._backend, self._backend.xp, self._network.layers
-        scores = xp.empty((len(layers[-1]), len(self._inputs)))
+    def _proposal(self) -> Proposal:
+        backend, xp, layers = self._backend, self._backend.xp, self._training.layers
+        scores = xp.empty((len(layers[-1]), len(self._data.matrix)))
 
         def fill(rows: slice) -> None:
-            scores[:, rows] = forward(backend, layers, self._inputs[rows].T)
+            scores[:, rows] = forward(backend, layers, self._inputs(rows))
 
-        for_blocks(backend, len(self._inputs), ROW_CELLS, fill)
+        for_blocks(backend, len(self._data.matrix), ROW_CELLS, fill)
         scores *= self._unit
         arrays = self._unit, *layers
         return Proposal(scores, arrays, partial(_read, self._scaling))
 
     def _gradient_function(
-        self, step: NewtonStep, jitter: float, batch_rows: int
+        self, step: NewtonStep, sample: Array, jitter: float, batch_rows: int
     ) -> Callable[[Array, Array | None], Array]:
-        """Of a batch, and of the previous one: that is noise of the right shape, at no cost."""
-        if step.loss and (fused := self._backend.fused):
-            units, penalty = (self._unit, self._gradient_unit), OUTPUT_PENALTY / len(step.g)
-            task = NetworkTask(self._inputs, step.loss, *units, jitter, penalty)
-            return fused.network_gradient(task, self._network.parameters, batch_rows)
+        """Of a batch of places in `sample`, and of the previous one, which serves as noise."""
+        backend, width = self._backend, len(self._scaling.columns) + 1
+        inputs = backend.xp.empty((len(sample), width), np.float32)
 
-        noise = self._backend.xp.full(self._inputs.shape[1], jitter, np.float32)
+        def fill(block: slice) -> None:
+            inputs[block] = self._inputs(sample[block]).T
+
+        for_blocks(backend, len(sample), self._data.matrix.shape[1] + 1, fill)
+        if (loss := step.loss) and backend.fused:
+            weights = None if loss.weights is None else loss.weights[sample]
+            units, penalty = (self._unit, self._gradient_unit), OUTPUT_PENALTY / len(step.g)
+            task = NetworkTask(
+                inputs, loss._replace(y=loss.y[sample], weights=weights), *units, jitter, penalty
+            )
+            return backend.fused.network_gradient(task, self._training.parameters, batch_rows)
+
+        noise = backend.xp.full(width, jitter, np.float32)
         noise[-1] = 0
 
         def gradient(rows: Array, previous: Array | None) -> Array:
-            inputs = self._inputs.take(rows, axis=0)
+            batch = inputs.take(rows, axis=0)
             if previous is not None:
-                inputs += noise * self._inputs.take(previous, axis=0)
-            return self._network.gradient(inputs.T, partial(self._of_outputs, step, rows))
+                batch += noise * inputs.take(previous, axis=0)
+            return self._training.gradient(batch.T, partial(self._of_outputs, step, sample[rows]))
 
         return gradient
 
-    def _batches(self, size: int, rng: np.random.Generator) -> Iterator[Array]:
-        starts = range(0, self._n_own - size + 1, max(1, size))
+    def _own_rows(self) -> Array:
+        data = self._data
+        return data.backend.xp.arange(data.n_trained) if data.trained is None else data.trained
+
+    def _inputs(self, rows: slice | Array) -> Array:
+        z = self._backend.standardise(self._data.matrix[rows], self._on_device)
+        return squash(self._backend.xp, z).astype(np.float32)
+
+    def _batches(self, n_rows: int, size: int, rng: np.random.Generator) -> Iterator[Array]:
+        starts = range(0, n_rows - size + 1, max(1, size))
         while True:
-            order = self._backend.xp.asarray(rng.permutation(self._n_own))
+            order = self._backend.xp.asarray(rng.permutation(n_rows))
             yield from (order[i : i + size] for i in starts)
 
     def _of_outputs(self, step: NewtonStep, rows: Array, outputs: Array) -> Array:

@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from gpuboost.backend import Backend, block_rows, row_blocks
-from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.data.dataset import FitSize
+from gpuboost.data.view import DataView
 from gpuboost.inference.activations import ACTIVATIONS, SATURATION, saturated
-from gpuboost.learners.base import Learner, Proposal
+from gpuboost.learners.base import Proposal, StatelessLearner
 from gpuboost.learners.linear.ridge import TINY, Design, ridge_scores
 from gpuboost.learners.neural.descent import Block, Descent
 from gpuboost.learners.step import NewtonStep
@@ -25,12 +26,12 @@ class Networks(HiddenLayer):
 
 
 @dataclass(frozen=True)
-class NetworkLearner(Learner):
+class NetworkLearner(StatelessLearner):
     """Each network fits its output's standardised response. All read the same scaled columns."""
 
     descent: Descent
 
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+    def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend, xp, descent = data.backend, data.backend.xp, self.descent
         inputs = data.scaled_columns(for_distances=True, rescale=True)
         (n_outputs, n_rows), n_columns = step.g.shape, len(inputs.scaling.columns)
@@ -54,7 +55,7 @@ class NetworkLearner(Learner):
             return ACTIVATIONS[descent.activation](xp, projection @ scaled(rows))
 
         design = Design(len(projection), max(projection.shape), np.float32, units)
-        scores = ridge_scores(backend, design, coefficients, data.part_rows)
+        scores = ridge_scores(backend, design, coefficients, data.matrix.spans)
         read = partial(self._read, inputs.scaling)
         return Proposal(scores, [projection, coefficients, n_steps, deviation], read)
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.data.dataset import Dataset, FitSize
-from gpuboost.learners.base import Learner, Proposal
+from gpuboost.data.dataset import FitSize
+from gpuboost.data.view import DataView
+from gpuboost.learners.base import Proposal, StatelessLearner
 from gpuboost.learners.linear.columns import LinearLearner
 from gpuboost.learners.linear.ridge import TINY
 from gpuboost.learners.step import NewtonStep
@@ -21,7 +22,7 @@ BATCH_ROWS = 2**17
 
 
 @dataclass(frozen=True)
-class LayerLearner(Learner):
+class LayerLearner(StatelessLearner):
     """One layer for each output. Its samples grow from layer to layer."""
 
     restriction = (
@@ -36,7 +37,7 @@ class LayerLearner(Learner):
     hessian_reg: float
     projection: LinearLearner | None
 
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+    def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         xp, h, weights = data.backend.xp, step.h, data.training.labels.weights
         damped = h + self.hessian_reg * (1 if weights is None else weights)
         step = replace(step, g=step.g * (h / damped))
@@ -64,7 +65,7 @@ class LayerLearner(Learner):
         return bootstrap_sampler(n_rows, self.n_layers, step.number, self.smallest_share, rng)
 
     def _fit_trees(
-        self, data: Dataset, step: NewtonStep, rng: np.random.Generator
+        self, data: DataView, step: NewtonStep, rng: np.random.Generator
     ) -> tuple[Array, Trees]:
         """The mixed scores of some outputs, and the trees that have a part in them."""
         backend, xp, (n_outputs, n_rows) = data.backend, data.backend.xp, step.g.shape
@@ -102,7 +103,7 @@ class LayerLearner(Learner):
     def _project(
         self,
         ridge: LinearLearner,
-        data: Dataset,
+        data: DataView,
         step: NewtonStep,
         scores: Array,
         rng: np.random.Generator,

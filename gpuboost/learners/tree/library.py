@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuboost.backend import Backend, LibraryTree
 from gpuboost.data.bins import Binning
-from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.data.dataset import FitSize
+from gpuboost.data.view import DataView
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.plain import TreeLearner
@@ -17,11 +18,13 @@ from gpuboost.model.terms import TREE_NODE, Trees
 class LibraryTreeLearner(TreeLearner):
     """The libraries round their input to float32, so they get the bin codes, not the values."""
 
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+    def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend, rule = data.backend, self.split_rule(data, data.binning)
         trees: list[Trees] = []
-        for rows in [data.training.rows] * len(step.g) if step.rows is None else step.rows:
-            output, seed = len(trees) % len(step.g), int(rng.integers(2**31))
+        lists = [data.training.rows] if step.rows is None else step.rows
+        for number in range(max(len(lists), len(step.g))):
+            rows, output = lists[number % len(lists)], number % len(step.g)
+            seed = int(rng.integers(2**31))
             g, h = step.g[output][rows], step.h[output][rows]
             response = -g / h
             # The libraries' tolerances are absolute, so they get numbers of about one.
@@ -39,7 +42,7 @@ class LibraryTreeLearner(TreeLearner):
         term = Trees.merge(trees, [1.0] * len(trees))
         apart = replace(term, outputs=np.arange(len(trees), dtype=np.uint32))
         scores = backend.xp.zeros((len(trees), len(data.matrix)))
-        backend.add_trees(data.matrix, apart, scores)
+        backend.add_trees(data.matrix[:], apart, scores)
         return Proposal(scores, (), lambda: term)
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:

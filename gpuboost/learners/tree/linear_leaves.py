@@ -1,23 +1,24 @@
 """Trees with a ridge fit in each leaf."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache, reduce
+from operator import add
 
 import numpy as np
 
-from gpuboost.backend import Backend, all_reduce
-from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.backend import Backend, all_reduce, row_blocks
+from gpuboost.data.dataset import FitSize
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.learners.base import Proposal
-from gpuboost.learners.gains import best_numeric_columns, draw_by_weight, feature_gains
+from gpuboost.learners.gains import best_numeric_columns, draw_by_weight
 from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.grower import node_order
 from gpuboost.learners.tree.randomised import (
     RandomTreeLearner,
-    draw_columns,
-    leaf_penalty,
+    TreeState,
     read_and_credit,
 )
-from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.model.terms import WidenedTrees
 
 SLOPES = 6
@@ -35,22 +36,46 @@ class LinearLeafTreeLearner(RandomTreeLearner):
 
     min_samples_leaf: int = 20
 
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
-        if not len(best := best_numeric_columns(data, CANDIDATES)):
-            return super().fit(data, step, rng)
-        backend, gains, penalty = data.backend, feature_gains(data), leaf_penalty(data, step)
-        free = np.flatnonzero(data.binned_columns.directions == 0)
-        columns = draw_columns(data, self.column_share, rng, free)
+    def fit(self, state: TreeState, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+        data, backend, xp, gains = (
+            state.data,
+            state.data.backend,
+            state.data.backend.xp,
+            state.gains,
+        )
+        if not len(best := best_numeric_columns(data, gains, CANDIDATES)):
+            return super().fit(state, step, rng)
+        penalty, free = (
+            state.leaf_penalty(step),
+            np.flatnonzero(data.binned_columns.directions == 0),
+        )
+        columns = state.draw_columns(self.column_share, rng, free)
         scaling = data.scaling_in_range(fenced=True)
         sloped = best[draw_by_weight(gains.values[best], SLOPES, rng)]
-        z = backend.standardise(data.matrix, scaling_on_device(backend, scaling.take(sloped)))
+        on_device = scaling_on_device(backend, scaling.take(sloped))
 
-        rows, searched = data.training.rows, step.g
+        @lru_cache(maxsize=1)
+        def z(start: int, stop: int) -> Array:
+            return backend.standardise(data.matrix[start:stop], on_device)
+
+        blocks, searched = row_blocks(backend, step.g.shape[1], 2), step.g
         if columns.binning.has_many_levels:  # levels may differ in a slope, and in nothing else
-            searched = backend.xp.concatenate([step.g * z[0, rows], step.g])
-        grown = self.grow(data, step, columns, penalty, rng, searched)
-        leaves, n_records = backend.find_leaves(grown), len(grown.records)
-        values = fit_leaves(backend, leaves[0, rows], n_records, z[:, rows], step, penalty)
+            first = xp.concatenate([z(rows.start, rows.stop)[0].copy() for rows in blocks])
+            searched = xp.concatenate([step.g * first, step.g])
+        grown, leaves = self.grow(state, step, columns, penalty, rng, searched)
+
+        def sums_of(rows: slice) -> list[Array]:
+            own = leaves[0, rows], len(grown.records), z(rows.start, rows.stop)
+            return leaf_sums(backend, *own, step.g[:, rows], step.h[:, rows])
+
+        sums = [reduce(add, own) for own in zip(*map(sums_of, blocks), strict=True)]
+        grams, moments, curvatures = all_reduce(backend, sums)
+        values = solve_leaves(xp, grams, moments, curvatures, penalty)
+        scores = xp.empty((len(step.g), len(data.matrix)))
+        for rows in data.matrix.blocks(2):
+            scores[:, rows] = backend.leaf_scores(
+                leaves[:, rows], values, z(rows.start, rows.stop)[:-1]
+            )[0]
         places = data.matrix.shape[1] + scaling.columns.searchsorted(sloped)
 
         def read(records: HostArray, values: HostArray, gain_units: HostArray) -> WidenedTrees:
@@ -59,31 +84,33 @@ class LinearLeafTreeLearner(RandomTreeLearner):
             slope_columns = places.astype(np.uint32)[None]
             return WidenedTrees(scaling, replace(trees, slopes=slopes, slope_columns=slope_columns))
 
-        scores = backend.leaf_scores(leaves, values, z[:-1])[0]
         return Proposal(scores, (grown.records, values, grown.gain_units), read)
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
         return super().working_bytes(backend, size) + 32 * (SLOPES + 1) * size.rows
 
 
-def fit_leaves(
-    backend: Backend, leaves: Array, n_records: int, z: Array, step: NewtonStep, penalty: Array
+def leaf_sums(
+    backend: Backend, leaves: Array, n_records: int, z: Array, g: Array, h: Array
+) -> list[Array]:
+    """Each leaf's Gram matrix, moments and curvatures. The last row of z is all ones."""
+    g, h = (backend.xp.ascontiguousarray(own) for own in (g, h))
+    factors = (z * h.max(axis=0), z), (g, z), (h, z[-1:])
+    return [backend.leaf_products(leaves, n_records, a, b) for a, b in factors]
+
+
+def solve_leaves(
+    xp: Namespace, grams: Array, moments: Array, curvatures: Array, penalty: Array
 ) -> Array:
-    """Slopes and then a constant, as (records, K, len(z)). The last row of z is all ones.
+    """Slopes and then a constant, as (records, K, len(z)).
 
     The columns are centred in each leaf, so that the penalty does not depend on where it lies. The
     outputs share one Gram matrix, weighted by each row's largest curvature.
     """
-    xp, z = backend.xp, backend.xp.ascontiguousarray(z)
-    grams = backend.leaf_products(leaves, n_records, z * step.h.max(axis=0), z)
-    moments = backend.leaf_products(leaves, n_records, step.g, z)
-    curvatures = backend.leaf_products(leaves, n_records, step.h, z[-1:])
-    grams, moments, curvatures = all_reduce(backend, [grams, moments, curvatures])
-
     totals = grams[:, -1:, -1:]
     centres = grams[:, -1:, :-1] / (totals + (totals == 0))
     spreads = grams[:, :-1, :-1] - grams[:, :-1, -1:] * centres
-    spreads += SLOPE_PENALTY * penalty * xp.eye(len(z) - 1)
+    spreads += SLOPE_PENALTY * penalty * xp.eye(spreads.shape[1])
     pulls = moments[:, :, -1:] * centres - moments[:, :, :-1]
     slopes = xp.linalg.solve(spreads, pulls.swapaxes(1, 2)).swapaxes(1, 2)
     at_centres = -moments[:, :, -1:] / (curvatures + penalty)

@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from gpuboost.backend import MOST_COUPLED, Backend, as_nodes
-from gpuboost.data.dataset import Dataset, FitSize
-from gpuboost.learners.base import Learner, Proposal
+from gpuboost.data.dataset import FitSize
+from gpuboost.data.view import DataView
+from gpuboost.learners.base import Proposal, StatelessLearner
 from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.grower import grow, grower_bytes, read_trees, tree_scores
 from gpuboost.learners.tree.lasso import minimise_quadratics
@@ -20,7 +21,7 @@ MOST_HESSIAN_CELLS = 2**27
 
 
 @dataclass(frozen=True, eq=False)
-class NewtonTreeLearner(Learner):
+class NewtonTreeLearner(StatelessLearner):
     """A leaf minimises Gᵀγ + ½γᵀ(H + diag(l2))γ + l1·|γ|. The split search leaves out `l1`."""
 
     splits_on_levels = True
@@ -41,7 +42,7 @@ class NewtonTreeLearner(Learner):
                     f"but is {values.tolist()}."
                 )
 
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+    def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend, xp = data.backend, data.backend.xp
         p, weighted, g, diagonal = _derivatives(data, step)
         n_classes, h = len(p), diagonal
@@ -92,7 +93,7 @@ class NewtonTreeLearner(Learner):
         return grower_bytes(backend, size, *limits) + 56 * k * size.rows + 16 * n_leaves * k * k
 
 
-def _derivatives(data: Dataset, step: NewtonStep) -> tuple[Array, Array, Array, Array]:
+def _derivatives(data: DataView, step: NewtonStep) -> tuple[Array, Array, Array, Array]:
     """Each (classes, rows): p, p times the weights, the gradient, and the Hessian's diagonal."""
     xp, training, f = data.backend.xp, data.training, step.scores
     if len(f) == 1:

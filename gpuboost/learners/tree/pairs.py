@@ -1,26 +1,31 @@
 """Trees that may also split on differences, products, ratios and sums of two columns."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import Backend, block_rows, row_blocks
+from gpuboost.backend import Backend, block_rows
 from gpuboost.data.bins import BinnedColumns, fit_binning
-from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.data.dataset import FitSize
 from gpuboost.data.pairs import n_pair_columns, pair_columns
 from gpuboost.data.scaling import scaling_on_device
-from gpuboost.data.stats import column_stats, sample_rows
-from gpuboost.learners.base import Proposal
+from gpuboost.data.stats import column_stats
+from gpuboost.data.view import DataView
+from gpuboost.learners.base import Fitter, Proposal
 from gpuboost.learners.gains import FeatureGains, best_numeric_columns, draw_by_weight
 from gpuboost.learners.step import NewtonStep
-from gpuboost.learners.tree.randomised import RandomTreeLearner, draw_columns
-from gpuboost.model.arrays import Array, HostArray
+from gpuboost.learners.tree.randomised import RandomTreeLearner, TreeState
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import Pairs, Trees, WidenedTrees
 
 PAIRED_COLUMNS = 6
 PAIRS_PER_TREE = 12
 PAIR_BINS = 128
 BINNING_ROWS = 2048
+
+# A member keeps the codes of all its pairs if they take no more. If not, each tree bins its own.
+MOST_KEPT_BYTES = 2**25
 
 # What a pair counts as having gained at least, so that it still gets a turn.
 LEAST_GAIN = 0.05
@@ -31,17 +36,17 @@ RENEWAL = 4
 
 @dataclass(frozen=True)
 class PairTreeLearner(RandomTreeLearner):
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
-        bank = data.keep(_Bank, _Bank)
-        bank.renew(data, step.number)
-        if (offer := bank.offer) is None:
-            return super().fit(data, step, rng)
-        chances = offer.gains.values[offer.columns.binning.columns - data.matrix.shape[1]]
-        drawn = draw_by_weight(chances + LEAST_GAIN, PAIRS_PER_TREE, rng)
-        columns = draw_columns(data, self.column_share, rng).join(
-            data.backend, offer.columns.take(data.backend, drawn)
-        )
-        proposal = self.fit_columns(data, step, columns, offer.gains, rng)
+    def start(self, data: DataView) -> Fitter:
+        return partial(self._fit, data.shared(TreeState), data.shared(_PairChoice))
+
+    def _fit(
+        self, state: TreeState, choice: "_PairChoice", step: NewtonStep, rng: np.random.Generator
+    ) -> Proposal:
+        if (offer := choice.current(state.gains, step.number)) is None:
+            return self.fit(state, step, rng)
+        pairs = offer.draw(rng)
+        columns = state.draw_columns(self.column_share, rng).join(pairs)
+        proposal = self.fit_columns(state, step, columns, offer.gains, rng)
 
         def read(*arrays: HostArray) -> WidenedTrees:
             trees = proposal.read(*arrays)
@@ -54,48 +59,54 @@ class PairTreeLearner(RandomTreeLearner):
         width = n_pair_columns(min(size.columns, PAIRED_COLUMNS))
         block = 32 * width * min(size.rows, block_rows(backend, 1 + width))
         wider = replace(size, columns=size.columns + PAIRS_PER_TREE)
-        return 2 * width * size.rows + max(block, super().working_bytes(backend, wider))
+        kept = size.members * min(width * size.rows, MOST_KEPT_BYTES) + PAIRS_PER_TREE * size.rows
+        return kept + max(block, super().working_bytes(backend, wider))
 
 
-@dataclass(frozen=True)
-class _Offer:
-    pairs: Pairs
-    columns: BinnedColumns
-    gains: FeatureGains
+class _BinnedPairs:
+    """All pairs of some columns, and what each has gained."""
+
+    def __init__(self, data: DataView, columns: HostArray) -> None:
+        backend, self._matrix = data.backend, data.matrix
+        self.pairs = Pairs(data.scaling_in_range(fenced=False).take(columns))
+        self._make = partial(
+            pair_columns, backend, on_device=scaling_on_device(backend, self.pairs.scaling)
+        )
+        stats = column_stats(
+            backend, self._make(data.sample(BINNING_ROWS, backend.comm)), PAIR_BINS
+        )
+        self._binning, self.gains = (
+            fit_binning(stats),
+            FeatureGains(len(stats), data.matrix.shape[1]),
+        )
+        self._kept = None
+        if len(stats) * len(data.matrix) <= MOST_KEPT_BYTES:
+            self._kept = data.matrix.codes(self._binning, self._make, len(stats))
+
+    def draw(self, rng: np.random.Generator) -> BinnedColumns:
+        """Numbered as the columns after the table's own."""
+        chances = self.gains.values[self._binning.columns] + LEAST_GAIN
+        places = np.sort(draw_by_weight(chances, PAIRS_PER_TREE, rng))
+        binning, codes = self._binning.take(places), self._kept
+        if codes is None:
+            places, make = np.arange(len(places)), partial(self._make, wanted=binning.columns)
+            own = replace(binning, columns=places.astype(np.uint32))
+            codes = self._matrix.codes(own, make, len(places))
+        widened = replace(binning, columns=binning.columns + np.uint32(self._matrix.shape[1]))
+        return BinnedColumns(widened, np.zeros(len(places), np.int8), [codes], places)
 
 
-class _Bank:
-    """The binned pairs of a member's best columns. It has none with fewer than two of those."""
+class _PairChoice:
+    """Which columns a member pairs: its best, as long as it has two."""
 
-    def __init__(self) -> None:
-        self.offer: _Offer | None = None
-        self._due = 0
+    def __init__(self, data: DataView) -> None:
+        self._data, self._due = data, 0
+        self._offer: _BinnedPairs | None = None
 
-    def renew(self, data: Dataset, number: int) -> None:
-        if number < self._due:
-            return
-        self._due = RENEWAL * (number + 1)
-        best = best_numeric_columns(data, PAIRED_COLUMNS)
-        if len(best) > 1 and not (
-            self.offer and np.array_equal(best, self.offer.pairs.scaling.columns)
-        ):
-            self.offer = _offer(data, best)
-
-
-def _offer(data: Dataset, best: HostArray) -> _Offer:
-    backend, (n_rows, width) = data.backend, data.matrix.shape
-    scaling = data.scaling_in_range(fenced=False).take(best)
-    on_device = scaling_on_device(backend, scaling)
-    sample = sample_rows(backend.xp, data.matrix[data.training.rows], BINNING_ROWS, backend.comm)
-    stats = column_stats(backend, pair_columns(backend, sample, on_device), PAIR_BINS)
-    binning = fit_binning(stats)
-
-    def codes_of(rows: slice) -> Array:
-        made = pair_columns(backend, data.matrix[rows], on_device)
-        return backend.bin(made, binning.columns, binning.edges)[1][: len(binning.columns)]
-
-    blocks = row_blocks(backend, n_rows, len(stats))
-    codes = backend.xp.concatenate([codes_of(rows) for rows in blocks], axis=1)
-    widened = replace(binning, columns=binning.columns + np.uint32(width))
-    columns = BinnedColumns(widened, codes, binning.sizes, np.zeros(len(codes), np.int8))
-    return _Offer(Pairs(scaling), columns, FeatureGains(len(stats), width))
+    def current(self, gains: FeatureGains, number: int) -> _BinnedPairs | None:
+        if number >= self._due:
+            self._due = RENEWAL * (number + 1)
+            best, offer = best_numeric_columns(self._data, gains, PAIRED_COLUMNS), self._offer
+            if len(best) > 1 and not (offer and np.array_equal(best, offer.pairs.scaling.columns)):
+                self._offer = _BinnedPairs(self._data, best)
+        return self._offer

@@ -8,8 +8,9 @@ import numpy as np
 
 from gpuboost.backend import Backend, Bins, GrownTrees, SplitRule
 from gpuboost.data.bins import Binning
-from gpuboost.data.dataset import Dataset, FitSize
-from gpuboost.learners.base import Learner, Proposal
+from gpuboost.data.dataset import FitSize
+from gpuboost.data.view import DataView
+from gpuboost.learners.base import Proposal, StatelessLearner
 from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.grower import grow, grower_bytes, read_trees, tree_scores
 from gpuboost.model.arrays import Array
@@ -27,7 +28,7 @@ EVERY_PAGE_ROUNDS = 5
 
 
 @dataclass(frozen=True)
-class TreeLearner(Learner):
+class TreeLearner(StatelessLearner):
     """A weighted least-squares tree for each output, or for each of several samples of rows."""
 
     splits_on_levels = True
@@ -35,7 +36,7 @@ class TreeLearner(Learner):
     min_samples_leaf: int
     max_features: int | float | str | None
 
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+    def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         is_whole = step.number % EVERY_PAGE_ROUNDS == 0
         binning, bins = (data.binning, data.bins) if is_whole else data.first_pages
         grown = self.grow(data, binning, bins, step, rng, step.largest)
@@ -45,7 +46,7 @@ class TreeLearner(Learner):
 
     def grow(
         self,
-        data: Dataset,
+        data: DataView,
         binning: Binning,
         bins: Bins,
         step: NewtonStep,
@@ -61,7 +62,7 @@ class TreeLearner(Learner):
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
         return grower_bytes(backend, size, self.max_depth, self.min_samples_leaf, size.outputs)
 
-    def split_rule(self, data: Dataset, binning: Binning) -> SplitRule:
+    def split_rule(self, data: DataView, binning: Binning) -> SplitRule:
         n_columns = len(binning.columns)
         match self.max_features:
             case "sqrt":

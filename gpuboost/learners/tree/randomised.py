@@ -8,10 +8,11 @@ from functools import partial
 import numpy as np
 
 from gpuboost.backend import Backend, GrownTrees, SplitRule, all_reduce
-from gpuboost.data.bins import BinnedColumns, Binning
-from gpuboost.data.dataset import Dataset, FitSize
+from gpuboost.data.bins import BinnedColumns, Binning, as_bins
+from gpuboost.data.dataset import FitSize
 from gpuboost.data.pages import PAGE_LEVELS
-from gpuboost.learners.base import Learner, Proposal
+from gpuboost.data.view import DataView
+from gpuboost.learners.base import Fitter, Learner, Proposal
 from gpuboost.learners.gains import FeatureGains, feature_gains
 from gpuboost.learners.linear.ridge import TINY
 from gpuboost.learners.step import NewtonStep, importance_sample
@@ -21,6 +22,9 @@ from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Trees
 
 ROW_SHARE = 0.65
+# In a large table, a tree's splits are searched on so many rows times the root of their number.
+# Its leaves are then fitted to all.
+ROWS_PER_ROOT = 400
 NOISE = 1.5  # see `SplitRule`
 
 # A leaf is shrunk as if it had this many more rows with no gradient. Their curvature is the mean,
@@ -34,6 +38,41 @@ MOST_SEARCHED = 3
 # A tree gets all pages of a column of levels if that column has lately had this share of the gain.
 # Below that it gets them by the square of the share, since more pages also gain more by chance.
 EVERY_PAGE_GAIN = 0.4
+
+
+class TreeState:
+    """What a member's randomised trees have in common."""
+
+    def __init__(self, data: DataView) -> None:
+        self.data, self.gains = data, data.shared(feature_gains)
+        size = data.training.size
+        self.row_share = min(ROW_SHARE, ROWS_PER_ROOT / math.sqrt(size))
+        self._least_curvature: Array = None
+
+    def draw_columns(
+        self, share: float, rng: np.random.Generator, among: HostArray | None = None
+    ) -> BinnedColumns:
+        """A share of the binned columns, or of those at the places `among`."""
+        places = np.arange(len(self.data.binning.columns)) if among is None else among
+        places = self._without_idle_pages(rng.permutation(places))
+        return self.data.binned_columns.take(places[: max(2, round(share * len(places)))])
+
+    def leaf_penalty(self, step: NewtonStep) -> Array:
+        backend = self.data.backend
+        (total,) = all_reduce(backend, [step.h.sum()])
+        mean = total / (len(step.h) * self.data.training.size)
+        if self._least_curvature is None:
+            self._least_curvature = LEAST_CURVATURE * len(step.h) ** 0.5 * mean
+        return PRIOR_ROWS * backend.xp.maximum(mean, self._least_curvature)
+
+    def _without_idle_pages(self, places: HostArray) -> HostArray:
+        """An identifier of thousands of levels would otherwise take most of every tree's time."""
+        data, gains = self.data, self.gains.values
+        for column in (j for j, n_levels in data.code_columns.items() if n_levels > PAGE_LEVELS):
+            pages = np.flatnonzero(data.binning.columns[places] == column)
+            n_kept = math.ceil(len(pages) * (gains[column] / gains.sum() / EVERY_PAGE_GAIN) ** 2)
+            places = np.delete(places, pages[n_kept:])
+        return places
 
 
 @dataclass(frozen=True)
@@ -58,29 +97,32 @@ class RandomTreeLearner(Learner):
         """
         return self.column_share == 1 and self.max_depth > 3 and columns.binning.has_many_levels
 
-    def fit(self, data: Dataset, step: NewtonStep, rng: np.random.Generator) -> Proposal:
-        columns = draw_columns(data, self.column_share, rng)
-        return self.fit_columns(data, step, columns, feature_gains(data), rng)
+    def start(self, data: DataView) -> Fitter:
+        return partial(self.fit, data.shared(TreeState))
+
+    def fit(self, state: TreeState, step: NewtonStep, rng: np.random.Generator) -> Proposal:
+        columns = state.draw_columns(self.column_share, rng)
+        return self.fit_columns(state, step, columns, state.gains, rng)
 
     def working_bytes(self, backend: Backend, size: FitSize) -> int:
         n_derivatives = 1 + min(size.outputs, MOST_SEARCHED)
         limits = self.max_depth, self.min_samples_leaf, 1, n_derivatives
-        drawn = size.rows * (3 * size.columns + 32 * size.outputs + 48)
+        drawn = size.rows * (4 * size.columns + 16 + 32 * size.outputs + 48)
         return drawn + grower_bytes(backend, size, *limits)
 
     def fit_columns(
         self,
-        data: Dataset,
+        state: TreeState,
         step: NewtonStep,
         columns: BinnedColumns,
         gains: FeatureGains,
         rng: np.random.Generator,
     ) -> Proposal:
-        backend, penalty = data.backend, leaf_penalty(data, step)
+        data, backend, penalty = state.data, state.data.backend, state.leaf_penalty(step)
         searching = far_sighted_penalty(data, step) if step.is_robust else penalty
-        grown = self.grow(data, step, columns, searching, rng)
-        leaves = backend.find_leaves(grown)
-        if grown.n_trees < len(step.g) or (step.is_robust and not columns.directions.any()):
+        grown, leaves = self.grow(state, step, columns, searching, rng)
+        is_rough = step.is_robust or state.row_share < ROW_SHARE
+        if grown.n_trees < len(step.g) or (is_rough and not columns.directions.any()):
             own = leaves[0, data.training.rows]
             ones = backend.xp.ones((1, len(own)))
 
@@ -91,7 +133,7 @@ class RandomTreeLearner(Learner):
             g, h = by_leaf(step.g, step.h)
             if step.is_robust:  # the prior's rows are as far off as the leaf's, or it would crawl
                 weights = data.training.labels.weights
-                (n,) = by_leaf(ones if weights is None else weights[None])
+                (n,) = by_leaf(ones if weights is None else ones * weights)
                 penalty = backend.xp.minimum(penalty, PRIOR_ROWS * (h + TINY) / (n + TINY))
             grown = replace(grown, values=-g / (h + penalty))
         scores = tree_scores(backend, grown, leaves).reshape(len(step.g), len(data.matrix))
@@ -101,65 +143,49 @@ class RandomTreeLearner(Learner):
 
     def grow(
         self,
-        data: Dataset,
+        state: TreeState,
         step: NewtonStep,
         columns: BinnedColumns,
         penalty: Array,
         rng: np.random.Generator,
         searched: Array | None = None,
-    ) -> GrownTrees:
-        """With several outputs, only the splits count, unless each output needs its own tree.
+    ) -> tuple[GrownTrees, Array]:
+        """Trees of a sample of rows, and the leaves of all rows.
 
-        The splits are those that best tell apart the gradients, or the rows of `searched`.
+        With several outputs, only the splits count, unless each output needs its own tree. They are
+        those that best tell apart the gradients, or the rows of `searched`.
         """
-        backend, xp, g, h = data.backend, data.backend.xp, step.g, step.h
-        rows, factors = importance_sample(backend, g, h, ROW_SHARE, backend.comm.own_rng(rng))
-        g = g if searched is None else searched
+        data, backend, xp = state.data, state.data.backend, state.data.backend.xp
+        n_own, own_rng = math.ceil(state.row_share * data.n_trained), backend.comm.own_rng(rng)
+        rows, factors = importance_sample(backend, step.g, step.h, n_own, own_rng)
+        g, h = (
+            (step.g if searched is None else searched).take(rows, axis=1),
+            step.h.take(rows, axis=1),
+        )
         if columns.directions.any():  # a constraint can bind only leaves of one value
             g, h = (g * factors)[:, None], (h * factors)[:, None]
         else:
             if len(g) > MOST_SEARCHED:
                 g = xp.asarray(rng.standard_normal((MOST_SEARCHED, len(g))) / len(g) ** 0.5) @ g
             g, h = (g * factors)[None], (h.mean(axis=0) * factors)[None, None]
-        n_drawn = math.ceil(ROW_SHARE * data.training.size)
+        n_drawn = math.ceil(state.row_share * data.training.size)
         min_rows = min(self.min_samples_leaf, 1 + n_drawn // 16)  # tiny tables must split too
         limits = self.max_depth, min_rows, len(columns.directions)
         rule = SplitRule(*limits, columns.directions, penalty, NOISE)
         if self.is_bold(columns):
             rule = replace(rule, level_penalty=0.0, root_share=EVEN_ROOT_SHARE)
-        return grow(backend, columns.lay_out(backend), rule, g, h, rows, int(rng.integers(2**62)))
+        codes = columns.codes(backend)
+        bins = as_bins(
+            backend, *backend.lay_out(codes, rows), columns.binning, is_for_one_round=True
+        )
+        grown = grow(backend, bins, rule, g, h, None, int(rng.integers(2**62)))
+        return grown, backend.find_leaves(grown, codes)
 
 
-def draw_columns(
-    data: Dataset, share: float, rng: np.random.Generator, among: HostArray | None = None
-) -> BinnedColumns:
-    """A share of the binned columns, or of those at the places `among`."""
-    places = np.arange(len(data.binning.columns)) if among is None else among
-    places = _without_idle_pages(data, rng.permutation(places))
-    return data.binned_columns.take(data.backend, places[: max(2, round(share * len(places)))])
-
-
-def _without_idle_pages(data: Dataset, places: HostArray) -> HostArray:
-    """An identifier of thousands of levels would otherwise take most of every tree's time."""
-    for column in (j for j, n_levels in data.code_columns.items() if n_levels > PAGE_LEVELS):
-        pages = np.flatnonzero(data.binning.columns[places] == column)
-        gains = feature_gains(data).values
-        n_kept = math.ceil(len(pages) * (gains[column] / gains.sum() / EVERY_PAGE_GAIN) ** 2)
-        places = np.delete(places, pages[n_kept:])
-    return places
-
-
-def leaf_penalty(data: Dataset, step: NewtonStep) -> Array:
-    (total,) = all_reduce(data.backend, [step.h.sum()])
-    mean = total / (len(step.h) * data.training.size)
-    least = data.keep("least curvature", lambda: LEAST_CURVATURE * len(step.h) ** 0.5 * mean)
-    return PRIOR_ROWS * data.backend.xp.maximum(mean, least)
-
-
-def far_sighted_penalty(data: Dataset, step: NewtonStep) -> Array:
+def far_sighted_penalty(data: DataView, step: NewtonStep) -> Array:
     """For a robust loss, whose 1/h is a row's residual. The mean h would hide those far off."""
     h, weights = step.h, data.training.labels.weights
-    squares = h**-2 if weights is None else weights * (weights / h) ** 2
+    squares = h**-2 if weights is None else weights * (weights / (h + (weights == 0))) ** 2
     (total,) = all_reduce(data.backend, [squares.sum()])
     return PRIOR_ROWS * (total / (len(h) * data.training.size)) ** -0.5
 
