@@ -1,7 +1,7 @@
 """One worker's part in a fit: the ordinary loop, on its own rows."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,6 @@ from sklearn.base import clone
 
 from gpuboost.backend import Backend
 from gpuboost.backend.communicator import Communicator
-from gpuboost.dask.allocator import keeping_freed_memory
 from gpuboost.dask.butterfly import ButterflyCommunicator
 from gpuboost.dask.links import BrokenLinkError, CommLinks
 from gpuboost.device import find_backend
@@ -56,8 +55,7 @@ def take_part(
     outcome = None
     try:
         relay = _Relay(None, [], False, links.losses)
-        with keeping_freed_memory() if worker.nanny else nullcontext():
-            outcome = fit_own_rows(comm, estimator, given, seed, n_threads, relay)
+        outcome = fit_own_rows(comm, estimator, given, seed, n_threads, relay)
         return outcome
     except BrokenLinkError as error:
         return BrokenLinkError(*error.args)  # without the frames, which hold the rows

@@ -1,14 +1,8 @@
 """Clusters that are set up in other ways: encrypted, short of memory, or in one process."""
 
-import os
-import platform
-import subprocess
-import sys
-
 import dask.array as da
 import numpy as np
 import psutil
-import pytest
 
 from gpuboost.dask import fit
 from gpuboost.dask.links import CommLinks
@@ -60,30 +54,3 @@ def test_a_table_larger_than_any_workers_memory():
     assert model._model.terms[0].nodes[0]["cover"] == len(table)
     rows = np.random.default_rng(1).random((1000, 40))
     assert model.score(rows, rows[:, 7]) > 0.95
-
-
-MEGABYTES_KEPT = """
-import numpy as np
-import psutil
-from gpuboost.dask.allocator import keeping_freed_memory
-
-def kept_after_use():
-    # Far more than any hole that imports leave in the heap, which malloc would use first.
-    arrays = [np.ones(2**17) for _ in range(48)]
-    del arrays
-    return (psutil.Process().memory_info().rss - at_rest) >> 20
-
-at_rest = psutil.Process().memory_info().rss
-before = kept_after_use()
-with keeping_freed_memory():
-    during = kept_after_use()
-print(before, during, kept_after_use())
-"""
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's malloc is tuned")
-def test_malloc_keeps_freed_memory_only_while_it_is_asked_to():
-    as_a_nanny_sets_it = os.environ | {"MALLOC_TRIM_THRESHOLD_": "65536"}
-    output = subprocess.check_output([sys.executable, "-c", MEGABYTES_KEPT], env=as_a_nanny_sets_it)
-    before, during, after = map(int, output.split())
-    assert max(before, after) < 24 < during
