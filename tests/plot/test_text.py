@@ -44,6 +44,15 @@ def test_names_reach_the_picture_as_they_are(odd, parse_math):
     assert {*PLAIN, r"two\nlines", "('a', 1)", "''"} <= {text.text for text in drawn}
 
 
+def test_a_character_is_an_escape_until_a_font_in_the_settings_has_it():
+    name = "\N{APL FUNCTIONAL SYMBOL QUAD DIAMOND}"
+    model = regressor(num_iterations=1).fit(pd.DataFrame({name: np.arange(30.0)}), np.arange(30.0))
+    for fonts, label in (["serif"], r"\u233a"), (["serif", "DejaVu Sans Mono"], name):
+        with matplotlib.rc_context({"font.family": fonts}):
+            assert_legible(ax := plot_importance(model))
+        assert row_labels(ax) == [label]
+
+
 def test_names_are_not_handed_to_tex(odd):
     _, ax = pyplot.subplots()
     with matplotlib.rc_context({"text.usetex": True}):
