@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
+from scipy.optimize import nnls
 
-from gpuboost.losses import Logistic, Softmax
 from gpuboost.model.arrays import HostArray
 
 __all__ = ["bootstrap_sampler", "sigmoid", "softmax", "weight_solver"]
@@ -39,8 +40,6 @@ def weight_solver(
 
     "nnls" takes them in proportion to the non-negative least-squares fit, and "uniform" equal.
     """
-    from scipy.optimize import nnls  # slow to import
-
     if method not in SOLVERS:
         raise ValueError(f"method must be 'nnls' or 'uniform', but is {method!r}.")
     shape = np.shape(tree_pred)
@@ -64,13 +63,12 @@ def weight_solver(
 
 def sigmoid(x: Any) -> HostArray:
     """1 / (1 + exp(-x)), without overflow."""
-    shares: HostArray = Logistic.probabilities(np.asarray(x, np.float64))
+    shares: HostArray = special.expit(np.asarray(x, np.float64))
     return shares
 
 
 def softmax(x: Any, axis: int = -1) -> HostArray:
     """exp(x) over its sum along `axis`, without overflow."""
     largest = np.finfo(np.float64).max / 2  # so that differences are finite
-    scores = np.moveaxis(np.asarray(x, np.float64).clip(-largest, largest), axis, -1)
-    shares: HostArray = np.moveaxis(Softmax.probabilities(scores), -1, axis)
+    shares: HostArray = special.softmax(np.asarray(x, np.float64).clip(-largest, largest), axis)
     return shares
