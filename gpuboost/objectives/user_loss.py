@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.optimize.elementwise import bracket_root, find_root
 
 from gpuboost.model.arrays import HostArray
 from gpuboost.objectives.scale import median_size, weighted_quantile
 
-HALVINGS = 40
+ROOT_TOLERANCE = 1e-12
 
 # A search runs from this share of the target's spread to its inverse times the target's size.
 SEARCH_MARGIN = 2.0**-10
@@ -55,12 +56,13 @@ class UserLoss:
         self.require_finite(self.losses(y, start), "compute_loss", y, at_start)
         self.require_finite(self.derivatives(y, start), "compute_derivatives", y, at_start)
 
-        def slope(f: Any) -> Any:
+        @np.vectorize(otypes=[float])
+        def slope(f: float) -> Any:
             return np.average(self.derivatives(y, f)[0], weights=weights)
 
         downhill = -np.sign(slope(start))
-        distance = _travel(lambda far: slope(start + downhill * far) * downhill < 0, y, ())
-        if distance >= _search_range(y)[1]:
+        distance = _line_search(lambda step: -downhill * slope(start + downhill * step), y)
+        if np.isclose(distance, _search_range(y)[1]):
             raise ValueError(
                 f"By its gradient, {self.label} falls without end as f moves from {start:g}. Check "
                 "that compute_derivatives returns the derivatives in f, with the right sign."
@@ -72,12 +74,12 @@ class UserLoss:
         first = self.derivatives(y, start)[0]
         downhill = -np.sign(first)
 
-        def descent(far: HostArray) -> Any:
-            return -downhill * self.derivatives(y, start + downhill * far)[0]
+        def descent(step: HostArray, y: HostArray, direction: HostArray, flat: Any = 0) -> Any:
+            return -direction * self.derivatives(y, start + direction * step)[0] - flat
 
-        to_flat = _travel(lambda far: descent(far) > FLAT_SLOPE * abs(first), y, y.shape)
-        turns = descent(2 * to_flat) < 0
-        to_minimum = _travel(lambda far: turns & (descent(far) > 0), y, y.shape)
+        to_flat = _line_search(descent, y, (y, downhill, FLAT_SLOPE * abs(first)))
+        turns = descent(2 * to_flat, y, downhill) < 0
+        to_minimum = _line_search(descent, y, (y, downhill * turns))
         return start + downhill * np.where(turns, to_minimum, to_flat), turns
 
     def _instance(self, kind: type) -> Any:
@@ -114,15 +116,15 @@ def _search_range(y: HostArray) -> tuple[float, float]:
     return min(spread, 1.0) * SEARCH_MARGIN, max(size, 1.0) / SEARCH_MARGIN
 
 
-def _travel(goes_on: Callable[[HostArray], Any], y: HostArray, shape: tuple[int, ...]) -> HostArray:
-    """The distances up to which `goes_on` holds, by doubling and then halving."""
+def _line_search(descent: Callable[..., Any], y: HostArray, args: tuple[Any, ...] = ()) -> Any:
+    """For each element of `args`, the step up to which `descent(step, *args)` stays positive."""
     nearest, furthest = _search_range(y)
-    low, high = np.zeros(shape), np.full(shape, nearest)
+
+    def sign(step: HostArray, *args: HostArray) -> HostArray:
+        """Unlike a gradient, it is never NaN or zero, and it always changes within the range."""
+        return np.where((step == 0) | ((descent(step, *args) > 0) & (step < furthest)), 1.0, -1.0)
+
+    tolerances = {"xatol": ROOT_TOLERANCE * nearest, "xrtol": ROOT_TOLERANCE}
     with np.errstate(all="ignore"):
-        while (further := goes_on(high) & (low < furthest)).any():
-            low, high = np.where(further, high, low), np.where(further, 2 * high, high)
-        for _ in range(HALVINGS):
-            middle = (low + high) / 2
-            further = goes_on(middle)
-            low, high = np.where(further, middle, low), np.where(further, high, middle)
-    return low
+        bracket = bracket_root(sign, 0.0, nearest, xmin=0.0, args=args).bracket
+        return find_root(sign, bracket, args=args, tolerances=tolerances).bracket[0]
