@@ -2,10 +2,10 @@
 
 import io
 import os
+import shutil
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from gpuboost.model.file.atomic import write_atomically
 from gpuboost.model.file.checks import ModelFileError
 
 Place: TypeAlias = str | os.PathLike[str] | IO[bytes]
@@ -13,7 +13,7 @@ Place: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 def write_to(place: Place, content: bytes) -> None:
     if isinstance(place, str | os.PathLike):
-        write_atomically(_expanded(place), content)
+        _write_atomically(_expanded(place), content)
         return
     try:
         place.write(b"")
@@ -41,6 +41,28 @@ def open_to_read(place: Place) -> IO[bytes]:
 def describe(place: Place) -> str:
     name = os.fspath(place) if isinstance(place, str | os.PathLike) else getattr(place, "name", "")
     return name if name and isinstance(name, str) else "The file"
+
+
+def _write_atomically(path: Path, content: bytes) -> None:
+    """Whatever happens, `path` holds either all of its old content or all of the new."""
+    target = path.resolve()  # so that a link stays a link
+    if target.exists() and not target.is_file():
+        raise OSError(f"{path} is a folder or a device. Give the name of a file.")
+    # Not by tempfile, whose files only their owner may read.
+    temporary = target.with_name(f".gpuboost-{os.urandom(8).hex()}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        error.filename = os.fspath(path)
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
 def _expanded(path: str | os.PathLike[str]) -> Path:
