@@ -23,7 +23,7 @@ from dask.delayed import Delayed
 from distributed import Client, Scheduler, futures_of
 
 from gpuboost.dask.indexes import IndexSummary
-from gpuboost.dask.replay import Move, may_move_rows, replays
+from gpuboost.dask.replay import Reorder, may_move_rows, replays
 
 Frame: TypeAlias = dd.DataFrame | dd.Series
 
@@ -31,7 +31,7 @@ Frame: TypeAlias = dd.DataFrame | dd.Series
 RowSet: TypeAlias = dict[str, Any]
 
 # The key of each task that leads to a collection, with the keys of its inputs.
-History: TypeAlias = dict[Any, set[Any]]
+Lineage: TypeAlias = dict[Any, set[Any]]
 
 # The inner tasks of a frame's shuffles. An array's shuffles keep a known order.
 SHUFFLING = re.compile(
@@ -42,7 +42,7 @@ REGROUPING = re.compile(r"repartition|rechunk|concat|stackpartition")
 READING_PARQUET = re.compile("parquet")
 FROM_PANDAS = re.compile("frompandas")
 
-DRAWS = Sample, Split
+SAMPLING = Sample, Split
 
 
 @dataclass(frozen=True)
@@ -54,22 +54,22 @@ class Pair:
     replays: tuple[list[Delayed], list[Delayed]]  # of the steps that each takes without the other
     needs_one_index: bool
 
-    def check(self, indexes: list[IndexSummary | None], moves: list[set[Move]]) -> None:
+    def check(self, indexes: list[IndexSummary | None], moves: list[set[Reorder]]) -> None:
         """Both arguments have an entry for the table, and one for the other."""
         first, second = indexes
         if first and second and not first.agrees_with(second):
             if first.labels == second.labels:
                 _refuse(self.table, self.other, "they have the same index in different orders")
-            if self.needs_one_index or not (first.is_count or second.is_count):
+            if self.needs_one_index or not (first.is_range or second.is_range):
                 _refuse(self.table, self.other, "their indexes differ")
-        elif first and second and not first.is_count:  # the index went along, and ended up alike
+        elif first and second and not first.is_range:  # the index went along, and ended up alike
             moves = [{move for move in own if not move.carries_index} for own in moves]
         if moves[0] != moves[1]:
             name = self.table if moves[0] - moves[1] else self.other
             _refuse(self.table, self.other, f"a draw or a function moves the rows of {name} alone")
 
 
-def lined_up(client: Client, row_sets: list[RowSet]) -> tuple[list[RowSet], list[Pair]]:
+def align(client: Client, row_sets: list[RowSet]) -> tuple[list[RowSet], list[Pair]]:
     """The same rows, ready to be loaded as one graph with no more optimising."""
     frames = {
         name: each for rows in row_sets for name, each in rows.items() if isinstance(each, Frame)
@@ -94,8 +94,8 @@ def _optimised_together(frames: list[Frame]) -> list[Frame]:
     if [*plan.find_operations(ReadParquet)]:
         # A draw is seeded by partition. Unless those are the same as when it is computed on its
         # own, the rows that were held out for a test may be trained on.
-        alone = {draw.optimize().npartitions for draw in plan.find_operations(DRAWS)}
-        if any(draw.npartitions not in alone for draw in optimised.find_operations(DRAWS)):
+        alone = {draw.optimize().npartitions for draw in plan.find_operations(SAMPLING)}
+        if any(draw.npartitions not in alone for draw in optimised.find_operations(SAMPLING)):
             raise ValueError(
                 "Here, random_split or sample would draw other rows than it does on its own, so "
                 "test rows could be trained on. Run `frame = frame.persist()` before the draw."
@@ -112,26 +112,26 @@ class _Traced(NamedTuple):
     name: str
     rows: Any
     graph: dict[Any, Any]  # what is still to be computed
-    history: History  # that, and what led to any persisted part of it
-    past_doubts: set[Any]  # the keys of those earlier tasks that may have moved rows
+    lineage: Lineage  # that, and what led to any persisted part of it
+    persisted_suspects: set[Any]  # the keys of those earlier tasks that may have moved rows
 
-    def apart_from(self, partner: "_Traced") -> History:
-        return {key: inputs for key, inputs in self.history.items() if key not in partner.history}
+    def apart_from(self, partner: "_Traced") -> Lineage:
+        return {key: inputs for key, inputs in self.lineage.items() if key not in partner.lineage}
 
 
 def _trace(client: Client, name: str, rows: Any) -> _Traced:
     graph = dict(rows.__dask_graph__()) if dask.is_dask_collection(rows) else {}
     persisted = [future.key for future in futures_of(graph)]
-    past, doubts = client.run_on_scheduler(_history_behind, persisted) if persisted else ({}, set())
-    return _Traced(name, rows, graph, get_deps(graph)[0] | past, doubts)
+    past, suspects = client.run_on_scheduler(_lineage_of, persisted) if persisted else ({}, set())
+    return _Traced(name, rows, graph, get_deps(graph)[0] | past, suspects)
 
 
 def _pair(table: _Traced, other: _Traced) -> Pair:
     sides = (table, other), (other, table)
     are_frames = isinstance(table.rows, Frame) and isinstance(other.rows, Frame)
-    are_strangers = not (are_frames and are_co_aligned(table.rows.expr, other.rows.expr))
-    for own, partner in sides if are_strangers else ():
-        if cause := _cause_for_doubt(own, partner):
+    are_unaligned = not (are_frames and are_co_aligned(table.rows.expr, other.rows.expr))
+    for own, partner in sides if are_unaligned else ():
+        if cause := _misalignment_cause(own, partner):
             _refuse(table.name, other.name, cause)
     first, second = (replays(own.graph, own.apart_from(partner)) for own, partner in sides)
     return Pair(table.name, other.name, (first, second), are_frames and _hides_steps(table, other))
@@ -140,7 +140,7 @@ def _pair(table: _Traced, other: _Traced) -> Pair:
 def _hides_steps(table: _Traced, other: _Traced) -> bool:
     """Neither the sort of `from_pandas` nor the steps before a `persist` can be replayed."""
     is_one_sorted = bool(_sorted_on_entry(table.rows)) != bool(_sorted_on_entry(other.rows))
-    return is_one_sorted or table.past_doubts != other.past_doubts
+    return is_one_sorted or table.persisted_suspects != other.persisted_suspects
 
 
 def _refuse(table: str, other: str, cause: str) -> NoReturn:
@@ -151,7 +151,7 @@ def _refuse(table: str, other: str, cause: str) -> NoReturn:
     )
 
 
-def _cause_for_doubt(own: _Traced, partner: _Traced) -> str | None:
+def _misalignment_cause(own: _Traced, partner: _Traced) -> str | None:
     apart = own.apart_from(partner)
     if _has_task(apart, SHUFFLING):
         return "they do not come from one and the same join, sort, groupby or shuffle"
@@ -159,43 +159,43 @@ def _cause_for_doubt(own: _Traced, partner: _Traced) -> str | None:
         return f"{own.name} reads parquet files on its own, and then combines partitions"
     for index in _sorted_on_entry(own.rows):
         # A sort brings two orders together only if no label repeats.
-        given = (entry.operand("frame").index for entry in _entries(partner.rows))
+        given = (entry.operand("frame").index for entry in _from_pandas_calls(partner.rows))
         is_tangled = index.has_duplicates and any(
             len(each) == len(index) and not each.equals(index) for each in given
         )
-        if is_tangled or not _has_task(partner.history, FROM_PANDAS):
+        if is_tangled or not _has_task(partner.lineage, FROM_PANDAS):
             return f"dd.from_pandas has sorted {own.name} by its index, which sort=False prevents"
     return None
 
 
-def _history_behind(keys: list[Any], dask_scheduler: Scheduler) -> tuple[History, set[Any]]:
+def _lineage_of(keys: list[Any], dask_scheduler: Scheduler) -> tuple[Lineage, set[Any]]:
     """The scheduler keeps the tasks that made a result, in case it is lost."""
-    history: History = {}
+    lineage: Lineage = {}
     newest = {key for key in keys if key in dask_scheduler.tasks}
     while newest:
         for key in newest:
-            history[key] = {source.key for source in dask_scheduler.tasks[key].dependencies}
-        newest = {source for key in newest for source in history[key] if source not in history}
+            lineage[key] = {source.key for source in dask_scheduler.tasks[key].dependencies}
+        newest = {source for key in newest for source in lineage[key] if source not in lineage}
     tasks = dask_scheduler.tasks
-    return history, {key for key in history if may_move_rows(key, tasks[key].run_spec)}
+    return lineage, {key for key in lineage if may_move_rows(key, tasks[key].run_spec)}
 
 
-def _has_task(history: History, pattern: re.Pattern[str]) -> bool:
-    return any(map(pattern.search, {str(key[0]) for key in history if isinstance(key, tuple)}))
+def _has_task(lineage: Lineage, pattern: re.Pattern[str]) -> bool:
+    return any(map(pattern.search, {str(key[0]) for key in lineage if isinstance(key, tuple)}))
 
 
-def _mixes_partitions(history: History) -> bool:
+def _mixes_partitions(lineage: Lineage) -> bool:
     """Whether a task takes a partition from another place. A key is a name, and then a place."""
     return any(
         source[1:2] != key[1:2]
-        for key, inputs in history.items()
+        for key, inputs in lineage.items()
         if isinstance(key, tuple) and not REGROUPING.match(str(key[0]))
         for source in inputs
         if isinstance(source, tuple)
     )
 
 
-def _entries(rows: Any) -> list[FromPandas]:
+def _from_pandas_calls(rows: Any) -> list[FromPandas]:
     """The calls of `from_pandas` behind a frame, but for lookup tables in a join."""
     calls = rows.expr.find_operations(FromPandas) if isinstance(rows, Frame) else ()
     return [entry for entry in calls if entry.npartitions > 1 or rows.npartitions == 1]
@@ -203,5 +203,5 @@ def _entries(rows: Any) -> list[FromPandas]:
 
 def _sorted_on_entry(rows: Any) -> list[pd.Index]:
     """The index as it was given, wherever `from_pandas` holds a sorted copy."""
-    given = ((entry.operand("frame"), entry.frame) for entry in _entries(rows))
+    given = ((entry.operand("frame"), entry.frame) for entry in _from_pandas_calls(rows))
     return [before.index for before, after in given if after is not before]

@@ -9,7 +9,7 @@ from dask.dataframe.dispatch import concat
 from gpuboost.dask.indexes import IndexSummary
 
 
-class Outline(NamedTuple):
+class PartitionInfo(NamedTuple):
     n_rows: int
     columns: list[Any]  # their names, or an array's width
     labels: IndexSummary | None
@@ -24,12 +24,12 @@ def refuse_cudf(name: str, rows: Any) -> None:
         )
 
 
-def outline(partition: Any) -> Outline:
+def partition_info(partition: Any) -> PartitionInfo:
     refuse_cudf("A partition", partition)
     n_rows, *width = partition.shape
     columns = [*map(str, partition.columns)] if hasattr(partition, "columns") else width
     has_index = isinstance(partition, pd.DataFrame | pd.Series)
-    return Outline(n_rows, columns, IndexSummary.of(partition.index) if has_index else None)
+    return PartitionInfo(n_rows, columns, IndexSummary.of(partition.index) if has_index else None)
 
 
 def take(partition: Any, rows: slice) -> Any:

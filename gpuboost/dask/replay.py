@@ -23,21 +23,21 @@ from gpuboost.dask.indexes import hashes
 Rows: TypeAlias = pd.DataFrame | pd.Series
 
 # Packages whose functions, as Dask calls them on one partition, keep its rows in order.
-ORDERLY = "dask", "distributed", "numpy", "_operator"
+ORDER_PRESERVING = "dask", "distributed", "numpy", "_operator"
 
 
-class Move(NamedTuple):
+class Reorder(NamedTuple):
     outcome: int  # a hash of the new order
     carries_index: bool
 
 
 def replays(graph: dict[Any, Any], keys: Collection[Any]) -> list[Delayed]:
     """Lazy lists of the moves that these tasks make in their first, middle and last partition."""
-    doubtful = [key for key in keys if may_move_rows(key, graph.get(key))]
-    if not (places := sorted({key[1] for key in doubtful})):
+    suspects = [key for key in keys if may_move_rows(key, graph.get(key))]
+    if not (places := sorted({key[1] for key in suspects})):
         return []
     probes = {}
-    for key in doubtful:
+    for key in suspects:
         if key[1] in (places[0], places[len(places) // 2], places[-1]):
             name, inputs = f"replay-{uuid.uuid4().hex}", [*graph[key].dependencies]
             probe = partial(_moves, _steps(graph[key]), inputs)
@@ -49,7 +49,7 @@ def replays(graph: dict[Any, Any], keys: Collection[Any]) -> list[Delayed]:
 def may_move_rows(key: Any, task: Any) -> bool:
     match key:
         case (_, int(), *_):  # a name, and then a partition
-            return any(map(_is_doubtful, _steps(task).values()))
+            return any(map(_is_suspect, _steps(task).values()))
     return False
 
 
@@ -64,20 +64,20 @@ def _steps(task: Any) -> dict[Any, Any]:
     return steps | {key: step for each in inner.values() for key, step in _steps(each).items()}
 
 
-def _is_doubtful(step: Any) -> bool:
+def _is_suspect(step: Any) -> bool:
     if not (isinstance(step, Task) and step.args and isinstance(step.args[0], TaskRef)):
         return False
     function = step.kwargs.get("_func", step.func)  # as map_partitions wraps it
     function = function.func if isinstance(function, partial) else function
     package = str(getattr(function, "__module__", None)).partition(".")[0]
-    return function is sample or package not in ORDERLY
+    return function is sample or package not in ORDER_PRESERVING
 
 
-def _moves(steps: dict[Any, Any], keys: list[Any], *inputs: Any) -> list[Move]:
+def _moves(steps: dict[Any, Any], keys: list[Any], *inputs: Any) -> list[Reorder]:
     values, moves = dict(zip(keys, inputs, strict=True)), []
     for key in toposort(steps, {key: step.dependencies & {*steps} for key, step in steps.items()}):
         step = steps[key]
-        if not _is_doubtful(step):
+        if not _is_suspect(step):
             values[key] = step(values)
         elif isinstance(before := values[step.args[0].key], Rows):
             # A copy, since a function may change its input in place, which the real task reads.
@@ -88,16 +88,16 @@ def _moves(steps: dict[Any, Any], keys: list[Any], *inputs: Any) -> list[Move]:
     return moves
 
 
-def _move(before: Rows, after: Any, *, is_draw: bool) -> list[Move]:
+def _move(before: Rows, after: Any, *, is_draw: bool) -> list[Reorder]:
     if not (isinstance(after, Rows) and len(after)):
         return []
     is_renumbered = after.index.equals(pd.RangeIndex(len(after)))
     if is_draw or (_is_reordered(before.index, after.index) and not is_renumbered):
-        return [Move(crc32(hashes(after.index).tobytes()), carries_index=True)]
+        return [Reorder(crc32(hashes(after.index).tobytes()), carries_index=True)]
     old, new = _columns(before), _columns(after)
     moved = (new[name] for name in new if name in old and _is_reordered(old[name], new[name]))
     return [
-        Move(crc32(hashes(column).tobytes()), carries_index=False) for column in islice(moved, 1)
+        Reorder(crc32(hashes(column).tobytes()), carries_index=False) for column in islice(moved, 1)
     ]
 
 

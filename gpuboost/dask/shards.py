@@ -1,7 +1,7 @@
 """From Dask collections to the rows that each worker trains on."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from itertools import accumulate, islice, pairwise
 from typing import Any, NamedTuple
@@ -10,10 +10,10 @@ import dask
 import dask.array as da
 from distributed import Client, Future, futures_of
 
-from gpuboost.dask.alignment import Frame, Pair, RowSet, lined_up
+from gpuboost.dask.alignment import Frame, Pair, RowSet, align
 from gpuboost.dask.indexes import IndexSummary
-from gpuboost.dask.partitions import Outline, join, outline, refuse_cudf, take
-from gpuboost.dask.replay import Move
+from gpuboost.dask.partitions import PartitionInfo, join, partition_info, refuse_cudf, take
+from gpuboost.dask.replay import Reorder
 from gpuboost.dask.watching import watch
 from gpuboost.data.reading.table import as_array
 
@@ -22,7 +22,7 @@ class Partition(NamedTuple):
     future: Future[Any]
     start: int  # its rows in the whole collection
     stop: int
-    outline: Outline
+    info: PartitionInfo
 
 
 def deal_rows(client: Client, row_sets: list[RowSet], owned: ExitStack) -> dict[str, list[Any]]:
@@ -38,19 +38,19 @@ def deal_rows(client: Client, row_sets: list[RowSet], owned: ExitStack) -> dict[
     # Let the scheduler finish reading any graph just sent, as by `persist`: Dask's expressions
     # can deadlock if two threads of a process read them at once.
     watch(client, [_keep(owned, client.submit(int, pure=False))])
-    row_sets, pairs = lined_up(client, row_sets)
+    row_sets, pairs = align(client, row_sets)
     given = {name: each for rows in row_sets for name, each in rows.items() if each is not None}
     is_persisted = len(futures_of(given["X"])) >= given["X"].npartitions
     deal_to = [] if is_persisted else sorted(client.nthreads())
     with ExitStack() as loading:
         probes = [probe for pair in pairs for own in pair.replays for probe in own]
         futures, replayed = _load(client, given, probes, deal_to, loading)
-        partitions = {name: _measure(client, name, own, loading) for name, own in futures.items()}
+        partitions = {name: _locate(client, name, own, loading) for name, own in futures.items()}
         watch(client, [*replayed.values()])
         moves = client.gather(replayed)
         for pair in pairs:
             _refuse_mismatch(pair, partitions, moves)
-        holdings = [_holdings(client, partitions[next(iter(rows))], deal_to) for rows in row_sets]
+        holdings = [_by_worker(client, partitions[next(iter(rows))], deal_to) for rows in row_sets]
         shards: dict[str, list[Any]] = {worker: [] for each in holdings for worker in each}
         for worker, shard in shards.items():
             for rows, held in zip(row_sets, holdings, strict=True):
@@ -73,7 +73,7 @@ def _keep(stack: ExitStack, future: Future[Any]) -> Future[Any]:
     return future
 
 
-def _loaded_in_turn(workers: list[str]) -> AbstractContextManager[Any]:
+def _round_robin(workers: list[str]) -> AbstractContextManager[Any]:
     """A hint to make each partition where it will be used. A task's key holds its partition."""
     if not workers:
         return nullcontext()
@@ -102,7 +102,7 @@ def _load(
         else:
             raise TypeError(f"{name} must have rows, but is of type {type(each).__name__}.")
     parts = [part for own in lazy.values() for part in own] + probes
-    with _loaded_in_turn(deal_to):
+    with _round_robin(deal_to):
         started = iter([_keep(stack, each) for each in client.compute(parts, optimize_graph=False)])
     futures |= {name: [*islice(started, len(own))] for name, own in lazy.items()}
     return futures, {probe.key: next(started) for probe in probes}
@@ -112,25 +112,25 @@ def _with_shape(rows: Any) -> Any:
     return rows if hasattr(rows, "shape") else as_array(rows)
 
 
-def _measure(
+def _locate(
     client: Client, name: str, futures: list[Future[Any]], stack: ExitStack
 ) -> list[Partition]:
-    tasks = [_keep(stack, each) for each in client.map(outline, futures, pure=False)]
+    tasks = [_keep(stack, each) for each in client.map(partition_info, futures, pure=False)]
     watch(client, tasks)
-    outlines = client.gather(tasks)
-    filled = [(place, each.columns) for place, each in enumerate(outlines) if each.n_rows]
+    infos = client.gather(tasks)
+    filled = [(place, each.columns) for place, each in enumerate(infos) if each.n_rows]
     for (first, expected), (second, found) in pairwise(filled):
         if found != expected:
             raise ValueError(
                 f"Partitions {first} and {second} of {name} differ in their columns, which are "
                 f"{expected} and {found}. Give all the same columns, in the same order."
             )
-    ends = [0, *accumulate(each.n_rows for each in outlines)]
-    return [*map(Partition, futures, ends, ends[1:], outlines)]
+    ends = [0, *accumulate(each.n_rows for each in infos)]
+    return [*map(Partition, futures, ends, ends[1:], infos)]
 
 
 def _refuse_mismatch(
-    pair: Pair, partitions: dict[str, list[Partition]], moves: dict[str, list[Move]]
+    pair: Pair, partitions: dict[str, list[Partition]], moves: dict[str, list[Reorder]]
 ) -> None:
     table, other = partitions[pair.table], partitions[pair.other]
     if not (n_rows := table[-1].stop):
@@ -142,11 +142,11 @@ def _refuse_mismatch(
 
 
 def _index_of(partitions: list[Partition]) -> IndexSummary | None:
-    indexes = [each.outline.labels for each in partitions if each.outline.labels]
+    indexes = [each.info.labels for each in partitions if each.info.labels]
     return IndexSummary.joined(indexes) if indexes else None
 
 
-def _holdings(
+def _by_worker(
     client: Client, table: list[Partition], deal_to: list[str]
 ) -> dict[str, list[Partition]]:
     """The table's partitions by worker, without the empty ones."""
@@ -170,21 +170,11 @@ def _collect(
         rows = slice(start - partition.start, stop - partition.start)
         return _keep(stack, client.submit(take, partition.future, rows, pure=False))
 
-    pieces = [cut(*overlap) for overlap in _overlaps(source, wanted)]
-    if not pieces:  # it still needs the columns
-        filled = next(each for each in source if each.stop > each.start)
-        pieces = [cut(filled, filled.start, filled.start)]
-    return client.submit(join, *pieces, workers=[worker], pure=False)
-
-
-def _overlaps(
-    source: list[Partition], wanted: list[Partition]
-) -> Iterator[tuple[Partition, int, int]]:
-    place = 0
+    filled = [each for each in source if each.stop > each.start]
+    starts, pieces = [each.start for each in filled], []
     for _, start, stop, _ in wanted:
-        while start < stop:
-            while source[place].stop <= start:
-                place += 1
-            end = min(stop, source[place].stop)
-            yield source[place], start, end
-            start = end
+        overlapping = filled[bisect_right(starts, start) - 1 : bisect_left(starts, stop)]
+        pieces += [cut(each, max(start, each.start), min(stop, each.stop)) for each in overlapping]
+    if not pieces:  # it still needs the columns
+        pieces = [cut(filled[0], 0, 0)]
+    return client.submit(join, *pieces, workers=[worker], pure=False)

@@ -11,7 +11,7 @@ from gpuboost.data.reading.columns import Column, Levels, Numbers
 from gpuboost.data.reading.table import Table
 from gpuboost.model.schema import EmptyEncoding, Schema
 
-MOST_SHOWN = 10
+MAX_SHOWN = 10
 SEPARATORS = ";,\t|"
 
 # What pandas, Polars and Arrow call an index that was saved without a name.
@@ -20,7 +20,7 @@ _INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)*|__index_level_0__")
 _PADDING = re.compile(r"^(\s|\ufeff|ï»¿)+|\s+$")
 _ACCENTS = re.compile(r"[\u0300-\u036f]")
 # What joins two words. In A-, -1 and 1-2, the dash has a meaning.
-_JOINTS = re.compile(r"(?<=[^\W\d])[\s_-]+(?=\w)|(?<=\w)[\s_-]+(?=[^\W\d])")
+_WORD_SEPARATORS = re.compile(r"(?<=[^\W\d])[\s_-]+(?=\w)|(?<=\w)[\s_-]+(?=[^\W\d])")
 
 
 def match_columns(table: Table, schema: Schema, model_name: str) -> Sequence[int | None]:
@@ -83,7 +83,7 @@ def check_header(table: Table) -> None:
 def spelling(name: Hashable) -> str:
     """What is the same in `New York`, `NEW_YORK` and `newyork`."""
     letters = unicodedata.normalize("NFKD", _unpadded(name)).casefold()
-    return _JOINTS.sub("", _ACCENTS.sub("", letters))
+    return _WORD_SEPARATORS.sub("", _ACCENTS.sub("", letters))
 
 
 def _match(
@@ -105,4 +105,4 @@ def _is_index_name(name: Hashable) -> bool:
 
 
 def _listed(names: list[Hashable]) -> str:
-    return ", ".join(map(repr, names[:MOST_SHOWN])) + (" and more" if names[MOST_SHOWN:] else "")
+    return ", ".join(map(repr, names[:MAX_SHOWN])) + (" and more" if names[MAX_SHOWN:] else "")

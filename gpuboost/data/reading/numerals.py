@@ -36,11 +36,11 @@ _SCALES = [  # the sizes of units, as `_unit` spells them. The others tell what 
 ]
 _PHONE = re.compile(r"\+[\d ]{8,}|\d{3}([ .]\d{3}){2,}|\(\d+\)")
 _VERSION = re.compile(r"\d+\.(0|[1-9]\d*)")  # if both 3.1 and 3.10 occur
-MOST_UNITS = 6  # more, if they do not convert, are the letters of codes
+MAX_UNITS = 6  # more, if they do not convert, are the letters of codes
 ROWS_PER_CODE = 10  # whole numbers can be codes only if each occurs this often, on average
 FAR = 30  # about half way, as a factor, between the two readings of 1,234
 
-Settled: TypeAlias = tuple[Iterable[Any], Notation]  # the texts' values, and how they are written
+Resolved: TypeAlias = tuple[Iterable[Any], Notation]  # the texts' values, and how they are written
 
 
 class Numeral(NamedTuple):
@@ -61,23 +61,24 @@ def read_numeral(text: str) -> Numeral | None:
         if values != (None, None):
             return Numeral(*values, _unit(unit, currency))
     terms = {_unit(unit or '"'): float(n) for n, unit in _TERM.findall(text)}
-    if len(terms) < 2 or _TERM.sub("", text) or not (sizes := _sizes(terms)):
+    if len(terms) < 2 or _TERM.sub("", text) or not (sizes := _factors(terms)):
         return None
     least = min(sizes, key=sizes.__getitem__)
     total = round(sum(n * sizes[unit] for unit, n in terms.items()) / sizes[least], 9)
     return Numeral(total, total, least)
 
 
-def settle_numerals(found: dict[str, Numeral], known: Notation, bounds: Bounds | None) -> Settled:
+def resolve_numerals(found: dict[str, Numeral], known: Notation, bounds: Bounds | None) -> Resolved:
     """Several units become that of fit, or else the commonest. Multiples are written out."""
     units = {each.unit: text for text, each in found.items() if each.with_point != 0}
-    unit, mark = known.unit or max(units, default=""), _mark(found, known.convention, bounds)
+    unit = known.unit or max(units, default="")
+    mark = _decimal_mark(found, known.convention, bounds)
     values = ((b if a is None or (mark == "," and b) else a, own) for a, b, own in found.values())
     odd = units.keys() - ({unit} if MULTIPLE.search(unit) and len(units) > 1 else {unit, ""})
     if not odd:
         return (value for value, _ in values), Notation(max(units, default=""), mark)
-    sizes, goal = _sizes([unit, *units]), known.unit or re.sub(r"^\S*", "1", unit)
-    if not known.unit and not _sizes([goal, *units]):  # and a fit on plain numbers had no unit
+    sizes, goal = _factors([unit, *units]), known.unit or re.sub(r"^\S*", "1", unit)
+    if not known.unit and not _factors([goal, *units]):  # and a fit on plain numbers had no unit
         goal = "" if bounds else mode(each.unit for each in found.values() if each.unit in units)
     if not (sizes and goal):
         usual = repr(units[unit]) if unit in units else f"the {unit.strip()!r} of fit"
@@ -91,8 +92,8 @@ def are_codes(found: dict[str, Numeral], n_rows: int, *, has_remarks: bool) -> b
     has_zeros = any(text[0] == "0" and text[1:].isdigit() for text in found)
     is_shaped = all(map((_VERSION if has_tenth else _PHONE).fullmatch, found))
     units = {each.unit for each in found.values()}
-    is_measure = any(_sizes([unit]) or re.search("[ %°]", unit) for unit in units - {"b"})
-    are_names = len(units) > (MOST_UNITS if is_measure else 1) and not _sizes(units)  # as 1.5 TDI
+    is_measure = any(_factors([unit]) or re.search("[ %°]", unit) for unit in units - {"b"})
+    are_names = len(units) > (MAX_UNITS if is_measure else 1) and not _factors(units)  # as 1.5 TDI
     are_repeated = n_rows >= ROWS_PER_CODE * len(found) and all(map(str.isdigit, found))
     is_fixed = len(lengths := set(map(len, found))) == 1 and min(lengths) >= len("90210")
     # With a bin for each value, a tree can tell codes apart even as numbers.
@@ -100,7 +101,7 @@ def are_codes(found: dict[str, Numeral], n_rows: int, *, has_remarks: bool) -> b
     return is_shaped or has_zeros or are_names or are_ids or units == {"", "b"}  # as the bus 22B
 
 
-def _mark(found: dict[str, Numeral], known: str, bounds: Bounds | None) -> str:
+def _decimal_mark(found: dict[str, Numeral], known: str, bounds: Bounds | None) -> str:
     """The decimal mark. Values with one reading decide for the rest, or else those of fit do."""
     points = sum(each.with_comma is None for each in found.values())
     commas = sum(each.with_point is None for each in found.values())
@@ -129,7 +130,7 @@ def _value(digits: str, power: str) -> float | None:
     return kind(plain) if _GROUPED.fullmatch(digits) else None
 
 
-def _sizes(units: Iterable[str]) -> dict[str, float]:
+def _factors(units: Iterable[str]) -> dict[str, float]:
     """Empty unless they are on one scale, and in one currency."""
     words = {unit: unit.partition(" ")[0] or "1" for unit in units}
     scale = next((each for each in _SCALES if {*words.values()} <= each.keys()), None)

@@ -9,26 +9,26 @@ import numpy as np
 
 from gpuboost.backend.communicator import Communicator
 from gpuboost.data.reading.columns import Column, Levels, dates_from, numbers_from, times_from
-from gpuboost.data.reading.numerals import are_codes, read_numeral, settle_numerals
-from gpuboost.data.reading.written_dates import read_date, read_time, settle_dates, settle_times
+from gpuboost.data.reading.numerals import are_codes, read_numeral, resolve_numerals
+from gpuboost.data.reading.written_dates import read_date, read_time, resolve_dates, resolve_times
 from gpuboost.data.sketch import merge_levels
 from gpuboost.model.schema import Bounds, Notation
 
 FEW_VALUES = 12  # with no more distinct values, treating them as categories loses little
-MOST_TYPOS = 5  # more odd values with digits, and the column holds codes
-MOST_REMARKS_KEPT = 1000
+MAX_TYPOS = 5  # more odd values with digits, and the column holds codes
+MAX_REMARKS_KEPT = 1000
 # How programs write a gap. pandas reads most of these as one, and Polars none.
 GAP_WORDS = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", r"\N"}
 _NO_VALUE = re.compile(r"(?i)\W+|#.+[!?]|n\W?[ad]\.?|\W*nan\b.*|none|null|missing|unknown")
 _CODE = re.compile(r"(?=.*\d)(?=.*([a-zA-Z]|\..*\.))\w[\w.,/-]*")  # V10.1 or 1.0.1, but not 5-6
 _TRUTH = {"true": True, "false": False}
 
-# For each form: what reads one text, what settles the notation of all, and what makes the column.
-FORMS: dict[str, tuple[Callable[..., Any], Callable[..., Any], Callable[..., Column]]] = {
+# For each form: what reads one text, what resolves the notation of all, and what makes the column.
+PARSERS: dict[str, tuple[Callable[..., Any], Callable[..., Any], Callable[..., Column]]] = {
     "booleans": (lambda x: _TRUTH.get(x.lower()), lambda x, n, _: (x.values(), n), numbers_from),
-    "times": (read_time, settle_times, times_from),
-    "dates": (read_date, settle_dates, dates_from),
-    "numbers": (read_numeral, settle_numerals, numbers_from),
+    "times": (read_time, resolve_times, times_from),
+    "dates": (read_date, resolve_dates, dates_from),
+    "numbers": (read_numeral, resolve_numerals, numbers_from),
 }
 
 
@@ -37,12 +37,12 @@ def interpret(column: Levels, label: str, comm: Communicator) -> tuple[Column, N
     levels = dict.fromkeys(merge_levels(comm, [] if column.declared else column.texts))
     gaps = {text for text in (None, *GAP_WORDS) if text in levels}
     texts = [text for text in levels if text not in gaps]
-    for name in filter(lambda name: _recognise(name, texts[:100] + texts[-100:]), FORMS):
-        found = _recognise(name, texts)
+    for name in filter(lambda name: _parse_each(name, texts[:100] + texts[-100:]), PARSERS):
+        found = _parse_each(name, texts)
         odd = dict.fromkeys(text for text in texts if text not in found)
         n_read, n_odd = comm.sum(np.array([column.count(found), column.count(odd)]))
         are_rare = len(odd) <= len(found) / 10 or n_odd <= n_read / 4
-        are_typos = sum(map(bool, map(_CODE.fullmatch, odd))) <= max(MOST_TYPOS, len(found) / 100)
+        are_typos = sum(map(bool, map(_CODE.fullmatch, odd))) <= max(MAX_TYPOS, len(found) / 100)
         is_few = len(found) <= FEW_VALUES
         if not (_are_plain(name, found, gaps | odd.keys()) if is_few else are_rare and are_typos):
             continue
@@ -55,9 +55,9 @@ def interpret(column: Levels, label: str, comm: Communicator) -> tuple[Column, N
             if is_few:
                 continue
             raise
-        if rest := _recognise(name, {*column.texts} - levels.keys()):  # workers pool only so many
+        if rest := _parse_each(name, {*column.texts} - levels.keys()):  # workers pool only so many
             values, _ = _read(column, name, found | rest, notation, None, label)
-        return values, replace(notation, remarks=frozenset([*odd][:MOST_REMARKS_KEPT]))
+        return values, replace(notation, remarks=frozenset([*odd][:MAX_REMARKS_KEPT]))
     return column, Notation()
 
 
@@ -65,7 +65,7 @@ def parse(
     column: Levels, name: str, known: Notation, bounds: Bounds | None, label: str
 ) -> tuple[Column, Notation]:
     """New rows of a column that held this form of values in fit, whether or not as text."""
-    if not (found := _recognise(name, column.texts)) and name == "booleans":
+    if not (found := _parse_each(name, column.texts)) and name == "booleans":
         return parse(column, "numbers", known, bounds, label)
     odd = {*column.texts} - found.keys() - GAP_WORDS - known.remarks
     words = {text for text in odd if text and not _NO_VALUE.fullmatch(text)}
@@ -75,19 +75,19 @@ def parse(
     return _read(column, name, found, known, bounds, label)
 
 
-def _recognise(name: str, texts: Iterable[str | None]) -> dict[str, Any]:
-    return {x: value for x in texts if x and (value := FORMS[name][0](x)) is not None}
+def _parse_each(name: str, texts: Iterable[str | None]) -> dict[str, Any]:
+    return {x: value for x in texts if x and (value := PARSERS[name][0](x)) is not None}
 
 
 def _read(
     column: Levels, name: str, found: Any, known: Notation, bounds: Bounds | None, label: str
 ) -> tuple[Column, Notation]:
-    _, settle, assemble = FORMS[name]
+    _, resolve, assemble = PARSERS[name]
     # A spreadsheet's true numbers are in no notation.
     floats = {str(x): x for x in column.levels if isinstance(x, float) and name == "numbers"}
     try:
-        settled, notation = settle(found, known, bounds)
-        values = dict(zip(found, settled, strict=True)) | floats
+        resolved, notation = resolve(found, known, bounds)
+        values = dict(zip(found, resolved, strict=True)) | floats
         return assemble([*map(values.get, column.texts)], column.codes), notation
     except (TypeError, ValueError) as error:
         advice = "Convert the column, or if it is a category, give it a categorical type for fit."

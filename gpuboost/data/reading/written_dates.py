@@ -8,7 +8,7 @@ from typing import Any
 
 from dateutil.parser import parser, parserinfo
 
-from gpuboost.data.reading.numerals import Settled
+from gpuboost.data.reading.numerals import Resolved
 from gpuboost.model.schema import Bounds, Notation
 
 _TIME = re.compile(
@@ -48,7 +48,7 @@ def read_time(text: str) -> float | None:
     return _duration(match).total_seconds() if (match := _TIME.fullmatch(text)) else None
 
 
-def settle_times(found: dict[str, float], known: Notation, bounds: Bounds | None) -> Settled:
+def resolve_times(found: dict[str, float], known: Notation, bounds: Bounds | None) -> Resolved:
     """5:30 is hours and minutes, unless it stands beside 1:05:30 or 5:30.2, or fit's were short."""
     pairs = dict.fromkeys(text for text in found if text.replace(":", "", 1).isdigit())
     if known.convention == "m:ss" or any(re.fullmatch(r"\d+:\d+\.\d+", text) for text in found):
@@ -70,16 +70,16 @@ def read_date(text: str, order: str = "") -> datetime | None:
     return day + _duration(clock) if day and clock else day
 
 
-def settle_dates(found: dict[str, datetime], known: Notation, _: Bounds | None) -> Settled:
+def resolve_dates(found: dict[str, datetime], known: Notation, _: Bounds | None) -> Resolved:
     if lost := [text for text, day in found.items() if day.year == _NO_YEAR.year]:
         raise ValueError(f"dates such as {lost[0]!r}, without a full year and a known month")
     days = {m[0]: (int(m[1]), int(m[3]), int(m[4])) for m in map(_YEAR_LAST.search, found) if m}
-    order = _order(days, known.convention) if days else known.convention
+    order = _date_order(days, known.convention) if days else known.convention
     dates = found.values() if order in ("", "mdy") else (read_date(text, order) for text in found)
     return dates, Notation(convention=order)
 
 
-def _order(days: dict[str, tuple[int, int, int]], known: str) -> str:
+def _date_order(days: dict[str, tuple[int, int, int]], known: str) -> str:
     """Which of three numbers is the day. Those above 12 tell, or else the dates of fit did."""
     firsts, seconds, lasts = map(set, zip(*days.values(), strict=True))
     if known == "ymd" or (len(firsts) < 14 and {*range(1, 29)} <= lasts <= {*range(1, 32)}):

@@ -19,10 +19,10 @@ Json: TypeAlias = Any
 
 FORMAT = 2
 DOCUMENT = "model.json"
-MOST_NESTING = 100
+MAX_NESTING = 100
 
 
-def _most_inflated(n_bytes: int) -> int:
+def _max_uncompressed(n_bytes: int) -> int:
     return 2**22 + 50 * n_bytes
 
 
@@ -46,7 +46,7 @@ class Writer:
             members[f"{dtype}.npy"] = npy.getvalue()
         if compress:
             packed = _zipped(members, ZIP_DEFLATED)
-            if sum(map(len, members.values())) <= _most_inflated(len(packed)):
+            if sum(map(len, members.values())) <= _max_uncompressed(len(packed)):
                 return packed  # else it shrinks so well that a reader would refuse it
         return _zipped(members, ZIP_STORED)
 
@@ -63,7 +63,7 @@ class Reader:
     """It opens only the members that it is asked for, and takes memory in step with the file."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._allowance = _most_inflated(file.seek(0, io.SEEK_END))
+        self._allowance = _max_uncompressed(file.seek(0, io.SEEK_END))
         self._archive = ZipFile(file)
         # A zip is found from its end, so of two models in one file the first would be passed over.
         start = min((member.header_offset for member in self._archive.infolist()), default=0)
@@ -71,7 +71,7 @@ class Reader:
         self._numbers: dict[str, HostArray] = {}
         self._taken: Counter[str] = Counter()
         text = self._member(DOCUMENT)
-        require(_nesting(text) <= MOST_NESTING, f"{DOCUMENT} is nested too deeply")
+        require(_nesting(text) <= MAX_NESTING, f"{DOCUMENT} is nested too deeply")
         self.sections: Json = typed(json.loads(text.decode()), dict)
         number = self.format = typed(self.sections["format"], int)
         if number > FORMAT:
