@@ -40,18 +40,20 @@ def join(*pieces: Any) -> Any:
     if len(pieces) == 1:
         return pieces[0]
     if isinstance(pieces[0], pd.DataFrame):
-        pieces = _with_one_type_of_category(pieces)
+        return _join_frames(pieces)
     if hasattr(pieces[0], "iloc"):
         return concat([*pieces], ignore_index=True)  # which also unites their categories
     leading = max(pieces, key=lambda piece: getattr(piece, "__array_priority__", 0))
     return concatenate_lookup.dispatch(type(leading))(pieces)
 
 
-def _with_one_type_of_category(frames: tuple[Any, ...]) -> tuple[Any, ...]:
+def _join_frames(frames: tuple[Any, ...]) -> Any:
     """A reader types each file's categories on its own, and a file may have nothing but gaps."""
     names = {name for frame in frames for name in frame.select_dtypes("category")}
     mixed = [name for name in names if len({_kind(frame[name].dtype) for frame in frames}) > 1]
-    return tuple(_with_object_categories(frame, mixed) for frame in frames)
+    # As objects, since pandas would round large integers beside a gap.
+    plain = [frame.astype(dict.fromkeys(mixed, object)) for frame in frames]
+    return concat(plain, ignore_index=True).astype(dict.fromkeys(mixed, "category"))
 
 
 def _kind(dtype: Any) -> Any:
@@ -59,11 +61,3 @@ def _kind(dtype: Any) -> Any:
     if not isinstance(dtype, pd.CategoricalDtype):
         return None
     return dtype if dtype.ordered else dtype.categories.dtype
-
-
-def _with_object_categories(frame: Any, names: list[Any]) -> Any:
-    frame = frame.copy(deep=False)
-    for name in names:
-        column = frame[name].astype("category").cat.as_unordered().cat
-        frame[name] = column.rename_categories(column.categories.astype(object))
-    return frame
