@@ -1,7 +1,6 @@
 """One worker's part in a fit: the ordinary loop, on its own rows."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,6 @@ from distributed import get_worker, secede
 
 from gpuboost.backend import Backend
 from gpuboost.backend.communicator import Communicator
-from gpuboost.dask.allocator import keeping_freed_memory
 from gpuboost.dask.butterfly import ButterflyCommunicator
 from gpuboost.dask.links import BrokenLinkError, CommLinks
 from gpuboost.data.labels import Labels
@@ -55,8 +53,7 @@ def take_part(
         links.rounds.append((latest, record.most_rounds))
 
     try:
-        with keeping_freed_memory() if worker.nanny else nullcontext():
-            outcome = fit_own_rows(comm, config, device, n_threads, sets, [relay])
+        outcome = fit_own_rows(comm, config, device, n_threads, sets, [relay])
         return outcome
     except BrokenLinkError as error:
         return BrokenLinkError(*error.args)  # without the frames, which hold the rows
