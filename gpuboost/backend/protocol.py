@@ -5,7 +5,15 @@ from typing import Any, Protocol, Self, TypeVar
 
 from gpuboost.backend.communicator import Communicator
 from gpuboost.backend.fused import FusedKernels
-from gpuboost.backend.trees import GrownTrees, Growth, Level, LibraryTree, SplitRule, TreeInputs
+from gpuboost.backend.trees import (
+    CodeColumns,
+    GrownTrees,
+    Growth,
+    Level,
+    LibraryTree,
+    SplitRule,
+    TreeInputs,
+)
 from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.model.terms import Scaling, Trees
 
@@ -71,8 +79,8 @@ class Backend(Protocol):
         Returns the codes by row and by column.
         """
 
-    def lay_out(self, codes: Array, rows: Array | None = None) -> tuple[Array, Array]:
-        """Codes of shape (columns, rows), or some `rows` of them, as `bin` would return them."""
+    def lay_out(self, columns: list[CodeColumns], rows: Array) -> tuple[Array, Array]:
+        """The codes of some columns in some rows, by row and by column, as `bin` returns them."""
 
     def standardise(self, matrix: Array, scaling: Scaling) -> Array:
         """The z of `Scaling`, as float64 of shape (d + 1, rows). `scaling` is on the device."""
@@ -141,10 +149,10 @@ class Backend(Protocol):
     def partition(self, growth: Growth, level: Level) -> None:
         """Hand the rows of each split node to its children, in any order."""
 
-    def find_leaves(self, trees: GrownTrees, codes: Array | None = None) -> Array:
+    def find_leaves(self, trees: GrownTrees, columns: list[CodeColumns] | None = None) -> Array:
         """The record of each tree's leaf, (trees, rows) uint32.
 
-        The rows are those of the trees' bins, or else those of `codes`, which are (columns, rows).
+        The rows are those of the trees' bins, or else all rows of the `columns` laid out there.
         """
 
     def leaf_scores(self, leaves: Array, values: Array, z: Array) -> Array:

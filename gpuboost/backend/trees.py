@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -56,6 +56,10 @@ def node_word(field: str) -> int:
     """Where a field lies when rows of `Growth.nodes` are seen as words of its own type."""
     dtype, offset = NODE.fields[field][:2]  # type: ignore[index]
     return int(offset // dtype.itemsize)
+
+
+# A table of bin codes, (columns, rows), and some of its columns.
+CodeColumns: TypeAlias = tuple[Array, Array]
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
 
 from gpuboost.backend import (
+    CodeColumns,
     FusedKernels,
     GrownTrees,
     Growth,
@@ -17,6 +19,7 @@ from gpuboost.backend import (
     SplitRule,
     TreeInputs,
     as_nodes,
+    row_blocks,
 )
 from gpuboost.backend.communicator import LOCAL
 from gpuboost.backend.memory import require_host_memory
@@ -116,12 +119,13 @@ class CpuBackend:
         self._threads.run(transpose_codes, by_column.size, by_column, by_row.view(np.uint32))
         return by_row, by_column
 
-    def lay_out(
-        self, codes: HostArray, rows: HostArray | None = None
-    ) -> tuple[HostArray, HostArray]:
-        rows = np.arange(codes.shape[1], dtype=np.uint32) if rows is None else rows
-        by_row, by_column = empty_codes(len(rows), len(codes))
-        self._threads.run(gather_codes, by_column.size, codes, rows, by_column)
+    def lay_out(self, columns: list[CodeColumns], rows: HostArray) -> tuple[HostArray, HostArray]:
+        firsts = [0, *accumulate(len(own) for _, own in columns)]
+        by_row, by_column = empty_codes(len(rows), firsts[-1])
+        for (table, own), first in zip(columns, firsts, strict=False):
+            self._threads.run(
+                gather_codes, len(own) * len(rows), table, own, rows, by_column[first:]
+            )
         self._threads.run(transpose_codes, by_column.size, by_column, by_row.view(np.uint32))
         return by_row, by_column
 
@@ -217,13 +221,19 @@ class CpuBackend:
         arguments = growth.bins.by_column, source, target, nodes, growth.nodes.view(np.int64), ids
         self._threads.run(partition, 2 * _rows_held(nodes, ids), *arguments)
 
-    def find_leaves(self, trees: GrownTrees, codes: HostArray | None = None) -> HostArray:
-        codes = trees.bins.by_column if codes is None else codes
-        leaves = np.empty((trees.n_trees, codes.shape[1]), np.uint32)
+    def find_leaves(self, trees: GrownTrees, columns: list[CodeColumns] | None = None) -> HostArray:
         nodes = as_nodes(trees.records)
         sets = nodes["rights"].copy() if trees.bins.is_nominal.any() else NO_SETS
-        self._threads.run(routing.find_leaves, 4 * leaves.size, codes, nodes, sets, leaves)
-        return leaves
+
+        def descend(codes: HostArray) -> HostArray:
+            leaves = np.empty((trees.n_trees, codes.shape[1]), np.uint32)
+            self._threads.run(routing.find_leaves, 4 * leaves.size, codes, nodes, sets, leaves)
+            return leaves
+
+        if not columns:
+            return descend(trees.bins.by_column)
+        blocks = row_blocks(self, columns[0][0].shape[1], 2)
+        return np.hstack([descend(np.vstack([t[own, b] for t, own in columns])) for b in blocks])
 
     def leaf_scores(self, leaves: HostArray, values: HostArray, z: HostArray) -> HostArray:
         out = np.empty((len(leaves), values.shape[1], leaves.shape[1]))

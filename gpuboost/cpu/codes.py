@@ -44,13 +44,18 @@ def empty_codes(n_rows: int, n_columns: int) -> tuple[HostArray, HostArray]:
 
 @kernel
 def gather_codes(
-    codes: HostArray, rows: HostArray, by_column: HostArray, worker: int, n_workers: int
+    table: HostArray,
+    columns: HostArray,
+    rows: HostArray,
+    out: HostArray,
+    worker: int,
+    n_workers: int,
 ) -> None:
     begin, end = share(len(rows), worker, n_workers)
     for first in range(begin, end, 16 * TILE_ROWS):
         tile = rows[first : min(first + 16 * TILE_ROWS, end)]
-        for j in range(len(codes)):
-            source, target = codes[j], by_column[j, first:]
+        for j in range(len(columns)):
+            source, target = table[columns[j]], out[j, first:]
             for i in range(len(tile)):
                 target[i] = source[tile[i]]
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuboost.backend import (
     RECORDING_SHARE,
+    CodeColumns,
     FusedKernels,
     GrownTrees,
     Growth,
@@ -134,10 +135,11 @@ class CudaBackend:
         self._device.launch("bin_values", grid, *inputs, by_row, by_column)
         return by_row, by_column
 
-    def lay_out(self, codes: Array, rows: Array | None = None) -> tuple[Array, Array]:
-        codes = codes if rows is None else codes.take(rows, axis=1)
-        by_column, (by_row, grid) = cupy.ascontiguousarray(codes), self._tiled_rows(*codes.shape)
-        self._device.launch("lay_out", grid, by_column, *codes.shape, by_row)
+    def lay_out(self, columns: list[CodeColumns], rows: Array | None) -> tuple[Array, Array]:
+        own = [table[own] if rows is None else table[own[:, None], rows] for table, own in columns]
+        by_column = own[0] if len(own) == 1 else cupy.concatenate(own)
+        by_row, grid = self._tiled_rows(*by_column.shape)
+        self._device.launch("lay_out", grid, by_column, *by_column.shape, by_row)
         return by_row, by_column
 
     def _tiled_rows(self, n_columns: int, n_rows: int) -> tuple[Array, tuple[int, int]]:
@@ -242,8 +244,8 @@ class CudaBackend:
         is_dense = level.depth + 1 < self.dense_depth
         self._trees.partition(growth, level, is_dense * self.histogram_bytes)
 
-    def find_leaves(self, trees: GrownTrees, codes: Array | None = None) -> Array:
-        by_row = trees.bins.by_row if codes is None else self.lay_out(codes)[0]
+    def find_leaves(self, trees: GrownTrees, columns: list[CodeColumns] | None = None) -> Array:
+        by_row = self.lay_out(columns, None)[0] if columns else trees.bins.by_row
         n_trees = trees.n_trees
         leaves = cupy.empty((n_trees, len(by_row)), np.uint32)
         grid = self._device.blocks_for(len(by_row), shared_by=n_trees), n_trees

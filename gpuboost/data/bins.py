@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from gpuboost.backend import Backend, Bins
+from gpuboost.backend import Backend, Bins, CodeColumns
 from gpuboost.data.stats import ColumnStats, midpoints
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.schema import MOST_INDICATORS
@@ -71,15 +71,15 @@ class BinnedColumns:
             np.concatenate([self.places, other.places + sum(map(len, self.tables))]),
         )
 
-    def codes(self, backend: Backend) -> Array:
-        """Shape (columns, rows), once they are in the order of the tables."""
-        pieces, first = [], 0
+    def locate(self, backend: Backend) -> list[CodeColumns]:
+        """Where the codes are, once the columns are in the order of the tables."""
+        found, first = [], 0
         for table in self.tables:
-            own = self.places[slice(*self.places.searchsorted([first, first + len(table)]))] - first
-            if len(own):
-                pieces.append(table if len(own) == len(table) else table[backend.to_device(own)])
+            start, stop = self.places.searchsorted([first, first + len(table)])
+            if start < stop:
+                found.append((table, backend.to_device(self.places[start:stop] - first)))
             first += len(table)
-        return pieces[0] if len(pieces) == 1 else backend.xp.concatenate(pieces)
+        return found
 
 
 def as_bins(

@@ -108,7 +108,7 @@ def read_numbers(values: HostArray, name: str) -> HostArray:
     try:
         if values.dtype.kind in "cmM":
             raise TypeError(f"its type is {values.dtype}")
-        numbers = values.astype(np.float64)
+        numbers = values.astype(np.float64, order="C", copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers ({error}).") from error
     if count := np.count_nonzero(~np.isfinite(numbers)):

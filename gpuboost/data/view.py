@@ -102,11 +102,10 @@ class DataView:
         _, firsts = np.unique(self.binning.columns, return_index=True)
         if len(firsts) == len(self.binning.columns):
             return self.binning, self.bins
-        binning, codes = (
-            self.binning.take(firsts),
-            self.bins.by_column[self.backend.to_device(firsts)],
-        )
-        return binning, as_bins(self.backend, *self.backend.lay_out(codes), binning)
+        backend, binning = self.backend, self.binning.take(firsts)
+        columns = [(self.bins.by_column, backend.to_device(firsts))]
+        rows = backend.xp.arange(len(self.matrix), dtype=np.uint32)
+        return binning, as_bins(backend, *backend.lay_out(columns, rows), binning)
 
     @collective_property
     def binned_columns(self) -> BinnedColumns:

@@ -75,19 +75,19 @@ def importance_sample(
         return backend.fused.importance_sample(g, h, n_drawn, SHARINGS, offset)
     ends = _chances(g, h, n_drawn).cumsum()
     spacing = ends[-1] / n_drawn
-    # Mark k lies at (k + offset) * spacing, and its row is the number of ends that it has passed.
-    next_marks = np.ceil(ends[:-1] / spacing - offset).astype(np.intp)
-    rows = np.bincount(next_marks, minlength=n_drawn)[:n_drawn].cumsum()
-    parts = np.diff(ends, prepend=0)[rows]
+    # Each of the evenly spaced marks picks the row in whose part it lies.
+    marks = ((np.arange(n_drawn) + offset) * spacing).astype(np.int64)
+    rows = ends[:-1].searchsorted(marks, side="right")
+    parts = ends[rows] - np.where(rows, ends[rows - 1], 0)
     return rows.astype(np.uint32), spacing / np.maximum(parts, 1)
 
 
 def _chances(g: HostArray, h: HostArray, n_drawn: int) -> HostArray:
     """In `ROW_PARTS`."""
-    chances, curvatures = np.abs(g).sum(axis=0), h.sum(axis=0)
-    chances /= max(chances.mean(), 1e-300)
-    curvatures /= curvatures.mean() / 2
-    chances += curvatures
+    chances = np.abs(g).sum(axis=0)
+    chances /= max(chances.sum(), 1e-300)
+    chances *= h.sum() / 2  # so that curvatures count twice as much
+    chances += h.sum(axis=0)
     for _ in range(SHARINGS):
         chances *= n_drawn / chances.sum()
         np.minimum(chances, 1, out=chances)

@@ -174,7 +174,7 @@ class RandomTreeLearner(Learner):
         rule = SplitRule(*limits, columns.directions, penalty, NOISE)
         if self.is_bold(columns):
             rule = replace(rule, level_penalty=0.0, root_share=EVEN_ROOT_SHARE)
-        codes = columns.codes(backend)
+        codes = columns.locate(backend)
         bins = as_bins(
             backend, *backend.lay_out(codes, rows), columns.binning, is_for_one_round=True
         )
