@@ -4,6 +4,7 @@ Array arithmetic is written once, against `Backend.xp`. The other members are th
 that deserve a hand-written kernel. Only those that return host arrays wait for the device.
 """
 
+from gpuboost.backend.communicator import LOCAL, Communicator, collective_property
 from gpuboost.backend.fused import (
     RECORDING_SHARE,
     SORTED_CELLS,
@@ -42,40 +43,3 @@ from gpuboost.backend.trees import (
     as_nodes,
     node_word,
 )
-
-__all__ = [
-    "FEWEST_LEVEL_ROWS",
-    "HESSIAN_BITS",
-    "LEVEL_PRIOR_ROWS",
-    "MOST_COUPLED",
-    "NODE",
-    "RECORDING_SHARE",
-    "SORTED_CELLS",
-    "SORTING_BYTES",
-    "Backend",
-    "Bins",
-    "CodeColumns",
-    "ColumnCuts",
-    "FusedKernels",
-    "GrownTrees",
-    "Growth",
-    "Item",
-    "KernelLoss",
-    "Level",
-    "LibraryTree",
-    "LossKind",
-    "NetworkTask",
-    "Result",
-    "RoundEnd",
-    "SplitRule",
-    "TreeInputs",
-    "Update",
-    "all_reduce",
-    "as_nodes",
-    "block_rows",
-    "ceil_div",
-    "for_blocks",
-    "node_word",
-    "row_blocks",
-    "sum_blocks",
-]

@@ -37,7 +37,7 @@ class Backend(Protocol):
     def __exit__(self, *exception: object) -> None: ...
 
     def require_memory(self, n_bytes: int) -> None:
-        """Raise MemoryError if the work ahead, by this estimate, cannot fit."""
+        """Raise MemoryError if the work ahead, which takes at least so much more, cannot fit."""
 
     def adopt(self, array: Any) -> Array:
         """The caller's NumPy or DLPack array as one of `xp`, with no copy if possible."""

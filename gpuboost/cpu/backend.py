@@ -71,7 +71,7 @@ class CpuBackend:
         self._threads.close()
 
     def require_memory(self, n_bytes: int) -> None:
-        require_host_memory(n_bytes // 3)  # an estimate can be that much too high
+        require_host_memory(n_bytes)
 
     def adopt(self, array: Any) -> HostArray:
         return np.from_dlpack(array, device="cpu")

@@ -25,7 +25,13 @@ from gpuboost.backend import (
 from gpuboost.backend.communicator import LOCAL
 from gpuboost.cuda import residents, transfers
 from gpuboost.cuda.cuml_tree import fit_cuml_tree
-from gpuboost.cuda.device import BLOCK_THREADS, DEFAULT_SHARED_BYTES, WARP, open_device
+from gpuboost.cuda.device import (
+    BLOCK_THREADS,
+    DEFAULT_SHARED_BYTES,
+    MEMORY_ADVICE,
+    WARP,
+    open_device,
+)
 from gpuboost.cuda.fused import CudaFusedKernels, loss_struct
 from gpuboost.cuda.growing import TreeKernels
 from gpuboost.cuda.inspection import Oddity, inspect, vet
@@ -66,6 +72,8 @@ class CudaBackend:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if isinstance(error := exception[1], cupy.cuda.memory.OutOfMemoryError):
+            error.add_note(MEMORY_ADVICE)
         self._trees.recordings.clear()
         pool = cupy.get_default_memory_pool()
         if pool.total_bytes() - self._pooled_bytes > POOL_GROWTH * self._device.memory_bytes:

@@ -19,6 +19,8 @@ BLOCKS_PER_MULTIPROCESSOR = 20
 # What any kernel may have without asking.
 DEFAULT_SHARED_BYTES = 48 * 2**10
 
+MEMORY_ADVICE = "Pass fewer rows or float32 columns, or use device='cpu'."
+
 
 class UnusableDeviceError(RuntimeError):
     """The cause, and what to do about it."""
@@ -67,9 +69,8 @@ class CudaDevice:
             available = min(available, limit - pool.used_bytes())
         if n_bytes > available:
             raise MemoryError(
-                f"This needs about {n_bytes / 2**20:,.0f} MiB on GPU {self.index}, where "
-                f"{available / 2**20:,.0f} MiB are available. Pass fewer rows or float32 "
-                "columns, or use device='cpu'."
+                f"This needs at least {n_bytes / 2**20:,.0f} MiB on GPU {self.index}, where "
+                f"{available / 2**20:,.0f} MiB are available. {MEMORY_ADVICE}"
             )
 
     def blocks_for(self, n_threads: int, *, shared_by: int = 1) -> int:

@@ -6,8 +6,7 @@ from typing import Any
 
 from distributed import get_worker, secede
 
-from gpuboost.backend import Backend
-from gpuboost.backend.communicator import Communicator
+from gpuboost.backend import Backend, Communicator
 from gpuboost.dask.butterfly import ButterflyCommunicator
 from gpuboost.dask.links import BrokenLinkError, CommLinks
 from gpuboost.data.labels import Labels

@@ -7,8 +7,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gpuboost.backend import Backend
-from gpuboost.backend.communicator import Communicator, collective_property
+from gpuboost.backend import Backend, Communicator, collective_property
 from gpuboost.data.dataset import Examples
 from gpuboost.data.dependence.repeats import scramble
 from gpuboost.data.encoding.categories import N_FOLDS, CrossFitted, TargetMeans

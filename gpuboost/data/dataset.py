@@ -6,8 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from gpuboost.backend import Backend, Bins, row_blocks
-from gpuboost.backend.communicator import collective_property
+from gpuboost.backend import Backend, Bins, collective_property, row_blocks
 from gpuboost.data.bins import Binning, as_bins, fit_binning
 from gpuboost.data.labels import Labels
 from gpuboost.data.pages import page_cuts
@@ -22,18 +21,6 @@ class Examples:
     matrix: Array
     labels: Labels
     rows: HostArray | None = None  # where they stand in the table, if they are a part of it
-
-
-@dataclass(frozen=True)
-class FitSize:
-    """What the memory of a fit depends on."""
-
-    rows: int
-    columns: int
-    outputs: int
-    bins: int  # of all columns together, at most
-    validation_rows: int = 0  # among `rows`
-    members: int = 1
 
 
 class Matrix:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from gpuboost.backend.communicator import LOCAL, Communicator
+from gpuboost.backend import LOCAL, Communicator
 from gpuboost.data.sketch import merge_sketches, sketch
 from gpuboost.model.arrays import Array, HostArray
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from gpuboost.backend import Backend
-from gpuboost.backend.communicator import LOCAL, Communicator
+from gpuboost.backend import LOCAL, Backend, Communicator
 from gpuboost.data.labels import Labels
 from gpuboost.data.reading.columns import NUMBER_TYPES, factorise, is_missing
 from gpuboost.data.reading.table import Table, as_array, read_table

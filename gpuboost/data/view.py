@@ -7,8 +7,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from gpuboost.backend import Bins, Result, ceil_div
-from gpuboost.backend.communicator import LOCAL, Communicator, collective_property
+from gpuboost.backend import LOCAL, Bins, Communicator, Result, ceil_div, collective_property
 from gpuboost.data.bags import Bag
 from gpuboost.data.bins import BinnedColumns, Binning, as_bins, fit_binning, snap_to_jumps
 from gpuboost.data.dataset import Dataset, Matrix

@@ -16,7 +16,6 @@ from gpuboost.data.view import DataView, Part
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.data import TrainData
 from gpuboost.engine.member import Member, new_member
-from gpuboost.engine.memory import estimate_bytes
 from gpuboost.inference.scores import raw_scores
 from gpuboost.learners.base import Proposal
 from gpuboost.model.arrays import Array, HostArray
@@ -71,7 +70,6 @@ class Booster:
             self._start = replace(config.checkpoint.model.unshifted(), schema=data.schema)
             objective = replace(objective, base_score=self._start.base_score)
         self._terms, self._steps = [*self._start.terms], [*self._start.steps]
-        backend.require_memory(estimate_bytes(data, config))
 
         self.backend, self._config = backend, config
         self.deadline = data.started + (config.time_limit or math.inf)  # on `time.monotonic`
@@ -233,11 +231,9 @@ class Booster:
         member, config = self._members[place], self._config
         newton_step = member.newton_step(number, rng, self.deadline)
 
-        fitters = {index: member.fitter(index) for index in candidates}
-
         def propose(index: int) -> Proposal:
             own_rng = np.random.default_rng([config.seed, number, 1 + index, place])
-            proposal = fitters[index](newton_step, own_rng)
+            proposal = member.fitters[index](newton_step, own_rng)
             if config.pool[index].is_blended:
                 return replace(proposal, scores=member.way_to(proposal.scores))
             return proposal

@@ -11,11 +11,11 @@ from gpuboost.data.dataset import Examples
 from gpuboost.data.labels import Labels, join_labels
 from gpuboost.engine.data import TrainData
 from gpuboost.engine.holdout import held_out_by
-from gpuboost.engine.memory import LOSS_CELLS
 from gpuboost.losses import EPSILON, Softmax
 from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.objectives import Objective
+from gpuboost.objectives.base import LOSS_CELLS
 
 FACTOR_RANGE = (0.6, 1.25)
 

@@ -14,6 +14,9 @@ from gpuboost.model.record import FitRecord
 from gpuboost.model.schema import Schema
 from gpuboost.objectives import Objective
 
+# For each score: its two derivatives, also in fixed point; and for each member, it and its update.
+ROUND_BYTES, MEMBER_BYTES = 32, 16
+
 
 class Holdout(TypedDict, total=False):
     """What the rest of the fit needs to know of the held-out rows.
@@ -59,4 +62,10 @@ class TrainData:
         return [table, self.eval_set] if self.eval_set else [table]
 
     def upload(self, max_bins: int) -> Dataset:
+        """Refuses a fit whose table, codes and scores alone are more than the device can hold."""
+        matrices, xp = [own.matrix for own in self.pieces], self.backend.xp
+        n_rows, n_outputs = sum(map(len, matrices)), len(self.objective.base_score)
+        uploads = sum(own.nbytes for own in matrices if not isinstance(own, xp.ndarray))
+        row_bytes = matrices[0].shape[1] + n_outputs * (ROUND_BYTES + MEMBER_BYTES * len(self.bags))
+        self.backend.require_memory(uploads + n_rows * row_bytes)
         return Dataset(self.backend, self.pieces, self.directions, max_bins, self.code_columns)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backend.communicator import Communicator
+from gpuboost.backend import Communicator
 from gpuboost.data.bags import (
     FEWEST_FOLDS,
     Bag,

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backend import Backend
-from gpuboost.backend.communicator import Communicator
+from gpuboost.backend import Backend, Communicator
 from gpuboost.data.bags import Bag
 from gpuboost.data.dataset import Examples
 from gpuboost.data.labels import Labels, join_labels

@@ -10,7 +10,6 @@ from gpuboost.data.labels import Labels
 from gpuboost.data.targets import read_rows
 from gpuboost.data.view import DataView
 from gpuboost.engine.config import TrainConfig
-from gpuboost.engine.memory import estimate_bytes
 from gpuboost.engine.preparing import encode_training
 from gpuboost.learners.base import Learner
 from gpuboost.learners.step import NewtonStep
@@ -25,7 +24,6 @@ def fit_once(
     """Fit y's distance from its weighted mean, by least squares."""
     config = TrainConfig(objective=SquaredError, pool=[learner], seed=seed)
     _, data = encode_training(backend, *read_rows(X, labels, backend), config)
-    backend.require_memory(estimate_bytes(data, config))
     view = DataView(data.upload(config.max_bins), Bag(), robust_scaling=False)
 
     mean, labels = data.objective.base_score, view.training.labels

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuboost.backend import (
-    FusedKernels,
     KernelLoss,
-    LossKind,
     RoundEnd,
     Update,
     for_blocks,
@@ -19,13 +17,12 @@ from gpuboost.backend import (
 from gpuboost.data.labels import Labels
 from gpuboost.data.view import DataView, Part
 from gpuboost.engine.config import TrainConfig
-from gpuboost.engine.memory import LOSS_CELLS
 from gpuboost.inference.scores import constant_scores
-from gpuboost.learners.base import Fitter
 from gpuboost.learners.step import NewtonStep, draw_rows
 from gpuboost.model.arrays import Array
 from gpuboost.model.terms import SimpleTerm, Sum, Term, simple_terms
 from gpuboost.objectives import Objective
+from gpuboost.objectives.base import LOSS_CELLS
 from gpuboost.objectives.scale import sampled_rows
 
 
@@ -33,20 +30,20 @@ class Member:
     """Members share nothing that they learn, or each would see its held-out rows through others."""
 
     def __init__(self, data: DataView, objective: Objective, config: TrainConfig) -> None:
-        self.data, self._objective, self._config = data, objective, config
+        self.data, self._objective, self._config = (
+            data,
+            objective.at_rate(config.learning_rate),
+            config,
+        )
         self._backend, self._xp = data.backend, data.backend.xp
         self.scores = constant_scores(data.backend, objective.base_score, len(data.matrix))
         self._base_score = data.backend.to_device(objective.base_score[:, None])
-        self._rate = min(config.learning_rate, 1.0)
         self._block_width = LOSS_CELLS * len(self.scores)
         self._term_weights: dict[SimpleTerm, float] = defaultdict(float)
-        self._fitters: dict[int, Fitter] = {}
-
-    def fitter(self, index: int) -> Fitter:
-        """A learner of the pool, which is started at its first round."""
-        if index not in self._fitters:
-            self._fitters[index] = self._config.pool[index].start(self.data)
-        return self._fitters[index]
+        pool = zip(config.pool, config.chances, strict=True)
+        self.fitters = {
+            i: learner.start(data) for i, (learner, chance) in enumerate(pool) if chance
+        }
 
     def newton_step(self, number: int, rng: np.random.Generator, deadline: float) -> NewtonStep:
         xp, training = self._xp, self.data.training
@@ -111,7 +108,7 @@ class Member:
         self, scale: Array, rows: Array | slice, f: Array, g: Array, h: Array
     ) -> None:
         labels = self.data.training.labels[rows]
-        self._objective.fill_derivatives(self._backend, labels, f, scale, self._rate, g, h)
+        self._objective.fill_derivatives(self._backend, labels, f, scale, g, h)
         labels.weigh(g)
         labels.weigh(h)
 
@@ -147,16 +144,12 @@ class FusedMember(Member):
     Most rounds try one step and keep it, and so read the rows once.
     """
 
-    def __init__(
-        self,
-        data: DataView,
-        objective: Objective,
-        config: TrainConfig,
-        fused: FusedKernels,
-        kind: LossKind,
-    ) -> None:
+    def __init__(self, data: DataView, objective: Objective, config: TrainConfig) -> None:
         super().__init__(data, objective, config)
-        loss = kind, objective.curvature_floor(self._rate), self._base_score.ravel()
+        fused, kind = data.backend.fused, objective.kind
+        assert fused
+        assert kind is not None
+        loss = kind, self._objective.curvature_floor, self._base_score.ravel()
         self._parts = [
             KernelLoss(*loss, p.rows, p.labels.y, _as_floats(p.labels.weights), p.size)
             for p in data.parts
@@ -189,6 +182,5 @@ def _as_floats(weights: Array | None) -> Array | None:
 
 
 def new_member(data: DataView, objective: Objective, config: TrainConfig) -> Member:
-    if data.backend.fused is None or objective.kind is None:
-        return Member(data, objective, config)
-    return FusedMember(data, objective, config, data.backend.fused, objective.kind)
+    is_fused = data.backend.fused and objective.kind is not None
+    return (FusedMember if is_fused else Member)(data, objective, config)

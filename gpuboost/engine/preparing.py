@@ -20,16 +20,13 @@ from gpuboost.data.selectors import column_places, constraint_signs
 from gpuboost.data.targets import as_classes, as_numbers, read_rows, weigh_rows, with_other_labels
 from gpuboost.engine import resuming
 from gpuboost.engine.config import TrainConfig
-from gpuboost.engine.data import TrainData
+from gpuboost.engine.data import ROUND_BYTES, TrainData
 from gpuboost.engine.holdout import fill_bags
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.record import FitRecord
 from gpuboost.objectives import CustomLoss
 
 VALIDATION_Y = "eval_set's y"
-
-# A score, its two derivatives and its update.
-LEAST_SCORE_BYTES = 32
 
 
 def prepare(
@@ -74,7 +71,7 @@ def encode_training(
         matrix, code_columns = resuming.encode_again(table, coded, schema, config.seed, config.name)
     else:
         coded = _code(labels, "y", config, None)
-        require_host_memory(LEAST_SCORE_BYTES * len(coded) * coded.n_outputs)
+        require_host_memory(ROUND_BYTES * len(coded) * coded.n_outputs)  # before means are made
         schema, matrix = fit_schema(table, coded, signs, config.seed)
         code_columns = schema.code_columns
     if signs.any() and coded.n_outputs > 1:

@@ -27,10 +27,6 @@ class Selection(ABC):
     def __init__(self, pool: Sequence[Learner], chances: HostArray) -> None:
         self._chances = chances
 
-    @staticmethod
-    def most_candidates(chances: HostArray) -> int:
-        return 1
-
     @abstractmethod
     def candidates(self, number: int, rng: np.random.Generator) -> list[int]:
         """Indices into the pool, in the order that breaks ties."""
@@ -45,10 +41,6 @@ class RandomSelection(Selection):
 
 
 class GreedySelection(Selection):
-    @staticmethod
-    def most_candidates(chances: HostArray) -> int:
-        return int(np.count_nonzero(chances))
-
     def candidates(self, number: int, rng: np.random.Generator) -> list[int]:
         return [index for index, chance in enumerate(self._chances) if chance > 0]
 

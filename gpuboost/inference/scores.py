@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import Backend, block_rows, for_blocks, row_blocks
+from gpuboost.backend import Backend, for_blocks, row_blocks
 from gpuboost.data.pairs import n_pair_columns, pair_columns
 from gpuboost.inference.activations import ACTIVATIONS
 from gpuboost.inference.gaussian import gaussian
@@ -41,21 +41,9 @@ def by_row(scores: Array) -> Array:
 
 
 def prediction_bytes(backend: Backend, model: Ensemble, matrix: Array) -> int:
-    """About the most device memory that scoring takes, probabilities included."""
-    n_rows, n_columns = matrix.shape
+    """The least device memory that scoring takes."""
     upload = 0 if isinstance(matrix, backend.xp.ndarray) else matrix.nbytes
-    terms = model.merged_terms
-    has_blocks = not all(isinstance(term, Trees) for term in terms)
-    block = block_bytes(backend, n_rows, n_columns) if has_blocks else 0
-    kernels = [term for term in terms if isinstance(term, Kernel)]
-    kernel = 2 * max((k.basis.centres.nbytes + k.coefficients.nbytes for k in kernels), default=0)
-    return int(upload + 8 * n_rows * (6 + 4 * len(model.base_score)) + block + kernel)
-
-
-def block_bytes(backend: Backend, n_rows: int, n_columns: int) -> int:
-    """About the most that scoring a block of rows with a smooth term holds at once."""
-    width = max(UNITS_PER_PASS, n_columns + 1)
-    return 24 * width * min(n_rows, block_rows(backend, width))
+    return int(upload + 16 * len(matrix) * len(model.base_score))
 
 
 def constant_scores(backend: Backend, constants: HostArray, n_rows: int) -> Array:

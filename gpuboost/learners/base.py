@@ -8,8 +8,6 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from gpuboost.backend import Backend
-from gpuboost.data.dataset import FitSize
 from gpuboost.data.view import DataView
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array
@@ -50,10 +48,6 @@ class Learner(ABC):
     @abstractmethod
     def start(self, data: DataView) -> Fitter:
         """Called once for each member. The result holds all that is kept from round to round."""
-
-    @abstractmethod
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        """About the most device memory that a round holds at once, its result included."""
 
 
 class StatelessLearner(Learner):

@@ -8,8 +8,6 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from gpuboost.backend import Backend
-from gpuboost.data.dataset import FitSize
 from gpuboost.data.view import DataView
 from gpuboost.inference.scores import opaque_input, opaque_scores
 from gpuboost.learners.base import Fitter, Learner, Proposal
@@ -54,9 +52,6 @@ class SklearnLearner(Learner):
         if not np.isfinite(scores).all():
             raise FloatingPointError(f"{self.regressor!r} predicted NaN or infinity.")
         return Proposal(backend.to_device(scores), (), lambda: term)
-
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        return 40 * size.outputs * size.rows
 
     @property
     def _takes_gaps(self) -> bool:

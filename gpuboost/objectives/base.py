@@ -1,8 +1,8 @@
 """What the loop asks of an objective."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 from gpuboost.backend import Backend, LossKind
 from gpuboost.data.labels import Labels
@@ -10,6 +10,9 @@ from gpuboost.model.arrays import Array, HostArray
 
 # What a row counts as where its loss or prediction overflows, so that the loop declines the step.
 HUGE_LOSS = 1e200
+
+# The float64 cells that a score takes up in a block of the loss.
+LOSS_CELLS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,7 @@ class Objective(ABC):
     needs_scale: ClassVar[bool] = False  # whether it has a `residual_scale`
     base_score: HostArray  # (K,): the best constant
     least_loss: float = field(default=0.0, kw_only=True)  # the training loss of a perfect fit
+    rate: float = field(default=1.0, kw_only=True)  # the learning rate, for which steps are bounded
 
     @classmethod
     @abstractmethod
@@ -46,6 +50,9 @@ class Objective(ABC):
     def check_target(self, y: HostArray, name: str) -> None:  # noqa: B027
         """Refuse values for which the loss is not defined."""
 
+    def at_rate(self, rate: float) -> Self:
+        return replace(self, rate=min(rate, 1.0))
+
     def samples(self) -> HostArray | None:
         """What tells it from another of its class, if its parameter does not."""
         return None
@@ -53,7 +60,8 @@ class Objective(ABC):
     def agrees_with(self, samples: HostArray) -> bool:
         return True
 
-    def curvature_floor(self, rate: float) -> float:
+    @property
+    def curvature_floor(self) -> float:
         """The factor on abs(g) that h is raised to, in an objective that has a `kind`."""
         return 0.0
 
@@ -69,13 +77,6 @@ class Objective(ABC):
 
     @abstractmethod
     def fill_derivatives(
-        self,
-        backend: Backend,
-        labels: Labels,
-        f: Array,
-        scale: Array,
-        rate: float,
-        g: Array,
-        h: Array,
+        self, backend: Backend, labels: Labels, f: Array, scale: Array, g: Array, h: Array
     ) -> None:
         """Write the gradients and curvatures at `f` into `g` and `h`."""

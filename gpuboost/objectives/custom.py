@@ -109,19 +109,12 @@ class CustomLoss(Objective):
         return usual_size(backend, backend.to_device(residuals), self.spread)
 
     def fill_derivatives(
-        self,
-        backend: Backend,
-        labels: Labels,
-        f: Array,
-        scale: Array,
-        rate: float,
-        g: Array,
-        h: Array,
+        self, backend: Backend, labels: Labels, f: Array, scale: Array, g: Array, h: Array
     ) -> None:
         y, f, usual = backend.to_host([labels.y, f[0], scale])
         slopes, curvatures = derivatives = self.user.derivatives(y, f)
         self.user.require_finite(derivatives, "compute_derivatives", y, f)
-        reaches = reach(np, self._residuals(y, f), usual, rate)
+        reaches = reach(np, self._residuals(y, f), usual, self.rate)
         if self.least_reaches.any():
             reaches = np.maximum(reaches, np.interp(y, self.knots, self.least_reaches))
         floors = np.maximum(abs(slopes) / reaches, self.least_curvature)

@@ -64,18 +64,13 @@ class Deviance(Objective):
         return xp.where(f >= WIDEST_LOG_RATIO, HUGE_LOSS, losses * self.mean ** (2 - self.power))
 
     def fill_derivatives(
-        self,
-        backend: Backend,
-        labels: Labels,
-        f: Array,
-        scale: None,
-        rate: float,
-        g: Array,
-        h: Array,
+        self, backend: Backend, labels: Labels, f: Array, scale: None, g: Array, h: Array
     ) -> None:
         xp, (y, f) = backend.xp, self._relative(labels.y, f[0])
         g[0], curvature = self.loss.compute_derivatives(y, f, *self.parameters, xp=xp)
-        h[0] = xp.maximum(xp.maximum(curvature, EPSILON), xp.abs(g[0]) * (rate / LOG_MEAN_REACH))
+        h[0] = xp.maximum(
+            xp.maximum(curvature, EPSILON), xp.abs(g[0]) * (self.rate / LOG_MEAN_REACH)
+        )
 
     def _relative(self, y: Array, f: Array) -> tuple[Array, Array]:
         log_ratio = (f - math.log(self.mean)).clip(-WIDEST_LOG_RATIO, WIDEST_LOG_RATIO)

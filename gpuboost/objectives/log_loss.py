@@ -26,8 +26,9 @@ class LogLoss(Objective):
         n_ones = np.count_nonzero(y == 1)  # far quicker
         return BinaryLogLoss(np.diff(_log_shares(np.array([len(y) - n_ones, n_ones]))))
 
-    def curvature_floor(self, rate: float) -> float:
-        return rate / LOG_ODDS_REACH
+    @property
+    def curvature_floor(self) -> float:
+        return self.rate / LOG_ODDS_REACH
 
 
 class BinaryLogLoss(LogLoss):
@@ -42,16 +43,9 @@ class BinaryLogLoss(LogLoss):
         return backend.logistic_losses(labels.y, f[0], update[0], step)
 
     def fill_derivatives(
-        self,
-        backend: Backend,
-        labels: Labels,
-        f: Array,
-        scale: None,
-        rate: float,
-        g: Array,
-        h: Array,
+        self, backend: Backend, labels: Labels, f: Array, scale: None, g: Array, h: Array
     ) -> None:
-        backend.logistic_derivatives(labels.y, f[0], self.curvature_floor(rate), g[0], h[0])
+        backend.logistic_derivatives(labels.y, f[0], self.curvature_floor, g[0], h[0])
 
 
 class MulticlassLogLoss(LogLoss):
@@ -66,16 +60,9 @@ class MulticlassLogLoss(LogLoss):
         return backend.softmax_losses(labels.y, moved)
 
     def fill_derivatives(
-        self,
-        backend: Backend,
-        labels: Labels,
-        f: Array,
-        scale: None,
-        rate: float,
-        g: Array,
-        h: Array,
+        self, backend: Backend, labels: Labels, f: Array, scale: None, g: Array, h: Array
     ) -> None:
-        floor = self.curvature_floor(rate)
+        floor = self.curvature_floor
         terms = backend.softmax_derivatives(labels.y, backend.xp.ascontiguousarray(f), floor)
         g[...], h[...] = terms[0], terms[1]
 

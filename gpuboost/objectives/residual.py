@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -43,14 +43,7 @@ class SquaredError(Objective):
         return self.loss.compute_loss(labels.y, f[0] + step * update[0], xp=backend.xp)
 
     def fill_derivatives(
-        self,
-        backend: Backend,
-        labels: Labels,
-        f: Array,
-        scale: None,
-        rate: float,
-        g: Array,
-        h: Array,
+        self, backend: Backend, labels: Labels, f: Array, scale: None, g: Array, h: Array
     ) -> None:
         g[0], h[0] = self.loss.compute_derivatives(labels.y, f[0], xp=backend.xp)
 
@@ -91,14 +84,7 @@ class PseudoHuberLoss(RobustObjective):
         return cls(np.array([median]), (parameter or HUBER_DEVIATIONS * spread,), spread)
 
     def fill_derivatives(
-        self,
-        backend: Backend,
-        labels: Labels,
-        f: Array,
-        scale: Array,
-        rate: float,
-        g: Array,
-        h: Array,
+        self, backend: Backend, labels: Labels, f: Array, scale: Array, g: Array, h: Array
     ) -> None:
         xp, (delta,) = backend.xp, self.parameters
         g[0], _ = self.loss.compute_derivatives(labels.y, f[0], delta, xp=xp)
@@ -123,21 +109,14 @@ class QuantileLoss(RobustObjective):
         return cls(np.array([base]), (level,), spread, tail)
 
     def fill_derivatives(
-        self,
-        backend: Backend,
-        labels: Labels,
-        f: Array,
-        scale: Array,
-        rate: float,
-        g: Array,
-        h: Array,
+        self, backend: Backend, labels: Labels, f: Array, scale: Array, g: Array, h: Array
     ) -> None:
         xp, (level,) = backend.xp, self.parameters
         slope, _ = self.loss.compute_derivatives(labels.y, f[0], level, xp=xp)
         # An extreme quantile rests on few rows, and must not leap at each of them. So the gentle
         # slope counts as the mean of the two, and the floor on the reach is lower.
         mean_slope = math.sqrt(level * (1 - level))
-        reaches = reach(xp, f[0] - labels.y, scale * (2 * mean_slope) ** 1.5, rate)
+        reaches = reach(xp, f[0] - labels.y, scale * (2 * mean_slope) ** 1.5, self.rate)
         # That caution fades where a residual is too large for noise, or the row would never arrive.
         noise = xp.minimum(NOISE_IN_SCALES * scale, NOISE_IN_TAILS * self.tail)
         caution = (
@@ -165,6 +144,9 @@ class QuantileLosses(Objective):
     def link(self) -> str:
         return "sorted"
 
+    def at_rate(self, rate: float) -> Self:
+        return replace(self, parts=tuple(part.at_rate(rate) for part in self.parts))
+
     @property
     def estimates_mean(self) -> bool:
         return False
@@ -182,17 +164,10 @@ class QuantileLosses(Objective):
         return [part.residual_scale(backend, labels, f[k:]) for k, part in enumerate(self.parts)]
 
     def fill_derivatives(
-        self,
-        backend: Backend,
-        labels: Labels,
-        f: Array,
-        scale: Array,
-        rate: float,
-        g: Array,
-        h: Array,
+        self, backend: Backend, labels: Labels, f: Array, scale: Array, g: Array, h: Array
     ) -> None:
         for k, part in enumerate(self.parts):
-            part.fill_derivatives(backend, labels, f[k:], scale[k], rate, g[k:], h[k:])
+            part.fill_derivatives(backend, labels, f[k:], scale[k], g[k:], h[k:])
 
 
 class AbsoluteLoss(RobustObjective):
@@ -206,14 +181,7 @@ class AbsoluteLoss(RobustObjective):
         return cls(np.array([median]), (), median_size(y - median, weights))
 
     def fill_derivatives(
-        self,
-        backend: Backend,
-        labels: Labels,
-        f: Array,
-        scale: Array,
-        rate: float,
-        g: Array,
-        h: Array,
+        self, backend: Backend, labels: Labels, f: Array, scale: Array, g: Array, h: Array
     ) -> None:
         slope, _ = self.loss.compute_derivatives(labels.y, f[0], xp=backend.xp)
-        g[0], h[0] = slope * scale, scale / reach(backend.xp, f[0] - labels.y, scale, rate)
+        g[0], h[0] = slope * scale, scale / reach(backend.xp, f[0] - labels.y, scale, self.rate)

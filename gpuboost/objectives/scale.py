@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from gpuboost.backend import Backend, ceil_div
-from gpuboost.backend.communicator import LOCAL, Communicator
+from gpuboost.backend import LOCAL, Backend, Communicator, ceil_div
 from gpuboost.data.sketch import in_order
 from gpuboost.model.arrays import Array, HostArray, Namespace
 

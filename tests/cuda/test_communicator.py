@@ -16,7 +16,7 @@ from gpuboost import (
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.dask import fit, predict
 from gpuboost.engine import selection
-from gpuboost.learners.neural import mlp as mlp
+from gpuboost.learners.neural import mlp
 from tests.cuda.tables import MIXED, table
 from tests.dask.clusters import cluster_of
 from tests.dask.test_trees import CUTS, SPREAD, grow_apart

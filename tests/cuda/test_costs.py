@@ -6,7 +6,7 @@ import pytest
 from gpuboost import GPUBoostClassifier, SnapBoostClassifier, SnapBoostRegressor
 from gpuboost.engine import selection
 from gpuboost.engine.booster import Booster
-from gpuboost.learners.neural import mlp as mlp
+from gpuboost.learners.neural import mlp
 from tests.cuda.counting import LastRound
 from tests.cuda.tables import table
 from tests.emulation import shared_atomics

@@ -13,7 +13,7 @@ from gpuboost import (
     SnapBoostRegressor,
 )
 from gpuboost.engine import selection
-from gpuboost.learners.neural import mlp as mlp
+from gpuboost.learners.neural import mlp
 from tests.cuda.tables import MIXED, table
 
 X, Y = table(300)

@@ -19,7 +19,7 @@ from gpuboost.data import sketch as sketch
 from gpuboost.data.labels import Labels
 from gpuboost.data.quantiles import distinct
 from gpuboost.engine import selection
-from gpuboost.learners.neural import mlp as mlp
+from gpuboost.learners.neural import mlp
 from gpuboost.model.schema import CategoryEncoding
 from tests.dask.tables import classes_of, coarse, messy
 from tests.dask.threads import Network, fit_apart, fit_shares

@@ -5,11 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import Backend
-from gpuboost.data.dataset import FitSize
 from gpuboost.data.view import DataView
 from gpuboost.learners.base import Proposal, StatelessLearner
-from gpuboost.learners.linear.ridge import Design, fit_ridge, ridge_bytes, ridge_scores
+from gpuboost.learners.linear.ridge import Design, fit_ridge, ridge_scores
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array
 from gpuboost.model.terms import Linear
@@ -41,6 +39,3 @@ class LinearLearner(StatelessLearner):
         coefficients = fit_ridge(backend, design, step, self.alpha, signs)
         scores = ridge_scores(backend, design, coefficients, data.matrix.spans)
         return Proposal(scores, [coefficients], partial(Linear, inputs.scaling))
-
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        return ridge_bytes(backend, size, size.columns + 1, np.float64)

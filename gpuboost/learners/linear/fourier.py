@@ -5,12 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import Backend
-from gpuboost.data.dataset import FitSize
 from gpuboost.data.scaling import ScaledColumns
 from gpuboost.data.view import DataView
 from gpuboost.learners.base import Proposal, StatelessLearner
-from gpuboost.learners.linear.ridge import Design, fit_ridge, ridge_bytes, ridge_scores
+from gpuboost.learners.linear.ridge import Design, fit_ridge, ridge_scores
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import HiddenLayer
@@ -46,9 +44,6 @@ class FourierLearner(StatelessLearner):
         coefficients = fit_ridge(backend, design, step, self.alpha * self.n_components / 2)
         scores = ridge_scores(backend, design, coefficients, data.matrix.spans)
         return Proposal(scores, [coefficients], partial(HiddenLayer, inputs.scaling, projection))
-
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        return ridge_bytes(backend, size, self.n_components + 1, np.float32)
 
     def _draw_projection(self, inputs: ScaledColumns, rng: np.random.Generator) -> HostArray:
         """Frequencies beside their phases, above a row of zeros for the intercept."""

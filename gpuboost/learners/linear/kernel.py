@@ -5,15 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import Backend
-from gpuboost.data.dataset import FitSize
 from gpuboost.data.view import DataView
-from gpuboost.inference.scores import add_kernel, block_bytes
+from gpuboost.inference.scores import add_kernel
 from gpuboost.learners.base import Fitter, Learner, Proposal
 from gpuboost.learners.linear.kernel_ridge import (
     fit_kernel_ridge,
     kernel_matrix,
-    kernel_ridge_bytes,
 )
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array, HostArray
@@ -35,6 +32,13 @@ class KernelLearner(Learner):
     scale_features: bool
 
     def start(self, data: DataView) -> Fitter:
+        if (n_rows := data.n_trained) > MAX_ROWS:
+            raise ValueError(
+                f"Exact kernel ridge takes at most {MAX_ROWS:,} rows, but was given {n_rows:,}, "
+                f"whose kernel matrix would take {8 * n_rows**2 / 1e9:,.1f} GB. Random Fourier "
+                "features approximate it at any size: use SnapBoostRegressor or "
+                "SnapBoostClassifier, or RandomFourierRidgeRegressor for the learner alone."
+            )
         gamma = data.scaled_columns(for_distances=True, rescale=self.scale_features).gamma(
             self.gamma
         )
@@ -59,27 +63,12 @@ class KernelLearner(Learner):
             scores[:, rows] = own
         return Proposal(scores, [coefficients], partial(Kernel, kernel.basis))
 
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        """This is asked before the first round, so too long a table is refused here."""
-        n_rows = size.rows - size.validation_rows
-        if n_rows > MAX_ROWS:
-            raise ValueError(
-                f"Exact kernel ridge takes at most {MAX_ROWS:,} rows, but was given {n_rows:,}, "
-                f"whose kernel matrix would take {8 * n_rows**2 / 1e9:,.1f} GB. Random Fourier "
-                "features approximate it at any size: use SnapBoostRegressor or "
-                "SnapBoostClassifier, or RandomFourierRidgeRegressor for the learner alone."
-            )
-        centres, scores = 24 * n_rows * (size.columns + 1), 8 * size.outputs * size.rows
-        validation = block_bytes(backend, size.validation_rows, size.columns)
-        return (
-            kernel_ridge_bytes(n_rows, size.outputs) * size.members + centres + scores + validation
-        )
-
 
 class _Kernel:
     """The kernel of a member's training rows, with each other and as a basis for other rows."""
 
     def __init__(self, data: DataView, rescale: bool, gamma: float) -> None:
+        data.backend.require_memory(8 * data.n_trained**2)
         inputs = data.scaled_columns(for_distances=True, rescale=rescale)
         on_host = data.shared(_centres, rescale)  # one copy serves every gamma
         centres = data.backend.xp.asarray(on_host)

@@ -84,13 +84,6 @@ def fit_kernel_ridge(
     return unit * xp.concatenate([coefficients, intercepts], axis=1), unit * (fitted + intercepts)
 
 
-def kernel_ridge_bytes(n_rows: int, n_outputs: int) -> int:
-    """About the most that is held at once: M, and in a direct solve a system and its factors."""
-    landmarks = min(n_rows, _n_landmarks(n_rows)) + 1
-    preconditioners = 2 * landmarks * n_rows + 2 * n_outputs * landmarks**2
-    return 8 * (3 * n_rows**2 + preconditioners + 16 * n_outputs * n_rows)
-
-
 def _n_landmarks(n_rows: int) -> int:
     """So many that preparing one output's preconditioner takes about as long as a pass over M."""
     return 6 * math.isqrt(n_rows)

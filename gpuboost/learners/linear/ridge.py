@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import Backend, all_reduce, block_rows, ceil_div, for_blocks, sum_blocks
-from gpuboost.data.dataset import FitSize
+from gpuboost.backend import Backend, all_reduce, ceil_div, for_blocks, sum_blocks
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array, HostArray, Namespace
 
@@ -38,6 +37,7 @@ def fit_ridge(
 
     Here r = -g/h, and v is h scaled to a mean of one. A coefficient keeps its entry of `signs`.
     """
+    backend.require_memory(24 * len(step.g) * design.width**2)  # the Gram matrices, in the solver
     xp = backend.xp
     g, h = step.masked(xp)
     # Unit magnitudes keep float32 in range, whatever the target's units.
@@ -106,17 +106,6 @@ def _solve_with_signs(xp: Namespace, gram: Array, moments: Array, signs: Array) 
     solution = solution * (signs * solution >= 0)
     curvature = xp.maximum(solution @ gram @ solution, TINY)
     return solution * xp.clip(solution @ moments / curvature, 0, 1)
-
-
-def ridge_bytes(backend: Backend, size: FitSize, width: int, dtype: type[np.floating]) -> int:
-    """About the most that `fit_ridge` and `ridge_scores` hold at once."""
-    rows = min(max(1, size.rows), block_rows(backend, max(width, size.columns)))
-    weighted = min(size.outputs * width * rows, max(backend.block_cells, width * rows))
-    products = weighted * width // min(rows, PRODUCT_ROWS // 2)
-    # CuPy copies both sides of a batched product, so the weighted features count three times.
-    cells = width * rows + 3 * weighted + products
-    block = 12 * rows * size.columns + np.dtype(dtype).itemsize * cells
-    return block + size.outputs * (24 * size.rows + 48 * width**2)
 
 
 def ridge_scores(

@@ -10,8 +10,7 @@ from itertools import islice
 
 import numpy as np
 
-from gpuboost.backend import Backend, NetworkTask, all_reduce, block_rows, ceil_div, for_blocks
-from gpuboost.data.dataset import FitSize
+from gpuboost.backend import NetworkTask, all_reduce, ceil_div, for_blocks
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.stats import sample_rows
 from gpuboost.data.view import DataView
@@ -62,17 +61,6 @@ class MLPLearner(Learner):
 
     def start(self, data: DataView) -> Fitter:
         return _Network(data)
-
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        width = max(ROW_CELLS, 2 * size.columns)
-        block = 12 * width * min(size.rows, max(MOST_BATCH_ROWS, block_rows(backend, width)))
-        parts = MOST_BATCH_ROWS // 2 * HIDDEN_UNITS[0] * (size.columns + size.outputs + 70)
-        block = max(block, parts) if backend.fused else block
-        return (
-            block
-            + min(size.rows, MOST_ROWS) * (4 * size.columns + 32)
-            + 24 * size.rows * size.outputs
-        )
 
 
 class _Network:

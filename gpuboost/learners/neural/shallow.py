@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import Backend, block_rows, row_blocks
-from gpuboost.data.dataset import FitSize
+from gpuboost.backend import row_blocks
 from gpuboost.data.view import DataView
 from gpuboost.inference.activations import ACTIVATIONS, SATURATION, saturated
 from gpuboost.learners.base import Proposal, StatelessLearner
@@ -35,6 +34,7 @@ class NetworkLearner(StatelessLearner):
         backend, xp, descent = data.backend, data.backend.xp, self.descent
         inputs = data.scaled_columns(for_distances=True, rescale=True)
         (n_outputs, n_rows), n_columns = step.g.shape, len(inputs.scaling.columns)
+        backend.require_memory(8 * n_outputs * descent.n_units * (4 * n_columns + n_outputs))
 
         def scaled(rows: slice) -> Array:
             return backend.standardise(data.matrix[rows], inputs.on_device).astype(np.float32)
@@ -58,17 +58,6 @@ class NetworkLearner(StatelessLearner):
         scores = ridge_scores(backend, design, coefficients, data.matrix.spans)
         read = partial(self._read, inputs.scaling)
         return Proposal(scores, [projection, coefficients, n_steps, deviation], read)
-
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        n_units, n_inputs = self.descent.n_units, size.columns + 1
-        rows = min(size.rows, block_rows(backend, self._row_cells(size.columns)))
-        # A group of networks fills a block, and so do the units of all when they are scored.
-        cells = max(backend.block_cells, n_units * rows)
-        cells = min(cells, size.outputs * n_units * size.rows)
-        # CuPy copies both sides of a batched product, so the units count twice.
-        block = 8 * rows * n_inputs + 8 * cells
-        weights = size.outputs * n_units * (64 * n_inputs + 24 * size.outputs)
-        return block + weights + size.rows * (4 * n_inputs + 40 * size.outputs)
 
     def _row_cells(self, n_columns: int) -> int:
         return self.descent.n_units + n_columns + 1

@@ -4,7 +4,6 @@ import numpy as np
 
 from gpuboost.backend import (
     NODE,
-    RECORDING_SHARE,
     Backend,
     Bins,
     GrownTrees,
@@ -18,7 +17,6 @@ from gpuboost.backend import (
     node_word,
 )
 from gpuboost.data.bins import Binning
-from gpuboost.data.dataset import FitSize
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import NO_SETS, SET_BYTES, TREE_NODE, Trees
 
@@ -143,30 +141,6 @@ class _Frontier:
         for first in range(0, ids.shape[1], size):
             batch = self._backend.xp.ascontiguousarray(ids[:, first : first + size])
             self._batches.append(Level(depth, batch, parent_histograms))
-
-
-def grower_bytes(
-    backend: Backend,
-    size: FitSize,
-    max_depth: int,
-    min_samples_leaf: int,
-    n_trees: int,
-    n_derivatives: int = 2,
-) -> int:
-    """About the most that `grow` and the trees' scores hold at once."""
-    most_nodes = max(2**backend.dense_depth, size.rows // min_samples_leaf)
-    widths = [n_trees * min(2**depth, most_nodes) for depth in range(min(max_depth, 32))]
-    slot_bytes = 8 * (n_derivatives + 1) * size.bins + 16 * size.columns
-    budget = max(backend.histogram_bytes, 2 * slot_bytes)
-    levels = [min(width * slot_bytes, budget) for width in widths]
-    # A level's histograms lie between its parents' and its children's, and those above are kept
-    # too if it is cut into batches.
-    n_held = 3 + levels.count(budget)
-    histograms = sum(levels[-n_held:])
-    if backend.fused:
-        histograms = max(histograms, min(sum(levels), budget // RECORDING_SHARE))
-    nodes = 6 * min(sum(widths), 4 * n_trees * most_nodes) * (NODE.itemsize + 4 * n_derivatives)
-    return histograms + nodes + (12 + 12 * n_derivatives) * n_trees * size.rows
 
 
 def node_order(records: HostArray) -> HostArray:

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.data.dataset import FitSize
 from gpuboost.data.view import DataView
-from gpuboost.learners.base import Proposal, StatelessLearner
+from gpuboost.learners.base import Fitter, Proposal, StatelessLearner
 from gpuboost.learners.linear.columns import LinearLearner
 from gpuboost.learners.linear.ridge import TINY
 from gpuboost.learners.step import NewtonStep
-from gpuboost.learners.tree.grower import grower_bytes, read_trees, tree_scores
+from gpuboost.learners.tree.grower import read_trees, tree_scores
 from gpuboost.learners.tree.plain import TreeLearner
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Linear, Sum, Term, Trees
@@ -37,6 +36,10 @@ class LayerLearner(StatelessLearner):
     hessian_reg: float
     projection: LinearLearner | None
 
+    def start(self, data: DataView) -> Fitter:
+        data.backend.require_memory(16 * self.n_trees * len(data.matrix))  # the trees' scores
+        return super().start(data)
+
     def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         xp, h, weights = data.backend.xp, step.h, data.training.labels.weights
         damped = h + self.hessian_reg * (1 if weights is None else weights)
@@ -52,13 +55,6 @@ class LayerLearner(StatelessLearner):
         if self.projection is not None:
             layer = Sum((layer, self._project(self.projection, data, step, scores, rng)), (1, 1))
         return Proposal(scores, (), lambda: layer)
-
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        batch = min(self.n_trees * size.outputs, max(1, BATCH_ROWS // size.rows))
-        limits = self.tree.max_depth, self.tree.min_samples_leaf, batch
-        linear = self.projection.working_bytes(backend, size) if self.projection else 0
-        held = 8 * size.rows * (batch + 2 * self.n_trees + 6 * size.outputs)
-        return held + max(grower_bytes(backend, size, *limits), linear)
 
     def _sample(self, step: NewtonStep, rng: np.random.Generator) -> HostArray:
         n_rows = step.g.shape[1]

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuboost.backend import Backend, LibraryTree
+from gpuboost.backend import LibraryTree
 from gpuboost.data.bins import Binning
-from gpuboost.data.dataset import FitSize
 from gpuboost.data.view import DataView
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.step import NewtonStep
@@ -44,10 +43,6 @@ class LibraryTreeLearner(TreeLearner):
         scores = backend.xp.zeros((len(trees), len(data.matrix)))
         backend.add_trees(data.matrix[:], apart, scores)
         return Proposal(scores, (), lambda: term)
-
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        """The codes as bytes and as floats. The library's own needs are not known."""
-        return size.rows * (5 * size.columns + 64 + 8 * size.outputs)
 
 
 def _read_tree(

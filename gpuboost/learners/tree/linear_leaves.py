@@ -7,7 +7,6 @@ from operator import add
 import numpy as np
 
 from gpuboost.backend import Backend, all_reduce, row_blocks
-from gpuboost.data.dataset import FitSize
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.gains import best_numeric_columns, draw_by_weight
@@ -85,9 +84,6 @@ class LinearLeafTreeLearner(RandomTreeLearner):
             return WidenedTrees(scaling, replace(trees, slopes=slopes, slope_columns=slope_columns))
 
         return Proposal(scores, (grown.records, values, grown.gain_units), read)
-
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        return super().working_bytes(backend, size) + 32 * (SLOPES + 1) * size.rows
 
 
 def leaf_sums(

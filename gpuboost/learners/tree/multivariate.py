@@ -5,12 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import MOST_COUPLED, Backend, as_nodes
-from gpuboost.data.dataset import FitSize
+from gpuboost.backend import MOST_COUPLED, as_nodes
 from gpuboost.data.view import DataView
-from gpuboost.learners.base import Proposal, StatelessLearner
+from gpuboost.learners.base import Fitter, Proposal, StatelessLearner
 from gpuboost.learners.step import NewtonStep
-from gpuboost.learners.tree.grower import grow, grower_bytes, read_trees, tree_scores
+from gpuboost.learners.tree.grower import grow, read_trees, tree_scores
 from gpuboost.learners.tree.lasso import minimise_quadratics
 from gpuboost.learners.tree.plain import TreeLearner
 from gpuboost.losses import Softmax
@@ -34,19 +33,26 @@ class NewtonTreeLearner(StatelessLearner):
     l1: HostArray  # (1,), or one for each class
     l2: HostArray
 
-    def _check_penalties(self, n_classes: int) -> None:
+    def start(self, data: DataView) -> Fitter:
+        assert data.training.labels.classes is not None
+        k = max(2, len(data.training.labels.classes))
         for name, values in ("l1", self.l1), ("l2", self.l2):
-            if len(values) not in (1, n_classes):
+            if len(values) not in (1, k):
                 raise ValueError(
-                    f"{name} must be one number, or {n_classes}: one a class, "
-                    f"but is {values.tolist()}."
+                    f"{name} must be one number, or {k}: one a class, but is {values}."
                 )
+        n_leaves = min(2 ** min(self.max_depth, 31), data.n_trained // self.min_samples_leaf)
+        if n_leaves * k * k > MOST_HESSIAN_CELLS:
+            raise ValueError(
+                f"A tree may have {n_leaves:,} leaves with a Hessian of {k} × {k} each, and the "
+                f"limit is {MOST_HESSIAN_CELLS:,} entries. Lower max_depth."
+            )
+        return super().start(data)
 
     def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend, xp = data.backend, data.backend.xp
         p, weighted, g, diagonal = _derivatives(data, step)
         n_classes, h = len(p), diagonal
-        self._check_penalties(n_classes)
         if n_classes <= MOST_COUPLED:
             below, before = map(xp.asarray, np.tril_indices(n_classes, -1))
             h = xp.concatenate([diagonal, weighted[below] * p[before]])
@@ -79,18 +85,6 @@ class NewtonTreeLearner(StatelessLearner):
         values[is_leaf] = np.diff(solved) if n_classes == 2 else solved  # two share one log-odds
         scores = tree_scores(backend, replace(grown, values=xp.asarray(values)), leaf_records)[0]
         return Proposal(scores, (), partial(read_trees, data.binning, records, values, gain_units))
-
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        k = max(2, size.outputs)
-        n_leaves = min(2 ** min(self.max_depth, 31), max(1, size.rows // self.min_samples_leaf))
-        if n_leaves * k * k > MOST_HESSIAN_CELLS:
-            raise ValueError(
-                f"A tree may have {n_leaves:,} leaves with a Hessian of {k} × {k} each, and the "
-                f"limit is {MOST_HESSIAN_CELLS:,} entries. Lower max_depth."
-            )
-        n_derivatives = k + (k * (k + 1) // 2 if k <= MOST_COUPLED else k)
-        limits = self.max_depth, self.min_samples_leaf, 1, n_derivatives
-        return grower_bytes(backend, size, *limits) + 56 * k * size.rows + 16 * n_leaves * k * k
 
 
 def _derivatives(data: DataView, step: NewtonStep) -> tuple[Array, Array, Array, Array]:

@@ -5,10 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import Backend, block_rows
 from gpuboost.data.bins import BinnedColumns, fit_binning
-from gpuboost.data.dataset import FitSize
-from gpuboost.data.pairs import n_pair_columns, pair_columns
+from gpuboost.data.pairs import pair_columns
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.stats import column_stats
 from gpuboost.data.view import DataView
@@ -54,13 +52,6 @@ class PairTreeLearner(RandomTreeLearner):
             return WidenedTrees(offer.pairs, trees)
 
         return replace(proposal, read=read)
-
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        width = n_pair_columns(min(size.columns, PAIRED_COLUMNS))
-        block = 32 * width * min(size.rows, block_rows(backend, 1 + width))
-        wider = replace(size, columns=size.columns + PAIRS_PER_TREE)
-        kept = size.members * min(width * size.rows, MOST_KEPT_BYTES) + PAIRS_PER_TREE * size.rows
-        return kept + max(block, super().working_bytes(backend, wider))
 
 
 class _BinnedPairs:

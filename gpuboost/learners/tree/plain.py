@@ -6,13 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import Backend, Bins, GrownTrees, SplitRule
+from gpuboost.backend import Bins, GrownTrees, SplitRule
 from gpuboost.data.bins import Binning
-from gpuboost.data.dataset import FitSize
 from gpuboost.data.view import DataView
 from gpuboost.learners.base import Proposal, StatelessLearner
 from gpuboost.learners.step import NewtonStep
-from gpuboost.learners.tree.grower import grow, grower_bytes, read_trees, tree_scores
+from gpuboost.learners.tree.grower import grow, read_trees, tree_scores
 from gpuboost.model.arrays import Array
 
 # Several columns often split the training rows alike. This much noise picks one at random, so that
@@ -58,9 +57,6 @@ class TreeLearner(StatelessLearner):
         if step.number % 2 and self.max_depth > 2 and binning.has_many_levels:
             rule = replace(rule, root_share=EVEN_ROOT_SHARE)
         return grow(data.backend, bins, rule, g, h, step.rows, seed, largest)
-
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        return grower_bytes(backend, size, self.max_depth, self.min_samples_leaf, size.outputs)
 
     def split_rule(self, data: DataView, binning: Binning) -> SplitRule:
         n_columns = len(binning.columns)

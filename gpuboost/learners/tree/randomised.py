@@ -7,16 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from gpuboost.backend import Backend, GrownTrees, SplitRule, all_reduce
+from gpuboost.backend import GrownTrees, SplitRule, all_reduce
 from gpuboost.data.bins import BinnedColumns, Binning, as_bins
-from gpuboost.data.dataset import FitSize
 from gpuboost.data.pages import PAGE_LEVELS
 from gpuboost.data.view import DataView
 from gpuboost.learners.base import Fitter, Learner, Proposal
 from gpuboost.learners.gains import FeatureGains, feature_gains
 from gpuboost.learners.linear.ridge import TINY
 from gpuboost.learners.step import NewtonStep, importance_sample
-from gpuboost.learners.tree.grower import grow, grower_bytes, read_trees, tree_scores
+from gpuboost.learners.tree.grower import grow, read_trees, tree_scores
 from gpuboost.learners.tree.plain import EVEN_ROOT_SHARE
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Trees
@@ -103,12 +102,6 @@ class RandomTreeLearner(Learner):
     def fit(self, state: TreeState, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         columns = state.draw_columns(self.column_share, rng)
         return self.fit_columns(state, step, columns, state.gains, rng)
-
-    def working_bytes(self, backend: Backend, size: FitSize) -> int:
-        n_derivatives = 1 + min(size.outputs, MOST_SEARCHED)
-        limits = self.max_depth, self.min_samples_leaf, 1, n_derivatives
-        drawn = size.rows * (4 * size.columns + 16 + 32 * size.outputs + 48)
-        return drawn + grower_bytes(backend, size, *limits)
 
     def fit_columns(
         self,
