@@ -32,6 +32,7 @@ from gpuboost.backend.trees import (
     LEVEL_PRIOR_ROWS,
     MOST_COUPLED,
     NODE,
+    SHARINGS,
     Bins,
     CodeColumns,
     GrownTrees,

@@ -86,11 +86,6 @@ class FusedKernels(Protocol):
     ) -> RoundEnd:
         """Take a step in one pass over each part of the rows. `scores` is left as it is."""
 
-    def importance_sample(
-        self, g: Array, h: Array, n_drawn: int, n_sharings: int, offset: float
-    ) -> tuple[Array, Array]:
-        """What `learners.step.importance_sample` gives."""
-
     def network_gradient(
         self, task: NetworkTask, parameters: Array, batch_rows: int
     ) -> Callable[[Array, Array | None], Array]:

@@ -121,6 +121,15 @@ class Backend(Protocol):
     def largest_magnitudes(self, g: Array, h: Array) -> Array:
         """For each i, the largest of `abs(g[i])` and of `h[i]`, as shape (len(g), 2)."""
 
+    def importance_sample(
+        self, g: Array, h: Array, n_drawn: int, offset: float
+    ) -> tuple[Array, Array]:
+        """Rows, at least one, and the factors on their derivatives that keep sums unbiased.
+
+        A row's chance is its share of all abs(g) plus twice its share of all h. They are drawn at
+        even steps through the chances, from an `offset` between 0 and 1.
+        """
+
     def init_growth(self, growth: Growth, inputs: TreeInputs) -> Array:
         """Fill the arrays of a new `growth`, and return the roots' `Level.ids`.
 

@@ -23,6 +23,9 @@ FEWEST_LEVEL_ROWS = 3
 # By chance, the best set of k levels gains about 2k/π times what one split does, give or take √k.
 LEVEL_PENALTY = 1.0
 
+# In an importance sample, what is cut off a chance above one is shared out again, this many times.
+SHARINGS = 3
+
 # A node of a growing tree. Mirrored by `Node` in cuda/kernels/growth.cuh.
 NODE = np.dtype(
     [

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuboost.backend import (
+    SHARINGS,
     CodeColumns,
     FusedKernels,
     GrownTrees,
@@ -23,7 +24,7 @@ from gpuboost.backend import (
 )
 from gpuboost.backend.communicator import LOCAL
 from gpuboost.backend.memory import require_host_memory
-from gpuboost.cpu import fixed_point, log_loss, routing
+from gpuboost.cpu import fixed_point, log_loss, routing, sampling
 from gpuboost.cpu import leaves as leaf_kernels
 from gpuboost.cpu import mlp as mlp
 from gpuboost.cpu.codes import codes_of, empty_codes, gather_codes, transpose_codes
@@ -184,6 +185,15 @@ class CpuBackend:
         by_worker = self._threads.run(fixed_point.largest_bits, g.size, *bits)
         largest: HostArray = np.maximum.reduce(by_worker).view(np.float64)
         return largest
+
+    def importance_sample(
+        self, g: HostArray, h: HostArray, n_drawn: int, offset: float
+    ) -> tuple[HostArray, HostArray]:
+        parts, rows = np.zeros(g.shape[1]), np.empty(n_drawn, np.uint32)
+        sampling.weigh_rows(g, h, n_drawn, SHARINGS, parts)
+        spacing = parts.sum() / n_drawn
+        sampling.pick_rows(parts, spacing, offset, rows)
+        return rows, spacing / np.maximum(parts.take(rows), 1)
 
     def init_growth(self, growth: Growth, inputs: TreeInputs) -> HostArray:
         return init_growth(self._threads, growth, inputs)

@@ -41,6 +41,11 @@ def fused_kernel(function: Function) -> Function:
     return kernel(function, fastmath={"contract"})
 
 
+def summing_kernel(function: Function) -> Function:
+    """A kernel that may reorder its sums, so that they vectorise."""
+    return kernel(function, fastmath={"reassoc"})
+
+
 def helper(function: Function, **options: Any) -> Function:
     """Compile a function that only kernels call, and so needs no wrapper for Python."""
     options |= {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}

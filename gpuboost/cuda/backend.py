@@ -62,7 +62,9 @@ class CudaBackend:
         self.name = "cuda" if index is None else f"cuda:{index}"
         self._device, self._n_threads = open_device(index), n_threads
         self.histogram_bytes = self._device.memory_bytes // 32
-        self.fused: FusedKernels | None = CudaFusedKernels(self._device)
+        fused = CudaFusedKernels(self._device)
+        self.fused: FusedKernels | None = fused
+        self._sample = fused.importance_sample
         self._trees = TreeKernels(self._device)
 
     def __enter__(self) -> Self:
@@ -233,6 +235,11 @@ class CudaBackend:
         )
         self._device.launch("largest_magnitudes", grid, g, g_length, h, h.size // len(h), largest)
         return largest
+
+    def importance_sample(
+        self, g: Array, h: Array, n_drawn: int, offset: float
+    ) -> tuple[Array, Array]:
+        return self._sample(g, h, n_drawn, offset)
 
     def init_growth(self, growth: Growth, inputs: TreeInputs) -> Array:
         never_waits = self.comm.is_local and growth.rule.max_depth <= self.dense_depth

@@ -7,6 +7,7 @@ import cupy
 import numpy as np
 
 from gpuboost.backend import (
+    SHARINGS,
     ColumnCuts,
     GrownTrees,
     KernelLoss,
@@ -82,9 +83,9 @@ class CudaFusedKernels:
         return RoundEnd(after, losses, g, h, largest if len(scores) == 1 else None)
 
     def importance_sample(
-        self, g: Array, h: Array, n_drawn: int, n_sharings: int, offset: float
+        self, g: Array, h: Array, n_drawn: int, offset: float
     ) -> tuple[Array, Array]:
-        device, (n_outputs, n_rows), last_pass = self._device, g.shape, 1 + n_sharings
+        device, (n_outputs, n_rows), last_pass = self._device, g.shape, 1 + SHARINGS
         chances, parts = cupy.empty(n_rows), cupy.empty(n_rows, np.int64)
         room = {"totals": cupy.empty(2 * last_pass), "of_blocks": self._of_blocks.view(np.float64)}
         sizes = {"n_outputs": n_outputs, "n_rows": n_rows, "n_drawn": n_drawn}

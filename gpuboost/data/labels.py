@@ -76,4 +76,4 @@ class Labels:
 def join_labels(parts: Sequence[Labels]) -> Labels:
     fields = zip(*(part.by_row for part in parts), strict=True)
     arrays = (None if own[0] is None else np.concatenate(own) for own in fields)
-    return Labels(*arrays, classes=parts[0].classes, comm=parts[0].comm)
+    return type(parts[0])(*arrays, classes=parts[0].classes, comm=parts[0].comm)

@@ -6,13 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backend import Backend, KernelLoss
-from gpuboost.model.arrays import Array, HostArray, Namespace
-
-# Chances are summed as integers, in these parts of a row, to come out alike on any device.
-ROW_PARTS = 2**16
-# What is cut off a chance above one is shared out again, this many times.
-SHARINGS = 3
+from gpuboost.backend import KernelLoss
+from gpuboost.model.arrays import Array, Namespace
 
 
 @dataclass(frozen=True)
@@ -59,39 +54,3 @@ def draw_rows(
         hashes = (hashes ^ (hashes >> 16)) * np.uint32(multiplier)
     rows = bounds[:, :-1] + ((hashes * (bounds[:, 1:] - bounds[:, :-1])) >> 32)
     return (rows - n_rows * (rows >= n_rows)).astype(np.uint32)
-
-
-def importance_sample(
-    backend: Backend, g: Array, h: Array, n_drawn: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Some rows, each by the size of its derivatives, and so none of weight zero.
-
-    Also returns the factor on each one's derivatives that keeps their sums unbiased.
-    """
-    xp, offset = backend.xp, rng.random()
-    if not n_drawn:
-        return xp.empty(0, np.uint32), xp.empty(0)
-    if backend.fused:
-        return backend.fused.importance_sample(g, h, n_drawn, SHARINGS, offset)
-    ends = _chances(g, h, n_drawn).cumsum()
-    spacing = ends[-1] / n_drawn
-    # Each of the evenly spaced marks picks the row in whose part it lies.
-    marks = ((np.arange(n_drawn) + offset) * spacing).astype(np.int64)
-    rows = ends[:-1].searchsorted(marks, side="right")
-    parts = ends[rows] - np.where(rows, ends[rows - 1], 0)
-    return rows.astype(np.uint32), spacing / np.maximum(parts, 1)
-
-
-def _chances(g: HostArray, h: HostArray, n_drawn: int) -> HostArray:
-    """In `ROW_PARTS`."""
-    chances = np.abs(g).sum(axis=0)
-    chances /= max(chances.sum(), 1e-300)
-    chances *= h.sum() / 2  # so that curvatures count twice as much
-    chances += h.sum(axis=0)
-    for _ in range(SHARINGS):
-        chances *= n_drawn / chances.sum()
-        np.minimum(chances, 1, out=chances)
-    chances *= ROW_PARTS
-    parts: HostArray = chances.astype(np.int64)
-    parts += chances > 0
-    return parts

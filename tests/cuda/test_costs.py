@@ -149,18 +149,18 @@ def test_the_table_is_uploaded_once_and_never_comes_back(emulated):
     ],
     ids=str,
 )
-def test_the_memory_estimate_is_a_little_above_the_peak(emulated, monkeypatch, options):
+def test_no_fit_is_refused_that_would_fit(emulated, monkeypatch, options):
     estimates = []
     backend = type(emulated.backend())
     monkeypatch.setattr(backend, "require_memory", lambda _, n_bytes: estimates.append(n_bytes))
     options = dict(options)
     X, y = table(options.pop("n_rows", 20_000), n_classes=options.get("n_classes", 0))
     model = estimator(**options).fit(X, y, 1 + np.arange(len(X)) % 2, eval_set=(X[:999], y[:999]))
-    assert emulated.machine.peak_bytes <= estimates[0] <= 3 * emulated.machine.peak_bytes
+    assert max(estimates) <= emulated.machine.peak_bytes
 
     emulated.machine.reset_counters()
     getattr(model, "predict_proba", model.predict)(X)
-    assert emulated.machine.peak_bytes <= estimates[1]
+    assert estimates[-1] <= emulated.machine.peak_bytes
 
 
 def test_a_fit_that_cannot_fit_says_how_much_it_needs(gpu):
@@ -168,12 +168,18 @@ def test_a_fit_that_cannot_fit_says_how_much_it_needs(gpu):
     model, pool = estimator(p_tree=1, depth=1), gpu.cupy.get_default_memory_pool()
     pool.set_limit(size=16 * 2**20)
     try:
-        with pytest.raises(MemoryError, match=r"needs about \d\d MiB .* 16 MiB are available"):
+        with pytest.raises(MemoryError, match=r"needs at least \d\d MiB .* 16 MiB are available"):
             model.fit(X, y)
     finally:
         pool.set_limit(size=0)
     assert not gpu.launches
     assert model.fit(X, y).device_ == "cuda"
+
+
+def test_a_fit_that_runs_out_later_says_what_to_do(emulated):
+    emulated.machine.memory = 2**22
+    with pytest.raises(MemoryError, match="Pass fewer rows"):
+        estimator(p_tree=0, n_components=300).fit(*table(5000))
 
 
 def test_a_table_too_large_to_widen_says_how_much_it_needs(gpu):
@@ -183,7 +189,7 @@ def test_a_table_too_large_to_widen_says_how_much_it_needs(gpu):
     X[5, 5] = 1e-40
     pool.set_limit(size=64 * 2**20)
     try:
-        with pytest.raises(MemoryError, match="needs about 61 MiB"):
+        with pytest.raises(MemoryError, match="needs at least 61 MiB"):
             model.predict(X)
     finally:
         pool.set_limit(size=0)

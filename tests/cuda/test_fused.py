@@ -6,14 +6,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuboost.backend import GrownTrees
 from gpuboost.cpu.backend import CpuBackend
+from gpuboost.data.bags import Bag
 from gpuboost.data.bins import find_jumps
 from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.labels import Labels
 from gpuboost.data.stats import cut_column, midpoints
+from gpuboost.data.view import DataView
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.member import FusedMember, new_member
-from gpuboost.learners.neural.mlp import _Course
-from gpuboost.learners.step import importance_sample
+from gpuboost.learners.neural.mlp import _Network
 from gpuboost.learners.tree.plain import TreeLearner
 from gpuboost.model.terms import Sum
 from gpuboost.objectives import LogLoss
@@ -78,11 +79,17 @@ def member_on(backend, n_classes, *, weighted):
     X, y = table(1300, n_classes=n_classes)
     y, classes = (y.astype(np.float32), np.arange(n_classes)) if n_classes else (y, None)
     whole = Labels(y, 1 + np.arange(len(y)) % 3 if weighted else None, classes=classes)
-    examples = [
-        Examples(X[rows], whole[rows].normalised()) for rows in np.split(np.arange(len(y)), [1000])
-    ]
-    objective = OBJECTIVES[n_classes].start(examples[0].labels)
-    data = Dataset(backend, examples, np.zeros(X.shape[1], np.int8), 255)
+    objective, rows = OBJECTIVES[n_classes].start(whole), np.arange(len(y), dtype=np.uint32)
+    examples, bag = (
+        [Examples(X[own], whole[own].normalised()) for own in np.split(rows, [1000])],
+        Bag(),
+    )
+    if weighted:  # the other way to have validation rows
+        examples, bag = (
+            [Examples(X, whole.normalised())],
+            Bag(rows[rows % 5 > 0], rows[rows % 5 == 0]),
+        )
+    data = DataView(Dataset(backend, examples, np.zeros(X.shape[1], np.int8), 255), bag)
     return new_member(
         data, objective, TrainConfig(objective=type(objective), pool=[], learning_rate=0.9)
     )
@@ -91,7 +98,7 @@ def member_on(backend, n_classes, *, weighted):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("n_classes", OBJECTIVES)
 def test_rounds_end_alike(gpu, either_order, n_classes, weighted):
-    def play(backend):
+    def boost(backend):
         member, rng, seen = (
             member_on(backend, n_classes, weighted=weighted),
             np.random.default_rng(0),
@@ -125,18 +132,19 @@ def test_rounds_end_alike(gpu, either_order, n_classes, weighted):
         return seen
 
     with CpuBackend() as cpu, gpu.backend() as cuda:
-        for actual, expected in zip(play(cuda), play(cpu), strict=True):
+        for actual, expected in zip(boost(cuda), boost(cpu), strict=True):
             assert_allclose(actual, expected, rtol=1e-7, atol=1e-9)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 3000), (4, 700)], ids=str)
-def test_the_same_telling_rows_are_drawn(gpu, either_order, shape):
+def test_the_same_rows_are_sampled(gpu, either_order, shape):
     rng, results = np.random.default_rng(0), []
     g, h = rng.standard_cauchy(shape), rng.random(shape)
+    g[:, 1::7] = h[:, 1::7] = 0
     for backend in CpuBackend(), gpu.backend():
         with backend:
             own = backend.xp.asarray(g), backend.xp.asarray(h)
-            drawn = importance_sample(backend, *own, 0.65, np.random.default_rng(1))
+            drawn = backend.importance_sample(*own, 1 + shape[1] // 2, 0.3)
             results.append(backend.to_host(drawn))
     assert_array_equal(results[0][0], results[1][0], strict=True)
     assert_allclose(results[0][1], results[1][1], rtol=1e-4)
@@ -148,11 +156,12 @@ def test_a_networks_gradient_is_alike(gpu, either_order, n_classes, n_rows):
     def gradients(backend):
         member, rng = member_on(backend, n_classes, weighted=True), np.random.default_rng(0)
         step = member.newton_step(0, rng, np.inf)
-        course = _Course(member.data, step, rng)
-        parameters = course._network.parameters
+        network = _Network(member.data)
+        network._initialise(step, rng)
+        parameters = network._training.parameters
         parameters += backend.xp.asarray(0.1 * rng.standard_normal(len(parameters), np.float32))
         rows, previous = backend.xp.asarray(rng.integers(1000, size=(2, n_rows)))
-        gradient_of = course._gradient_function(step, 0.05, n_rows)
+        gradient_of = network._gradient_function(step, member.data.trained, 0.05, n_rows)
         return [
             backend.to_host([gradient_of(rows, noise)])[0].reshape(-1, len(parameters)).sum(axis=0)
             for noise in (None, previous)

@@ -56,20 +56,6 @@ def test_a_round_of_all_members_waits_once_unless_it_chooses_pairs(emulated):
     assert np.diff(waits)[[0, 1, 2, 4, 5, 6]].tolist() == [1] * 6
 
 
-@pytest.mark.parametrize("name", ["regression", "many classes"])
-def test_the_memory_estimate_is_a_little_above_the_peak(emulated, monkeypatch, name):
-    estimates, machine = [], emulated.machine
-    backend = type(emulated.backend())
-    monkeypatch.setattr(backend, "require_memory", lambda _, n_bytes: estimates.append(n_bytes))
-    monkeypatch.setattr("gpuboost.learners.neural.mlp.MOST_STEPS", 2)
-    X, y = table(6000, 7, FITS[name][0])
-    model = booster(name, device="cuda").fit(X, y)
-    assert machine.peak_bytes <= estimates[0] <= 4 * machine.peak_bytes
-    machine.reset_counters()
-    model.predict(X)
-    assert machine.peak_bytes <= estimates[-1]
-
-
 def test_intervals_agree_across_devices_and_stay_where_the_rows_are(gpu):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1200, 2))

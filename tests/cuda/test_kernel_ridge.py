@@ -56,22 +56,6 @@ def test_a_lone_learner_takes_a_table_with_nothing_to_learn_from(gpu, learner):
     assert model.predict(X) == pytest.approx(y.mean(), abs=1e-3)
 
 
-@pytest.mark.parametrize(("task", "alpha"), [("regression", 1), ("multiclass", 1e-8)])
-def test_the_memory_estimate_covers_the_peak(emulated, monkeypatch, task, alpha):
-    estimates, machine = [], emulated.machine
-    backend = type(emulated.backend())
-    monkeypatch.setattr(backend, "require_memory", lambda _, n_bytes: estimates.append(n_bytes))
-    X, y = table(800, 30, 3)
-    model = booster(task, device="cuda", num_iterations=2, alpha=alpha)
-    model.fit(X, y, eval_set=(X[:99], y[:99]))
-    assert machine.peak_bytes <= estimates[0] <= 3 * machine.peak_bytes
-
-    for rows in X, X[:1]:
-        machine.reset_counters()
-        model.predict(rows)
-        assert machine.peak_bytes <= estimates[-1]
-
-
 def test_the_kernel_matrix_never_crosses_to_the_host(emulated):
     X, y = table(1000)
     booster(device="cuda").fit(X, y)

@@ -71,27 +71,3 @@ def test_a_round_moves_no_more_bytes_for_more_rows(emulated):
         return machine.bytes_uploaded, machine.bytes_downloaded
 
     assert moved(500) == moved(5000)
-
-
-@pytest.mark.parametrize("block_cells", [2**16, 2**25])
-@pytest.mark.parametrize(
-    ("shape", "options"),
-    [
-        ((10_000, 4, 0), {}),
-        ((10_000, 4, 2), {"activation": "logistic"}),
-        ((10_000, 4, 5), {"subsample": 0.9}),
-        ((30_000, 40, 0), {"hidden_layer_sizes": [2]}),
-        ((200, 40, 10), {"hidden_layer_sizes": [300]}),
-    ],
-    ids=str,
-)
-def test_the_memory_estimate_is_a_little_above_the_peak(
-    emulated, monkeypatch, shape, options, block_cells
-):
-    estimates = []
-    backend = type(emulated.backend())
-    monkeypatch.setattr(backend, "require_memory", lambda _, n_bytes: estimates.append(n_bytes))
-    monkeypatch.setattr(backend, "block_cells", block_cells)
-    options = {"hidden_layer_sizes": [32], "max_iter": 2} | options
-    estimator(shape[2], **options).fit(*table(*shape))
-    assert emulated.machine.peak_bytes <= estimates[0] <= 3 * emulated.machine.peak_bytes

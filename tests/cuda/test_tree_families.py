@@ -28,13 +28,3 @@ def test_a_fit_matches_the_cpu(gpu, name):
     for loss in "training_loss", "validation_loss":
         assert cuda.history_[loss] == pytest.approx(cpu.history_[loss], rel=0.01)
     assert cuda.evaluate(X, y) == pytest.approx(cpu.evaluate(X, y), rel=0.01)
-
-
-@pytest.mark.parametrize("name", ["layers for classes", "full Hessian", "diagonal search"])
-def test_the_memory_estimate_is_a_little_above_the_peak(emulated, monkeypatch, name):
-    estimates, (n_classes, model) = [], FITS[name]
-    backend = type(emulated.backend())
-    monkeypatch.setattr(backend, "require_memory", lambda _, n_bytes: estimates.append(n_bytes))
-    model = clone(model).set_params(device="cuda")
-    model.fit(*table(6000, n_classes=n_classes), callbacks=[lambda state: True])
-    assert emulated.machine.peak_bytes <= estimates[0] <= 3 * emulated.machine.peak_bytes

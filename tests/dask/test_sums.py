@@ -8,12 +8,11 @@ import pytest
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.dask.worker import connect
 from gpuboost.data import sketch as sketches
-from gpuboost.data.dataset import Dataset, Examples
-from gpuboost.data.labels import Labels
 from gpuboost.data.sketch import PARTS, in_order, merge_counts, merge_sketches, sketch
 from gpuboost.data.stats import column_stats, sample_rows
 from gpuboost.objectives.scale import sampled_rows
 from tests.dask.threads import Network, on_workers, stretches
+from tests.data.views import view_of
 
 
 @pytest.mark.parametrize("size", range(1, 10))
@@ -113,8 +112,7 @@ def test_workers_narrow_down_a_jump_together():
     def work(comm):
         own = rows[comm.rank]
         with connect(CpuBackend(1), comm) as backend:
-            examples = Examples(x[own, None], Labels(y[own], comm=comm))
-            return Dataset(backend, [examples], np.zeros(1), 255).binning.edges[0]
+            return view_of(backend, x[own, None], y[own]).binning.edges[0]
 
     edges = on_workers(4, work)[0]
     assert ((x[y == 0].max() <= edges) & (edges < x[y == 1].min())).any()

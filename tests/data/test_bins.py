@@ -5,8 +5,7 @@ import pytest
 
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data import stats as own
-from gpuboost.data.dataset import Dataset, Examples
-from gpuboost.data.labels import Labels
+from tests.data.views import view_of
 
 
 @pytest.fixture
@@ -16,9 +15,7 @@ def backend():
 
 
 def dataset(backend, *columns, y=None, max_bins=255):
-    X = np.column_stack(columns)
-    target = Labels(np.zeros(len(X)) if y is None else y)
-    return Dataset(backend, [Examples(X, target)], np.zeros(len(columns), np.int8), max_bins)
+    return view_of(backend, np.column_stack(columns), y, max_bins=max_bins)
 
 
 def codes_of(data):

@@ -178,8 +178,8 @@ def test_no_row_sees_its_own_group_through_a_target_mean():
     table, target = read_table(frame, CpuBackend()), Labels(rng.random(100)[groups])
     schema, matrix = fit_schema(table, target, np.zeros(1), 0)
     source = Source(Examples(matrix, target), find_cross_fitted(table, schema, 1)).grouped(groups)
-    for bag in split_into_bags(CpuBackend(), source, [(np.arange(300), np.arange(300, 400))], 0):
-        assert_allclose(bag.examples[0].matrix[:, 0], 0, atol=1e-12)
+    for bag in split_into_bags(source, [(np.arange(300), np.arange(300, 400))], 0):
+        assert_allclose(bag.means.values[:, 0], 0, atol=1e-12)
 
 
 def test_intervals_cover_new_subjects():

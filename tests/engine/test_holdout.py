@@ -44,8 +44,8 @@ def test_no_column_of_a_member_depends_on_its_held_out_targets():
         target = Labels(y)
         schema, matrix = fit_schema(table, target, np.zeros(2), 0)
         found, split = find_cross_fitted(table, schema, 1), (np.arange(300), np.arange(300, 400))
-        bag, _ = split_into_bags(CpuBackend(), Source(Examples(matrix, target), found), [split], 0)
-        return np.vstack([part.matrix for part in bag.examples])
+        bag, _ = split_into_bags(Source(Examples(matrix, target), found), [split], 0)
+        return bag.means.values
 
     assert_array_equal(matrices(y), matrices(np.append(y[:300], rng.random(100))))
 

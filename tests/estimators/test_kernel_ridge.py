@@ -9,7 +9,6 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuboost.cpu.backend import CpuBackend
-from gpuboost.data.dataset import FitSize
 from gpuboost.estimators.kernel_ridge import (
     SnapBoostKernelRidgeClassifier,
     SnapBoostKernelRidgeRegressor,
@@ -144,5 +143,5 @@ def test_too_long_a_table_is_refused_before_any_round_whatever_the_draws():
 
 
 def test_validation_rows_do_not_count_towards_the_limit():
-    size = FitSize(10 * MAX_ROWS, 3, 1, 768, validation_rows=10 * MAX_ROWS - 100)
-    assert KernelLearner(1.0, 1.0, True).working_bytes(CpuBackend(), size) < 2**24
+    X, y = problem(rows=MAX_ROWS + 101)
+    assert booster().fit(X[:100], y[:100], eval_set=(X[100:], y[100:])).n_iter_ == 8

@@ -6,9 +6,8 @@ import numpy as np
 
 from gpuboost.backend import SplitRule
 from gpuboost.cpu.backend import CpuBackend
-from gpuboost.data.dataset import Dataset, Examples
-from gpuboost.data.labels import Labels
 from gpuboost.learners.tree.grower import grow, read_trees, tree_scores
+from tests.data.views import view_of
 
 
 @dataclass(frozen=True)
@@ -73,17 +72,11 @@ def grow_problem(backend, problem):
     X, g, h, rows = problem.arrays()
     with backend:
         xp = backend.xp
-        examples = Examples(X, Labels(np.zeros(len(X))))
-        data = Dataset(
-            backend,
-            [examples],
-            problem.directions,
-            problem.max_bins,
-            {2: problem.levels} if problem.levels else {},
-        )
+        levels = {2: problem.levels} if problem.levels else {}
+        data = view_of(backend, X, None, problem.directions, problem.max_bins, levels)
         n_binned = len(data.binning.columns)
         per_split = problem.columns_per_split or n_binned
-        limits = problem.depth, problem.min_rows, per_split, data.binned_directions
+        limits = problem.depth, problem.min_rows, per_split, data.directions[data.binning.columns]
         rule = SplitRule(
             *limits, problem.l2, problem.noise, problem.level_penalty, problem.root_share
         )

@@ -179,7 +179,12 @@ def test_histograms_are_the_plain_sums_however_columns_are_bundled(seed):
             return super().split(growth, level, histograms, first_child)
 
     with Checking() as backend:
-        bins = as_bins(backend, *backend.lay_out(codes), sizes, np.zeros(n_columns, bool))
+        layouts = backend.lay_out(
+            [(codes, np.arange(n_columns))], np.arange(n_rows, dtype=np.uint32)
+        )
+        bins = as_bins(
+            backend, *layouts, Binning(None, None, None, np.zeros(n_columns, bool), sizes)
+        )
         for rows in None, rng.integers(n_rows, size=(1, n_rows // 2), dtype=np.uint32):
             grow(backend, bins, rule, g, h, rows, seed)
     assert len(seen) == 2
@@ -205,7 +210,7 @@ def test_sums_do_not_overflow_on_twenty_million_rows():
     bins = Bins(by_row, by_row.T.copy(), np.uint32([0, 3]), np.array([3]), np.zeros(1, bool))
     with CpuBackend() as backend:
         grown = grow(backend, bins, SplitRule(1, 1, 1, np.zeros(1, np.int8)), g, h, rows, 0)
-    binning = Binning(np.zeros(1, np.uint32), np.zeros((1, 256)), *np.zeros((2, 1), bool))
+    binning = Binning(np.zeros(1, np.uint32), np.zeros((1, 256)), *np.zeros((2, 1), bool), [3])
     term = read_trees(binning, *grown.arrays)
     assert term.nodes["cover"].tolist() == [n_rows, n_rows - n_right, n_right]
     assert term.values[1:, 0].tolist() == [-1, 1]

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from gpuboost.backend import SHARINGS
 from gpuboost.cpu.backend import CpuBackend
+from gpuboost.cpu.sampling import ROW_PARTS
 from gpuboost.data.labels import Labels
 from gpuboost.data.pairs import pair_columns
 from gpuboost.engine.calibration import calibration_factor
 from gpuboost.learners.neural.adam import MEMORY, MOMENTUM, WEIGHT_DECAY, Training
-from gpuboost.learners.step import NewtonStep, importance_sample
-from gpuboost.learners.tree.linear_leaves import SLOPE_PENALTY, fit_leaves
+from gpuboost.learners.tree.linear_leaves import SLOPE_PENALTY, leaf_sums, solve_leaves
 from gpuboost.model.terms import Scaling
 
 
@@ -60,11 +61,11 @@ def test_descent_is_adam_with_weight_decay(backend):
     assert_allclose(network.parameters, expected, atol=1e-5)
 
 
-def test_each_sloped_leaf_is_a_ridge_fit_about_its_centre(backend):
+def test_each_linear_leaf_is_a_ridge_fit_about_its_centre(backend):
     rng, penalty = np.random.default_rng(0), 3.0
     leaves, z = rng.integers(1, 4, 200, np.uint32), np.vstack([rng.random((2, 200)), np.ones(200)])
     g, h = rng.standard_normal((1, 200)), rng.random((1, 200))
-    values = fit_leaves(backend, leaves, 4, z, NewtonStep(g, h, None), penalty)
+    values = solve_leaves(np, *leaf_sums(backend, leaves, 4, z, g, h), penalty)
     assert not values[0].any()
     for leaf in range(1, 4):
         own, weights = z[:, leaves == leaf], h[0, leaves == leaf]
@@ -76,21 +77,45 @@ def test_each_sloped_leaf_is_a_ridge_fit_about_its_centre(backend):
         assert_allclose(values[leaf, 0] @ own, best @ centred)
 
 
-def test_telling_rows_favour_large_gradients_and_keep_sums_unbiased():
+def test_importance_sampling_favours_large_gradients_and_keeps_sums_unbiased():
     rng = np.random.default_rng(0)
-    g, h, counts = rng.standard_normal((2, 100)) ** 3, rng.random((2, 100)), np.zeros(100)
+    g, h, (counts, weights) = (
+        rng.standard_normal((2, 100)) ** 3,
+        rng.random((2, 100)),
+        np.zeros((2, 100)),
+    )
+    is_held_out = np.isin(np.arange(100), [0, 1, 50, 99])
+    g[:, is_held_out] = h[:, is_held_out] = 0
     for _ in range(3000):
-        rows, factors = importance_sample(CpuBackend(), g, h, 0.5, rng)
-        counts += np.bincount(rows[0], minlength=100) / 3000
-    assert rows.shape == (1, 50)
+        rows, factors = CpuBackend().importance_sample(g, h, 50, rng.random())
+        counts += np.bincount(rows, minlength=100) / 3000
+        weights += np.bincount(rows, factors, 100) / 3000
+    assert rows.shape == (50,)
     assert counts[np.abs(g).sum(axis=0).argmax()] == pytest.approx(1, abs=0.05)
-    assert_allclose(counts * factors, 1, atol=0.2)
+    assert not counts[is_held_out].any()
+    assert_allclose(weights[~is_held_out], 1, atol=0.2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_importance_sampling_is_its_plain_form(seed):
+    rng = np.random.default_rng(seed)
+    g, h, offset = rng.standard_cauchy((3, 500)), rng.random((3, 500)) ** 9, rng.random()
+    chances = np.abs(g).sum(axis=0) / np.abs(g).sum() + 2 * h.sum(axis=0) / h.sum()
+    for _ in range(SHARINGS):
+        chances = np.minimum(chances * 400 / chances.sum(), 1)
+    parts = np.floor(chances * ROW_PARTS) + 1
+    expected = parts.cumsum().searchsorted((np.arange(400) + offset) * parts.sum() / 400, "right")
+    rows, factors = CpuBackend().importance_sample(g, h, 400, offset)
+    assert_array_equal(rows, expected)
+    assert_allclose(factors, parts.sum() / 400 / parts[rows])
 
 
 def test_a_pair_that_is_not_finite_is_missing(backend):
     scaling = Scaling(np.uint32([0, 2]), *np.array([[-9, -9], [9, 9], [1, 0], [2, 1]], float))
     made = pair_columns(backend, np.array([[3, 7, 2], [3, 7, 0], [np.nan, 7, 2]]), scaling)
     assert_array_equal(made, [[1, 6, 1.5, 3, -1], [3, 0, np.nan, 1, 1], [*[np.nan] * 3, 2, -2]])
+    some = pair_columns(backend, np.array([[3, 7, 2.0]]), scaling, wanted=np.array([1, 4]))
+    assert_array_equal(some, [[6, -1]])
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

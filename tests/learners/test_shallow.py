@@ -5,12 +5,11 @@ import pytest
 from scipy.special import expit
 
 from gpuboost.cpu.backend import CpuBackend
-from gpuboost.data.dataset import Dataset, Examples
-from gpuboost.data.labels import Labels
 from gpuboost.inference.scores import add_term
 from gpuboost.learners.neural.descent import STEPS_PER_WAIT, Block, Descent
 from gpuboost.learners.neural.shallow import NetworkLearner
 from gpuboost.learners.step import NewtonStep, draw_rows
+from tests.data.views import view_of
 
 NAIVE = {
     "relu": (lambda x: x.clip(0, 50), lambda x: (x > 0) & (x < 50)),
@@ -131,8 +130,7 @@ def test_the_learner_fits_the_standardised_response_of_the_drawn_rows(activation
     descent = Descent(UNITS, activation, ALPHA, 0.1, 30, 0)
     with CpuBackend() as backend:
         backend.block_cells = 2**13
-        examples = [Examples(X, Labels(y[0]))]
-        data = Dataset(backend, examples, np.zeros(COLUMNS, np.int8), 255)
+        data = view_of(backend, X, y[0])
         step = NewtonStep(-y * h, h, rows)
         proposal = NetworkLearner(descent).fit(data, step, np.random.default_rng(1))
         term, of_term = proposal.read(*proposal.arrays), np.zeros(y.shape)
@@ -152,6 +150,6 @@ def test_a_constrained_column_is_left_out():
     X, y, h = problem(100, 1)
     learner = NetworkLearner(Descent(UNITS, "relu", ALPHA, 0.1, 3, 0))
     with CpuBackend() as backend:
-        data = Dataset(backend, [Examples(X, Labels(y[0]))], np.int8([0, 1, 0]), 255)
+        data = view_of(backend, X, y[0], np.int8([0, 1, 0]))
         proposal = learner.fit(data, NewtonStep(-y * h, h, None), np.random.default_rng(0))
     assert proposal.read(*proposal.arrays).scaling.columns.tolist() == [0, 2]

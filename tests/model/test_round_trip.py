@@ -4,6 +4,7 @@ import copy
 import subprocess
 import sys
 from collections import OrderedDict
+from dataclasses import fields
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 from importlib.resources import files
@@ -22,9 +23,20 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 
 import gpuboost as gb
+from gpuboost.data.quantiles import SHARES
 from gpuboost.engine.selection import BLEND_ROUND
 from gpuboost.estimators.saving import ESTIMATORS
-from tests.model.helpers import QUICK, labels, scores, table, through_a_file, through_a_pickle
+from gpuboost.model.file import record
+from gpuboost.model.record import FitRecord
+from tests.model.helpers import (
+    QUICK,
+    Parts,
+    labels,
+    scores,
+    table,
+    through_a_file,
+    through_a_pickle,
+)
 from tests.model.own_objects import Slope, SlopesAndTrees, SquaredLoss
 
 both_ways = pytest.mark.parametrize("restore", [through_a_file, through_a_pickle])
@@ -266,3 +278,23 @@ def test_a_model_for_cuda_loads_and_predicts_where_there_is_no_cupy(tmp_path):
         f"assert gpuboost.load(sys.argv[1]).predict([[0.0]]).item() == {expected}"
     )
     subprocess.run([sys.executable, "-Werror", "-c", program, tmp_path / "model.zip"], check=True)
+
+
+def test_the_file_declares_each_field_of_the_record_and_misses_none(tmp_path):
+    assert [*record.KEYS] == [field.name for field in fields(FitRecord)]
+    assert len(SHARES) == record.QUANTILE_PARTS
+    quick(gb.SnapBoostRegressor).fit(*table()).save(path := tmp_path / "model.zip")
+    assert Parts(path).document["attributes"] == {}
+    for key in record.KEYS:
+        parts = Parts(path)
+        del parts.document["record"][key]
+        with pytest.raises(gb.ModelFileError, match=f"lacks '{key}'"):
+            gb.load(parts.write(tmp_path / "damaged.zip"))
+
+
+@both_ways
+def test_a_fitted_attribute_that_the_user_replaced_stays_so(restore, tmp_path):
+    X, y = table()
+    model = quick(gb.SnapBoostClassifier).fit(X, y > 1)
+    model.classes_ = np.array(["no", "yes"])
+    assert_array_equal(restore(model, tmp_path).predict(X), model.predict(X))

@@ -1,4 +1,4 @@
-// Importance sampling of rows, as in learners/step.py, which explains it.
+// Importance sampling of rows, as in cpu/sampling.py.
 
 constexpr i64 CHANCE_PARTS = 65536;  // `ROW_PARTS` there
 

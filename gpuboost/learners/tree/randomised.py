@@ -14,7 +14,7 @@ from gpuboost.data.view import DataView
 from gpuboost.learners.base import Fitter, Learner, Proposal
 from gpuboost.learners.gains import FeatureGains, feature_gains
 from gpuboost.learners.linear.ridge import TINY
-from gpuboost.learners.step import NewtonStep, importance_sample
+from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.grower import grow, read_trees, tree_scores
 from gpuboost.learners.tree.plain import EVEN_ROOT_SHARE
 from gpuboost.model.arrays import Array, HostArray
@@ -150,7 +150,9 @@ class RandomTreeLearner(Learner):
         """
         data, backend, xp = state.data, state.data.backend, state.data.backend.xp
         n_own, own_rng = math.ceil(state.row_share * data.n_trained), backend.comm.own_rng(rng)
-        rows, factors = importance_sample(backend, step.g, step.h, n_own, own_rng)
+        rows, factors, offset = xp.empty(0, np.uint32), xp.empty(0), own_rng.random()
+        if n_own:  # a worker may have no rows
+            rows, factors = backend.importance_sample(step.g, step.h, n_own, offset)
         g, h = (
             (step.g if searched is None else searched).take(rows, axis=1),
             step.h.take(rows, axis=1),
