@@ -18,7 +18,7 @@ from gpuboost.data.pairs import OPERATIONS
 from gpuboost.estimators.saving import ESTIMATORS
 from gpuboost.inference.activations import ACTIVATIONS
 from gpuboost.learners.registry import LEARNERS
-from gpuboost.model.file import reading, schemas
+from gpuboost.model.file import reading
 from gpuboost.model.schema import Encoding, RankEncoding
 from gpuboost.model.terms import SimpleTerm, simple_terms
 from tests.model import own_objects
@@ -81,7 +81,7 @@ def test_a_pickle_names_no_internal_class():
 
 def test_the_format_has_a_name_for_all_that_a_fit_can_make():
     assert {*reading.ACTIVATIONS} == {"cos", *ACTIVATIONS}
-    assert {*schemas.CALENDAR_PARTS} == {*CALENDAR_PARTS}
+    assert {*reading.CALENDAR_PARTS} == {*CALENDAR_PARTS}
     assert len(OPERATIONS) == reading.N_PAIR_OPERATIONS
     assert {*ESTIMATORS} == {n for n in gpuboost.__all__ if hasattr(getattr(gpuboost, n), "save")}
     for cls, names in LEARNERS.values():

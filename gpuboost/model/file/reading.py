@@ -1,48 +1,36 @@
 """From the file's "model" section to an `Ensemble` that kernels can run without bounds checks."""
 
 import math
-from typing import Any
+from datetime import tzinfo
+from typing import Any, get_args
 
 import numpy as np
 
+from gpuboost.model import schema, terms
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.ensemble import Ensemble, Intervals
 from gpuboost.model.file.archive import Json
 from gpuboost.model.file.checks import entry, one_of, require, typed
 from gpuboost.model.file.forest import read_forest
-from gpuboost.model.file.schemas import read_schema
 from gpuboost.model.file.values import ValueReader
-from gpuboost.model.terms import (
-    MLP,
-    HiddenLayer,
-    Kernel,
-    KernelBasis,
-    Linear,
-    Opaque,
-    Pairs,
-    Scaling,
-    SimpleTerm,
-    Sum,
-    Term,
-    Trees,
-    WidenedTrees,
-)
 
 LINKS = ("identity", "log", "sorted")
 ACTIVATIONS = ("cos", "relu", "tanh", "logistic")
+CALENDAR_PARTS = ("month", "day", "weekday", "time_of_day")
+CONVENTIONS = ("", ".", ",", "dmy", "mdy", "ymd", "h:mm", "m:ss")
 N_PAIR_OPERATIONS = 5
 MOST_PAIRED_COLUMNS = 100  # prediction makes every pair of them
 
 
 def read_model(record: Json, values: ValueReader) -> Ensemble:
-    schema = read_schema(record["schema"], values)
+    columns = _read_schema(record["schema"], values)
     base_score = values.arrays.array(record["base_score"], "float64", None)
     require(len(base_score) and np.isfinite(base_score).all(), "the base score is not finite")
-    n_columns = sum(encoding.width for encoding in schema.encodings)
+    n_columns = sum(encoding.width for encoding in columns.encodings)
     rounds = _Tables(record, values, n_columns, len(base_score)).weighted(record["rounds"])
     link = one_of(record["link"], LINKS, "link")
     intervals = record.get("intervals") and _read_intervals(record["intervals"], values, n_columns)
-    return Ensemble(schema, base_score, rounds.parts, rounds.weights, link, intervals or None)
+    return Ensemble(columns, base_score, rounds.parts, rounds.weights, link, intervals or None)
 
 
 def _read_intervals(record: Json, values: ValueReader, n_columns: int) -> Intervals:
@@ -55,6 +43,71 @@ def _read_intervals(record: Json, values: ValueReader, n_columns: int) -> Interv
     return Intervals(spread, levels, errors)
 
 
+def _read_schema(record: Json, values: ValueReader) -> schema.Schema:
+    encodings = tuple(_read_encoding(each, values) for each in typed(record["encodings"], list))
+    require(encodings, "the model has no columns")
+    if record["names"] is None:
+        return schema.Schema(None, encodings)
+    names = tuple(values.read(typed(record["names"], list)))
+    require(len({*names}) == len(names) == len(encodings), "the columns do not have a name each")
+    return schema.Schema(names, encodings)
+
+
+def _read_encoding(record: Json, values: ValueReader) -> schema.Encoding:
+    match record["kind"]:
+        case "number":
+            origin, from_text = typed(record["origin"], int), typed(record["from_text"], bool)
+            require(abs(origin) < 2**128, "a column's origin is too large")
+            one_of(record["form"], get_args(schema.NumberForm), "form of numbers")
+            notation = _read_notation(record, values)
+            bounds = _read_bounds(record["bounds"]) if values.arrays.format > 1 else None
+            return schema.NumberEncoding(origin, from_text, record["form"], notation, bounds)
+        case "date":
+            zone = values.read(record["zone"])
+            require(isinstance(zone, tzinfo | None), "a column's zone is no time zone")
+            parts = [one_of(part, CALENDAR_PARTS, "calendar part") for part in record["parts"]]
+            require(len({*parts}) == len(parts), "a calendar part is repeated")
+            return schema.DateEncoding(zone, tuple(parts), _read_notation(record, values))
+        case "category":
+            levels, from_text = _read_levels(record), typed(record["from_text"], bool)
+            table = values.arrays.array(record["table"], "float64", None, None)
+            require(table.size, "a table of categories is empty")
+            require(len(table) <= len(levels) + 1, "a table has a row for no category")
+            is_coded = values.arrays.format > 1 and typed(record["is_coded"], bool)
+            require(is_coded or len(table) > len(levels), "a category has no row in its table")
+            return schema.CategoryEncoding(levels, table, from_text, is_coded)
+        case "rank":
+            return schema.RankEncoding(_read_levels(record), typed(record["from_text"], bool))
+        case "empty":
+            return schema.EmptyEncoding()
+    raise ValueError(f"this version knows no encoding {record['kind']!r:.60}")
+
+
+def _read_levels(record: Json) -> dict[str | None, int]:
+    keys = [key if key is None else typed(key, str) for key in record["levels"]]
+    levels = {key: code for code, key in enumerate(keys)}
+    require(len(levels) == len(keys), "a category is repeated")
+    return levels
+
+
+def _read_notation(encoding: Json, values: ValueReader) -> schema.Notation:
+    if values.arrays.format == 1 or (record := encoding["notation"]) is None:
+        return schema.Notation()
+    return schema.Notation(
+        typed(record["unit"], str),
+        one_of(record["convention"], CONVENTIONS, "convention of writing"),
+        frozenset(typed(remark, str) for remark in typed(record["remarks"], list)),
+    )
+
+
+def _read_bounds(record: list[float] | None) -> schema.Bounds | None:
+    if record is None:
+        return None
+    low, high = (typed(each, float) for each in typed(record, list))
+    require(-math.inf < low <= high < math.inf, "a column's bounds are not a finite range")
+    return low, high
+
+
 class _Tables:
     def __init__(self, model: Json, values: ValueReader, n_columns: int, n_outputs: int) -> None:
         self._values, self._n_columns, self._n_outputs = values, n_columns, n_outputs
@@ -65,16 +118,16 @@ class _Tables:
         self._terms = [self._read_term(record) for record in typed(model["terms"], list)]
         require(next(self._forest, None) is None, "some trees belong to no term")
 
-    def weighted(self, record: Json) -> Sum:
+    def weighted(self, record: Json) -> terms.Sum:
         """Sums are spelt out where they are used, so none is larger than its text."""
-        parts: list[Term] = [
+        parts: list[terms.Term] = [
             self.weighted(part) if isinstance(part, dict) else entry(self._terms, part)
             for part in typed(record["parts"], list)
         ]
         weights = tuple(typed(weight, float) for weight in record["weights"])
         require(len(parts) == len(weights), "a sum does not have a weight for each part")
         require(all(map(math.isfinite, weights)), "a weight is not finite")
-        return Sum(tuple(parts), weights)
+        return terms.Sum(tuple(parts), weights)
 
     def _floats(self, reference: Json, *shape: int | None) -> HostArray:
         return self._values.arrays.array(reference, "float64", *shape)
@@ -91,55 +144,55 @@ class _Tables:
                 require((columns < self._n_columns).all(), "a scaling reads outside the table")
                 low, high, centre, scale = rows = self._floats(record["rows"], 4, len(columns))
                 require(not np.isnan(rows).any() and (scale > 0).all(), "a scaling is not valid")
-                return Scaling(columns, low, high, centre, scale)
+                return terms.Scaling(columns, low, high, centre, scale)
             case "pairs":
-                scaling = self._input(record, Scaling)
+                scaling = self._input(record, terms.Scaling)
                 require(2 <= len(scaling.columns) <= MOST_PAIRED_COLUMNS, "pairs are out of range")
-                return Pairs(scaling)
+                return terms.Pairs(scaling)
             case "kernel_basis":
-                scaling = self._input(record, Scaling)
+                scaling = self._input(record, terms.Scaling)
                 centres = self._floats(record["centres"], None, len(scaling.columns))
                 require(0 <= typed(record["gamma"], float) < math.inf, "a gamma is out of range")
-                return KernelBasis(scaling, centres, record["gamma"])
+                return terms.KernelBasis(scaling, centres, record["gamma"])
             case "fillers":
                 return self._floats(record["values"], self._n_columns)
         raise ValueError(f"this version knows no input {record['kind']!r:.60}")
 
-    def _read_term(self, record: Json) -> SimpleTerm:
+    def _read_term(self, record: Json) -> terms.SimpleTerm:
         array, n_outputs = self._values.arrays.array, self._n_outputs
         match record["kind"]:
             case "trees":
                 return self._next_trees(self._n_columns)
             case "widened_trees":
-                extra = self._input(record, Pairs, Scaling)
-                if isinstance(extra, Pairs):
+                extra = self._input(record, terms.Pairs, terms.Scaling)
+                if isinstance(extra, terms.Pairs):
                     n_extra = N_PAIR_OPERATIONS * math.comb(len(extra.scaling.columns), 2)
                 else:
                     n_extra = len(extra.columns)
-                return WidenedTrees(extra, self._next_trees(self._n_columns + n_extra))
+                return terms.WidenedTrees(extra, self._next_trees(self._n_columns + n_extra))
             case "linear":
-                scaling = self._input(record, Scaling)
+                scaling = self._input(record, terms.Scaling)
                 width = len(scaling.columns) + 1
-                return Linear(scaling, self._floats(record["coefficients"], n_outputs, width))
+                return terms.Linear(scaling, self._floats(record["coefficients"], n_outputs, width))
             case "hidden_layer":
-                scaling = self._input(record, Scaling)
+                scaling = self._input(record, terms.Scaling)
                 dtype = one_of(record["projection"]["dtype"], ("float32", "float64"), "projection")
                 projection = array(record["projection"], dtype, None, len(scaling.columns) + 1)
                 coefficients = self._floats(record["coefficients"], n_outputs, len(projection))
                 activation = one_of(record["activation"], ACTIVATIONS, "activation")
-                return HiddenLayer(scaling, projection, coefficients, activation)
+                return terms.HiddenLayer(scaling, projection, coefficients, activation)
             case "perceptron":
-                scaling = self._input(record, Scaling)
+                scaling = self._input(record, terms.Scaling)
                 layers, width = [], len(scaling.columns)
                 for layer in typed(record["layers"], list):
                     layers.append(self._floats(layer, None, width + 1))
                     width = len(layers[-1])
                 require(layers and width == n_outputs, "a network does not end in the scores")
-                return MLP(scaling, tuple(layers))
+                return terms.MLP(scaling, tuple(layers))
             case "kernel":
-                basis = self._input(record, KernelBasis)
+                basis = self._input(record, terms.KernelBasis)
                 width = len(basis.centres) + 1
-                return Kernel(basis, self._floats(record["coefficients"], n_outputs, width))
+                return terms.Kernel(basis, self._floats(record["coefficients"], n_outputs, width))
             case "opaque":
                 require(self._values.objects, "only a pickle can hold a user's regressors")
                 fillers = None if record["input"] is None else self._input(record, np.ndarray)
@@ -147,10 +200,10 @@ class _Tables:
                 coefficients = self._floats(record["coefficients"], len(regressors))
                 outputs = array(record["outputs"], "int64", len(regressors))
                 hidden = record["hidden"] if self._values.arrays.format > 1 else ()
-                return Opaque(fillers, regressors, coefficients, outputs, (*hidden,))
+                return terms.Opaque(fillers, regressors, coefficients, outputs, (*hidden,))
         raise ValueError(f"this version knows no term {record['kind']!r:.60}")
 
-    def _next_trees(self, n_columns: int) -> Trees:
+    def _next_trees(self, n_columns: int) -> terms.Trees:
         if (group := next(self._forest, None)) is None:
             raise ValueError("a term lacks its trees")
         trees, reach = group

@@ -26,15 +26,16 @@ MOST_DEPTH = 20
 PLAIN_DTYPE = re.compile(r"\|(b1|[iu]1|S\d+)|<([iuf][248]|U\d+|[Mm]8(\[[a-zA-Z]+\])?)")
 
 COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
-# Each of these is written as its `str`.
-PARSERS: dict[str, Callable[[str], Any]] = {
-    "float": float,
-    "decimal": Decimal,
-    "uuid": UUID,
-    "date": date.fromisoformat,
-    "time": time.fromisoformat,
+# The types that are written as text: each one's key, and what writes and reads it.
+TEXTS: dict[type, tuple[str, Callable[[Any], str], Callable[[str], Any]]] = {
+    float: ("float", str, float),
+    Decimal: ("decimal", str, Decimal),
+    UUID: ("uuid", str, UUID),
+    date: ("date", str, date.fromisoformat),
+    time: ("time", str, time.fromisoformat),
+    bytes: ("bytes", bytes.hex, bytes.fromhex),
 }
-TEXTS = {float: "float", Decimal: "decimal", UUID: "uuid", date: "date", time: "time"}
+PARSERS = {tag: parse for tag, _, parse in TEXTS.values()}
 
 
 class Known(NamedTuple):
@@ -77,9 +78,8 @@ class ValueWriter:
         if kind is dict:
             return {"dict": [each(value), each(value.values())]}
         if kind in TEXTS:
-            return {TEXTS[kind]: str(value)}
-        if kind is bytes:
-            return {"bytes": value.hex()}
+            tag, as_text, _ = TEXTS[kind]
+            return {tag: as_text(value)}
         if kind is range:
             return {"range": [value.start, value.stop, value.step]}
         if kind is timedelta:
@@ -139,8 +139,6 @@ class ValueReader:
                 return dict(zip(self.read(keys), self.read(items), strict=True))
             case [(tag, str(text))] if tag in PARSERS:
                 return PARSERS[tag](text)
-            case [("bytes", str(text))]:
-                return bytes.fromhex(text)
             case [("range", [start, stop, step])]:
                 return range(start, stop, step)
             case [("timedelta", [days, seconds, microseconds])]:

@@ -1,36 +1,45 @@
 """From an `Ensemble` to the file's "model" section."""
 
-from typing import Any, assert_never
+from typing import Any
 
+from gpuboost.model import schema, terms
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.file.archive import Json
 from gpuboost.model.file.forest import write_forest
-from gpuboost.model.file.schemas import write_schema
 from gpuboost.model.file.values import ValueWriter
-from gpuboost.model.terms import (
-    MLP,
-    HiddenLayer,
-    Kernel,
-    KernelBasis,
-    Linear,
-    Opaque,
-    Pairs,
-    Scaling,
-    SimpleTerm,
-    Sum,
-    Term,
-    Trees,
-    WidenedTrees,
-)
+
+# For each encoding, input and term: its `kind` in the file, and then its other keys there.
+LAYOUTS: dict[type, tuple[str, ...]] = {
+    schema.NumberEncoding: ("number", "origin", "from_text", "form", "notation", "bounds"),
+    schema.DateEncoding: ("date", "zone", "parts", "notation"),
+    schema.CategoryEncoding: ("category", "levels", "table", "is_coded", "from_text"),
+    schema.RankEncoding: ("rank", "levels", "from_text"),
+    schema.EmptyEncoding: ("empty",),
+    terms.Scaling: ("scaling", "columns", "rows"),
+    terms.Pairs: ("pairs", "input"),
+    terms.KernelBasis: ("kernel_basis", "input", "centres", "gamma"),
+    terms.Trees: ("trees",),
+    terms.WidenedTrees: ("widened_trees", "input"),
+    terms.Linear: ("linear", "input", "coefficients"),
+    terms.HiddenLayer: ("hidden_layer", "input", "projection", "coefficients", "activation"),
+    terms.MLP: ("perceptron", "layers", "input"),
+    terms.Kernel: ("kernel", "input", "coefficients"),
+    terms.Opaque: ("opaque", "input", "regressors", "coefficients", "outputs", "hidden"),
+}
+# The attribute that holds a part's "input", if that is not its `scaling`.
+INPUTS = {terms.WidenedTrees: "extra", terms.Kernel: "basis", terms.Opaque: "fillers"}
 
 
 def write_model(model: Ensemble, values: ValueWriter) -> Json:
-    tables = _Tables(values)
+    tables, names = _Tables(values), model.schema.names
     record = {
-        "schema": write_schema(model.schema, values),
+        "schema": {
+            "names": None if names is None else values.write([*names]),
+            "encodings": [*map(tables.record, model.schema.encodings)],
+        },
         "base_score": tables.floats(model.base_score),
         "link": model.link,
-        "rounds": tables.weighted(model.terms, model.steps),
+        "rounds": tables.term(terms.Sum(model.terms, model.steps)),
         "terms": tables.terms,
         "inputs": tables.inputs,
         "forest": write_forest(tables.forest, values.arrays),
@@ -45,90 +54,62 @@ class _Tables:
     """Each term and input is written once, since prediction merges by their identity."""
 
     def __init__(self, values: ValueWriter) -> None:
-        self._values = values
+        self._values, self._array = values, values.arrays.array
         self._places: dict[int, int] = {}
         self.terms: list[Json] = []
         self.inputs: list[Json] = []
-        self.forest: list[Trees] = []
+        self.forest: list[terms.Trees] = []
 
     def floats(self, array: Any) -> Json:
-        return self._values.arrays.array(array, "float64")
+        return self._array(array, "float64")
 
-    def weighted(self, parts: tuple[Term, ...], weights: tuple[float, ...]) -> Json:
-        return {"parts": [*map(self._part, parts)], "weights": [*map(float, weights)]}
+    def term(self, term: terms.Term) -> Json:
+        if isinstance(term, terms.Sum):
+            return {"parts": [*map(self.term, term.parts)], "weights": [*map(float, term.weights)]}
+        return self._place(term, self.terms)
 
-    def _part(self, term: Term) -> Json:
-        if isinstance(term, Sum):
-            return self.weighted(term.parts, term.weights)
-        if id(term) not in self._places:
-            self._places[id(term)] = len(self.terms)
-            self.terms.append(self._term(term))
-        return self._places[id(term)]
+    def record(self, part: Any) -> Json:
+        if type(part) not in LAYOUTS:  # the one input that is a bare array
+            return {"kind": "fillers", "values": self.floats(part)}
+        if isinstance(part, terms.Trees | terms.WidenedTrees):
+            self.forest.append(part if isinstance(part, terms.Trees) else part.trees)
+        kind, *keys = LAYOUTS[type(part)]
+        return {"kind": kind} | {key: self._value(part, key) for key in keys}
 
-    def _term(self, term: SimpleTerm) -> Json:
-        array = self._values.arrays.array
-        match term:
-            case Trees():
-                self.forest.append(term)
-                return {"kind": "trees"}
-            case WidenedTrees():
-                self.forest.append(term.trees)
-                return {"kind": "widened_trees", "input": self._input(term.extra)}
-            case Linear():
-                return {
-                    "kind": "linear",
-                    "input": self._input(term.scaling),
-                    "coefficients": self.floats(term.coefficients),
-                }
-            case HiddenLayer():
-                return {
-                    "kind": "hidden_layer",
-                    "input": self._input(term.scaling),
-                    "projection": array(term.projection, term.projection.dtype.name),
-                    "coefficients": self.floats(term.coefficients),
-                    "activation": term.activation,
-                }
-            case MLP():
-                layers = [*map(self.floats, term.layers)]
-                return {"kind": "perceptron", "input": self._input(term.scaling), "layers": layers}
-            case Kernel():
-                return {
-                    "kind": "kernel",
-                    "input": self._input(term.basis),
-                    "coefficients": self.floats(term.coefficients),
-                }
-            case Opaque():
-                return {
-                    "kind": "opaque",
-                    "input": None if term.fillers is None else self._input(term.fillers),
-                    "regressors": [*map(self._values.carry, term.regressors)],
-                    "coefficients": self.floats(term.coefficients),
-                    "outputs": array(term.outputs, "int64"),
-                    "hidden": term.hidden,
-                }
-        assert_never(term)
+    def _place(self, part: Any, table: list[Json]) -> int:
+        if id(part) not in self._places:
+            table.append(self.record(part))  # after any input that it refers to
+            self._places[id(part)] = len(table) - 1
+        return self._places[id(part)]
 
-    def _input(self, shared: Any) -> int:
-        if id(shared) not in self._places:
-            self.inputs.append(self._input_record(shared))  # after the scaling that it refers to
-            self._places[id(shared)] = len(self.inputs) - 1
-        return self._places[id(shared)]
-
-    def _input_record(self, shared: Any) -> Json:
-        match shared:
-            case Scaling():
-                return {
-                    "kind": "scaling",
-                    "columns": self._values.arrays.array(shared.columns, "uint32"),
-                    "rows": self.floats([shared.low, shared.high, shared.centre, shared.scale]),
-                }
-            case Pairs():
-                return {"kind": "pairs", "input": self._input(shared.scaling)}
-            case KernelBasis():
-                return {
-                    "kind": "kernel_basis",
-                    "input": self._input(shared.scaling),
-                    "centres": self.floats(shared.centres),
-                    "gamma": float(shared.gamma),
-                }
-        return {"kind": "fillers", "values": self.floats(shared)}
+    def _value(self, part: Any, key: str) -> Json:
+        """A key without a case holds the attribute of its name. A renamed attribute needs one."""
+        match key:
+            case "input":
+                shared = getattr(part, INPUTS.get(type(part), "scaling"))
+                return None if shared is None else self._place(shared, self.inputs)
+            case "table" | "centres" | "coefficients":
+                return self.floats(getattr(part, key))
+            case "rows":
+                return self.floats([part.low, part.high, part.centre, part.scale])
+            case "layers":
+                return [*map(self.floats, part.layers)]
+            case "projection":
+                return self._array(part.projection, part.projection.dtype.name)
+            case "columns":
+                return self._array(part.columns, "uint32")
+            case "outputs":
+                return self._array(part.outputs, "int64")
+            case "gamma":
+                return float(part.gamma)
+            case "regressors":
+                return [*map(self._values.carry, part.regressors)]
+            case "zone":
+                return self._values.write(part.zone)
+            case "levels":
+                return sorted(part.levels, key=part.levels.get)
+            case "notation":
+                own, remarks = part.notation, sorted(part.notation.remarks)
+                record = {"unit": own.unit, "convention": own.convention, "remarks": remarks}
+                return record if any(record.values()) else None
+        return getattr(part, key)
