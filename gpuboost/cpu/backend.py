@@ -23,16 +23,14 @@ from gpuboost.backend import (
 )
 from gpuboost.backend.communicator import LOCAL
 from gpuboost.backend.memory import require_host_memory
-from gpuboost.cpu import fixed_point, log_loss, routing
 from gpuboost.cpu import leaves as leaf_kernels
-from gpuboost.cpu import mlp as mlp
+from gpuboost.cpu import log_loss, mlp, roots, routing
 from gpuboost.cpu.codes import codes_of, empty_codes, gather_codes, transpose_codes
 from gpuboost.cpu.columns import bin_values, standardise
 from gpuboost.cpu.cosine import cosine
-from gpuboost.cpu.forest import forest_of
+from gpuboost.cpu.forest import Routes, forest_of
 from gpuboost.cpu.histograms import build_histograms
 from gpuboost.cpu.partition import partition
-from gpuboost.cpu.roots import init_growth
 from gpuboost.cpu.splits import search_of, split_nodes
 from gpuboost.cpu.subtrees import grow_small_subtrees
 from gpuboost.cpu.threads import Threads, thread_count
@@ -114,7 +112,7 @@ class CpuBackend:
         self, matrix: HostArray, columns: HostArray, edges: HostArray
     ) -> tuple[HostArray, HostArray]:
         by_row, by_column = empty_codes(len(matrix), len(columns))
-        arguments = _read_only(matrix), columns, edges, by_column
+        arguments = _read_only(matrix), (columns, edges), by_column
         self._threads.run(bin_values, 8 * by_column.size, *arguments)
         self._threads.run(transpose_codes, by_column.size, by_column, by_row.view(np.uint32))
         return by_row, by_column
@@ -122,17 +120,16 @@ class CpuBackend:
     def lay_out(self, columns: list[CodeColumns], rows: HostArray) -> tuple[HostArray, HostArray]:
         firsts = [0, *accumulate(len(own) for _, own in columns)]
         by_row, by_column = empty_codes(len(rows), firsts[-1])
-        for (table, own), first in zip(columns, firsts, strict=False):
-            self._threads.run(
-                gather_codes, len(own) * len(rows), table, own, rows, by_column[first:]
-            )
+        for source, first in zip(columns, firsts, strict=False):
+            work = len(source[1]) * len(rows)
+            self._threads.run(gather_codes, work, source, rows, by_column[first:])
         self._threads.run(transpose_codes, by_column.size, by_column, by_row.view(np.uint32))
         return by_row, by_column
 
     def standardise(self, matrix: HostArray, scaling: Scaling) -> HostArray:
         z = np.empty((len(scaling.columns) + 1, len(matrix)))
-        bounds = scaling.low, scaling.high
-        standardise(_read_only(matrix), scaling.columns, *bounds, scaling.centre, scaling.scale, z)
+        arrays = scaling.columns, scaling.low, scaling.high, scaling.centre, scaling.scale
+        standardise(_read_only(matrix), arrays, z)
         return z
 
     def add_trees(self, matrix: HostArray, trees: Trees, scores: HostArray) -> None:
@@ -177,16 +174,16 @@ class CpuBackend:
         moments: HostArray,
         factors: tuple[float, ...],
     ) -> None:
-        mlp.adam_step(parameters, gradient, moments, *factors)
+        mlp.adam_step(parameters, gradient, moments, factors)
 
     def largest_magnitudes(self, g: HostArray, h: HostArray) -> HostArray:
         bits = (array.reshape(len(g), array[0].size).view(np.int64) for array in (g, h))
-        by_worker = self._threads.run(fixed_point.largest_bits, g.size, *bits)
+        by_worker = self._threads.run(roots.largest_bits, g.size, *bits)
         largest: HostArray = np.maximum.reduce(by_worker).view(np.float64)
         return largest
 
     def init_growth(self, growth: Growth, inputs: TreeInputs) -> HostArray:
-        return init_growth(self._threads, growth, inputs)
+        return roots.init_growth(self._threads, growth, inputs)
 
     def grow_subtrees(self, growth: Growth, level: Level) -> HostArray:
         return grow_small_subtrees(self._threads, growth, level)
@@ -209,7 +206,7 @@ class CpuBackend:
     ) -> HostArray:
         children = np.empty((2, level.ids.size), np.uint32)
         parents = histograms if level.parent_histograms is None else level.parent_histograms
-        inputs = codes_of(growth.bins), search_of(growth), histograms, parents, level.ids
+        inputs = search_of(growth), histograms, parents, level.ids
         self._threads.run(split_nodes, 2 * histograms.size, *inputs, first_child, children)
         return children
 
@@ -223,11 +220,11 @@ class CpuBackend:
 
     def find_leaves(self, trees: GrownTrees, columns: list[CodeColumns] | None = None) -> HostArray:
         nodes = as_nodes(trees.records)
-        sets = nodes["rights"].copy() if trees.bins.is_nominal.any() else NO_SETS
+        routes = Routes(nodes, nodes["rights"].copy() if trees.bins.is_nominal.any() else NO_SETS)
 
         def descend(codes: HostArray) -> HostArray:
             leaves = np.empty((trees.n_trees, codes.shape[1]), np.uint32)
-            self._threads.run(routing.find_leaves, 4 * leaves.size, codes, nodes, sets, leaves)
+            self._threads.run(routing.find_leaves, 4 * leaves.size, codes, routes, leaves)
             return leaves
 
         if not columns:
@@ -260,11 +257,5 @@ class CpuBackend:
             random_state=seed,
         )
         tree = regressor.fit(codes, response, sample_weight=weights).tree_
-        return LibraryTree(
-            left=tree.children_left,
-            right=tree.children_right,
-            column=tree.feature,
-            threshold=tree.threshold,
-            value=tree.value[:, 0, 0],
-            count=tree.n_node_samples,
-        )
+        splits = tree.children_left, tree.children_right, tree.feature, tree.threshold
+        return LibraryTree(*splits, value=tree.value[:, 0, 0], count=tree.n_node_samples)

@@ -5,14 +5,14 @@ few bins, such as indicators, are bundled as the digits of one byte, and parted 
 """
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gpuboost.backend import Bins
+from gpuboost.backend import Bins, CodeColumns
 from gpuboost.cpu.jit import kernel
 from gpuboost.cpu.shares import share
 from gpuboost.model.arrays import HostArray
+from gpuboost.model.caching import weak_cache
 
 # The codes of four columns are read as one uint32.
 WORD_COLUMNS = 4
@@ -44,20 +44,16 @@ def empty_codes(n_rows: int, n_columns: int) -> tuple[HostArray, HostArray]:
 
 @kernel
 def gather_codes(
-    table: HostArray,
-    columns: HostArray,
-    rows: HostArray,
-    out: HostArray,
-    worker: int,
-    n_workers: int,
+    source: CodeColumns, rows: HostArray, out: HostArray, worker: int, n_workers: int
 ) -> None:
+    table, columns = source
     begin, end = share(len(rows), worker, n_workers)
     for first in range(begin, end, 16 * TILE_ROWS):
         tile = rows[first : min(first + 16 * TILE_ROWS, end)]
         for j in range(len(columns)):
-            source, target = table[columns[j]], out[j, first:]
+            codes, target = table[columns[j]], out[j, first:]
             for i in range(len(tile)):
-                target[i] = source[tile[i]]
+                target[i] = codes[tile[i]]
 
 
 @kernel
@@ -76,17 +72,8 @@ def transpose_codes(by_column: HostArray, words: HostArray, worker: int, n_worke
                 tile[i, word] = packed[i]
 
 
-_made: WeakKeyDictionary[Bins, Codes] = WeakKeyDictionary()
-
-
+@weak_cache
 def codes_of(bins: Bins) -> Codes:
-    """Made once for as long as the bins live."""
-    if (codes := _made.get(bins)) is None:
-        codes = _made[bins] = _bundle(bins)
-    return codes
-
-
-def _bundle(bins: Bins) -> Codes:
     n_rows, n_columns = len(bins.by_row), len(bins.sizes)
     # A column without gaps needs no digit for them.
     lowest, groups = np.zeros(n_columns, np.int64), []

@@ -9,6 +9,8 @@ from gpuboost.model.arrays import HostArray
 # Rows that stay in the cache while each of their columns is read in turn.
 TILE_ROWS = 256
 
+Binning = tuple[HostArray, HostArray]  # the columns and edges that `Backend.bin` takes
+
 
 @helper
 def halve(edges: HostArray, step: int, code: np.uint64, x: float) -> np.uint64:
@@ -17,10 +19,9 @@ def halve(edges: HostArray, step: int, code: np.uint64, x: float) -> np.uint64:
 
 
 @lean_helper
-def bin_tile(
-    matrix: HostArray, columns: HostArray, edges: HostArray, by_column: HostArray, start: int
-) -> None:
+def bin_tile(matrix: HostArray, binning: Binning, by_column: HostArray, start: int) -> None:
     """Write the codes of `matrix` into `by_column`, from row `start` on."""
+    columns, edges = binning
     for first in range(0, len(matrix), TILE_ROWS):
         tile = matrix[first : first + TILE_ROWS]
         last = np.uint64(len(tile) - 1)
@@ -45,27 +46,15 @@ def bin_tile(
 
 @kernel
 def bin_values(
-    matrix: HostArray,
-    columns: HostArray,
-    edges: HostArray,
-    by_column: HostArray,
-    worker: int,
-    n_workers: int,
+    matrix: HostArray, binning: Binning, by_column: HostArray, worker: int, n_workers: int
 ) -> None:
     begin, end = share(len(matrix), worker, n_workers)
-    bin_tile(matrix[begin:end], columns, edges, by_column, begin)
+    bin_tile(matrix[begin:end], binning, by_column, begin)
 
 
 @kernel
-def standardise(
-    matrix: HostArray,
-    columns: HostArray,
-    low: HostArray,
-    high: HostArray,
-    centre: HostArray,
-    scale: HostArray,
-    z: HostArray,
-) -> None:
+def standardise(matrix: HostArray, scaling: tuple[HostArray, ...], z: HostArray) -> None:
+    columns, low, high, centre, scale = scaling
     for first in range(0, len(matrix), TILE_ROWS):
         tile = matrix[first : first + TILE_ROWS]
         for j in range(len(columns)):

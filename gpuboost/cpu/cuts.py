@@ -4,30 +4,34 @@ A column is a table of sums, in the order of its bins. A large node finds it in 
 small one sums it from its rows, and lists only the bins that they occupy.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from gpuboost.cpu.gains import (
-    bar_for,
-    bounded_gain,
-    coupled_strength,
-    falls_short,
-    free_gain,
-    vector_gain,
-)
+from gpuboost.cpu import gains
 from gpuboost.cpu.jit import lean_helper, trailing_zeros
+from gpuboost.cpu.sets import Ranking
 from gpuboost.model.arrays import HostArray
 
 
+class Scratch(NamedTuple):
+    """A thread's working memory."""
+
+    sums: HostArray  # of the best split's two sides, of the node, and of a candidate's left side
+    running: HostArray
+    one_column: HostArray
+    listed: HostArray
+    listed_codes: HostArray
+    marks: HostArray
+    own_derivatives: HostArray
+    matrix: HostArray
+    ranking: Ranking
+
+
 @lean_helper
-def sum_rows(
-    by_row: HostArray,
-    column: int,
-    rows: HostArray,
-    derivatives: HostArray,
-    bins: HostArray,
-    marks: HostArray,
-) -> None:
-    """Add rows to empty `bins`, and set a bit in `marks` for each bin that gets one."""
+def sum_rows(by_row: HostArray, column: int, rows: HostArray, scratch: Scratch) -> int:
+    """Sum the rows by bin into `scratch.listed`. Returns how many bins they occupy."""
+    derivatives, bins, marks = scratch.own_derivatives, scratch.one_column, scratch.marks
     counts = np.uint64(derivatives.shape[1])
     for i in range(len(rows)):
         b = np.uint64(by_row[rows[i], np.uint64(column)])
@@ -38,11 +42,8 @@ def sum_rows(
             bins[b, channel] += derivatives[i, channel]
         bins[b, counts] += 1
 
-
-@lean_helper
-def close_up(bins: HostArray, marks: HostArray, listed: HostArray, codes: HostArray) -> int:
-    """Move the marked bins to the start of `listed`, and leave `bins` and `marks` empty."""
-    n = np.uint64(0)
+    # Move the marked bins to the start of the list, and leave `bins` and `marks` empty again.
+    n, listed, codes = np.uint64(0), scratch.listed, scratch.listed_codes
     for word in range(len(marks)):
         bits, marks[word] = marks[word], 0
         while bits:
@@ -76,38 +77,32 @@ def best_scalar_cut(
     g_total, h_total, most_left = totals[0], totals[1], totals[2] - min_rows
     span = float(h_total) + 2 * penalty
     best_place, g, h, n_left = -1, 0, 0, 0
-    bar = bar_for(best_gain, float(g_total), span)
+    bar = gains.bar_for(best_gain, float(g_total), span)
     for place in range(len(bins)):
         g, h, n_left = g + bins[place, 0], h + bins[place, 1], n_left + bins[place, 2]
         gl, hl = float(g), float(h) + penalty
-        if falls_short(gl, hl, bar) or n_left < min_rows:
+        if gains.falls_short(gl, hl, bar) or n_left < min_rows:
             continue
         if n_left > most_left:
             break
         gr, hr = float(g_total - g), float(h_total - h) + penalty
         if is_free:
-            gain = free_gain(gl, hl, gr, hr)
+            gain = gains.free_gain(gl, hl, gr, hr)
         else:
-            gain = bounded_gain(gl, hl, gr, hr, lower, upper, direction)
+            gain = gains.bounded_gain(gl, hl, gr, hr, lower, upper, direction)
         if gain > best_gain:
-            best_gain, best_place, bar = gain, place, bar_for(gain, float(g_total), span)
+            best_gain, best_place, bar = gain, place, gains.bar_for(gain, float(g_total), span)
             best_left[0], best_left[1], best_left[2] = g, h, n_left
     return best_gain, best_place
 
 
 @lean_helper
 def best_vector_cut(
-    bins: HostArray,
-    totals: HostArray,
-    penalties: HostArray,
-    min_rows: int,
-    running: HostArray,
-    matrix: HostArray,
-    best_gain: float,
-    best_left: HostArray,
+    bins: HostArray, penalties: HostArray, min_rows: int, best_gain: float, scratch: Scratch
 ) -> tuple[float, int]:
-    """The same for leaves of several values. `running` and `matrix` are room to work in."""
-    left, right, width = running[0], running[1], len(matrix) - 1
+    """The same for leaves of several values, with `totals` and `best_left` in `scratch.sums`."""
+    totals, best_left, matrix = scratch.sums[2], scratch.sums[3], scratch.matrix
+    left, right, width = scratch.running[0], scratch.running[1], len(matrix) - 1
     best_place = -1
     for channel in range(len(left)):
         left[channel] = 0
@@ -121,12 +116,12 @@ def best_vector_cut(
         if left[-1] < min_rows:
             continue
         if len(totals) <= 2 * width + 1:
-            gain = vector_gain(left, totals, width, penalties)
+            gain = gains.vector_gain(left, totals, width, penalties)
         else:
             for channel in range(len(left)):
                 right[channel] = totals[channel] - left[channel]
-            gain = coupled_strength(left, penalties, matrix)
-            gain += coupled_strength(right, penalties, matrix)
+            gain = gains.coupled_strength(left, penalties, matrix)
+            gain += gains.coupled_strength(right, penalties, matrix)
         if gain > best_gain:
             best_gain, best_place = gain, place
             for channel in range(len(left)):

@@ -4,11 +4,11 @@ Rows are binned by the trees' own thresholds, so that a split compares bytes, 32
 """
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gpuboost.model.arrays import HostArray
+from gpuboost.model.caching import weak_cache
 from gpuboost.model.terms import NO_SETS, SET_BYTES, Trees
 
 # The fields of `gpuboost.backend.NODE` that route a row.
@@ -23,12 +23,16 @@ TILE_BYTES = 2**16
 FEWEST_TILE_ROWS, MOST_TILE_ROWS = 1024, 4096
 
 
+class Routes(NamedTuple):
+    nodes: HostArray  # of ROUTE, or of any type with its fields
+    sets: HostArray  # each node's `rights`; may be empty if none has a set
+
+
 class Forest(NamedTuple):
     columns: HostArray  # with `edges`, as `Backend.bin` takes them
     edges: HostArray
     tile_rows: int
-    nodes: HostArray  # of ROUTE
-    sets: HostArray  # each node's `rights`, if any has a set
+    routes: Routes
     values: HostArray  # this and the rest as in `Trees`
     roots: HostArray
     outputs: HostArray
@@ -36,17 +40,8 @@ class Forest(NamedTuple):
     slope_columns: HostArray
 
 
-_forests: WeakKeyDictionary[Trees, Forest] = WeakKeyDictionary()
-
-
+@weak_cache
 def forest_of(trees: Trees) -> Forest:
-    """Made once for as long as the trees live."""
-    if (forest := _forests.get(trees)) is None:
-        forest = _forests[trees] = _make_forest(trees)
-    return forest
-
-
-def _make_forest(trees: Trees) -> Forest:
     nodes = np.zeros(len(trees.nodes), ROUTE)
     nodes["child"], nodes["cut"] = trees.nodes["child"], 255
     is_split, has_set = nodes["child"] != np.arange(len(nodes)), trees.nodes["has_set"]
@@ -81,4 +76,4 @@ def _make_forest(trees: Trees) -> Forest:
     # Numba would compile anew for another layout, and for arrays that are read-only.
     arrays = trees.values, trees.roots, trees.outputs, trees.slopes, trees.slope_columns
     plain = (np.require(array, requirements=["C", "W"]) for array in arrays)
-    return Forest(columns.astype(np.uint32), edges, tile_rows, nodes, sets, *plain)
+    return Forest(columns.astype(np.uint32), edges, tile_rows, Routes(nodes, sets), *plain)

@@ -25,6 +25,8 @@ COLUMN_BINS = 260
 TILE_ROWS = 8192
 PREFETCH_ROWS = 24
 
+Buffers = tuple[HostArray, HostArray]  # the packed table, and a tile's packed derivatives
+
 
 @lean_helper
 def add_rows(codes: Codes, fixed: HostArray, rows: HostArray, histogram: HostArray) -> None:
@@ -131,19 +133,15 @@ def are_consecutive(rows: HostArray) -> bool:
 
 
 @inlined
-def packing_room() -> tuple[HostArray, HostArray]:
+def packing_room() -> Buffers:
     return np.zeros((STRIPE_COLUMNS, COLUMN_BINS, 2), np.int64), np.empty((TILE_ROWS, 2), np.int64)
 
 
 @lean_helper
 def fill_histogram(
-    codes: Codes,
-    fixed: HostArray,
-    rows: HostArray,
-    histogram: HostArray,
-    room: tuple[HostArray, HostArray],
+    codes: Codes, fixed: HostArray, rows: HostArray, histogram: HostArray, buffers: Buffers
 ) -> None:
-    (packed, pairs), bundles = room, codes.bundles_by_column
+    (packed, pairs), bundles = buffers, codes.bundles_by_column
     is_bundled = len(codes.starts) < len(codes.offsets)
     n_cells = 256 * len(bundles) if is_bundled else len(histogram)
     # With few rows for each bin, unpacking the sums costs more than packing them saves.
@@ -178,7 +176,7 @@ def build_histograms(
     n_workers: int,
 ) -> int:
     """Returns the slot to which `remainders[worker]` is still to be added, or -1."""
-    room, continued_slot = packing_room(), -1
+    buffers, continued_slot = packing_room(), -1
     pieces = share_of_nodes(nodes, ids, worker, n_workers)
     for p in range(len(pieces)):
         slot, piece = pieces[p, 0], rows[pieces[p, 1] : pieces[p, 2]]
@@ -186,5 +184,5 @@ def build_histograms(
         if not pieces[p, 3]:
             histogram, continued_slot = remainders[worker], slot
         fixed = derivatives[nodes[ids[slot]]["tree"] % len(derivatives)]
-        fill_histogram(codes, fixed, piece, histogram, room)
+        fill_histogram(codes, fixed, piece, histogram, buffers)
     return continued_slot

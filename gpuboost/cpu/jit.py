@@ -1,28 +1,62 @@
 """How kernels are compiled, and four machine instructions that Numba does not offer."""
 
 import hashlib
+import logging
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic
-
-from gpuboost.cpu.notice import CompilingNotice
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _njit: Any = numba.njit
 intrinsic_of: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
-_notice = CompilingNotice()
+QUIET_SECONDS = 3.0
 
 # Numba would keep a cached kernel until its own file changes, whatever happens to its helpers.
 _PACKAGE = Path(__file__).parents[1]
 _SOURCES = sorted([*_PACKAGE.glob("cpu/*.py"), *_PACKAGE.glob("backend/*.py")])
 _FINGERPRINT = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()
+
+
+class CompileListener(event.Listener):  # type: ignore[misc]
+    """Warns once of a long wait. Numba reports each kernel and helper, under one lock."""
+
+    def __init__(self) -> None:
+        self.is_cached = True
+        self._depth, self._seconds, self._since, self._has_warned = 0, 0.0, 0.0, False
+        event.register("numba:compile", self)
+
+    def on_start(self, compiling: Any) -> None:
+        self._record(compiling, 1)
+
+    def on_end(self, compiling: Any) -> None:
+        self._record(compiling, -1)
+
+    def _record(self, compiling: Any, change: int) -> None:
+        module = getattr(compiling.data["dispatcher"].py_func, "__module__", None) or ""
+        if self._has_warned or not module.startswith("gpuboost."):
+            return
+        now = time.monotonic()
+        self._seconds += now - self._since if self._depth else 0
+        self._depth, self._since = self._depth + change, now
+        if self._seconds >= QUIET_SECONDS:
+            self._has_warned = True
+            logging.getLogger("gpuboost").warning(
+                "gpuboost is compiling its kernels for this processor. %s",
+                "They are kept for later runs."
+                if self.is_cached
+                else "To keep them for later runs, set NUMBA_CACHE_DIR to a writable folder.",
+            )
+
+
+_listener = CompileListener()
 
 
 def kernel(function: Function, **options: Any) -> Function:
@@ -32,7 +66,7 @@ def kernel(function: Function, **options: Any) -> Function:
         compiled.enable_caching()
         compiled._cache._cache_file._source_stamp = _FINGERPRINT
     except RuntimeError:  # no folder is writable, so each process compiles for itself
-        _notice.is_cached = False
+        _listener.is_cached = False
     return cast(Function, compiled)
 
 

@@ -22,14 +22,9 @@ def gate(inputs: HostArray, values: HostArray) -> None:
 
 @kernel
 def adam_step(
-    parameters: HostArray,
-    gradient: HostArray,
-    moments: HostArray,
-    momentum: float,
-    memory: float,
-    decay: float,
-    length: float,
+    parameters: HostArray, gradient: HostArray, moments: HostArray, factors: tuple[float, ...]
 ) -> None:
+    momentum, memory, decay, length = factors
     sums, squares = moments[0], moments[1]
     for i in range(len(parameters)):
         sums[i] = np.float32(momentum) * sums[i] + gradient[i]

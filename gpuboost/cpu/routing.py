@@ -1,11 +1,14 @@
 """Kernels that send rows down trees. None branches on a row's side, which is unpredictable."""
 
+from typing import Any
+
+import numba
 import numpy as np
+from llvmlite import ir
 
 from gpuboost.cpu.columns import bin_tile
-from gpuboost.cpu.forest import Forest
-from gpuboost.cpu.jit import inlined, kernel, lean_helper
-from gpuboost.cpu.members import VECTOR_BYTES, move_vector
+from gpuboost.cpu.forest import Forest, Routes
+from gpuboost.cpu.jit import inlined, intrinsic_of, kernel, lean_helper
 from gpuboost.cpu.partition import goes_right, has_set, is_in_set
 from gpuboost.cpu.shares import share
 from gpuboost.model.arrays import HostArray
@@ -15,9 +18,50 @@ TILE_ROWS = 8192
 MOST_PLACES = 128
 FEWEST_SWEPT_ROWS = 32
 
+# A set is tried on a vector of codes at once, which Numba's loops cannot be made to do.
+VECTOR_BYTES = 32  # as many as a set has
+_BYTE, _LANE = ir.IntType(8), ir.IntType(32)
+_VECTOR = ir.VectorType(_BYTE, VECTOR_BYTES)
+
+Buffers = tuple[HostArray, HostArray, HostArray]
+
+
+def _look_up(builder: Any, table: Any, indices: Any) -> Any:
+    """`table[indices]`, in the form that LLVM turns into byte shuffles."""
+    found = _VECTOR(ir.Undefined)
+    for lane in map(_LANE, range(VECTOR_BYTES)):
+        byte = builder.extract_element(table, builder.extract_element(indices, lane))
+        found = builder.insert_element(found, byte, lane)
+    return found
+
+
+def _repeat(builder: Any, byte: Any) -> Any:
+    first = builder.insert_element(_VECTOR(ir.Undefined), byte, _LANE(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_LANE, VECTOR_BYTES)(None))
+
+
+@intrinsic_of
+def move_vector(_typing: Any, codes: Any, rights: Any, here: Any, new: Any, places: Any) -> Any:
+    """Where the first `places` are `here` and the set `rights` has their `codes`, write `new`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def start_of(i: int) -> Any:
+            array = context.make_array(signature.args[i])(context, builder, arguments[i])
+            return builder.bitcast(array.data, _VECTOR.as_pointer())
+
+        codes, rights, places = (builder.load(start_of(i), align=1) for i in (0, 1, 4))
+        here, new = (_repeat(builder, byte) for byte in arguments[2:4])
+        found = _look_up(builder, rights, builder.lshr(codes, _VECTOR(3)))
+        bits = builder.and_(found, builder.shl(_VECTOR(1), builder.and_(codes, _VECTOR(7))))
+        is_member = builder.icmp_unsigned("!=", bits, _VECTOR(0))
+        moves = builder.and_(is_member, builder.icmp_unsigned("==", places, here))
+        builder.store(builder.select(moves, new, places), start_of(4), align=1)
+
+    return numba.void(codes, rights, numba.uint8, numba.uint8, places), generate
+
 
 @inlined
-def routing_room(n_rows: int) -> tuple[HostArray, HostArray, HostArray]:
+def routing_buffers(n_rows: int) -> Buffers:
     return np.empty(MOST_PLACES, np.uint32), np.empty(n_rows, np.uint8), np.empty(n_rows, np.uint32)
 
 
@@ -36,12 +80,7 @@ def move_members(
 
 @lean_helper
 def sweep(
-    by_column: HostArray,
-    first: int,
-    nodes: HostArray,
-    sets: HostArray,
-    node_at: HostArray,
-    places: HostArray,
+    by_column: HostArray, first: int, routes: Routes, node_at: HostArray, places: HostArray
 ) -> bool:
     """Try each of a tree's first splits on all rows, which vectorises. True if none is left.
 
@@ -54,7 +93,7 @@ def sweep(
         is_done = True
         for place in range(n_places):
             node_id = node_at[place]
-            node = nodes[node_id]
+            node = routes.nodes[node_id]
             if node["child"] == node_id:
                 continue
             if n_places == MOST_PLACES or len(places) < FEWEST_SWEPT_ROWS:
@@ -64,7 +103,7 @@ def sweep(
             codes, low, cut = by_column[node["column"], first:], node["low"], node["cut"]
             here, new = np.uint8(place), np.uint8(n_places)
             if has_set(node):
-                move_members(codes, sets[node_id], here, new, places)
+                move_members(codes, routes.sets[node_id], here, new, places)
             else:
                 for i in range(len(places)):
                     moves = (places[i] == here) & goes_right(codes[i], low, cut)
@@ -75,21 +114,12 @@ def sweep(
 
 @lean_helper
 def descend(
-    by_column: HostArray,
-    first: int,
-    nodes: HostArray,
-    sets: HostArray,
-    root: int,
-    at: HostArray,
-    room: tuple[HostArray, HostArray, HostArray],
+    by_column: HostArray, first: int, routes: Routes, root: int, at: HostArray, buffers: Buffers
 ) -> None:
-    """Write the leaves of the rows from `first` on into `at`.
-
-    `sets` has the nodes' `rights`, and may be empty if none has a set.
-    """
-    node_at, places, descending = room
+    """Write the leaves of the rows from `first` on into `at`."""
+    (nodes, sets), (node_at, places, descending) = routes, buffers
     node_at[0] = root
-    is_done = sweep(by_column, first, nodes, sets, node_at, places[: len(at)])
+    is_done = sweep(by_column, first, routes, node_at, places[: len(at)])
     for i in range(len(at)):
         at[i] = node_at[places[i]]
     # Further down, rows take each step together, so that their loads overlap.
@@ -112,19 +142,14 @@ def descend(
 
 @kernel
 def find_leaves(
-    by_column: HostArray,
-    nodes: HostArray,
-    sets: HostArray,
-    leaves: HostArray,
-    worker: int,
-    n_workers: int,
+    by_column: HostArray, routes: Routes, leaves: HostArray, worker: int, n_workers: int
 ) -> None:
     begin, end = share(leaves.shape[1], worker, n_workers)
-    room = routing_room(TILE_ROWS)
+    buffers = routing_buffers(TILE_ROWS)
     for first in range(begin, end, TILE_ROWS):
         for tree in range(len(leaves)):
             at = leaves[tree, first : min(first + TILE_ROWS, end)]
-            descend(by_column, first, nodes, sets, tree, at, room)
+            descend(by_column, first, routes, tree, at, buffers)
 
 
 @kernel
@@ -133,14 +158,14 @@ def add_trees(
 ) -> None:
     begin, end = share(len(matrix), worker, n_workers)
     n_rows = min(forest.tile_rows, end - begin)
-    room, leaves = routing_room(n_rows), np.empty(n_rows, np.uint32)
+    buffers, leaves = routing_buffers(n_rows), np.empty(n_rows, np.uint32)
     by_column = np.empty((len(forest.columns), n_rows), np.uint8)
     for first in range(begin, end, forest.tile_rows):
         tile = matrix[first : min(first + n_rows, end)]
-        bin_tile(tile, forest.columns, forest.edges, by_column, 0)
+        bin_tile(tile, (forest.columns, forest.edges), by_column, 0)
         at = leaves[: len(tile)]
         for tree in range(len(forest.roots)):
-            descend(by_column, 0, forest.nodes, forest.sets, forest.roots[tree], at, room)
+            descend(by_column, 0, forest.routes, forest.roots[tree], at, buffers)
             for v in range(forest.values.shape[1]):
                 out = scores[forest.outputs[tree] + v, first:]
                 for i in range(len(at)):

@@ -23,7 +23,7 @@ class Ranking(NamedTuple):
 
 
 @inlined
-def ranking_room(n_channels: int) -> Ranking:
+def new_ranking(n_channels: int) -> Ranking:
     places, ranks = np.zeros(256, np.int64), np.zeros(256, np.int64)
     return Ranking(places, np.zeros(256), ranks, np.zeros((256, n_channels), np.int64))
 

@@ -5,17 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.backend import MOST_COUPLED, Growth, as_nodes
-from gpuboost.cpu.codes import Codes
-from gpuboost.cpu.cuts import best_scalar_cut, best_vector_cut, close_up, sum_rows
+from gpuboost.cpu.codes import Codes, codes_of
+from gpuboost.cpu.cuts import Scratch, best_scalar_cut, best_vector_cut, sum_rows
 from gpuboost.cpu.gains import leaf_value, penalty_of
 from gpuboost.cpu.jit import helper, inlined, kernel, lean_helper
-from gpuboost.cpu.sets import Ranking, count_levels, mark_set, most_gain, rank_levels, ranking_room
+from gpuboost.cpu.sets import count_levels, mark_set, most_gain, new_ranking, rank_levels
 from gpuboost.model.arrays import HostArray
 
 
 class Search(NamedTuple):
     """What the search of every node reads and writes, from `Growth` and its rule."""
 
+    codes: Codes
     derivatives: HostArray
     nodes: HostArray
     values: HostArray
@@ -36,27 +37,13 @@ def search_of(growth: Growth) -> Search:
     by_set = growth.penalties, growth.spreads, growth.units
     limits = rule.directions, rule.min_samples_leaf, rule.columns_per_split
     shares = map(float, (rule.noise, rule.level_penalty, rule.root_share))
-    return Search(*tables, *by_set, growth.bins.is_nominal, *limits, *shares)
-
-
-class Room(NamedTuple):
-    """A thread's working memory."""
-
-    sums: HostArray  # of the best split's two sides, of the node, and of a candidate's left side
-    running: HostArray
-    one_column: HostArray
-    listed: HostArray
-    listed_codes: HostArray
-    marks: HostArray
-    own_derivatives: HostArray
-    matrix: HostArray
-    ranking: Ranking
+    return Search(codes_of(growth.bins), *tables, *by_set, growth.bins.is_nominal, *limits, *shares)
 
 
 @inlined
-def search_room(search: Search, few_rows: int) -> Room:
+def new_scratch(search: Search, few_rows: int) -> Scratch:
     n_channels = search.derivatives.shape[2] + 1
-    return Room(
+    return Scratch(
         np.zeros((4, n_channels), np.int64),
         np.zeros((2, n_channels), np.int64),
         np.zeros((256, n_channels), np.int64),
@@ -65,7 +52,7 @@ def search_room(search: Search, few_rows: int) -> Room:
         np.zeros(4, np.uint64),
         np.zeros((few_rows, n_channels - 1), np.int64),
         np.empty((search.values.shape[1] + 1, MOST_COUPLED)),
-        ranking_room(n_channels),
+        new_ranking(n_channels),
     )
 
 
@@ -159,25 +146,25 @@ def gather(derivatives: HostArray, rows: HostArray, own: HostArray, totals: Host
 
 @lean_helper
 def split_node(
-    codes: Codes, search: Search, node_id: int, histogram: HostArray, rows: HostArray, room: Room
+    search: Search, node_id: int, histogram: HostArray, rows: HostArray, scratch: Scratch
 ) -> None:
-    """Write the best split, if any, into the node, and its sides' sums into `room.sums`.
+    """Write the best split, if any, into the node, and its sides' sums into `scratch.sums`.
 
     The node is read from `rows` if they are given, and otherwise from its histogram.
     """
-    node, offsets, n_columns = search.nodes[node_id], codes.offsets, len(search.directions)
+    node, offsets, n_columns = search.nodes[node_id], search.codes.offsets, len(search.directions)
     own = node["tree"] % len(search.derivatives)
     penalties, min_rows = search.penalties[own], search.min_rows
-    left, totals, found_left = room.sums[0], room.sums[2], room.sums[3]
+    left, totals, found_left = scratch.sums[0], scratch.sums[2], scratch.sums[3]
     if len(rows):
-        gather(search.derivatives[own], rows, room.own_derivatives, totals)
+        gather(search.derivatives[own], rows, scratch.own_derivatives, totals)
     else:
         sum_bins(histogram[: offsets[1]], totals)
     if node_id == node["tree"]:  # any node but a root got its value from its parent
         set_values(search, node_id, totals, node)
         min_rows = max(min_rows, int(search.root_share * totals[-1]))
-    width = len(room.matrix) - 1
-    node_penalty = penalty_of(totals, width, penalties, node, room.matrix)
+    width = len(scratch.matrix) - 1
+    node_penalty = penalty_of(totals, width, penalties, node, scratch.matrix)
 
     best_score = -np.inf
     chance = search.spreads[own, 0] / max(search.spreads[own, 1], 1.0)
@@ -191,20 +178,16 @@ def split_node(
             if drawn == turn:
                 continue
             if len(rows):
-                sum_rows(
-                    codes.by_row, column, rows, room.own_derivatives, room.one_column, room.marks
-                )
-                n_listed = close_up(room.one_column, room.marks, room.listed, room.listed_codes)
-                bins, has_missing = room.listed[:n_listed], room.listed_codes[0] == 0
+                n_listed = sum_rows(search.codes.by_row, column, rows, scratch)
+                bins, has_missing = scratch.listed[:n_listed], scratch.listed_codes[0] == 0
             else:
                 bins = histogram[offsets[column] : offsets[column + 1]]
                 has_missing = bins[0, -1] > 0
 
             is_nominal, level_penalty = search.is_nominal[column], 0.0
             if is_nominal:
-                level_penalty = (
-                    search.level_penalty * max(count_levels(bins) - 1, 1) * chance / width
-                )
+                n_cuts = max(count_levels(bins) - 1, 1)
+                level_penalty = search.level_penalty * n_cuts * chance / width
             bonus = search.noise * chance * bell(draw) - level_penalty
             needed = best_score - bonus - 1e-12 * (abs(best_score) + abs(bonus))
             gain, low, place = max(needed, node_penalty + level_penalty, 0.0), 0, -1
@@ -213,8 +196,8 @@ def split_node(
                     continue
                 # The outputs take turns to give the order, by chance.
                 v = int(np.int64(draw >> np.uint64(33))) % width
-                n_ranked = rank_levels(bins, totals, v, width + v % len(penalties), room.ranking)
-                bins, has_missing = room.ranking.bins[:n_ranked], False
+                n_ranked = rank_levels(bins, totals, v, width + v % len(penalties), scratch.ranking)
+                bins, has_missing = scratch.ranking.bins[:n_ranked], False
             for first in range(1 + has_missing):  # missing values left, then right
                 if len(totals) == 3:
                     limits = min_rows, node, search.directions[column]
@@ -222,10 +205,7 @@ def split_node(
                         bins[first:], totals, penalties[0], *limits, gain, found_left
                     )
                 else:
-                    spare = room.running, room.matrix
-                    gain, at = best_vector_cut(
-                        bins[first:], totals, penalties, min_rows, *spare, gain, found_left
-                    )
+                    gain, at = best_vector_cut(bins[first:], penalties, min_rows, gain, scratch)
                 if at >= 0:
                     low, place = first, first + at
             if place < 0 or gain + bonus <= best_score:
@@ -236,19 +216,20 @@ def split_node(
                 left[channel] = found_left[channel]
             node["gain"], node["column"] = gain - node_penalty, column
             # A gap or a level that is first seen later goes with the larger side.
-            others_right, listed_codes = 2 * left[-1] < totals[-1], room.listed_codes[: len(rows)]
+            others_right = 2 * left[-1] < totals[-1]
+            listed_codes = scratch.listed_codes[: len(rows)]
             for i in range(len(node["rights"])):
                 node["rights"][i] = 255 * (is_nominal and others_right)
             if is_nominal:
                 node["low"], node["cut"] = 0, 255
-                mark_set(room.ranking, len(bins), place, listed_codes, node["rights"])
+                mark_set(scratch.ranking, len(bins), place, listed_codes, node["rights"])
             else:
                 node["low"] = low if has_missing else others_right
                 node["cut"] = cut_after(place, bins, listed_codes)
         if node["gain"] > 0 or search.columns_per_split == n_columns:
             break
     for channel in range(len(left)):
-        room.sums[1, channel] = totals[channel] - left[channel]
+        scratch.sums[1, channel] = totals[channel] - left[channel]
 
 
 @lean_helper
@@ -266,7 +247,6 @@ def cut_after(place: int, bins: HostArray, listed_codes: HostArray) -> int:
 
 @kernel
 def split_nodes(
-    codes: Codes,
     search: Search,
     histograms: HostArray,
     parent_histograms: HostArray,
@@ -276,7 +256,7 @@ def split_nodes(
     worker: int,
     n_workers: int,
 ) -> None:
-    room, n_built, no_rows = search_room(search, 0), ids.shape[1], ids[0, :0]
+    scratch, n_built, no_rows = new_scratch(search, 0), ids.shape[1], ids[0, :0]
     for slot in range(worker, ids.size, n_workers):
         node_id, child = int(np.int64(ids.flat[slot])), first_child + 2 * slot
         node = search.nodes[node_id]
@@ -286,8 +266,8 @@ def split_nodes(
         if slot >= n_built:
             parent = parent_histograms[node["parent_slot"]]
             subtract(parent, histograms[slot - n_built], histograms[slot])
-        split_node(codes, search, node_id, histograms[slot], no_rows, room)
+        split_node(search, node_id, histograms[slot], no_rows, scratch)
         if node["gain"] > 0:
-            make_children(search, node, child, slot, room.sums)
-            if room.sums[0, -1] >= room.sums[1, -1]:
+            make_children(search, node, child, slot, scratch.sums)
+            if scratch.sums[0, -1] >= scratch.sums[1, -1]:
                 children[0, slot], children[1, slot] = child + 1, child

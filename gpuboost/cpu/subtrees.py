@@ -8,11 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuboost.backend import Growth, Level, as_nodes
-from gpuboost.cpu.codes import Codes, codes_of
 from gpuboost.cpu.histograms import fill_histogram, packing_room
 from gpuboost.cpu.jit import fetch_add, kernel
 from gpuboost.cpu.partition import copy, divide
-from gpuboost.cpu.splits import Search, make_children, search_of, search_room, split_node, subtract
+from gpuboost.cpu.splits import Search, make_children, new_scratch, search_of, split_node, subtract
 from gpuboost.cpu.threads import Threads
 from gpuboost.model.arrays import HostArray
 
@@ -51,19 +50,15 @@ def grow_small_subtrees(threads: Threads, growth: Growth, level: Level) -> HostA
         most_rows = min(most_rows, few_rows)
 
     n_large = _count_large(sizes, threads.count, LEAST_SHARED_CELLS // row_cells, most_rows)
-    parents = level.parent_histograms
+    rows = growth.rows_at(level.depth), growth.rows_at(level.depth + 1)
+    parents, limits = level.parent_histograms, (n_levels, few_rows, n_slots)
+    parents = np.empty((0, 0, 0), np.int64) if parents is None else parents
     for turn in _turns(sizes, n_large, SUBTREES_PER_THREAD * threads.count * most_rows):
         tops, n_rows = ids[:, turn].copy(), sum(sizes[turn])
         growth.reserve(np, 2 * min(n_rows // growth.rule.min_samples_leaf, tops.size << n_levels))
         counters = np.array([0, growth.n_nodes])
-        threads.run(
-            grow_subtrees,
-            min(2 * (n_rows - sizes[turn.start]) * row_cells, MOST_CELLS),
-            *(codes_of(bins), search_of(growth)),
-            *(growth.rows_at(level.depth), growth.rows_at(level.depth + 1)),
-            *(tops, np.empty((0, 0, 0), np.int64) if parents is None else parents),
-            *(n_levels, few_rows, n_slots, counters),
-        )
+        work = min(2 * (n_rows - sizes[turn.start]) * row_cells, MOST_CELLS)
+        threads.run(grow_subtrees, work, search_of(growth), rows, tops, parents, limits, counters)
         growth.n_nodes = int(counters[NEXT_RECORD])
     return np.ascontiguousarray(ids[:, :n_large])
 
@@ -91,23 +86,21 @@ def _count_large(sizes: list[int], n_threads: int, least_shared: int, most_rows:
 
 @kernel
 def grow_subtrees(
-    codes: Codes,
     search: Search,
-    rows: HostArray,
-    spare_rows: HostArray,
+    row_buffers: tuple[HostArray, HostArray],
     ids: HostArray,
     parent_histograms: HostArray,
-    n_levels: int,
-    few_rows: int,
-    n_slots: int,
+    limits: tuple[int, int, int],
     counters: HostArray,
     worker: int,
     n_workers: int,
 ) -> None:
     """Threads take the columns of `ids`, and records for new nodes, from shared `counters`."""
-    nodes, n_bins = search.nodes, np.int64(codes.offsets[-1])
+    (rows, spare_rows), (n_levels, few_rows, n_slots) = row_buffers, limits
+    nodes, codes = search.nodes, search.codes
+    n_bins = np.int64(codes.offsets[-1])
     histograms = np.empty((n_slots, n_bins, search.derivatives.shape[2] + 1), np.int64)
-    packing, room = packing_room(), search_room(search, few_rows)
+    packing, scratch = packing_room(), new_scratch(search, few_rows)
     # Each entry is a pair of siblings, their level, and the slot with their parent's histogram.
     # The larger sibling's takes the place of the parent's, and the smaller's goes in the next slot.
     stack = np.zeros((n_slots, 4), np.int64)
@@ -137,12 +130,12 @@ def grow_subtrees(
                     continue
                 own_rows = rows[node["start"] : node["stop"]]
                 listed = own_rows if len(own_rows) <= few_rows else own_rows[:0]
-                split_node(codes, search, node_id, histograms[slot + side], listed, room)
+                split_node(search, node_id, histograms[slot + side], listed, scratch)
                 if not node["gain"] > 0:
                     continue
                 left = fetch_add(counters, NEXT_RECORD, 2)
-                make_children(search, node, left, 0, room.sums)
-                n_left, n_right = room.sums[0, -1], room.sums[1, -1]
+                make_children(search, node, left, 0, scratch.sums)
+                n_left, n_right = scratch.sums[0, -1], scratch.sums[1, -1]
                 if level + 1 == n_levels or max(n_left, n_right) < 2 * search.min_rows:
                     continue
                 rights = spare_rows[node["start"] :]

@@ -7,7 +7,6 @@ value's share of the row's weight. This mends one column's distribution and chan
 
 from collections.abc import Iterator
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from gpuboost.data.quantiles import TYPICAL_ROWS, distinct
 from gpuboost.explain.columns import columns_in_use
 from gpuboost.inference.scores import raw_scores
 from gpuboost.model.arrays import HostArray
+from gpuboost.model.caching import weak_cache
 from gpuboost.model.ensemble import Ensemble
 
 MOST_COPIES = 32
@@ -35,15 +35,11 @@ class Copy(NamedTuple):
     weight: float
 
 
-_known: WeakKeyDictionary[Ensemble, tuple[HostArray, list[Copy]]] = WeakKeyDictionary()
-
-
 def made_up(backend: Backend, model: Ensemble, quantiles: HostArray, n_copies: int) -> Background:
     """The typical rows, and at most `n_copies` copies: those with the largest effects."""
-    if (known := _known.get(model)) is None:
-        known = _known[model] = _rows_and_copies(backend, model, quantiles)
-    rows, weights = [*known[0]], [1 / TYPICAL_ROWS] * TYPICAL_ROWS
-    for copy in known[1]:
+    typical, copies = _rows_and_copies(model, backend, quantiles)
+    rows, weights = [*typical], [1 / TYPICAL_ROWS] * TYPICAL_ROWS
+    for copy in copies:
         if len(rows) < TYPICAL_ROWS + n_copies and copy.weight <= weights[copy.row]:
             rows.append(rows[copy.row].copy())
             rows[-1][copy.span] = copy.value
@@ -69,8 +65,9 @@ def profiles(
         yield column, shares, by_value - (shares @ by_value)[:, None]
 
 
+@weak_cache
 def _rows_and_copies(
-    backend: Backend, model: Ensemble, quantiles: HostArray
+    model: Ensemble, backend: Backend, quantiles: HostArray
 ) -> tuple[HostArray, list[Copy]]:
     rng, blocks = np.random.default_rng(0), model.schema.spans
     lows = [rng.permutation(TYPICAL_ROWS) / TYPICAL_ROWS for _ in blocks]  # of each row's slice

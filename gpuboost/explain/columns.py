@@ -2,18 +2,9 @@
 
 import numpy as np
 
+from gpuboost.model import terms
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.terms import (
-    MLP,
-    HiddenLayer,
-    Kernel,
-    Linear,
-    Pairs,
-    Term,
-    Trees,
-    WidenedTrees,
-)
 
 
 def columns_in_use(model: Ensemble) -> HostArray:
@@ -25,17 +16,17 @@ def columns_in_use(model: Ensemble) -> HostArray:
     return np.flatnonzero(is_used)
 
 
-def _read_by(term: Term, width: int) -> HostArray:
+def _read_by(term: terms.Term, width: int) -> HostArray:
     match term:
-        case Trees(nodes):
+        case terms.Trees(nodes):
             split_on = nodes["column"][nodes["child"] != np.arange(len(nodes))]
             columns = np.append(split_on, term.slope_columns)
             return columns[columns < width]
-        case WidenedTrees(extra, trees):
-            scaling = extra.scaling if isinstance(extra, Pairs) else extra
+        case terms.WidenedTrees(extra, trees):
+            scaling = extra.scaling if isinstance(extra, terms.Pairs) else extra
             return np.append(_read_by(trees, width), scaling.columns)
-        case Linear(scaling) | HiddenLayer(scaling) | MLP(scaling):
+        case terms.Linear(scaling) | terms.HiddenLayer(scaling) | terms.MLP(scaling):
             return scaling.columns
-        case Kernel(basis):
+        case terms.Kernel(basis):
             return basis.scaling.columns
     return np.arange(width)

@@ -98,9 +98,7 @@ def _cells(table: Table, places: Sequence[int | None]) -> HostArray:
     source = table.source
     columns = [*(source.iter_columns() if isinstance(source, nw.DataFrame) else source.T)]
     absent = np.full(table.n_rows, np.nan)
-    return np.column_stack(
-        [absent if place is None else _shown(columns[place]) for place in places]
-    )
+    return np.column_stack([absent if j is None else _shown(columns[j]) for j in places])
 
 
 def _shown(column: Any) -> HostArray:

@@ -1,27 +1,23 @@
 """How much each input column moves the raw scores, with no data but the columns' quantiles."""
 
-from weakref import WeakKeyDictionary
-
 import numpy as np
 
 from gpuboost.backend import Backend
 from gpuboost.explain.background import MOST_COPIES, made_up, profiles
 from gpuboost.model.arrays import HostArray
+from gpuboost.model.caching import weak_cache
 from gpuboost.model.ensemble import Ensemble
-
-# Kept outside the estimator, so that looking at it changes neither it nor its file.
-_known: WeakKeyDictionary[Ensemble, HostArray] = WeakKeyDictionary()
 
 
 def importances(backend: Backend, model: Ensemble, quantiles: HostArray) -> HostArray:
     """Each column's share of all swings, or zeros if the model is a constant."""
-    if (swings := _known.get(model)) is None:
-        swings = _known[model] = _swings(backend, model, quantiles)
+    swings = _swings(model, backend, quantiles)
     shares: HostArray = swings / (swings.sum() or 1)
     return shares
 
 
-def _swings(backend: Backend, model: Ensemble, quantiles: HostArray) -> HostArray:
+@weak_cache
+def _swings(model: Ensemble, backend: Backend, quantiles: HostArray) -> HostArray:
     """The mean absolute deviation of a made-up row's scores as one column runs over its values."""
     rows, weights = made_up(backend, model, quantiles, MOST_COPIES)
     swings = np.zeros(len(model.schema.encodings))

@@ -34,7 +34,7 @@ class Game:
         self._background_scores = raw_scores(backend, model, self._background).T
         self.base_value = self._mean(self._background_scores)
         self._players = columns_in_use(model)
-        self._starts = [span.start for span in model.schema.spans]
+        self._starts = model.schema.first_columns
         # A column that is not in use may follow any player.
         self._owners = self._players.searchsorted(model.schema.sources, side="right") - 1
 
@@ -80,9 +80,8 @@ class Game:
         before, is_first = np.roll(after, 1, axis=0), np.diff(walks, prepend=-1) != 0
         before[is_first] = self._background_scores[origins[walks[is_first]]]
         gains = np.zeros((len(self._players), len(self.base_value)))
-        np.add.at(
-            gains, orders[walks, steps], (after - before) * self._weights[origins[walks], None]
-        )
+        weighted = (after - before) * self._weights[origins[walks], None]
+        np.add.at(gains, orders[walks, steps], weighted)
         return gains * (len(self._background) / len(origins))
 
     @cached_property
@@ -92,9 +91,8 @@ class Game:
         Every order is also walked backwards, which makes the effects of one or two columns exact.
         """
         n_players = len(self._players)
-        origins = np.arange(len(self._background)).repeat(
-            max(1, self._n_coalitions // (2 * n_players))
-        )
+        n_orders = max(1, self._n_coalitions // (2 * n_players))
+        origins = np.arange(len(self._background)).repeat(n_orders)
         orders = np.random.default_rng(0).random((len(origins), n_players)).argsort(axis=1)
         orders = np.vstack([orders, orders[:, ::-1]])
         return np.tile(origins, 2), orders, orders.argsort(axis=1)

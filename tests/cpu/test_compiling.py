@@ -12,8 +12,8 @@ import gpuboost
 
 PROGRAM = """
 import numpy as np
-from gpuboost.cpu import backend, notice
-notice.QUIET_SECONDS = {quiet}
+from gpuboost.cpu import backend, jit
+jit.QUIET_SECONDS = {quiet}
 print(backend.CpuBackend().cosine(np.zeros(1, np.float32)), backend.__file__)
 """
 
