@@ -21,7 +21,7 @@ _DTYPES = {"double": "f8", "float": "f4", "i64": "i8", "i8": "i1", "u8": "u1", "
 class Struct(NamedTuple):
     name: str
     packed: HostArray  # of one record, which CuPy passes by value
-    fields: dict[str, Any]  # these keep alive the arrays that it points to
+    fields: list[Any]  # these keep alive the arrays that it points to
 
 
 class Layout:
@@ -30,16 +30,16 @@ class Layout:
     def __init__(self, name: str, fields: list[Variable]) -> None:
         self._name = name
         self._converters = {field.name: _field_converter(name, field) for field in fields}
-        codes = (
-            "d" if field.kind == "double" and not field.is_pointer else "q" for field in fields
-        )
+        codes = ("d" if kind == "double" and not pointer else "q" for _, kind, pointer in fields)
         self._format = struct.Struct("".join(codes))
         # As plain bytes: CuPy takes several times as long to launch with named fields.
         self._dtype = np.dtype(("V", self._format.size))
 
     def pack(self, fields: dict[str, Any]) -> Struct:
-        values = [convert(fields[name]) for name, convert in self._converters.items()]
-        return Struct(self._name, np.frombuffer(self._format.pack(*values), self._dtype), fields)
+        """Any `fields` that the struct lacks are ignored."""
+        own = [fields[name] for name in self._converters]
+        packed = self._format.pack(*map(operator.call, self._converters.values(), own))
+        return Struct(self._name, np.frombuffer(packed, self._dtype), own)
 
 
 def converter(owner: str, variable: Variable) -> Converter:

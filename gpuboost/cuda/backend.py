@@ -23,12 +23,11 @@ from gpuboost.backend import (
     ceil_div,
 )
 from gpuboost.backend.communicator import LOCAL
-from gpuboost.cuda import residents, transfers
+from gpuboost.cuda import model_cache, transfers
 from gpuboost.cuda.cuml_tree import fit_cuml_tree
 from gpuboost.cuda.device import BLOCK_THREADS, DEFAULT_SHARED_BYTES, WARP, open_device
-from gpuboost.cuda.fused import CudaFusedKernels, loss_struct
+from gpuboost.cuda.fused import CudaFusedKernels, FloatClass, loss_struct
 from gpuboost.cuda.growing import TreeKernels
-from gpuboost.cuda.inspection import Oddity, inspect, vet
 from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.model.terms import Scaling, Trees
 
@@ -56,7 +55,8 @@ class CudaBackend:
         self.name = "cuda" if index is None else f"cuda:{index}"
         self._device, self._n_threads = open_device(index), n_threads
         self.histogram_bytes = self._device.memory_bytes // 32
-        self.fused: FusedKernels | None = CudaFusedKernels(self._device)
+        self._fused = CudaFusedKernels(self._device)
+        self.fused: FusedKernels | None = self._fused
         self._trees = TreeKernels(self._device)
 
     def __enter__(self) -> Self:
@@ -94,15 +94,17 @@ class CudaBackend:
             return array
         uploaded = transfers.upload(array, self._n_threads)
         is_single_matrix = array.dtype == np.float32 and array.ndim == 2
-        return vet(self._device, uploaded)[0] if is_single_matrix else uploaded
+        return self._fused.vet(uploaded)[0] if is_single_matrix else uploaded
 
     def is_finite(self, array: Array) -> bool:
-        return not inspect(self._device, cupy.ascontiguousarray(array)) & ~Oddity.SUBNORMAL
+        return not self._fused.classify(cupy.ascontiguousarray(array)) & ~FloatClass.SUBNORMAL
 
     def resident(self, part: Item) -> Item:
-        return residents.resident(self._device, part)
+        return model_cache.resident(self._device, part)
 
     def to_host(self, arrays: Sequence[Array]) -> list[HostArray]:
+        if all(isinstance(array, np.ndarray) for array in arrays):
+            return list(arrays)
         if len(arrays) == 1:
             return [transfers.download(arrays[0], self._n_threads)]
         return transfers.download_together(arrays)
@@ -126,13 +128,9 @@ class CudaBackend:
     def bin(self, matrix: Array, columns: HostArray, edges: HostArray) -> tuple[Array, Array]:
         by_column = cupy.empty((len(columns), len(matrix)), np.uint8)
         by_row, grid = self._tiled_rows(*by_column.shape)
-        inputs = (
-            self._device.table(matrix),
-            cupy.asarray(columns),
-            len(columns),
-            cupy.asarray(edges),
-        )
-        self._device.launch("bin_values", grid, *inputs, by_row, by_column)
+        binning = cupy.asarray(columns), len(columns), cupy.asarray(edges)
+        table = self._device.table(matrix)
+        self._device.launch("bin_values", grid, table, *binning, by_row, by_column)
         return by_row, by_column
 
     def lay_out(self, columns: list[CodeColumns], rows: Array | None) -> tuple[Array, Array]:
@@ -164,12 +162,12 @@ class CudaBackend:
         is_staged = (
             not has_sets
             and n_warps >= FEWEST_STAGED_WARPS
-            and n_columns <= residents.MOST_STAGED_COLUMNS
-            and len(trees.nodes) <= residents.MOST_STAGED_NODES
+            and n_columns <= model_cache.MOST_STAGED_COLUMNS
+            and len(trees.nodes) <= model_cache.MOST_STAGED_NODES
         )
         n_warps = min(n_warps, PREDICTION_WARPS) if is_staged else BLOCK_THREADS // WARP
         threads = WARP * max(1, min(n_warps, ceil_div(n_rows, WARP * device.n_multiprocessors)))
-        forest = residents.forest_of(device, trees, matrix.dtype, is_staged)
+        forest = model_cache.forest_of(device, trees, matrix.dtype, is_staged)
         device.launch(
             "add_trees",
             (ceil_div(n_rows, threads),),
@@ -205,9 +203,8 @@ class CudaBackend:
 
     def gate(self, x: Array) -> Array:
         values = cupy.empty((len(x) + 1, x.shape[1]), np.float32)
-        self._device.launch(
-            "gate", (self._device.blocks_for(values.size),), x, x.size, values, values.size
-        )
+        grid = (self._device.blocks_for(values.size),)
+        self._device.launch("gate", grid, x, x.size, values, values.size)
         return values
 
     def adam_step(
@@ -219,10 +216,8 @@ class CudaBackend:
 
     def largest_magnitudes(self, g: Array, h: Array) -> Array:
         largest, g_length = cupy.zeros((len(g), 2)), g.size // len(g)
-        grid = (
-            self._device.blocks_for(g_length // SUMMED_ROWS, shared_by=largest.size),
-            largest.size,
-        )
+        n_blocks = self._device.blocks_for(g_length // SUMMED_ROWS, shared_by=largest.size)
+        grid = n_blocks, largest.size
         self._device.launch("largest_magnitudes", grid, g, g_length, h, h.size // len(h), largest)
         return largest
 
@@ -264,20 +259,10 @@ class CudaBackend:
         staged_bytes = 8 * n_records * len(b)
         is_staged = staged_bytes <= DEFAULT_SHARED_BYTES
         exponents, sums = cupy.zeros(shape, np.uint32), cupy.zeros(shape, np.int64)
-        products = device.struct(
-            "Products",
-            a=a,
-            b=b,
-            leaves=leaves,
-            exponents=exponents,
-            sums=sums,
-            n_a=len(a),
-            n_b=len(b),
-            n_rows=n_rows,
-            n_records=n_records,
-            bits=62 - n_rows.bit_length(),
-            is_staged=is_staged,
-        )
+        arrays = {"a": a, "b": b, "leaves": leaves, "exponents": exponents, "sums": sums}
+        sizes = {"n_a": len(a), "n_b": len(b), "n_rows": n_rows, "n_records": n_records}
+        bits = 62 - n_rows.bit_length()  # the most that leave a leaf's sum within int64
+        products = device.struct("Products", **arrays, **sizes, bits=bits, is_staged=is_staged)
         grid = device.blocks_for(n_rows // SUMMED_ROWS, shared_by=len(a)), len(a)
         for kernel in "product_exponents", "leaf_products":
             device.launch(kernel, grid, products, shared_bytes=is_staged * staged_bytes)

@@ -12,6 +12,8 @@ from gpuboost.cuda.arguments import Layout, Struct, converter
 from gpuboost.cuda.source import OPTIONS, layouts, read_source, signatures
 from gpuboost.model.arrays import Array
 
+Grid = tuple[int, ...]
+
 # As in the kernels.
 WARP, BLOCK_THREADS = 32, 256
 # Grid-stride loops cover the rest, so more blocks than fill the card a few times gain nothing.
@@ -28,7 +30,7 @@ class Launch(NamedTuple):
     """The arguments of `CudaDevice.send`."""
 
     kernel: str
-    grid: tuple[int, ...]
+    grid: Grid
     arguments: tuple[Any, ...]
     threads: int
     shared_bytes: int
@@ -44,7 +46,7 @@ class CudaDevice:
         }
         self._layouts = {name: Layout(name, fields) for name, fields in layouts(source).items()}
         # What fitted models have here, for as long as they live.
-        self.residents: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+        self.uploads: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
         with cupy.cuda.Device(index) as device:
             self.n_multiprocessors = int(device.attributes["MultiProcessorCount"])
             self.most_blocks = BLOCKS_PER_MULTIPROCESSOR * self.n_multiprocessors
@@ -52,7 +54,8 @@ class CudaDevice:
             self.memory_bytes = int(device.mem_info[1])
             # The columns of a histogram block, by the shared memory that their bins take.
             self.tile_columns = 16 if self.shared_bytes >= 2**16 else 8
-            options = *OPTIONS, f"-DTILE_COLUMNS={self.tile_columns}", *_compile_on_all_cores()
+            all_cores = ["--split-compile=0"] if cupy.cuda.nvrtc.getVersion() >= (12, 4) else []
+            options = *OPTIONS, f"-DTILE_COLUMNS={self.tile_columns}", *all_cores
             module = cupy.RawModule(code=source, options=options)
             self._kernels = {name: module.get_function(name) for name in self._converters}
             for name in "build_histograms", "add_trees":
@@ -76,8 +79,9 @@ class CudaDevice:
         """A grid's x for a grid-stride loop, where its other dimensions multiply to `shared_by`."""
         return max(1, min(ceil_div(n_threads, BLOCK_THREADS), self.most_blocks // shared_by))
 
-    def struct(self, name: str, **fields: Any) -> Struct:
-        return self._layouts[name].pack(fields)
+    def struct(self, name: str, record: dict[str, Any] | None = None, /, **fields: Any) -> Struct:
+        """A field that is not given is taken from `record`, by its name."""
+        return self._layouts[name].pack(record | fields if record else fields)
 
     def table(self, matrix: Array) -> Struct:
         (n_rows, width), itemsize = matrix.shape, matrix.dtype.itemsize
@@ -86,7 +90,7 @@ class CudaDevice:
     def launch(
         self,
         kernel: str,
-        grid: tuple[int, ...],
+        grid: Grid,
         *arguments: Any,
         threads: int = BLOCK_THREADS,
         shared_bytes: int = 0,
@@ -94,32 +98,22 @@ class CudaDevice:
         converters = self._converters[kernel]
         if len(arguments) != len(converters):
             raise TypeError(f"{kernel} takes {len(converters)} arguments, not {len(arguments)}.")
-        launch = Launch(
-            kernel, grid, tuple(map(call, converters, arguments)), threads, shared_bytes
-        )
+        checked = tuple(map(call, converters, arguments))
+        launch = Launch(kernel, grid, checked, threads, shared_bytes)
         self.send(*launch)
         return launch
 
     def send(
-        self,
-        kernel: str,
-        grid: tuple[int, ...],
-        checked: tuple[Any, ...],
-        threads: int,
-        shared: int,
+        self, kernel: str, grid: Grid, checked: tuple[Any, ...], threads: int, shared: int
     ) -> None:
         self._kernels[kernel](grid, (threads,), checked, shared_mem=shared)
-
-
-def _compile_on_all_cores() -> tuple[str, ...]:
-    return ("--split-compile=0",) if cupy.cuda.nvrtc.getVersion() >= (12, 4) else ()
 
 
 _compiled_device = cache(CudaDevice)
 
 
 def open_device(index: int | None) -> CudaDevice:
-    """CudaDevice `index`, or the current one, with the kernels compiled for it."""
+    """GPU `index`, or the current one, with the kernels compiled for it."""
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:

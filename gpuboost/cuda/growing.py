@@ -1,4 +1,4 @@
-"""The launches that grow trees: one to init_growth them, and three for each level."""
+"""The launches that grow trees: one to start them, and three for each level."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuboost.backend import Growth, Level, TreeInputs, ceil_div
 from gpuboost.cuda.arguments import Struct
-from gpuboost.cuda.device import WARP, CudaDevice, Launch
+from gpuboost.cuda.device import WARP, CudaDevice, Grid, Launch
 from gpuboost.model.arrays import Array
 
 # As in the kernels.
@@ -64,13 +64,10 @@ class TreeKernels:
         self, growth: Growth, inputs: TreeInputs, level_bytes: int, spare_bytes: int
     ) -> Array:
         """A level of up to `level_bytes` comes whole. All recordings may keep `spare_bytes`."""
-        kinds, n_sets = (
-            (growth.rule.directions, growth.bins.is_nominal.view(np.uint8)),
-            len(inputs.g),
-        )
-        on_card = (cupy.asarray(own) if np.count_nonzero(own) else None for own in kinds)
-        workspace = growth.workspace = Workspace(*on_card)
-        shape = _shape_of(growth)
+        kinds = growth.rule.directions, growth.bins.is_nominal.view(np.uint8)
+        on_device = (cupy.asarray(own) if np.count_nonzero(own) else None for own in kinds)
+        workspace = growth.workspace = Workspace(*on_device)
+        shape, n_sets = _shape_of(growth), len(inputs.g)
         recorded = self.recordings.get(shape)
         if recorded and recorded.slot_bytes >= growth.slot_bytes:
             workspace.recording = recorded
@@ -144,12 +141,11 @@ class TreeKernels:
         n_cells = 0 if cleared is None else cleared.size // 2  # the others are subtracted
         n_pieces = n_slots + max(growth.rows.shape[1], n_cells // 16) // LEAST_PARTITION_ROWS
         grid = (min(n_pieces, PARTITION_BLOCKS * self._device.n_multiprocessors),)
-        self._launch(
-            "partition_rows", grid, growth, level.ids, n_slots, level.depth, cleared, n_cells
-        )
+        arguments = level.ids, n_slots, level.depth, cleared, n_cells
+        self._launch("partition_rows", grid, growth, *arguments)
 
     def _launch(
-        self, kernel: str, grid: tuple[int, ...], growth: Growth, *arguments: Any, **options: int
+        self, kernel: str, grid: Grid, growth: Growth, *arguments: Any, **options: int
     ) -> None:
         launch = self._device.launch(kernel, grid, self._struct_of(growth), *arguments, **options)
         if recording := growth.workspace.recording:
@@ -159,19 +155,14 @@ class TreeKernels:
         has_entries = isinstance(l2, cupy.ndarray)
         return self._device.struct(
             "TreeInputs",
-            g=inputs.g,
-            h=inputs.h,
-            largest=inputs.largest,
-            rows=inputs.rows,
+            inputs._asdict(),
             l2_entries=l2 if has_entries else None,
             l2=0.0 if has_entries else l2,
             n_l2_entries=l2.size if has_entries else 0,
             n_row_lists=1 if inputs.rows is None else len(inputs.rows),
-            n_drawn=inputs.n_drawn,
             gradient_bits=inputs.gradient_bits,
             sample_start=inputs.sample.start,
             sample_step=inputs.sample.step,
-            seed=inputs.seed,
         )
 
     def _struct_of(self, growth: Growth) -> Struct:
@@ -182,18 +173,9 @@ class TreeKernels:
             workspace.nodes = growth.nodes
             workspace.struct = self._device.struct(
                 "Growth",
-                by_row=bins.by_row,
-                by_column=bins.by_column,
-                offsets=bins.offsets,
+                vars(bins) | vars(rule) | vars(growth),
                 directions=workspace.directions,
                 is_nominal=workspace.is_nominal,
-                derivatives=growth.derivatives,
-                penalties=growth.penalties,
-                spreads=growth.spreads,
-                units=growth.units,
-                rows=growth.rows,
-                nodes=growth.nodes,
-                values=growth.values,
                 n_rows=len(bins.by_row),
                 row_bytes=bins.by_row.shape[1],
                 n_columns=len(bins.sizes),
@@ -203,13 +185,8 @@ class TreeKernels:
                 n_derivatives=n_derivatives,
                 width=growth.values.shape[1],
                 n_penalties=growth.penalties.shape[1],
-                n_trees=growth.n_trees,
                 n_drawn=growth.rows.shape[1] // growth.n_trees,
                 min_rows=rule.min_samples_leaf,
-                columns_per_split=rule.columns_per_split,
-                noise=rule.noise,
-                level_penalty=rule.level_penalty,
-                root_share=rule.root_share,
             )
         return workspace.struct
 

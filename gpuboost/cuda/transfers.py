@@ -64,12 +64,12 @@ def _is_worth_sharing(array: Array, n_threads: int) -> bool:
 
 def _in_pieces(copy: Callable[..., None], host: HostArray, device: Array, n_threads: int) -> None:
     host, device = host.reshape(-1).view(np.uint8), device.reshape(-1).view(np.uint8)
-    starts, device = range(0, len(host), PIECE_BYTES), cupy.cuda.Device().id
+    starts, index = range(0, len(host), PIECE_BYTES), cupy.cuda.Device().id
     n_threads = min(n_threads, MOST_THREADS, len(starts))
     cupy.cuda.get_current_stream().synchronize()  # the threads' streams do not wait for this one
 
     def copy_share(thread: int) -> None:
-        with cupy.cuda.Device(device):
+        with cupy.cuda.Device(index):
             stream = cupy.cuda.Stream(non_blocking=True)
             pinned = np.ndarray(PIECE_BYTES, np.uint8, cupy.cuda.alloc_pinned_memory(PIECE_BYTES))
             for start in starts[thread::n_threads]:

@@ -42,7 +42,7 @@ def awkward_columns(rng, n):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("n_rows", "max_bins"), [(1, 255), (300, 2), (1024, 17), (2500, 255)])
 def test_columns_are_cut_alike(gpu, either_order, monkeypatch, dtype, n_rows, max_bins):
-    monkeypatch.setattr("gpuboost.cuda.binning.SORTED_CELLS", 5000)
+    monkeypatch.setattr("gpuboost.cuda.fused.SORTED_CELLS", 5000)
     X = np.column_stack(awkward_columns(np.random.default_rng(n_rows), n_rows)).astype(dtype)
     columns = np.arange(X.shape[1], dtype=np.uint32)[::-1].copy()
     with gpu.backend() as backend:

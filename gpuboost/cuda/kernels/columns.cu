@@ -5,11 +5,11 @@ INLINE bool is_subnormal(u32 bits) {
     return (bits << 1) && !(bits << 1 >> 24);
 }
 
-// `Oddity` in inspection.py.
-enum Oddity { INFINITE = 1, NOT_A_NUMBER = 2, SUBNORMAL = 4 };
+// `FloatClass` in fused.py.
+enum FloatClass { INFINITE = 1, NOT_A_NUMBER = 2, SUBNORMAL = 4 };
 
 template <typename Float>
-INLINE u32 oddities_of(const void* cells, i64 n_cells) {
+INLINE u32 classes_of(const void* cells, i64 n_cells) {
     u32 found = 0;
 #pragma unroll 4
     for (i64 i = thread_index(); i < n_cells; i += thread_count()) {
@@ -22,7 +22,7 @@ INLINE u32 oddities_of(const void* cells, i64 n_cells) {
 
 extern "C" __global__ void inspect(const void* cells, i64 itemsize, i64 n_cells, u32* found) {
     const u32 own =
-        itemsize == 4 ? oddities_of<float>(cells, n_cells) : oddities_of<double>(cells, n_cells);
+        itemsize == 4 ? classes_of<float>(cells, n_cells) : classes_of<double>(cells, n_cells);
     const u32 of_warp = warp_reduce(own, [](u32 a, u32 b) { return a | b; });
     if (of_warp && lane_index() == 0) atomicOr(found, of_warp);
 }

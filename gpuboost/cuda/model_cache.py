@@ -43,7 +43,7 @@ def forest_of(device: CudaDevice, trees: Trees, dtype: np.dtype[Any], is_staged:
 def _kept(
     device: CudaDevice, owner: object, form: Hashable, upload: Callable[[], Result]
 ) -> Result:
-    forms: dict[Hashable, Result] = device.residents.setdefault(owner, {})
+    forms: dict[Hashable, Result] = device.uploads.setdefault(owner, {})
     if form not in forms:
         uploaded = upload()
         cupy.cuda.get_current_stream().synchronize()  # another stream may be the next to read it
@@ -67,9 +67,8 @@ def _forks(nodes: HostArray, dtype: np.dtype[Any], is_staged: bool) -> HostArray
     test = nodes["column"] + ((nodes["missing_right"] > 0).astype(link) << column_bits)
     forks["link"] = is_split * test + (nodes["child"].astype(link) << (column_bits + 1))
     thresholds = np.where(is_split, nodes["threshold"], np.inf)
-    thresholds.view(np.uint64)[nodes["has_set"] & is_split] = QUIET_NAN + np.flatnonzero(
-        is_split[nodes["has_set"]]
-    )
+    set_places = np.flatnonzero(is_split[nodes["has_set"]])
+    thresholds.view(np.uint64)[nodes["has_set"] & is_split] = QUIET_NAN + set_places
     forks["threshold"] = _rounded_down(thresholds) if dtype == np.float32 else thresholds
     return forks
 
