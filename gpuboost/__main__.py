@@ -6,7 +6,6 @@ On a GPU it also fits on the CPU, and exits with status 1 if the two disagree.
 import argparse
 import sys
 import time
-from dataclasses import dataclass
 
 from sklearn.datasets import make_classification
 from sklearn.metrics import log_loss
@@ -19,13 +18,8 @@ from gpuboost.device import DEVICE_PATTERN
 TOLERANCE = 0.01
 
 
-@dataclass(frozen=True)
-class Result:
-    device: str
-    loss: float
-
-
-def train(device: str, n_rows: int, n_rounds: int) -> Result:
+def train(device: str, n_rows: int, n_rounds: int) -> tuple[str, float]:
+    """The device that was used, and the loss on held-out rows."""
     X, y = make_classification(n_rows, 20, n_informative=10, random_state=0)
     X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
     model = gpuboost.SnapBoostClassifier(device=device, random_state=0)
@@ -42,7 +36,7 @@ def train(device: str, n_rows: int, n_rounds: int) -> Result:
         f"device {device}: accuracy {model.score(X_test, y_test):.4f}, log loss {loss:.4f}, "
         f"fitted in {seconds:.2f} s"
     )
-    return Result(device, loss)
+    return device, loss
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -60,14 +54,14 @@ def main(arguments: list[str] | None = None) -> int:
         f"gpuboost {gpuboost.__version__}: {options.rounds} rounds, {options.rows:,} made-up rows"
     )
     print("The first run compiles kernels, which takes some seconds.", flush=True)
-    result = train(options.device, options.rows, options.rounds)
-    if result.device == "cpu":
+    device, loss = train(options.device, options.rows, options.rounds)
+    if device == "cpu":
         if options.device == "auto":
             print("No usable GPU was found. To see why, add --device cuda.")
         return 0
 
-    reference = train("cpu", options.rows, options.rounds)
-    agree = abs(result.loss - reference.loss) <= TOLERANCE * reference.loss
+    _, reference = train("cpu", options.rows, options.rounds)
+    agree = abs(loss - reference) <= TOLERANCE * reference
     print(f"GPU and CPU {'agree' if agree else 'DO NOT agree'} within {TOLERANCE:.0%} in loss.")
     return 0 if agree else 1
 

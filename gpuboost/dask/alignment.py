@@ -22,7 +22,7 @@ from dask.dataframe.dask_expr.io import FromPandas, ReadParquet
 from dask.delayed import Delayed
 from distributed import Client, Scheduler, futures_of
 
-from gpuboost.dask.indexes import IndexSummary
+from gpuboost.dask.partitions import IndexSummary
 from gpuboost.dask.replay import Reorder, may_move_rows, replays
 
 Frame: TypeAlias = dd.DataFrame | dd.Series

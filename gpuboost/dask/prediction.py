@@ -76,9 +76,8 @@ def _layout(model: Any, method: str) -> tuple[HostArray, list[Any]]:
     if method == "predict_proba":
         names = model.classes_.tolist()
     else:
-        names = (
-            model.get_record().objective_parameters if len(model.get_model().base_score) > 1 else []
-        )
+        has_several = len(model.get_model().base_score) > 1
+        names = model.get_record().objective_parameters if has_several else []
     return np.empty((0, len(names)) if names else 0), names
 
 

@@ -18,7 +18,7 @@ from dask.core import toposort
 from dask.dataframe.methods import sample
 from dask.delayed import Delayed
 
-from gpuboost.dask.indexes import hashes
+from gpuboost.dask.partitions import hashes
 
 Rows: TypeAlias = pd.DataFrame | pd.Series
 

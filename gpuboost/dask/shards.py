@@ -10,9 +10,9 @@ import dask
 import dask.array as da
 from distributed import Client, Future, futures_of
 
+from gpuboost.dask import partitions
 from gpuboost.dask.alignment import Frame, Pair, RowSet, align
-from gpuboost.dask.indexes import IndexSummary
-from gpuboost.dask.partitions import PartitionInfo, join, partition_info, refuse_cudf, take
+from gpuboost.dask.partitions import IndexSummary, PartitionInfo
 from gpuboost.dask.replay import Reorder
 from gpuboost.dask.watching import watch
 from gpuboost.data.reading.table import as_array
@@ -34,7 +34,7 @@ def deal_rows(client: Client, row_sets: list[RowSet], owned: ExitStack) -> dict[
     """
     for rows in row_sets:
         for name, each in rows.items():
-            refuse_cudf(name, each)
+            partitions.refuse_cudf(name, each)
     # Let the scheduler finish reading any graph just sent, as by `persist`: Dask's expressions
     # can deadlock if two threads of a process read them at once.
     watch(client, [_keep(owned, client.submit(int, pure=False))])
@@ -45,17 +45,17 @@ def deal_rows(client: Client, row_sets: list[RowSet], owned: ExitStack) -> dict[
     with ExitStack() as loading:
         probes = [probe for pair in pairs for own in pair.replays for probe in own]
         futures, replayed = _load(client, given, probes, deal_to, loading)
-        partitions = {name: _locate(client, name, own, loading) for name, own in futures.items()}
+        located = {name: _locate(client, name, own, loading) for name, own in futures.items()}
         watch(client, [*replayed.values()])
         moves = client.gather(replayed)
         for pair in pairs:
-            _refuse_mismatch(pair, partitions, moves)
-        holdings = [_by_worker(client, partitions[next(iter(rows))], deal_to) for rows in row_sets]
+            _refuse_mismatch(pair, located, moves)
+        holdings = [_by_worker(client, located[next(iter(rows))], deal_to) for rows in row_sets]
         shards: dict[str, list[Any]] = {worker: [] for each in holdings for worker in each}
         for worker, shard in shards.items():
             for rows, held in zip(row_sets, holdings, strict=True):
                 shard += [
-                    _keep(owned, _collect(client, partitions[name], held[worker], worker, loading))
+                    _keep(owned, _collect(client, located[name], held[worker], worker, loading))
                     if name in given
                     else None
                     for name in rows
@@ -115,7 +115,8 @@ def _with_shape(rows: Any) -> Any:
 def _locate(
     client: Client, name: str, futures: list[Future[Any]], stack: ExitStack
 ) -> list[Partition]:
-    tasks = [_keep(stack, each) for each in client.map(partition_info, futures, pure=False)]
+    mapped = client.map(partitions.partition_info, futures, pure=False)
+    tasks = [_keep(stack, each) for each in mapped]
     watch(client, tasks)
     infos = client.gather(tasks)
     filled = [(place, each.columns) for place, each in enumerate(infos) if each.n_rows]
@@ -130,9 +131,9 @@ def _locate(
 
 
 def _refuse_mismatch(
-    pair: Pair, partitions: dict[str, list[Partition]], moves: dict[str, list[Reorder]]
+    pair: Pair, located: dict[str, list[Partition]], moves: dict[str, list[Reorder]]
 ) -> None:
-    table, other = partitions[pair.table], partitions[pair.other]
+    table, other = located[pair.table], located[pair.other]
     if not (n_rows := table[-1].stop):
         raise ValueError(f"{pair.table} has 0 rows, while a minimum of 1 is required.")
     if (length := other[-1].stop) != n_rows:
@@ -141,8 +142,8 @@ def _refuse_mismatch(
     pair.check([_index_of(table), _index_of(other)], made)
 
 
-def _index_of(partitions: list[Partition]) -> IndexSummary | None:
-    indexes = [each.info.labels for each in partitions if each.info.labels]
+def _index_of(parts: list[Partition]) -> IndexSummary | None:
+    indexes = [each.info.labels for each in parts if each.info.labels]
     return IndexSummary.joined(indexes) if indexes else None
 
 
@@ -168,7 +169,7 @@ def _collect(
         if (start, stop) == (partition.start, partition.stop):
             return partition.future
         rows = slice(start - partition.start, stop - partition.start)
-        return _keep(stack, client.submit(take, partition.future, rows, pure=False))
+        return _keep(stack, client.submit(partitions.take, partition.future, rows, pure=False))
 
     filled = [each for each in source if each.stop > each.start]
     starts, pieces = [each.start for each in filled], []
@@ -177,4 +178,4 @@ def _collect(
         pieces += [cut(each, max(start, each.start), min(stop, each.stop)) for each in overlapping]
     if not pieces:  # it still needs the columns
         pieces = [cut(filled[0], 0, 0)]
-    return client.submit(join, *pieces, workers=[worker], pure=False)
+    return client.submit(partitions.join, *pieces, workers=[worker], pure=False)

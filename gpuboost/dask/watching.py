@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from distributed import Client, Future, Scheduler, Status
 
 POLL_SECONDS = 0.02
-POLLS_PER_ROLL_CALL = 25
+POLLS_PER_HEALTH_CHECK = 25
 
 # Once a link has broken, its cause gets this long to show.
 GRACE_SECONDS = 10
@@ -32,7 +32,7 @@ class WorkerMonitor:
 
     def call(self) -> None:
         try:
-            reply = self._client.run_on_scheduler(_attendance, callback_timeout=REPLY_SECONDS)
+            reply = self._client.run_on_scheduler(_worker_states, callback_timeout=REPLY_SECONDS)
         except TimeoutError:
             return  # the scheduler may only be busy
         present, stalled = reply
@@ -61,11 +61,11 @@ def watch(
     meanwhile: Callable[[], None] = lambda: None,
 ) -> None:
     """Return when all tasks have finished, or raise the first error or the loss of a worker."""
-    roll, deadline, broken = WorkerMonitor(client, workers), math.inf, None
+    monitor, deadline, broken = WorkerMonitor(client, workers), math.inf, None
     for poll in count(1):
         ended = [task for task in tasks if task.done()]
         if failed := [task for task in ended if task.status != "finished"]:
-            roll.call()
+            monitor.call()
             if failed[0].cancelled():
                 raise WorkerLostError(
                     "Dask cannot find a partition of the data, or has cancelled a task. No model "
@@ -82,13 +82,13 @@ def watch(
             return
         if time.monotonic() > deadline:
             _give_up(str(broken))
-        if not poll % POLLS_PER_ROLL_CALL:
-            roll.call()
+        if not poll % POLLS_PER_HEALTH_CHECK:
+            monitor.call()
             meanwhile()
         time.sleep(POLL_SECONDS)
 
 
-def _attendance(dask_scheduler: Scheduler) -> tuple[set[str], dict[str, int]]:
+def _worker_states(dask_scheduler: Scheduler) -> tuple[set[str], dict[str, int]]:
     """All workers, and for those that are paused and idle, the bytes that they have spilled."""
     workers = dask_scheduler.workers
     return {*workers}, {

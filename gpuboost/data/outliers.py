@@ -21,7 +21,7 @@ from gpuboost.data.dependence.search import MOST_REPEATS, SHARED_TARGET
 from gpuboost.data.labels import Labels
 from gpuboost.data.reading.table import Table, as_array
 from gpuboost.data.stats import sample_rows
-from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.arrays import Array, HostArray, namespace_of
 
 # More wild rows than this are a group that a tree can learn, unless they hold a code for a gap.
 MOST_WILD = 4
@@ -208,7 +208,7 @@ def _stand_apart(
     They are copies of `count` records.
     Gaps often gather in one region too, so a value such as 999 must fill most of its own.
     """
-    comm, xp = backend.comm, np if isinstance(matrix, np.ndarray) else backend.xp
+    comm, xp = backend.comm, namespace_of(matrix, backend.xp)
     own, repeats = as_array(matrix[xp.asarray(rows)]), comm.sum(len(rows)) / count
     low = xp.asarray(comm.all_reduce(own.min(axis=0, initial=np.inf), np.minimum))
     high = xp.asarray(comm.all_reduce(own.max(axis=0, initial=-np.inf), np.maximum))

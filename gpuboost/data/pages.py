@@ -43,7 +43,4 @@ def _pages(counts: HostArray) -> list[HostArray]:
     common = np.flatnonzero(counts[1:] >= FEWEST_ROWS)
     pages = np.unique(common // PAGE_LEVELS)[:MOST_PAGES]
     lasts = common[common.searchsorted((pages + 1) * PAGE_LEVELS) - 1]
-    return [
-        np.arange(page * PAGE_LEVELS, last + 2) + 0.5
-        for page, last in zip(pages, lasts, strict=True)
-    ]
+    return [*map(np.arange, pages * PAGE_LEVELS + 0.5, lasts + 2)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuboost.backend import Backend
 from gpuboost.data.stats import sample_rows
-from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.arrays import Array, HostArray, namespace_of
 from gpuboost.model.schema import MOST_INDICATORS, CategoryEncoding, Encoding, Schema
 
 SAMPLE_ROWS = 2048
@@ -42,13 +42,8 @@ def column_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArr
 
 
 def _own_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArray:
-    on_host = isinstance(matrix, np.ndarray)
-    xp = np if on_host else backend.xp
-
-    def fetch(*arrays: Array) -> list[HostArray]:
-        return [*(arrays if on_host else backend.to_host([*arrays]))]
-
-    (sample,) = fetch(sample_rows(xp, matrix, SAMPLE_ROWS))
+    xp = namespace_of(matrix, backend.xp)
+    (sample,) = backend.to_host([sample_rows(xp, matrix, SAMPLE_ROWS)])
     ranks = (MIDDLES * len(sample)).astype(np.intp)
     ordered = np.sort(sample, axis=0)
     values, shares = quantiles = np.empty((2, len(SHARES), matrix.shape[1]))
@@ -69,14 +64,15 @@ def _own_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArray
         # A column with few values is counted in far more rows, since a rare one may matter most.
         block = matrix[rows, span]
         keys = block[:, 0] if codes is None else block @ xp.asarray(codes.astype(block.dtype))
-        if not on_host:  # CuPy would sort a negative NaN first
+        if xp is not np:  # CuPy would sort a negative NaN first
             keys = xp.where(keys == keys, keys, np.nan)
         order = xp.argsort(keys) if encoding.width > 1 else None
         keys = xp.sort(keys) if order is None else keys[order]
         starts = xp.flatnonzero(_changes(keys)) + 1
         if len(starts) < len(SHARES):
             starts = xp.concatenate([xp.zeros(1, starts.dtype), starts])
-            starts, found = fetch(starts, keys[starts] if order is None else block[order[starts]])
+            found = keys[starts] if order is None else block[order[starts]]
+            starts, found = backend.to_host([starts, found])
             parts = np.arange(len(SHARES))  # those left over repeat the last value, in no rows
             values[:, span] = found.reshape(len(starts), -1).take(parts, axis=0, mode="clip")
             ends = np.append(starts, len(keys)).take(parts + 1, mode="clip")

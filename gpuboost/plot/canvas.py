@@ -1,4 +1,4 @@
-"""What all plots share: the checks, the axes, and their labelled rows."""
+"""What all plots share: the checks, the axes, their labelled rows, and the fonts."""
 
 from __future__ import annotations
 
@@ -9,13 +9,20 @@ from typing import TYPE_CHECKING, Any
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.estimators.fitted import FittedBooster
-from gpuboost.plot.lettering import literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Inches, in a figure of our own: for all but the rows' labels, and for all but the rows.
 WIDTH, MARGINS = 6.0, 1.3
+
+# matplotlib tries these after the user's own fonts, for each character that those lack.
+FALLBACK_FONTS = (
+    *("DejaVu Sans", "STIXGeneral"),  # which it ships
+    *("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Micro Hei", "Droid Sans Fallback"),
+    *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Nirmala UI", "Leelawadee UI"),  # Windows
+    "Arial Unicode MS",  # macOS
+)
 
 
 def check(model: Any, ax: Any) -> None:
@@ -72,3 +79,24 @@ def caption(ax: Axes, title: str, xlabel: str) -> None:
     (title, xlabel), style = literal(title, xlabel)
     ax.set_title(title, **style)
     ax.set_xlabel(xlabel, **style)
+
+
+def literal(*texts: str) -> tuple[list[str], dict[str, Any]]:
+    """Texts and properties that matplotlib draws neither as mathematics nor as empty boxes."""
+    # Escaped dollars outlast a reset of the ticks, which `parse_math=False` would not.
+    escaped = [text.replace("$", r"\$") for text in texts]
+    return escaped, {"fontfamily": _font_families(), "parse_math": True, "usetex": False}
+
+
+def can_draw(character: str) -> bool:
+    from matplotlib.font_manager import FontProperties, findfont, get_font
+
+    fonts = (get_font(findfont(FontProperties(family=[name]))) for name in _font_families())
+    return character.isprintable() and any(font.get_char_index(ord(character)) for font in fonts)
+
+
+def _font_families() -> list[str]:
+    from matplotlib import font_manager, rcParams
+
+    installed = font_manager.get_font_names()  # matplotlib logs a warning for any other
+    return [*rcParams["font.family"], *(name for name in FALLBACK_FONTS if name in installed)]

@@ -16,8 +16,7 @@ from gpuboost.estimators import parameters
 from gpuboost.estimators.classifier import Classifier
 from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.model.arrays import HostArray
-from gpuboost.plot.canvas import canvas, caption, check, label_rows, note_rows
-from gpuboost.plot.lettering import can_draw
+from gpuboost.plot.canvas import can_draw, canvas, caption, check, label_rows, note_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,8 +9,7 @@ import numpy as np
 from gpuboost.data.wording import count, number, shorten
 from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.estimators.rounds import families, judged_part, loss_curves, loss_name
-from gpuboost.plot.canvas import canvas, caption, check, label_rows, note_rows
-from gpuboost.plot.lettering import can_draw
+from gpuboost.plot.canvas import can_draw, canvas, caption, check, label_rows, note_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,7 +55,8 @@ def plot_families(model: FittedBooster, *, ax: Axes | None = None) -> Axes:
         Where to draw. By default, in a new figure. The Axes is returned.
     """
     check(model, ax)
-    used, rounds = families(model.get_model(), model.get_record()), np.arange(model.n_iter_ + 1)
+    record = model.get_record()
+    used, rounds = families(model.get_model(), record), np.arange(model.n_iter_ + 1)
     so_far = np.array([np.bincount(f.rounds, f.gains, len(rounds)).cumsum() for f in used])
     scale = (GAIN_BOTTOM - GAIN_TOP) / (np.ptp(so_far) or 1)
     heights = GAIN_BOTTOM - scale * (so_far - so_far.min())
@@ -70,11 +70,7 @@ def plot_families(model: FittedBooster, *, ax: Axes | None = None) -> Axes:
         turns = [count(len(family.rounds), "round") for family in used]
         label_rows(ax, [*map("{}\n{}".format, names, turns)])
         note_rows(ax, [f"{number(f.gains.sum())}\n{f.share:.0%}" for f in used])
-        caption(
-            ax,
-            f"Gain in {judged_part(model.get_record())} {loss_name(model.get_record())}",
-            "round",
-        )
+        caption(ax, f"Gain in {judged_part(record)} {loss_name(record)}", "round")
         _count_rounds(ax)
     return ax
 

@@ -37,9 +37,8 @@ GAP_SHARE, GAP_STEPS = 0.03, 4
 
 def is_monotone(values: HostArray, most_setbacks: float = MOST_SETBACKS, restarts: int = 0) -> bool:
     values = values[values == values]
-    fewer, more = sorted(
-        map(np.count_nonzero, (values[1:] > values[:-1], values[1:] < values[:-1]))
-    )
+    rises, falls = values[1:] > values[:-1], values[1:] < values[:-1]
+    fewer, more = sorted(map(np.count_nonzero, (rises, falls)))
     return bool(more > fewer and fewer <= restarts + most_setbacks * more)
 
 
@@ -108,10 +107,8 @@ def periods_of(times: HostArray, comm: Communicator) -> list[list[float]]:
     ordered = np.unique(next(in_order(comm, [times[np.isfinite(times)]])))
     steps = np.diff(ordered)
     longest = max(GAP_SHARE * steps.sum(), GAP_STEPS * np.median(steps))
-    return [
-        [float(each[0]), float(each[-1])]
-        for each in np.split(ordered, 1 + np.flatnonzero(steps > longest))
-    ]
+    periods = np.split(ordered, 1 + np.flatnonzero(steps > longest))
+    return [[float(each[0]), float(each[-1])] for each in periods]
 
 
 def _residuals(columns: HostArray, y: HostArray) -> HostArray:

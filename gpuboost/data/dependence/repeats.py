@@ -80,9 +80,8 @@ class Agreement:
         novel = self._novel(key, groups)
         by_chance = [self._chances[novel].prod() * self._n_pairs]
         by_chance += [self._near_misses(novel, column) for column in novel[:MOST_NUDGED]]
-        return bool(
-            count_pairs(groups) >= (LEAST_EXCESS if len(key) > 2 else PAIR_EXCESS) * max(by_chance)
-        )
+        excess = LEAST_EXCESS if len(key) > 2 else PAIR_EXCESS
+        return bool(count_pairs(groups) >= excess * max(by_chance))
 
     def determines(self, column: int, key: HostArray) -> bool:
         return count_pairs(self._hashes[column]) == count_pairs(self.groups(key))
@@ -121,9 +120,8 @@ class Agreement:
         groups, chances = self.groups(key), self._chances[key]
         on_the_rest = np.array([count_pairs(groups - self._hashes[j]) for j in key])
         given_the_rest = count_pairs(groups) / np.maximum(on_the_rest, 1)
-        are_bound: HostArray = given_the_rest > np.minimum(
-            _likely(chances, LEAST_KAPPA), LEAST_LIFT * chances
-        )
+        least = np.minimum(_likely(chances, LEAST_KAPPA), LEAST_LIFT * chances)
+        are_bound: HostArray = given_the_rest > least
         return are_bound
 
     def find_key(self, among: HostArray) -> HostArray:

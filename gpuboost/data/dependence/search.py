@@ -14,18 +14,12 @@ from gpuboost.backend import Backend
 from gpuboost.backend.communicator import Communicator
 from gpuboost.data.bags import take_rows
 from gpuboost.data.dataset import Examples
-from gpuboost.data.dependence import order
+from gpuboost.data.dependence import order, repeats
 from gpuboost.data.dependence.near_copies import NearCopies
-from gpuboost.data.dependence.repeats import (
-    FEWEST_GROUPS,
-    Agreement,
-    count_pairs,
-    hash_column,
-    sizes_of,
-)
+from gpuboost.data.dependence.repeats import Agreement, count_pairs, hash_column, sizes_of
 from gpuboost.data.labels import Labels
 from gpuboost.data.stats import sample_rows
-from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.schema import CategoryEncoding, DateEncoding, Schema
 
 FEWEST_ROWS = 60
@@ -47,7 +41,7 @@ GROUPS_PER_CLASS = 4
 SHARED_TARGET, JITTER_SHARE = 0.99, 0.05
 
 
-class Census(NamedTuple):
+class GroupCounts(NamedTuple):
     """Over all workers. On a large table, these are estimates."""
 
     n_groups: int
@@ -112,21 +106,17 @@ def find_dependence(backend: Backend, examples: Examples, schema: Schema) -> Dep
     return replace(found, copies=copies)
 
 
-def take_census(groups: HostArray, comm: Communicator) -> Census:
+def take_census(groups: HostArray, comm: Communicator) -> GroupCounts:
     """From a sample of whole groups, wherever their rows lie."""
     stride = 1 + comm.sum(len(groups)) // (4 * FEWEST_SAMPLED)
     sizes = sizes_of(np.concatenate(comm.gather(groups[(groups % stride == 0) & (groups >= 0)])))
-    return Census(stride * len(sizes), float(sizes[sizes > 1].sum() / max(1, sizes.sum())))
+    return GroupCounts(stride * len(sizes), float(sizes[sizes > 1].sum() / max(1, sizes.sum())))
 
 
 def derived_places(schema: Schema) -> HostArray:
     """For each input column, the derived one that tells its values apart, and has seen no y."""
-    return np.array(
-        [
-            first + encoding.width - 1 if isinstance(encoding, CategoryEncoding) else first
-            for encoding, first in zip(schema.encodings, schema.first_columns, strict=True)
-        ]
-    )
+    is_category = [isinstance(encoding, CategoryEncoding) for encoding in schema.encodings]
+    return np.where(is_category, [span.stop - 1 for span in schema.spans], schema.first_columns)
 
 
 @dataclass(frozen=True)
@@ -159,10 +149,8 @@ class _Rows:
         self._backend, self._examples, self._places = backend, examples, derived_places(schema)
         self.comm, self.n_own = backend.comm, len(examples.matrix)
         self.names = schema.names or range(len(self._places))
-        classes = examples.labels.classes
-        self.fewest_groups = max(
-            FEWEST_GROUPS, 0 if classes is None else GROUPS_PER_CLASS * len(classes)
-        )
+        n_classes = 0 if (classes := examples.labels.classes) is None else len(classes)
+        self.fewest_groups = max(repeats.FEWEST_GROUPS, GROUPS_PER_CLASS * n_classes)
         self.is_coded = np.isin(self._places, [*schema.code_columns])
         self.is_date, self.is_category = (
             np.array([isinstance(encoding, kind) for encoding in schema.encodings])
@@ -173,14 +161,14 @@ class _Rows:
         n_rows = self.comm.sum(self.n_own)
         size = min(n_rows, max(FEWEST_SAMPLED, SAMPLED_PER_ROOT * math.isqrt(n_rows)))
         drawn = sample_rows(np, np.arange(self.n_own), size, self.comm)
-        own = self._on_host(take_rows(self._backend, self._examples.matrix, drawn))
+        (own,) = self._backend.to_host([take_rows(self._backend, self._examples.matrix, drawn)])
         own = np.vstack([own.T[self._places], self._examples.labels.y[drawn]], dtype=float)
         return _Sample(np.hstack(self.comm.gather(own)), size / n_rows)
 
     def column(self, index: int) -> HostArray:
         if index == len(self._places):
             return np.asarray(self._examples.labels.y)
-        return self._on_host(self._examples.matrix[:, int(self._places[index])])
+        return self._backend.to_host([self._examples.matrix[:, int(self._places[index])]])[0]
 
     def labels(self, key: HostArray) -> HostArray:
         """The same for rows that agree on the key, on any worker, and never negative."""
@@ -188,9 +176,6 @@ class _Rows:
         for index in key.tolist():
             hashes += hash_column(self.column(index), index)
         return (hashes >> np.uint64(1)).astype(np.int64)
-
-    def _on_host(self, array: Array) -> HostArray:
-        return array if isinstance(array, np.ndarray) else self._backend.to_host([array])[0]
 
 
 def _has_few_distinct(rows: _Rows, groups: HostArray) -> bool:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple, Self, TypeAlias
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from gpuboost.data.reading.text import GAP_WORDS
 from gpuboost.data.scaling import fences
 from gpuboost.data.sketch import in_order, merge_counts
 from gpuboost.model.arrays import HostArray
+from gpuboost.model.caching import weak_cache
 from gpuboost.model.schema import MOST_INDICATORS, CategoryEncoding, RankEncoding
 
 N_FOLDS = 5
@@ -36,7 +36,6 @@ MOST_MEANS = 2**22
 SAMPLED_ROWS = 20
 
 KnownLevels: TypeAlias = CategoryEncoding | RankEncoding
-_SPELLINGS: WeakKeyDictionary[KnownLevels, dict[str, int]] = WeakKeyDictionary()
 _NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)*")
 _SERIAL = re.compile(r"[a-f]*\d[\da-f]*")
 
@@ -68,7 +67,11 @@ class TargetMeans:
     @classmethod
     def of(cls, labels: Labels, seed: int) -> Self:
         """In units of the target's spread, since pairs subtract means from other columns."""
-        return cls(labels, seed, _spread(labels) if labels.classes is None else 1.0)
+        if labels.classes is not None:
+            return cls(labels, seed, 1.0)
+        # A power of two near the standard deviation, whatever the outliers.
+        low, high = fences(*in_order(labels.comm, [labels.y]))
+        return cls(labels, seed, math.ldexp(1, math.frexp(high / 10 - low / 10)[1]))
 
     @property
     def is_multiclass(self) -> bool:
@@ -122,12 +125,6 @@ class TargetMeans:
         return means
 
 
-def _spread(labels: Labels) -> float:
-    """A power of two near the standard deviation, whatever the outliers."""
-    low, high = fences(*in_order(labels.comm, [labels.y]))
-    return math.ldexp(1, math.frexp(high / 10 - low / 10)[1])
-
-
 def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding, HostArray]:
     """The encoding, and the training rows' derived columns."""
     keys, comm = [_key(level) for level in column.levels], means.labels.comm
@@ -138,27 +135,26 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
 
     # An unseen level is missing from the indicators, and gets the mean of any levels that were too
     # rare to keep, or else the overall mean.
-    mean_table = means.of_all_rows(codes, n_levels + 1)
+    table = means.of_all_rows(codes, n_levels + 1)
     if n_levels > MOST_INDICATORS:
         derived = means.of_other_folds(codes, n_levels + 1)
         if has_text and _may_be_amounts([*filter(None, levels)]):  # then their values are a column
-            mean_table = np.hstack([mean_table, _amounts([*levels, None])])
+            table = np.hstack([table, _amounts([*levels, None])])
             derived = np.hstack([derived, _amounts(keys)[column.codes]])
-        encoding = CategoryEncoding(levels, mean_table, has_text, is_coded=True)
-        return encoding, _beside_codes(derived, codes, encoding)
-
-    table = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
-    has_rare_levels = n_levels < len(counts) or counts.total() < comm.sum(len(codes))
-    if has_rare_levels:  # they are one more level, which the last must differ from
-        table = np.eye(n_levels + 1)
-    elif n_levels <= 2:
-        table = table[:, -1:]
-    elif not means.is_multiclass:
-        # This only puts the levels in order, so that one split can take several. It stands first
-        # to win ties with the indicators, since it also knows where an unseen level belongs.
-        table = np.hstack([mean_table, table])
+    else:
+        indicators = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
+        has_rare_levels = n_levels < len(counts) or counts.total() < comm.sum(len(codes))
+        if has_rare_levels:  # they are one more level, which the last must differ from
+            table = np.eye(n_levels + 1)
+        elif n_levels <= 2:
+            table = indicators[:, -1:]
+        else:
+            # The mean only puts the levels in order, so that one split can take several. It stands
+            # first to win ties with the indicators, since it knows where an unseen level belongs.
+            table = indicators if means.is_multiclass else np.hstack([table, indicators])
+        derived = table[codes]
     encoding = CategoryEncoding(levels, table, has_text, is_coded=True)
-    return encoding, _beside_codes(table[codes], codes, encoding)
+    return encoding, np.hstack([derived, _code_column(codes, n_levels)])
 
 
 def fit_ordered(
@@ -169,7 +165,7 @@ def fit_ordered(
     ranks = {key: rank for rank, key in enumerate(dict.fromkeys(map(_key, order)))}
     n_ranks, has_text = len(ranks), comm.any(column.has_text)
     codes = np.array([ranks.get(key, n_ranks) for key in keys], np.intp)[column.codes]
-    own_ranks = np.where(codes < n_ranks, codes, np.nan)[:, None]
+    own_ranks = _code_column(codes, n_ranks)
     if is_constrained or not MOST_INDICATORS < n_ranks <= MOST_MEANS // means.labels.n_outputs:
         return RankEncoding(ranks, has_text), own_ranks
 
@@ -196,15 +192,11 @@ def add_levels(
     return replace(encoding, levels=encoding.levels | {key: n_known + i for key, i in new.items()})
 
 
-def encode_ranks(column: Levels, encoding: RankEncoding, label: str) -> HostArray:
+def encode_levels(column: Levels, encoding: KnownLevels, label: str) -> HostArray:
     codes = level_codes(column, encoding, label)
     _warn_if_all_are_new(column, codes, encoding, label)
-    return np.where(codes < len(encoding.levels), codes, np.nan)[:, None]
-
-
-def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) -> HostArray:
-    codes = level_codes(column, encoding, label)
-    _warn_if_all_are_new(column, codes, encoding, label)
+    if isinstance(encoding, RankEncoding):
+        return _code_column(codes, len(encoding.levels))
     derived = encoding.table[np.minimum(codes, encoding.n_tabled)]
     if encoding.n_tabled > MOST_INDICATORS and np.isnan(encoding.table[-1, -1]):
         # That last column holds amounts, and an unseen level has one too.
@@ -212,13 +204,14 @@ def encode_categories(column: Levels, encoding: CategoryEncoding, label: str) ->
         if not encoding.is_coded:  # format 1 knew only digits
             keys = [key if key and key.isdecimal() else None for key in keys]
         derived[:, -1:] = _amounts(keys)[column.codes]
-    return _beside_codes(derived, codes, encoding)
-
-
-def _beside_codes(derived: HostArray, codes: HostArray, encoding: CategoryEncoding) -> HostArray:
     if not encoding.is_coded:
         return derived
-    return np.column_stack([derived, np.where(codes < len(encoding.levels), codes, np.nan)])
+    return np.hstack([derived, _code_column(codes, len(encoding.levels))])
+
+
+def _code_column(codes: HostArray, n_levels: int) -> HostArray:
+    """Shape (rows, 1), with a gap for an unseen level."""
+    return np.where(codes < n_levels, codes, np.nan)[:, None]
 
 
 def level_codes(column: Levels, encoding: KnownLevels, label: str) -> HostArray:
@@ -256,13 +249,16 @@ def _by_spelling(level: Any, encoding: KnownLevels) -> int:
     unseen = len(encoding.levels)
     if not isinstance(level, str) or not unseen:
         return unseen
-    if (codes := _SPELLINGS.get(encoding)) is None:
-        codes = {}
-        for key, code in encoding.levels.items():
-            text = spelling(key or "")
-            codes[text] = unseen if text in codes else code
-        _SPELLINGS[encoding] = codes
-    return codes.get(spelling(level), unseen)
+    return _spellings(encoding).get(spelling(level), unseen)
+
+
+@weak_cache
+def _spellings(encoding: KnownLevels) -> dict[str, int]:
+    codes: dict[str, int] = {}
+    for key, code in encoding.levels.items():
+        text = spelling(key or "")
+        codes[text] = len(encoding.levels) if text in codes else code
+    return codes
 
 
 def _warn_if_all_are_new(

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuboost.data.reading.table import Table, as_array
 from gpuboost.data.stats import sample_rows
-from gpuboost.model.arrays import Array, HostArray, Namespace
+from gpuboost.model.arrays import Array, HostArray, namespace_of
 from gpuboost.model.schema import NumberEncoding, Schema
 
 # An array on the host is searched for infinity in blocks of so many cells, which threads share.
@@ -19,8 +19,8 @@ MARGIN = 1 / 16
 
 def fit_bounds(table: Table, schema: Schema, matrix: Array) -> tuple[Schema, Array]:
     """The schema with each number's bounds, and the derived columns with those for infinity."""
-    matrix, has_infinity = _vet(table, matrix)
-    comm, xp = table.comm, _namespace(table, matrix)
+    matrix, has_infinity = _scan(table, matrix)
+    comm, xp = table.comm, namespace_of(matrix, table.xp)
     if comm.any(has_infinity):
         rows = xp.where(xp.isinf(matrix), np.nan, matrix)
     else:
@@ -38,23 +38,19 @@ def fit_bounds(table: Table, schema: Schema, matrix: Array) -> tuple[Schema, Arr
 
 def bound(table: Table, schema: Schema, matrix: Array) -> Array:
     """The derived columns of new rows, with the bounds of fit for infinity."""
-    matrix, has_infinity = _vet(table, matrix)
+    matrix, has_infinity = _scan(table, matrix)
     return _replaced(table, schema, matrix) if has_infinity else matrix
 
 
-def _vet(table: Table, matrix: Array) -> tuple[Array, bool]:
+def _scan(table: Table, matrix: Array) -> tuple[Array, bool]:
     """The matrix as the backend takes it, and whether it holds infinity."""
     backend = table.backend
-    if backend and backend.fused and _namespace(table, matrix) is not np:
+    if backend and backend.fused and namespace_of(matrix, table.xp) is not np:
         return backend.fused.vet(matrix)
     n_rows = max(1, CHECKED_CELLS // matrix.shape[1])
     blocks = [matrix[first : first + n_rows] for first in range(0, len(matrix), n_rows)]
     apply = backend.map_on_host if backend else map
     return matrix, any(apply(lambda block: np.isinf(block).any(), blocks))
-
-
-def _namespace(table: Table, matrix: Array) -> Namespace:
-    return np if isinstance(matrix, np.ndarray) else table.xp
 
 
 def _reach(table: Table, rows: Array) -> HostArray:
@@ -77,7 +73,7 @@ def _beyond(reach: HostArray) -> HostArray:
 
 
 def _replaced(table: Table, schema: Schema, matrix: Array) -> Array:
-    xp = _namespace(table, matrix)
+    xp = namespace_of(matrix, table.xp)
     bounds, largest = np.zeros((2, matrix.shape[1])), np.finfo(matrix.dtype).max
     for place, (each, first) in enumerate(zip(schema.encodings, schema.first_columns, strict=True)):
         if isinstance(each, NumberEncoding) and each.bounds:

@@ -4,33 +4,13 @@ from functools import cache
 
 import numpy as np
 
-from gpuboost.data.encoding.agreement import (
-    agree_on_encoding,
-    agree_on_levels,
-    agree_on_order,
-    describe,
-)
-from gpuboost.data.encoding.categories import (
-    CrossFitted,
-    TargetMeans,
-    encode_categories,
-    encode_ranks,
-    fit_categories,
-    fit_ordered,
-    level_codes,
-)
+from gpuboost.data.encoding import agreement, categories
+from gpuboost.data.encoding.categories import CrossFitted, TargetMeans
 from gpuboost.data.encoding.dates import CALENDAR_PARTS, encode_dates
 from gpuboost.data.encoding.infinity import bound, fit_bounds
 from gpuboost.data.labels import Labels
-from gpuboost.data.reading.columns import (
-    LARGEST_EXACT_INTEGER,
-    Column,
-    Dates,
-    Levels,
-    Numbers,
-    as_levels,
-    count_rows,
-)
+from gpuboost.data.reading import columns
+from gpuboost.data.reading.columns import Column, Dates, Levels, Numbers
 from gpuboost.data.reading.names import check_header, is_saved_index, match_columns
 from gpuboost.data.reading.numerals import MULTIPLE
 from gpuboost.data.reading.table import Table
@@ -55,16 +35,12 @@ def fit_schema(
 ) -> tuple[Schema, Array]:
     """Choose each column's encoding, and apply it. `constraints` has a sign for each column."""
     if table.comm.all(_needs_no_encoding(table)):
-        return fit_bounds(
-            table, Schema(None, (NumberEncoding(),) * table.n_columns), _as_matrix(table)
-        )
+        plain = Schema(None, (NumberEncoding(),) * table.n_columns)
+        return fit_bounds(table, plain, _as_matrix(table))
 
     check_header(table)
     means = TargetMeans.of(labels, seed)
-    fitted = [
-        _fit_column(table, index, means, bool(constraints[index]))
-        for index in range(table.n_columns)
-    ]
+    fitted = [_fit_column(table, j, means, bool(constraints[j])) for j in range(table.n_columns)]
     encodings, derived = zip(*fitted, strict=True)
     return fit_bounds(table, Schema(table.names, encodings), _side_by_side(list(derived)))
 
@@ -72,25 +48,22 @@ def fit_schema(
 def find_cross_fitted(table: Table, schema: Schema, n_outputs: int) -> list[CrossFitted]:
     """The target means that `fit_schema` took from other rows of this table."""
     found, positions = [], match_columns(table, schema, "fit")
-    for index, encoding, first in zip(
-        positions, schema.encodings, schema.first_columns, strict=True
-    ):
+    for index, encoding, span in zip(positions, schema.encodings, schema.spans, strict=True):
         if isinstance(encoding, CategoryEncoding) and encoding.n_tabled > MOST_INDICATORS:
             assert index is not None
-            codes = level_codes(read_levels(table, index), encoding, table.label(index))
+            codes = categories.level_codes(read_levels(table, index), encoding, table.label(index))
             rows = np.minimum(codes, encoding.n_tabled)
-            found.append(CrossFitted(slice(first, first + n_outputs), rows, len(encoding.table)))
+            means = slice(span.start, span.start + n_outputs)
+            found.append(CrossFitted(means, rows, len(encoding.table)))
     return found
 
 
 def read_levels(table: Table, index: int) -> Levels:
     """A column that was categories in fit."""
-    column = table.column(index)
-    column = as_levels(column) if isinstance(column, Numbers) else column
+    column, label = table.column(index), table.label(index)
+    column = columns.as_levels(column) if isinstance(column, Numbers) else column
     if not isinstance(column, Levels):
-        raise ValueError(
-            f"{table.label(index)} held categories in fit, but now holds {_example(column)}."
-        )
+        raise ValueError(f"{label} held categories in fit, but now holds {_example(column)}.")
     return column
 
 
@@ -112,25 +85,25 @@ def _fit_column(
     table: Table, index: int, means: TargetMeans, is_constrained: bool
 ) -> tuple[Encoding, HostArray]:
     column, label, comm = table.column(index), table.label(index), table.comm
-    levels, notation = agree_on_levels(comm, column, label), Notation()
+    levels, notation = agreement.agree_on_levels(comm, column, label), Notation()
     if levels is not None:
         column, notation = interpret(levels, label, comm)
     is_empty = not comm.any(len(column.present))
     if is_empty or (not is_constrained and is_saved_index(table, index, column)):
         return EmptyEncoding(), _all_missing(table.n_rows)
     if levels is not None and isinstance(column, Levels):
-        if order := agree_on_order(comm, table.order(index), len(column.present)):
-            return fit_ordered(column, order, means, is_constrained)
+        if order := agreement.agree_on_order(comm, table.order(index), len(column.present)):
+            return categories.fit_ordered(column, order, means, is_constrained)
         if is_constrained:
             raise ValueError(
                 f"{label} holds categories, which have no order, so monotonic_cst must be 0 for "
                 "it. To constrain it, give it an ordered categorical type."
             )
-        return fit_categories(column, means)
+        return categories.fit_categories(column, means)
     own = None
     if n_present := len(column.present):
         own = _choose_encoding(column, levels is not None, notation, is_constrained)
-    encoding = agree_on_encoding(comm, own, n_present, label)
+    encoding = agreement.agree_on_encoding(comm, own, n_present, label)
     return encoding, _encode_column(column, encoding, label, notation.unit)
 
 
@@ -156,30 +129,27 @@ def _encode_column(column: Column, encoding: Encoding, label: str, unit: str = "
             return _encode_column(parse(column, "dates", known, None, label)[0], encoding, label)
         case DateEncoding(), Dates() if (encoding.zone is None) == (column.zone is None):
             return encode_dates(column, encoding)
-        case CategoryEncoding(), Levels():
-            return encode_categories(column, encoding, label)
-        case RankEncoding(), Levels():
-            return encode_ranks(column, encoding, label)
+        case CategoryEncoding() | RankEncoding(), Levels():
+            return categories.encode_levels(column, encoding, label)
         case CategoryEncoding() | RankEncoding(), Numbers():
-            return _encode_column(as_levels(column), encoding, label)
+            return _encode_column(columns.as_levels(column), encoding, label)
 
     # A column of nothing but gaps has whatever type its reader guessed.
     if not len(column.present):
-        missing = _all_missing(count_rows(column))
+        missing = _all_missing(columns.count_rows(column))
         if isinstance(encoding, CategoryEncoding):
-            return encode_categories(
-                Levels(np.zeros(len(missing), np.intp), [None]), encoding, label
-            )
+            gaps = Levels(np.zeros(len(missing), np.intp), [None])
+            return categories.encode_levels(gaps, encoding, label)
         return missing.repeat(encoding.width, axis=1)
     raise ValueError(
-        f"{label} held {describe(encoding)} in fit, but now holds {_example(column)}. Give it the "
-        "type that it had in fit."
+        f"{label} held {agreement.describe(encoding)} in fit, but now holds {_example(column)}. "
+        "Give it the type that it had in fit."
     )
 
 
 def _example(column: Column) -> str:
     if isinstance(column, Dates):
-        return f"{describe(DateEncoding(column.zone, ()))}, such as {column.present[0]}"
+        return f"{agreement.describe(DateEncoding(column.zone, ()))}, such as {column.present[0]}"
     assert isinstance(column, Numbers)
     return "times or durations" if column.are_times else f"numbers, such as {column.present[0]}"
 
@@ -191,7 +161,7 @@ def _all_missing(n_rows: int) -> HostArray:
 def _has_huge_integers(values: Array) -> bool:
     if values.dtype.kind not in "iu" or values.dtype.itemsize < 8 or not values.size:
         return False
-    return max(int(values.max()), -int(values.min())) > LARGEST_EXACT_INTEGER
+    return max(int(values.max()), -int(values.min())) > columns.LARGEST_EXACT_INTEGER
 
 
 def _form(column: Numbers) -> NumberForm:

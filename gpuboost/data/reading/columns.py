@@ -94,10 +94,9 @@ def factorise(values: HostArray, *, declared: bool = False) -> Levels:
 
 
 def as_levels(column: Numbers) -> Levels:
-    values, gaps = column.values, column.gaps
-    return factorise(
-        values if gaps is None else np.where(gaps, np.array(None), values), declared=True
-    )
+    gaps = column.gaps
+    values = column.values if gaps is None else np.where(gaps, np.array(None), column.values)
+    return factorise(values, declared=True)
 
 
 def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool = False) -> Column:
@@ -111,7 +110,10 @@ def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool
     if kind == "m":
         return Numbers(values / np.timedelta64(1, "s"), are_times=True)
     if kind in "biuf" and not declared:
-        return Numbers(values if values.itemsize <= 8 else _doubles(values))
+        if values.itemsize <= 8:
+            return Numbers(values)
+        with np.errstate(over="ignore"):
+            return Numbers(values.astype(np.float64))
 
     column = factorise(values, declared=declared)
     types = set(map(type, column.present))
@@ -170,11 +172,6 @@ def _microseconds(instants: HostArray) -> HostArray:
     if is_coarser and converted.astype(instants.dtype).tobytes() != instants.tobytes():
         raise OverflowError("it holds dates beyond the year 290,000, so check their unit")
     return converted
-
-
-def _doubles(values: HostArray) -> HostArray:
-    with np.errstate(over="ignore"):
-        return values.astype(np.float64)
 
 
 def _exact(number: Any) -> Any:

@@ -13,15 +13,8 @@ from narwhals.dependencies import get_pyarrow
 
 from gpuboost.backend import Backend
 from gpuboost.backend.communicator import LOCAL, Communicator
-from gpuboost.data.reading.columns import (
-    LARGEST_EXACT_INTEGER,
-    Column,
-    Numbers,
-    as_levels,
-    decoded,
-    factorise,
-    read_column,
-)
+from gpuboost.data.reading import columns
+from gpuboost.data.reading.columns import Column, Numbers, factorise, read_column
 from gpuboost.model.arrays import Array, HostArray, Namespace
 
 MAX_ROWS = 2**31 - 1
@@ -91,16 +84,13 @@ class Table:
             return []
         series = self.source.get_column(self.names[index])
         native, levels = series.to_native(), []
-        arrow_type = (
-            native.type
-            if series.implementation.is_pyarrow()
-            else getattr(native.dtype, "pyarrow_dtype", None)
-        )
+        is_arrow = series.implementation.is_pyarrow()
+        arrow_type = native.type if is_arrow else getattr(native.dtype, "pyarrow_dtype", None)
         if isinstance(series.dtype, nw.Enum):  # as Narwhals calls pandas' ordered type too
             levels = [*series.dtype.categories]
         elif getattr(arrow_type, "ordered", False):
             levels = get_pyarrow().table({"": native})[0].combine_chunks().dictionary.to_pylist()
-        return [*map(decoded, levels)]
+        return [*map(columns.decoded, levels)]
 
     @cached_property
     def _short_columns(self) -> list[tuple[HostArray, bool]]:
@@ -178,19 +168,15 @@ def _as_rows(X: Any) -> HostArray:
     except ValueError as error:
         raise ValueError(f"X must have as many values in each row ({error})") from error
     has_fields = array.dtype.kind == "V"
-    is_one_object = not array.ndim
-    if has_fields or is_one_object or (array.shape[1:] == () and _holds_records(array)):
+    holds_records = array.ndim == 1 and any(isinstance(first, Mapping) for first in array[:1])
+    if has_fields or holds_records or not array.ndim:
         found = "a structured array" if has_fields else f"of type {type(X).__name__}"
         raise ValueError(f"X is {found}, and not a table. Make a data frame of the data first.")
     # Beside a float in a list, a huge integer has been rounded.
     is_converted = isinstance(X, Sequence) and array.dtype.kind == "f"
-    if is_converted and (abs(array) >= np.float64(LARGEST_EXACT_INTEGER)).any():
+    if is_converted and (abs(array) >= np.float64(columns.LARGEST_EXACT_INTEGER)).any():
         return np.array(X, dtype=object)
     return array
-
-
-def _holds_records(vector: HostArray) -> bool:
-    return any(isinstance(first, Mapping) for first in vector[:1])
 
 
 def _densified(X: Any) -> Any:
@@ -224,21 +210,16 @@ def _read_series(series: nw.Series[Any], declared: bool) -> Column:
     native = series.to_native().dtype if series.implementation.is_pandas() else None
     # pandas finds the levels without making a string for each row. Where it holds Python's strings
     # already, that gains nothing, and it would end them at a NUL.
-    if (
-        native is not None
-        and _is_pandas_text(native)
-        and getattr(native, "storage", "") != "python"
-    ):
+    is_text = native is not None and _is_pandas_text(native)
+    if is_text and getattr(native, "storage", "") != "python":
         codes, levels = series.to_native().factorize(use_na_sentinel=False)
         column = factorise(levels.to_numpy(object), declared=declared or dtype in CATEGORICAL)
         return replace(column, codes=column.codes[codes])
     values = _series_values(series)
     if dtype in (nw.Int64, nw.UInt64) and values.dtype.kind not in "iu":  # floats lose digits
         numbers = Numbers(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
-        return as_levels(numbers) if declared else numbers
-    zone = None
-    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
-        zone = _zone(series)
+        return columns.as_levels(numbers) if declared else numbers
+    zone = _zone(series) if isinstance(dtype, nw.Datetime) and dtype.time_zone else None
     return read_column(as_array(values), zone=zone, declared=declared or dtype in CATEGORICAL)
 
 
@@ -255,14 +236,14 @@ def _is_pandas_text(dtype: Any) -> bool:
 
 def _all_columns(frame: Any) -> list[tuple[HostArray, bool]]:
     """A pandas frame's values in one go, and which are categorical. Empty for unusual types."""
-    dtypes, columns = frame.dtypes.tolist(), []
+    dtypes, found = frame.dtypes.tolist(), []
     if not all(isinstance(dtype, np.dtype) or _is_pandas_text(dtype) for dtype in dtypes):
         return []
     for cells, dtype in zip(frame.to_numpy(object).T, dtypes, strict=True):
         values = [cell.to_numpy() for cell in cells] if dtype.kind in "mM" else cells
         own_type = dtype if isinstance(dtype, np.dtype) else object
-        columns.append((np.asarray(values, own_type), hasattr(dtype, "categories")))
-    return columns
+        found.append((np.asarray(values, own_type), hasattr(dtype, "categories")))
+    return found
 
 
 def _series_values(series: nw.Series[Any]) -> HostArray:
