@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from gpuboost.model import schema, terms
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.file.archive import Json
@@ -26,8 +28,6 @@ LAYOUTS: dict[type, tuple[str, ...]] = {
     terms.Kernel: ("kernel", "input", "coefficients"),
     terms.Opaque: ("opaque", "input", "regressors", "coefficients", "outputs", "hidden"),
 }
-# The attribute that holds a part's "input", if that is not its `scaling`.
-INPUTS = {terms.WidenedTrees: "extra", terms.Kernel: "basis", terms.Opaque: "fillers"}
 
 
 def write_model(model: Ensemble, values: ValueWriter) -> Json:
@@ -69,11 +69,11 @@ class _Tables:
         return self._place(term, self.terms)
 
     def record(self, part: Any) -> Json:
-        if type(part) not in LAYOUTS:  # the one input that is a bare array
+        if isinstance(part, np.ndarray):
             return {"kind": "fillers", "values": self.floats(part)}
         if isinstance(part, terms.Trees | terms.WidenedTrees):
             self.forest.append(part if isinstance(part, terms.Trees) else part.trees)
-        kind, *keys = LAYOUTS[type(part)]
+        kind, *keys = next(layout for cls, layout in LAYOUTS.items() if isinstance(part, cls))
         return {"kind": kind} | {key: self._value(part, key) for key in keys}
 
     def _place(self, part: Any, table: list[Json]) -> int:
@@ -85,9 +85,13 @@ class _Tables:
     def _value(self, part: Any, key: str) -> Json:
         """A key without a case holds the attribute of its name. A renamed attribute needs one."""
         match key:
+            case "input" if isinstance(part, terms.Opaque):
+                return None if part.fillers is None else self._place(part.fillers, self.inputs)
+            case "input" if isinstance(part, terms.WidenedTrees):
+                return self._place(part.extra, self.inputs)
             case "input":
-                shared = getattr(part, INPUTS.get(type(part), "scaling"))
-                return None if shared is None else self._place(shared, self.inputs)
+                shared = part.basis if isinstance(part, terms.Kernel) else part.scaling
+                return self._place(shared, self.inputs)
             case "table" | "centres" | "coefficients":
                 return self.floats(getattr(part, key))
             case "rows":
