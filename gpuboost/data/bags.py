@@ -13,7 +13,8 @@ from gpuboost.data.dependence.repeats import scramble
 from gpuboost.data.encoding.categories import N_FOLDS, CrossFitted, TargetMeans
 from gpuboost.data.labels import Labels
 from gpuboost.data.sketch import in_order
-from gpuboost.model.arrays import Array, HostArray
+from gpuboost.data.stats import take_rows
+from gpuboost.model.arrays import HostArray
 
 # A member holds out an eighth of the rows, but no more than it takes to judge a round.
 FEWEST_FOLDS = 8
@@ -214,11 +215,6 @@ def weigh_guides(bags: list[Bag], guides: slice, weight: float, comm: Communicat
     factors *= sizes.sum() / (factors @ sizes)
     weighed = [replace(bag, held_out_weight=f) for bag, f in zip(bags, factors, strict=False)]
     return weighed + bags[len(weighed) :]
-
-
-def take_rows(backend: Backend, matrix: Array, rows: HostArray) -> Array:
-    """From a matrix on the host or on the device."""
-    return matrix[rows if isinstance(matrix, np.ndarray) else backend.xp.asarray(rows)]
 
 
 def _own_means(source: Source, training: HostArray | slice, seed: int) -> OwnMeans | None:

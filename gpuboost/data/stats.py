@@ -42,6 +42,11 @@ def sample_rows(xp: Namespace, array: Array, most: int, comm: Communicator = LOC
     return array[xp.asarray(np.sort(rows[(rows >= 0) & (rows < len(array))]))]
 
 
+def take_rows(backend: Backend, matrix: Array, rows: HostArray) -> Array:
+    """From a matrix on the host or on the device."""
+    return matrix[rows if isinstance(matrix, np.ndarray) else backend.xp.asarray(rows)]
+
+
 def column_stats(backend: Backend, matrix: Array, max_bins: int) -> list[ColumnStats]:
     sample = sample_rows(backend.xp, matrix, BINNING_ROWS, backend.comm)
     stats = _stats_of_each(backend, sample, range(matrix.shape[1]), max_bins)

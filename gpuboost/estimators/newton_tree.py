@@ -56,5 +56,6 @@ class NewtonTreeClassifier(Classifier):
 
 
 def _penalties(name: str, value: Any) -> HostArray:
-    given = parameters.items(name, value) if parameters.is_sequence(value) else [value]
-    return np.array([parameters.number(name, each, "[0, inf)") for each in given])
+    if not parameters.is_sequence(value):
+        return np.array(parameters.number(name, value, "[0, inf)"))
+    return np.array([parameters.number(name, each, "[0, inf)") for each in value])

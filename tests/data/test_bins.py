@@ -83,7 +83,7 @@ def test_scaling_is_standard_on_clean_columns_and_ignores_an_outlier(backend):
     spoilt = np.append([1e30, np.nan], clean[2:])
     data = dataset(backend, clean, spoilt)
     z = backend.standardise(
-        data.matrix, data.scaled_columns(for_distances=True, rescale=True).scaling
+        data.matrix[:], data.scaled_columns(for_distances=True, rescale=True).scaling
     )
     np.testing.assert_allclose(z[0], (clean - clean.mean()) / clean.std(), atol=1e-5)
     np.testing.assert_allclose(z[1, 2:], z[0, 2:], atol=0.02)

@@ -11,7 +11,6 @@ from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import gpuboost
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
-from gpuboost.backend.communicator import LOCAL
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.bags import Source, split_into_bags
 from gpuboost.data.dataset import Examples
@@ -232,7 +231,7 @@ def test_slack_keeps_later_rounds_only_if_they_give_little_back(rise, kept):
     best = BestRound(0, 10, slack=0.015)
     for number, loss in enumerate([1000, 100, 30, *[30 + rise] * 99]):
         best.record(number, loss)
-        if best.should_stop(number, LOCAL):
+        if best.has_stalled(number):
             break
     assert (number, best.number) == (52, kept)
 

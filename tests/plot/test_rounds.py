@@ -115,7 +115,8 @@ def test_rounds_that_early_stopping_took_back_leave_no_trace():
 
 def test_a_pool_that_is_set_after_the_fit_renames_nothing():
     model = HNBMRegressor(**QUICK, base_learners=[Ridge(), Ridge(9.0)], verbose=False).fit(X, y)
-    assert [family.name for family in families(model.set_params(base_learners=[]))] == ["Ridge"]
+    model.set_params(base_learners=[])
+    assert [each.name for each in families(model.get_model(), model.get_record())] == ["Ridge"]
 
 
 def test_a_model_that_gains_nothing_can_be_drawn():

@@ -30,14 +30,14 @@ class NewtonTreeLearner(StatelessLearner):
     )
     max_depth: int
     min_samples_leaf: int
-    l1: HostArray  # (1,), or one for each class
+    l1: HostArray  # one number, or one for each class
     l2: HostArray
 
     def start(self, data: DataView) -> Fitter:
         assert data.training.labels.classes is not None
         k = max(2, len(data.training.labels.classes))
         for name, values in ("l1", self.l1), ("l2", self.l2):
-            if len(values) not in (1, k):
+            if values.shape not in ((), (k,)):
                 raise ValueError(
                     f"{name} must be one number, or {k}: one a class, but is {values}."
                 )
