@@ -1,8 +1,11 @@
 """Compiles the CPU's usual kernels into Numba's cache, so that test workers can share them."""
 
+from unittest.mock import patch
+
 import numpy as np
 
 import gpuboost
+from gpuboost.cpu.backend import CpuBackend
 
 if __name__ == "__main__":
     X, y = np.random.default_rng(0).random((300, 3)), np.arange(300)
@@ -13,3 +16,5 @@ if __name__ == "__main__":
                 gpuboost.SnapBoostClassifier(num_iterations=1, selection_strategy="greedy"),
             ):
                 model.fit(table, y % n_classes).predict(table)
+    with patch.object(CpuBackend, "grow_subtrees", lambda self, growth, level: level.ids):
+        gpuboost.HistogramTreeRegressor().fit(X, y)  # a level at a time, as on a large table

@@ -15,7 +15,7 @@ from tests.emulation import fake_cupy, require_compiler, thread_order
 from tests.emulation.build import SANITIZER
 
 # A bare GPU machine has no Dask.
-collect_ignore = [] if importlib.util.find_spec("distributed") else ["test_team.py"]
+collect_ignore = [] if importlib.util.find_spec("distributed") else ["test_communicator.py"]
 
 
 @dataclass

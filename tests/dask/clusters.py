@@ -57,9 +57,9 @@ def assert_same_predictions(found, expected, X):
     np.testing.assert_allclose(found.predict(X), expected.predict(X), atol=1e-9)
 
 
-def rounds_played(dask_worker):
+def rounds_done(dask_worker):
     fits = [each for name, each in dask_worker.extensions.items() if name.startswith("gpuboost")]
-    return sum(len(each.losses) for each in fits)
+    return sum(len(each.rounds) for each in fits)
 
 
 def traces(dask_worker):

@@ -17,7 +17,7 @@ from tests.dask.clusters import (
     assert_same_predictions,
     cut_up,
     persisted,
-    rounds_played,
+    rounds_done,
     trees,
 )
 from tests.dask.tables import coarse
@@ -35,7 +35,7 @@ def endless():
 
 
 def wait_for_rounds(client):
-    assert wait_until(lambda: min(client.run(rounds_played).values()) > 2, seconds=60)
+    assert wait_until(lambda: min(client.run(rounds_done).values()) > 2, seconds=60)
 
 
 def set_status(status, dask_worker):

@@ -28,11 +28,12 @@ def grow_apart(new_backend, problem, alone, cuts):
         rows = shares[comm.rank]
         with connect(new_backend(comm.rank), comm) as backend:
             xp = backend.xp
-            codes = backend.lay_out(xp.asarray(alone.codes[rows].T.copy()))
-            bins = as_bins(backend, *codes, alone.binning.sizes, alone.binning.is_nominal)
+            columns = [(xp.asarray(alone.codes.T.copy()), xp.arange(len(directions)))]
+            numbers = xp.arange(len(alone.codes), dtype=np.uint32)[rows]
+            bins = as_bins(backend, *backend.lay_out(columns, numbers), alone.binning)
             limits = problem.depth, problem.min_rows, problem.columns_per_split or len(directions)
-            tolls = problem.l2, problem.noise, problem.level_penalty
-            rule = SplitRule(*limits, directions, *tolls, problem.root_share)
+            penalties = problem.l2, problem.noise, problem.level_penalty
+            rule = SplitRule(*limits, directions, *penalties, problem.root_share)
             own = (xp.asarray(each[..., rows].copy()) for each in (g, h))
             grown = grow(backend, bins, rule, *own, None, problem.seed)
             scores, *arrays = backend.to_host([tree_scores(backend, grown), *grown.arrays])

@@ -1,4 +1,4 @@
-// The network of perceptron.py. A step of training is two launches: the gradient, and then Adam.
+// The network of neural/adam.py. A training step is two launches: the gradient, and then Adam.
 
 constexpr int HIDDEN = 64, TILE_ROWS = 8;
 
