@@ -29,6 +29,7 @@ nav:
       - Mathematics: mathematics.md
       - Benchmarks: benchmarks.md
       - Architecture: architecture.md
+      - Algorithms: algorithms.md
 
 validation:
   omitted_files: warn

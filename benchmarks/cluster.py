@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -37,6 +38,7 @@ def cluster_of(n_workers: int, memory_limit: float = 0) -> Iterator[Client]:
         "silence_logs": logging.ERROR,
     }
     with (
+        dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}),
         LocalCluster(n_workers=n_workers, threads_per_worker=1, **options) as local,
         Client(local) as client,
     ):

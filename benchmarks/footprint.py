@@ -18,6 +18,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from contest import Settings, take_turns
+from sklearn.base import clone
+
+from gpuboost import GPUBoostClassifier
 
 FIRST_PREDICTION = """
 import numpy as np
@@ -40,6 +43,16 @@ def memory(settings: Settings) -> Iterator[str]:
     _, n_bytes = _fit_alone(settings, size)
     ratio = n_bytes / (4 * size.rows * size.columns)
     yield f"Peak memory of a mixed fit on 10,000,000 × 28, beyond the input: {ratio:.2f}× the input"
+
+
+def members(settings: Settings) -> Iterator[str]:
+    size = Size(rows=2 * 10**6, classes=2, rounds=75)  # by when every learner has had its turns
+    (seconds, two), (_, four) = (_fit_alone(settings, size, n_bags) for n_bags in (2, 4))
+    table = 4 * size.rows * size.columns
+    yield (
+        f"Peak memory of GPUBoost on 2,000,000 × 28, beyond the input: {two / table:.2f}× the "
+        f"input, and {(four - two) / 2 / table:.2f}× for each further member ({seconds:.0f} s)"
+    )
 
 
 def scaling(settings: Settings) -> Iterator[str]:
@@ -71,23 +84,28 @@ def start_up(settings: Settings, seconds: float) -> Iterator[str]:
     )
 
 
-def _fit_alone(settings: Settings, size: Size) -> tuple[float, int]:
+def _fit_alone(settings: Settings, size: Size, n_bags: int = 0) -> tuple[float, int]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_measure, settings, size).result()
+        return process.submit(_measure, settings, size, n_bags).result()
 
 
-def _measure(settings: Settings, size: Size) -> tuple[float, int]:
-    """The seconds of a mixed fit, and the most bytes that it adds to the process."""
+def _measure(settings: Settings, size: Size, n_bags: int = 0) -> tuple[float, int]:
+    """The seconds of a mixed fit, or with `n_bags` of GPUBoost, and the most bytes that it adds."""
     X = np.random.default_rng(0).standard_normal((size.rows, size.columns), np.float32)
     signal = X[:, 0] * X[:, 1] + np.sin(X[:, 2:9]).sum(axis=1)
     y = np.quantile(signal, np.arange(1, size.classes) / size.classes).searchsorted(signal)
-    mixed = replace(settings, p_tree=0.8, rounds=size.rounds)
-    replace(mixed, rounds=10).gpuboost().fit(X[:100_000, :28], y[:100_000] % 3)  # loads kernels
+    model = replace(settings, p_tree=0.8, rounds=size.rounds).gpuboost()
+    if n_bags:
+        model = GPUBoostClassifier(
+            n_bags=n_bags, num_iterations=size.rounds, n_jobs=settings.threads, random_state=0
+        )
+    warm_up = clone(model).set_params(num_iterations=45 if n_bags else 10)
+    warm_up.fit(X[:100_000, :28], y[:100_000] % 3)  # loads kernels
 
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, started = status_bytes("VmRSS"), time.perf_counter()
-    mixed.gpuboost().fit(X, y)
+    model.fit(X, y)
     return time.perf_counter() - started, status_bytes("VmHWM") - before
 
 

@@ -74,6 +74,9 @@ class Races:
     def memory(self) -> Iterator[str]:
         return footprint.memory(self.settings)
 
+    def members(self) -> Iterator[str]:
+        return footprint.members(self.settings)
+
     def scaling(self) -> Iterator[str]:
         return footprint.scaling(self.settings)
 

@@ -8,18 +8,14 @@ import cupy
 import numpy as np
 
 from gpuboost.backend import (
-    RECORDING_SHARE,
     CodeColumns,
     FusedKernels,
     GrownTrees,
-    Growth,
     Item,
-    Level,
     LibraryTree,
     LossKind,
     Result,
     SplitRule,
-    TreeInputs,
     ceil_div,
 )
 from gpuboost.backend.communicator import LOCAL
@@ -51,7 +47,7 @@ PREDICTION_WARPS, FEWEST_STAGED_WARPS = 32, 8
 PADDED_COLUMNS = 16  # as in the kernels
 
 
-class CudaBackend:
+class CudaBackend(TreeKernels):
     xp: Namespace = cupy
     comm = LOCAL
     block_cells = 2**25
@@ -63,7 +59,7 @@ class CudaBackend:
         self.histogram_bytes = self._device.memory_bytes // 32
         self._fused = CudaFusedKernels(self._device)
         self.fused: FusedKernels | None = self._fused
-        self._trees = TreeKernels(self._device)
+        self.recordings = {}
 
     def __enter__(self) -> Self:
         self._scope = cupy.cuda.Device(self._device.index)
@@ -74,7 +70,7 @@ class CudaBackend:
     def __exit__(self, *exception: object) -> None:
         if isinstance(error := exception[1], cupy.cuda.memory.OutOfMemoryError):
             error.add_note(MEMORY_ADVICE)
-        self._trees.recordings.clear()
+        self.recordings.clear()
         pool = cupy.get_default_memory_pool()
         if pool.total_bytes() - self._pooled_bytes > POOL_GROWTH * self._device.memory_bytes:
             pool.free_all_blocks()
@@ -233,24 +229,6 @@ class CudaBackend:
         self, g: Array, h: Array, n_drawn: int, offset: float
     ) -> tuple[Array, Array]:
         return self._fused.importance_sample(g, h, n_drawn, offset)
-
-    def init_growth(self, growth: Growth, inputs: TreeInputs) -> Array:
-        never_waits = self.comm.is_local and growth.rule.max_depth <= self.dense_depth
-        spare_bytes = never_waits * self.histogram_bytes // RECORDING_SHARE
-        return self._trees.init_growth(growth, inputs, self.histogram_bytes, spare_bytes)
-
-    def grow_subtrees(self, growth: Growth, level: Level) -> Array:
-        return self._trees.grow_subtrees(growth, level)
-
-    def build_histograms(self, growth: Growth, level: Level) -> Array:
-        return self._trees.build_histograms(growth, level)
-
-    def split(self, growth: Growth, level: Level, histograms: Array, first_child: int) -> Array:
-        return self._trees.split(growth, level, histograms, first_child)
-
-    def partition(self, growth: Growth, level: Level) -> None:
-        is_dense = level.depth + 1 < self.dense_depth
-        self._trees.partition(growth, level, is_dense * self.histogram_bytes)
 
     def find_leaves(self, trees: GrownTrees, columns: list[CodeColumns] | None = None) -> Array:
         by_row = self.lay_out(columns, None)[0] if columns else trees.bins.by_row

@@ -8,7 +8,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuboost.backend import Growth, Level, TreeInputs, ceil_div
+from gpuboost.backend import RECORDING_SHARE, Communicator, Growth, Level, TreeInputs, ceil_div
 from gpuboost.cuda.arguments import Struct
 from gpuboost.cuda.device import WARP, CudaDevice, Grid, Launch
 from gpuboost.model.arrays import Array
@@ -54,16 +54,17 @@ class Workspace:
 
 
 class TreeKernels:
-    """The methods of `Backend` that have these names."""
+    """The part of `CudaBackend` that grows trees."""
 
-    def __init__(self, device: CudaDevice) -> None:
-        self._device = device
-        self.recordings: dict[Hashable, Recording] = {}
+    comm: Communicator
+    histogram_bytes: int
+    dense_depth: int
+    recordings: dict[Hashable, Recording]
+    _device: CudaDevice
 
-    def init_growth(
-        self, growth: Growth, inputs: TreeInputs, level_bytes: int, spare_bytes: int
-    ) -> Array:
-        """A level of up to `level_bytes` comes whole. All recordings may keep `spare_bytes`."""
+    def init_growth(self, growth: Growth, inputs: TreeInputs) -> Array:
+        never_waits = self.comm.is_local and growth.rule.max_depth <= self.dense_depth
+        spare_bytes = never_waits * self.histogram_bytes // RECORDING_SHARE  # for all recordings
         kinds = growth.rule.directions, growth.bins.is_nominal.view(np.uint8)
         on_device = (cupy.asarray(own) if np.count_nonzero(own) else None for own in kinds)
         workspace = growth.workspace = Workspace(*on_device)
@@ -75,7 +76,7 @@ class TreeKernels:
         else:
             self.recordings.pop(shape, None)
             roots = cupy.empty((1, growth.n_trees), np.uint32)
-            cleared = _plan_clearing(growth, growth.n_trees, level_bytes)
+            cleared = _plan_clearing(growth, growth.n_trees, self.histogram_bytes)
             n_bytes = growth.n_trees * growth.slot_bytes << growth.rule.max_depth
             if n_bytes + sum(each.n_bytes for each in self.recordings.values()) <= spare_bytes:
                 workspace.recording = Recording(shape, growth.slot_bytes, n_bytes, roots, cleared)
@@ -135,7 +136,8 @@ class TreeKernels:
             self.recordings[workspace.recording.shape] = workspace.recording
         return children
 
-    def partition(self, growth: Growth, level: Level, level_bytes: int) -> None:
+    def partition(self, growth: Growth, level: Level) -> None:
+        level_bytes = self.histogram_bytes if level.depth + 1 < self.dense_depth else 0
         n_slots = level.ids.size
         cleared = _plan_clearing(growth, 2 * n_slots, level_bytes)
         n_cells = 0 if cleared is None else cleared.size // 2  # the others are subtracted

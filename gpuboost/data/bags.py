@@ -47,18 +47,19 @@ class Bag:
     held_out: HostArray | None = None
     share: float = 1.0
     means: OwnMeans | None = None
+    repeats: HostArray | None = None  # of each training row, if a split lists some more than once
     held_out_weight: float | None = None  # against the other members' held-out rows
     base_score: HostArray | None = None  # a guide may start from another than the model's
 
     def training_labels(self, table: Labels) -> Labels:
-        return table if self.training is None else table[self.training].normalised()
+        if self.training is None:
+            return table
+        labels = table[self.training]
+        return (labels if self.repeats is None else labels.times(self.repeats)).normalised()
 
     def held_out_labels(self, table: Labels) -> Labels:
         labels = table[self.held_out].normalised()
-        if self.held_out_weight is None:
-            return labels
-        weights = np.ones(len(labels)) if labels.weights is None else labels.weights
-        return replace(labels, weights=self.held_out_weight * weights)
+        return labels if self.held_out_weight is None else labels.times(self.held_out_weight)
 
 
 def draw_splits(

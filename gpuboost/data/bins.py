@@ -88,12 +88,12 @@ def as_bins(
     by_column: Array,
     binning: Binning,
     *,
-    is_for_one_round: bool = False,
+    is_kept: bool = True,
 ) -> Bins:
     offsets = np.zeros(len(binning.sizes) + 1, np.uint32)
     offsets[1:] = binning.sizes.cumsum()
     on_device = by_row, by_column, backend.to_device(offsets)
-    return Bins(*on_device, binning.sizes, binning.is_nominal, not is_for_one_round)
+    return Bins(*on_device, binning.sizes, binning.is_nominal, serve_many_trees=is_kept)
 
 
 def fit_binning(stats: list[ColumnStats], pages: Mapping[int, list[HostArray]] = {}) -> Binning:

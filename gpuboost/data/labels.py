@@ -49,6 +49,12 @@ class Labels:
             return self
         return replace(self, weights=self.weights / self.comm.average(self.weights))
 
+    def times(self, factors: HostArray | float) -> Self:
+        """With the weights multiplied."""
+        return replace(
+            self, weights=factors * (np.ones(len(self)) if self.weights is None else self.weights)
+        )
+
     def weigh(self, values: Array) -> None:
         """Multiply by the weights, in place."""
         if self.weights is not None:

@@ -27,18 +27,18 @@ def constraint_signs(constraints: Constraints, table: Table) -> HostArray:
     return np.array(constraints, np.int8)
 
 
-def column_places(name: str, entries: Sequence[Any], table: Table) -> frozenset[int]:
+def categorical_places(entries: Sequence[Any], table: Table) -> frozenset[int]:
     """The columns that a list gives by name, by position or as a mask."""
     if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
         if len(entries) != table.n_columns:
             raise ValueError(
-                f"{name} must be a mask with an entry for each of {table.n_columns} columns, but "
-                f"is {entries!r}."
+                f"categorical_features must be a mask with an entry for each of {table.n_columns} "
+                f"columns, but is {entries!r}."
             )
         return frozenset(np.flatnonzero(entries).tolist())
     # Where names are integers too, a name wins.
     places: dict[Any, int] = {place: place for place in range(table.n_columns)}
     places |= {label: place for place, label in enumerate(table.names or ())}
     if unknown := [entry for entry in entries if entry not in places]:
-        raise ValueError(f"{name} names {unknown[0]!r}, which is not a column of X.")
+        raise ValueError(f"categorical_features names {unknown[0]!r}, which is not a column of X.")
     return frozenset(places[entry] for entry in entries)

@@ -21,11 +21,7 @@ LEAST_WEIGHT = 1e-30
 
 
 def read_rows(
-    X: Any,
-    given: Labels,
-    backend: Backend,
-    y_name: str = "y",
-    weights_name: str = "sample_weight",
+    X: Any, given: Labels, backend: Backend, y_name: str = "y", weights_name: str = "sample_weight"
 ) -> tuple[Table, Labels]:
     """Line up a table with its labels, whose y and groups keep their own values for now.
 

@@ -182,10 +182,9 @@ def _parts(dataset: Dataset, bag: Bag) -> list[Part]:
     parts = [Part(rows, labels, backend.comm.sum(len(labels))) for rows, labels in pieces]
     if bag.training is not None:
         # Without weights of the user's, a byte a row is enough.
-        weights = np.zeros(len(table), bool if table.weights is None else np.float64)
-        weights[bag.training] = (
-            True if table.weights is None else table[bag.training].normalised().weights
-        )
+        is_even = table.weights is None and bag.repeats is None
+        weights = np.zeros(len(table), bool if is_even else np.float64)
+        weights[bag.training] = is_even or bag.training_labels(table).weights
         labels = replace(parts[0].labels, weights=backend.to_device(weights))
         parts[0] = Part(parts[0].rows, labels, backend.comm.sum(len(bag.training)))
     if bag.held_out is not None:

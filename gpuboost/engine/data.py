@@ -24,7 +24,6 @@ class Holdout(TypedDict, total=False):
     Members are given as the start and stop of a slice, and are by default all.
     """
 
-    findings: list[str]
     is_forward: bool  # whether some come after the rows that their member trains on
     unfamiliar: list[int]  # the members that hold out later rows, or else new subjects
     familiar: list[int]  # those that hold out rows in the `ranges`

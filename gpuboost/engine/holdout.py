@@ -74,7 +74,11 @@ def fill_bags(
     source, holdout = Source(examples, data.cross_fitted), Holdout()
     if cv is not None:
         splits = _read_splits(cv, X, given, positions, examples.labels)[-(n_bags or MAX_BAGS) :]
-        bags = split_into_bags(source.grouped(None), splits, seed)
+        distinct = [(np.unique(training), held_out) for training, held_out in splits]
+        bags = split_into_bags(source.grouped(None), distinct, seed)
+        for place, (training, _) in enumerate(splits):
+            if len(training) > len(distinct[place][0]):  # as in a bootstrap
+                bags[place] = replace(bags[place], repeats=np.unique_counts(training).counts)
         holdout["is_forward"] = _go_forward(splits)
     elif groups is not None:
         if not np.ptp(groups):
@@ -83,13 +87,12 @@ def fill_bags(
         bags = split_into_bags(source, splits, seed)
     else:
         found = find_dependence(backend, examples, data.schema)
-        findings = _describe(found, data.schema, backend.comm)
+        data.record.findings = _describe(found, data.schema, backend.comm)
         if found.copies is not None:
             source, kept = source.merge(backend, found.copies)
             found = found.without_heaps(examples.labels).take(kept)
             data = replace(data, distinct=source.examples)
         bags, holdout = _hold_out_as_found(source, found, data.schema, n_bags, seed)
-        holdout["findings"] = findings
     if holdout.get("is_forward"):
         bags = [_start_unaware(bag, source.examples.labels, config) for bag in bags]
     return replace(data, bags=bags, holdout=holdout)

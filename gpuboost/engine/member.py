@@ -7,13 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuboost.backend import (
-    KernelLoss,
-    RoundEnd,
-    Update,
-    for_blocks,
-    sum_blocks,
-)
+from gpuboost.backend import KernelLoss, RoundEnd, Update, for_blocks, sum_blocks
 from gpuboost.data.labels import Labels
 from gpuboost.data.view import DataView, Part
 from gpuboost.engine.config import TrainConfig
@@ -30,20 +24,14 @@ class Member:
     """Members share nothing that they learn, or each would see its held-out rows through others."""
 
     def __init__(self, data: DataView, objective: Objective, config: TrainConfig) -> None:
-        self.data, self._objective, self._config = (
-            data,
-            objective.at_rate(config.learning_rate),
-            config,
-        )
+        self.data, self._objective = data, objective.at_rate(config.learning_rate)
+        self._subsample = config.subsample
         self._backend, self._xp = data.backend, data.backend.xp
         self.scores = constant_scores(data.backend, objective.base_score, len(data.matrix))
         self._base_score = data.backend.to_device(objective.base_score[:, None])
         self._block_width = LOSS_CELLS * len(self.scores)
         self._term_weights: dict[SimpleTerm, float] = defaultdict(float)
-        pool = zip(config.pool, config.chances, strict=True)
-        self.fitters = {
-            i: learner.start(data) for i, (learner, chance) in enumerate(pool) if chance
-        }
+        self.fitters = {i: config.pool[i].start(data) for i in config.chances.nonzero()[0].tolist()}
 
     def newton_step(self, number: int, rng: np.random.Generator, deadline: float) -> NewtonStep:
         xp, training = self._xp, self.data.training
@@ -57,9 +45,8 @@ class Member:
             self._fill_derivatives(scale, rows, scores[:, rows], g[:, rows], h[:, rows])
 
         for_blocks(self._backend, scores.shape[1], self._block_width, fill)
-        return self._step_of(
-            g, h, scale, number, rng, deadline=deadline, is_robust=self._objective.is_robust
-        )
+        known = {"deadline": deadline, "is_robust": objective.is_robust}
+        return self._step_of(g, h, scale, number, rng, **known)
 
     def losses_after(self, update: Array, step: float) -> list[Array]:
         """This worker's share of the mean loss of each part of the rows."""
@@ -91,7 +78,7 @@ class Member:
         self, g: Array, h: Array, scale: Array, number: int, rng: np.random.Generator, **more: Any
     ) -> NewtonStep:
         (n_outputs, n_rows), own, n_own = g.shape, self.data.trained, self.data.n_trained
-        n_drawn, rng = math.ceil(self._config.subsample * n_own), self._backend.comm.own_rng(rng)
+        n_drawn, rng = math.ceil(self._subsample * n_own), self._backend.comm.own_rng(rng)
         drawn = None if own is None else own[None]
         if n_drawn < n_own:
             places = draw_rows(self._xp, n_own, n_drawn, n_outputs, rng)
@@ -129,7 +116,7 @@ class Member:
                 labels.weigh(losses)
                 return losses.sum()
 
-        return sum_blocks(self._backend, len(part.labels.y), self._block_width, total) / part.size
+        return sum_blocks(self._backend, len(part.labels), self._block_width, total) / part.size
 
 
 class _Trial(NamedTuple):

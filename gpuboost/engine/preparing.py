@@ -16,7 +16,7 @@ from gpuboost.data.outliers import find_outliers
 from gpuboost.data.quantiles import column_quantiles
 from gpuboost.data.reading.columns import factorise
 from gpuboost.data.reading.table import Table, as_array
-from gpuboost.data.selectors import column_places, constraint_signs
+from gpuboost.data.selectors import categorical_places, constraint_signs
 from gpuboost.data.targets import as_classes, as_numbers, read_rows, weigh_rows, with_other_labels
 from gpuboost.engine import resuming
 from gpuboost.engine.config import TrainConfig
@@ -39,9 +39,7 @@ def prepare(
     """Read, check and encode the rows, and choose those of each member."""
     started = time.monotonic()
     table, read = read_rows(X, labels, backend)
-    table = replace(
-        table, categorical=column_places("categorical_features", config.categorical, table)
-    )
+    table = replace(table, categorical=categorical_places(config.categorical, table))
     factors = class_factors(config.class_weight, read)
     table, data = encode_training(backend, *weigh_classes(table, read, factors, "y"), config)
     record = _record(data, labels, config)
@@ -54,7 +52,6 @@ def prepare(
     data = replace(data, cross_fitted=cross_fitted, record=record, started=started)
     if config.bagging:
         data = fill_bags(data, config, X, labels, table.positions)
-        record.findings = data.holdout.get("findings", [])
         record.n_members = sum(bag.share > 0 for bag in data.bags)
     return data
 

@@ -33,12 +33,8 @@ class Totals:
 
 def _training_scores(data: TrainData, booster: Booster) -> Array:
     """As `predict` has them. So has the booster, unless it has other means or fewer rows."""
-    backend, examples, cross_fitted, model = (
-        data.backend,
-        data.examples,
-        data.cross_fitted,
-        booster.model,
-    )
+    backend, examples, cross_fitted = data.backend, data.examples, data.cross_fitted
+    model = booster.model
     schema, n_outputs, n_rows = model.schema, examples.labels.n_outputs, len(examples.labels)
     if not cross_fitted and not data.distinct:
         return booster.model_scores()[:, :n_rows]

@@ -8,12 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from gpuboost.data.reading.table import as_array
-from gpuboost.data.targets import (
-    find_classes,
-    read_vector,
-    read_weights,
-    refuse_gaps,
-)
+from gpuboost.data.targets import find_classes, read_vector, read_weights, refuse_gaps
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster
 from gpuboost.estimators.class_layout import RULED_OUT, ClassLayout

@@ -9,10 +9,7 @@ from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import refuse_parameter
 
-SELECTIONS: dict[str, type[Selection]] = {
-    "random": RandomSelection,
-    "greedy": GreedySelection,
-}
+SELECTIONS: dict[str, type[Selection]] = {"random": RandomSelection, "greedy": GreedySelection}
 
 POOL_PARAMETERS = f"""\
     num_iterations : int, default=100

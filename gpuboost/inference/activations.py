@@ -1,13 +1,17 @@
-"""What a hidden unit applies to its input. Each function overwrites the array that it gets."""
+"""What a hidden unit, or a kernel's centre, applies to its input."""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from gpuboost.losses import EPSILON
 from gpuboost.model.arrays import Array, Namespace
 
 # A network's units saturate here. So a unit with only this bias is constant, and is its intercept.
 SATURATION = 50.0
+
+# Too small a kernel value to matter. Far smaller ones are subnormal, which slows every product.
+LOWEST_EXPONENT = -100.0
 
 
 def _logistic(xp: Namespace, x: Array) -> Array:
@@ -19,6 +23,7 @@ def _logistic(xp: Namespace, x: Array) -> Array:
     return x
 
 
+# Each overwrites the array that it gets, and so do the `SLOPES`.
 ACTIVATIONS: dict[str, Callable[[Namespace, Array], Array]] = {
     "relu": lambda xp, x: xp.clip(x, 0, SATURATION, out=x),
     "tanh": lambda xp, x: xp.tanh(x, out=x),
@@ -54,3 +59,13 @@ SLOPES: dict[str, Callable[[Namespace, Array], Array]] = {
     "tanh": _tanh_slope,
     "logistic": _logistic_slope,
 }
+
+
+def gaussian(xp: Namespace, left: Array, right: Array, gamma: float) -> Array:
+    """exp(-γ‖l - r‖²) for each row l of `left` and each row r of `right`."""
+    # A little less than γ, so that equal rows give one whatever the rounding, even far out.
+    lowered = gamma * (1 - 2 * (left.shape[1] + 2) * EPSILON)
+    exponents = (2 * gamma * left) @ right.T
+    exponents -= lowered * (left * left).sum(axis=1, keepdims=True)
+    exponents -= lowered * (right * right).sum(axis=1)
+    return xp.exp(xp.clip(exponents, LOWEST_EXPONENT, 0.0, out=exponents), out=exponents)

@@ -6,8 +6,7 @@ import numpy as np
 
 from gpuboost.backend import Backend, for_blocks, row_blocks
 from gpuboost.data.pairs import n_pair_columns, pair_columns
-from gpuboost.inference.activations import ACTIVATIONS
-from gpuboost.inference.gaussian import gaussian
+from gpuboost.inference.activations import ACTIVATIONS, gaussian
 from gpuboost.inference.mlp import forward, squash
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble
@@ -87,14 +86,10 @@ def add_kernel(backend: Backend, on_device: Kernel, matrix: Array, scores: Array
 
 
 def opaque_scores(term: Opaque, matrix: HostArray, n_outputs: int) -> HostArray:
-    matrix, scores = (
-        opaque_input(matrix, term.fillers, term.hidden),
-        np.zeros((n_outputs, len(matrix))),
-    )
-    for regressor, coefficient, k in zip(
-        term.regressors, term.coefficients, term.outputs, strict=True
-    ):
-        scores[k] += coefficient * np.reshape(regressor.predict(matrix), len(matrix))
+    matrix = opaque_input(matrix, term.fillers, term.hidden)
+    scores = np.zeros((n_outputs, len(matrix)))
+    for regressor, weight, k in zip(term.regressors, term.coefficients, term.outputs, strict=True):
+        scores[k] += weight * np.reshape(regressor.predict(matrix), len(matrix))
     return scores
 
 

@@ -12,12 +12,7 @@ from gpuboost.data.labels import Labels
 from gpuboost.losses import AbsoluteError, MeanSquaredError, PseudoHuber, Quantile
 from gpuboost.model.arrays import Array
 from gpuboost.objectives.base import Objective
-from gpuboost.objectives.scale import (
-    median_size,
-    reach,
-    usual_size,
-    weighted_quantile,
-)
+from gpuboost.objectives.scale import median_size, reach, usual_size, weighted_quantile
 
 # Huber's δ for 95% efficiency under normal noise, in median absolute deviations.
 HUBER_DEVIATIONS = 2.0

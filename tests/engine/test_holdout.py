@@ -115,3 +115,11 @@ def test_without_n_bags_each_split_is_a_member():
 def test_a_bad_split_is_named(settings, arguments, message):
     with pytest.raises(ValueError, match=message):
         booster(**settings).fit(*problem(), **arguments)
+
+
+def test_a_row_that_a_split_lists_twice_counts_twice():
+    training = np.r_[ROWS[10:], ROWS[40:]]
+    model = booster(cv=[(training, ROWS[:10])], num_iterations=1).fit(ROWS[:, None], ROWS)
+    whole, n_distinct = ROWS.var(), len(ROWS) - 10
+    start = np.mean((training - ROWS.mean()) ** 2) * n_distinct + whole * len(ROWS)
+    assert model.get_record().starts[0][0] == pytest.approx(start / (n_distinct + len(ROWS)))

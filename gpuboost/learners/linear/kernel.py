@@ -8,10 +8,7 @@ import numpy as np
 from gpuboost.data.view import DataView
 from gpuboost.inference.scores import add_kernel
 from gpuboost.learners.base import Fitter, Learner, Proposal
-from gpuboost.learners.linear.kernel_ridge import (
-    fit_kernel_ridge,
-    kernel_matrix,
-)
+from gpuboost.learners.linear.kernel_ridge import fit_kernel_ridge, kernel_matrix
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Kernel, KernelBasis
@@ -52,14 +49,11 @@ class KernelLearner(Learner):
             g, h = (own[:, data.trained] for own in step.masked(xp))
             step = replace(step, g=g, h=h, rows=None)
         coefficients, fitted = fit_kernel_ridge(backend, kernel.matrix, step, self.alpha)
-        scores, term = (
-            xp.empty((len(step.g), len(data.matrix))),
-            Kernel(kernel.on_device, coefficients),
-        )
+        scores = xp.empty((len(step.g), len(data.matrix)))
         scores[:, data.training_rows] = fitted
         for rows in kernel.other_rows:
             own = xp.zeros((len(scores), len(block := data.matrix[rows])))
-            add_kernel(backend, term, block, own)
+            add_kernel(backend, Kernel(kernel.on_device, coefficients), block, own)
             scores[:, rows] = own
         return Proposal(scores, [coefficients], partial(Kernel, kernel.basis))
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from gpuboost.backend import Backend, for_blocks
 from gpuboost.data.stats import sample_rows
-from gpuboost.inference.gaussian import gaussian
+from gpuboost.inference.activations import gaussian
 from gpuboost.learners.linear.ridge import ROUNDING_MARGIN, TINY
 from gpuboost.learners.step import NewtonStep
 from gpuboost.losses import EPSILON

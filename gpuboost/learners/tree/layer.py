@@ -108,10 +108,8 @@ class LayerLearner(StatelessLearner):
         backend, xp, training = data.backend, data.backend.xp, data.training.rows
         n_rows = step.g.shape[1]
         repeats = [np.bincount(self._sample(step, rng), minlength=n_rows) for _ in step.g]
-        remainder, h = (
-            -step.g / step.h - scores[:, training],
-            step.h * xp.asarray(np.array(repeats)),
-        )
+        remainder = -step.g / step.h - scores[:, training]
+        h = step.h * xp.asarray(np.array(repeats))
         proposal = ridge.fit(data, replace(step, g=-remainder * h, h=h), rng)
 
         unit = xp.maximum(xp.abs(remainder).max(axis=1, keepdims=True), TINY)

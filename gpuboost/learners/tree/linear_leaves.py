@@ -12,11 +12,7 @@ from gpuboost.learners.base import Proposal
 from gpuboost.learners.gains import best_numeric_columns, draw_by_weight
 from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.grower import node_order
-from gpuboost.learners.tree.randomised import (
-    RandomTreeLearner,
-    TreeState,
-    read_and_credit,
-)
+from gpuboost.learners.tree.randomised import RandomTreeLearner, TreeState, read_and_credit
 from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.model.terms import WidenedTrees
 
@@ -36,18 +32,11 @@ class LinearLeafTreeLearner(RandomTreeLearner):
     min_samples_leaf: int = 20
 
     def fit(self, state: TreeState, step: NewtonStep, rng: np.random.Generator) -> Proposal:
-        data, backend, xp, gains = (
-            state.data,
-            state.data.backend,
-            state.data.backend.xp,
-            state.gains,
-        )
+        data, backend, gains = state.data, state.data.backend, state.gains
         if not len(best := best_numeric_columns(data, gains, CANDIDATES)):
             return super().fit(state, step, rng)
-        penalty, free = (
-            state.leaf_penalty(step),
-            np.flatnonzero(data.binned_columns.directions == 0),
-        )
+        xp, penalty = backend.xp, state.leaf_penalty(step)
+        free = np.flatnonzero(data.binned_columns.directions == 0)
         columns = state.draw_columns(self.column_share, rng, free)
         scaling = data.scaling_in_range(fenced=True)
         sloped = best[draw_by_weight(gains.values[best], SLOPES, rng)]
@@ -72,9 +61,8 @@ class LinearLeafTreeLearner(RandomTreeLearner):
         values = solve_leaves(xp, grams, moments, curvatures, penalty)
         scores = xp.empty((len(step.g), len(data.matrix)))
         for rows in data.matrix.blocks(2):
-            scores[:, rows] = backend.leaf_scores(
-                leaves[:, rows], values, z(rows.start, rows.stop)[:-1]
-            )[0]
+            inputs = z(rows.start, rows.stop)[:-1]
+            scores[:, rows] = backend.leaf_scores(leaves[:, rows], values, inputs)[0]
         places = data.matrix.shape[1] + scaling.columns.searchsorted(sloped)
 
         def read(records: HostArray, values: HostArray, gain_units: HostArray) -> WidenedTrees:

@@ -60,16 +60,12 @@ class _BinnedPairs:
     def __init__(self, data: DataView, columns: HostArray) -> None:
         backend, self._matrix = data.backend, data.matrix
         self.pairs = Pairs(data.scaling_in_range(fenced=False).take(columns))
-        self._make = partial(
-            pair_columns, backend, on_device=scaling_on_device(backend, self.pairs.scaling)
-        )
-        stats = column_stats(
-            backend, self._make(data.sample(BINNING_ROWS, backend.comm)), PAIR_BINS
-        )
-        self._binning, self.gains = (
-            fit_binning(stats),
-            FeatureGains(len(stats), data.matrix.shape[1]),
-        )
+        on_device = scaling_on_device(backend, self.pairs.scaling)
+        self._make = partial(pair_columns, backend, on_device=on_device)
+        sample = self._make(data.sample(BINNING_ROWS, backend.comm))
+        stats = column_stats(backend, sample, PAIR_BINS)
+        self._binning = fit_binning(stats)
+        self.gains = FeatureGains(len(stats), data.matrix.shape[1])
         self._kept = None
         if len(stats) * len(data.matrix) <= MOST_KEPT_BYTES:
             self._kept = data.matrix.codes(self._binning, self._make, len(stats))

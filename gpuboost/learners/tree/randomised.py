@@ -44,8 +44,7 @@ class TreeState:
 
     def __init__(self, data: DataView) -> None:
         self.data, self.gains = data, data.shared(feature_gains)
-        size = data.training.size
-        self.row_share = min(ROW_SHARE, ROWS_PER_ROOT / math.sqrt(size))
+        self.row_share = min(ROW_SHARE, ROWS_PER_ROOT / math.sqrt(data.training.size))
         self._least_curvature: Array = None
 
     def draw_columns(
@@ -88,7 +87,7 @@ class RandomTreeLearner(Learner):
         """An opener must not lack the column of a sharp rule, nor blur it."""
         return type(self) is RandomTreeLearner and self.column_share == 1
 
-    def is_bold(self, columns: BinnedColumns) -> bool:
+    def is_exploring(self, columns: BinnedColumns) -> bool:
         """Whether it takes sets that gain no more than chance would, to see what lies below them.
 
         That finds categories that matter only together, and overfits others. Held-out rows decide
@@ -112,7 +111,7 @@ class RandomTreeLearner(Learner):
         rng: np.random.Generator,
     ) -> Proposal:
         data, backend, penalty = state.data, state.data.backend, state.leaf_penalty(step)
-        searching = far_sighted_penalty(data, step) if step.is_robust else penalty
+        searching = robust_penalty(data, step) if step.is_robust else penalty
         grown, leaves = self.grow(state, step, columns, searching, rng)
         is_rough = step.is_robust or state.row_share < ROW_SHARE
         if grown.n_trees < len(step.g) or (is_rough and not columns.directions.any()):
@@ -130,7 +129,7 @@ class RandomTreeLearner(Learner):
                 penalty = backend.xp.minimum(penalty, PRIOR_ROWS * (h + TINY) / (n + TINY))
             grown = replace(grown, values=-g / (h + penalty))
         scores = tree_scores(backend, grown, leaves).reshape(len(step.g), len(data.matrix))
-        if self.is_bold(columns):  # its gains say little of its columns
+        if self.is_exploring(columns):  # its gains say little of its columns
             return Proposal(scores, grown.arrays, partial(read_trees, columns.binning))
         return Proposal(scores, grown.arrays, partial(read_and_credit, columns.binning, gains))
 
@@ -153,10 +152,7 @@ class RandomTreeLearner(Learner):
         rows, factors, offset = xp.empty(0, np.uint32), xp.empty(0), own_rng.random()
         if n_own:  # a worker may have no rows
             rows, factors = backend.importance_sample(step.g, step.h, n_own, offset)
-        g, h = (
-            (step.g if searched is None else searched).take(rows, axis=1),
-            step.h.take(rows, axis=1),
-        )
+        g, h = (own.take(rows, 1) for own in (step.g if searched is None else searched, step.h))
         if columns.directions.any():  # a constraint can bind only leaves of one value
             g, h = (g * factors)[:, None], (h * factors)[:, None]
         else:
@@ -167,17 +163,15 @@ class RandomTreeLearner(Learner):
         min_rows = min(self.min_samples_leaf, 1 + n_drawn // 16)  # tiny tables must split too
         limits = self.max_depth, min_rows, len(columns.directions)
         rule = SplitRule(*limits, columns.directions, penalty, NOISE)
-        if self.is_bold(columns):
+        if self.is_exploring(columns):
             rule = replace(rule, level_penalty=0.0, root_share=EVEN_ROOT_SHARE)
         codes = columns.locate(backend)
-        bins = as_bins(
-            backend, *backend.lay_out(codes, rows), columns.binning, is_for_one_round=True
-        )
+        bins = as_bins(backend, *backend.lay_out(codes, rows), columns.binning, is_kept=False)
         grown = grow(backend, bins, rule, g, h, None, int(rng.integers(2**62)))
         return grown, backend.find_leaves(grown, codes)
 
 
-def far_sighted_penalty(data: DataView, step: NewtonStep) -> Array:
+def robust_penalty(data: DataView, step: NewtonStep) -> Array:
     """For a robust loss, whose 1/h is a row's residual. The mean h would hide those far off."""
     h, weights = step.h, data.training.labels.weights
     squares = h**-2 if weights is None else weights * (weights / (h + (weights == 0))) ** 2
