@@ -1,5 +1,11 @@
+import gc
+import os
+
 import numpy as np
 import pytest
+
+# Idle threads of scikit-learn's would spin on the other test worker's core.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def pytest_addoption(parser):
@@ -8,6 +14,10 @@ def pytest_addoption(parser):
         action="store_true",
         help="on a GPU, allocate each array on its own, so that compute-sanitizer knows its ends",
     )
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all the modules and tests again
 
 
 @pytest.fixture

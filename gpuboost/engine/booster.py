@@ -41,11 +41,11 @@ TRAINING, VALIDATION = 0, 1
 
 @dataclass(frozen=True)
 class Round:
-    """What a round did, and the losses after it, as means over the members."""
+    """What a round did, and the members' mean losses after it. Users' callbacks get these names."""
 
-    number: int
+    iteration: int
     learner_index: int
-    step: float
+    learner_weight: float
     training_loss: float
     validation_loss: float | None = None
 

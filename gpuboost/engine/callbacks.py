@@ -26,11 +26,11 @@ class RecordHistory:
     metric: Metric | None
 
     def __call__(self, booster: Booster, record: FitRecord, latest: Round) -> None:
-        entries = {"learner_index": latest.learner_index, "learner_weight": latest.step}
+        entries = {"learner_index": latest.learner_index, "learner_weight": latest.learner_weight}
         entries |= self.measure(booster)
         for key, values in record.history.items():
             if values or key in entries:
-                values += [*[np.nan] * (latest.number - len(values)), entries.get(key, np.nan)]
+                values += [*[np.nan] * (latest.iteration - len(values)), entries.get(key, np.nan)]
 
     def measure(self, booster: Booster) -> dict[str, float]:
         """The losses and any metrics of the booster's scores."""

@@ -124,14 +124,14 @@ def _trained_classes(record: FitRecord) -> HostArray | None:
 
 def _record(data: TrainData, given: Labels, config: TrainConfig) -> FitRecord:
     objective, parameter, trained = data.objective, config.objective_parameter, data.examples.labels
-    is_numeric = parameter is not None and not isinstance(objective, CustomLoss)
+    samples = objective.samples() if isinstance(objective, CustomLoss) else None
     record = replace(
         data.record,
         seed=config.seed,
         objective=objective.name,
         loss=objective.loss,
-        objective_parameters=np.ravel(parameter).tolist() if is_numeric else [],
-        loss_samples=objective.samples(),
+        objective_parameters=np.ravel(parameter).tolist() if samples is None and parameter else [],
+        loss_samples=samples,
         constraints=data.directions.tolist(),
         classes=trained.classes,
     )

@@ -18,7 +18,7 @@ from gpuboost.learners.base import Learner
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.record import FitRecord, amend_rounds, keep_rounds
 from gpuboost.model.schema import CategoryEncoding, EmptyEncoding, RankEncoding, Schema
-from gpuboost.objectives import Objective
+from gpuboost.objectives import CustomLoss, Objective
 
 
 def refuse_change(what: str) -> NoReturn:
@@ -34,10 +34,9 @@ def check_continues(earlier: Checkpoint, record: FitRecord, objective: Objective
     if record.constraints != before.constraints:
         refuse_change("the constraints changed since it was fitted")
     is_same = _loss_key(record) == _loss_key(before)
-    # Two objects of a user's class are told apart by what they compute.
-    if not is_same or not (
-        before.loss_samples is None or objective.agrees_with(before.loss_samples)
-    ):
+    if isinstance(objective, CustomLoss) and before.loss_samples is not None:
+        is_same = is_same and objective.agrees_with(before.loss_samples)
+    if not is_same:
         refuse_change("the objective changed since it was fitted")
 
 

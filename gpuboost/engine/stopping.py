@@ -43,11 +43,11 @@ class EarlyStopping:
             record.best_round = best.number
 
     def __call__(self, booster: Booster, record: FitRecord, latest: Round) -> bool:
-        self._best.record(latest.number, latest.validation_loss)
+        self._best.record(latest.iteration, latest.validation_loss)
         record.best_round = self._best.number
-        if self._best.patience and record.best_round == latest.number:
+        if self._best.patience and record.best_round == latest.iteration:
             booster.mark()
-        return self._best.has_stalled(latest.number)
+        return self._best.has_stalled(latest.iteration)
 
     def rewind(self, booster: Booster, record: FitRecord) -> None:
         n_kept = record.best_round + 1 if self._best.patience else booster.n_rounds

@@ -135,7 +135,7 @@ class BaseBooster(FittedBooster, ABC):
     ) -> Self:
         def call_back(booster: Booster, record: FitRecord, latest: Round) -> bool:
             self.set_fitted(booster.model, replace(record, pool=entries))
-            return any([callback(_as_dict(self, latest)) for callback in callbacks])  # noqa: C419
+            return any([each({"estimator": self, **vars(latest)}) for each in callbacks])  # noqa: C419
 
         with self._all_or_nothing():
             pool, callbacks = self._pool(), parameters.functions("callbacks", callbacks)
@@ -166,17 +166,6 @@ class BaseBooster(FittedBooster, ABC):
             name = "early_stopping_rounds" if config.patience else "min_delta"
             raise ValueError(f"{name} needs validation rows. Pass eval_set=(X_valid, y_valid).")
         return config
-
-
-def _as_dict(estimator: BaseBooster, latest: Round) -> dict[str, Any]:
-    return {
-        "estimator": estimator,
-        "iteration": latest.number,
-        "training_loss": latest.training_loss,
-        "validation_loss": latest.validation_loss,
-        "learner_index": latest.learner_index,
-        "learner_weight": latest.step,
-    }
 
 
 def read_eval_set(eval_set: Any, weights: Any) -> tuple[Any, Labels] | None:

@@ -22,6 +22,7 @@ from gpuboost.estimators.predictor import estimator, hand_over, upload
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
 from gpuboost.estimators.saving import savable
 from gpuboost.inference.intervals import interval_ends
+from gpuboost.learners.neural.mlp import MLPLearner
 from gpuboost.model.arrays import Array
 
 # A fit ends once `early_stopping_rounds` rounds have gained less than this share of the loss.
@@ -111,7 +112,7 @@ class GPUBoost(BaseBooster):
         wanted = (
             [*FAMILIES] if self.learners is None else parameters.items("learners", self.learners)
         )
-        wanted = ["network" if each in FAMILIES["network"] else each for each in wanted]
+        wanted = ["network" if isinstance(each, MLPLearner) else each for each in wanted]
         refuse_bound_learners("learners", wanted)
         names = {
             parameters.choice("Each name in learners", entry, [*FAMILIES])
@@ -124,7 +125,7 @@ class GPUBoost(BaseBooster):
                 "learners", "a pool with trees or a regressor beside the network", wanted
             )
         pool = [each for name, family in FAMILIES.items() if name in names for each in family] + own
-        pool.sort(key=lambda entry: entry in FAMILIES["network"])
+        pool.sort(key=lambda entry: isinstance(entry, MLPLearner))
         return [(entry, 1 / len(pool)) for entry in pool]
 
     def _pool_attributes(self) -> dict[str, Any]:

@@ -55,7 +55,7 @@ class LoneLearner(RegressorMixin, Predictor, ABC):  # type: ignore[misc]
         """
         with self._all_or_nothing():
             learner = self.as_learner()
-            # Labels means of categories are drawn too, so a class with no seed gets a fixed one.
+            # Target means of categories are drawn too, so a class with no seed gets a fixed one.
             seed = parameters.seed(getattr(self, "random_state", 0))
             with self._backend(warn=True) as backend:
                 self.set_fitted(*fit_once(backend, X, Labels(y, sample_weight), learner, seed))

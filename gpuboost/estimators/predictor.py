@@ -15,7 +15,7 @@ from gpuboost.data.encoding.matrix import encode
 from gpuboost.data.reading.table import is_on_gpu, read_table
 from gpuboost.device import choose_backend
 from gpuboost.estimators import saving
-from gpuboost.inference.scores import by_row, prediction_bytes, raw_scores
+from gpuboost.inference.scores import by_row, raw_scores
 from gpuboost.model.arrays import Array, Namespace
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.file.places import Place
@@ -128,10 +128,11 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
 
 def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
     if backend.fused and model.schema.is_plain and _is_float_matrix(X):
-        backend.require_memory(prediction_bytes(backend, model, X))
+        backend.require_memory(X.nbytes)
         X = backend.adopt(X)  # where it is far quicker to check
     matrix = encode(read_table(X, backend), model.schema, model_name)
-    backend.require_memory(prediction_bytes(backend, model, matrix))
+    to_send = 0 if isinstance(matrix, backend.xp.ndarray) else matrix.nbytes
+    backend.require_memory(to_send + 16 * len(matrix) * len(model.base_score))
     return backend.to_device(matrix)
 
 

@@ -35,7 +35,7 @@ class ProgressBar:
         from tqdm import tqdm
 
         if self._bar is None:
-            total, delay = most_rounds - latest.number, self._delay
+            total, delay = most_rounds - latest.iteration, self._delay
             self._bar = tqdm(
                 total=total, desc=self._title, unit="round", delay=delay, leave=not delay
             )

@@ -1,10 +1,16 @@
 """An estimator as a model file, and as the state of a pickle, which holds the same archive."""
 
+import copyreg
 import io
 import pickle
+import sys
 from contextlib import suppress
 from dataclasses import fields
+from functools import partial
+from types import ModuleType
 from typing import Any, Protocol, TypeVar
+
+import numpy as np
 
 from gpuboost import losses
 from gpuboost.learners.registry import LEARNERS
@@ -24,6 +30,12 @@ ARCHIVE, OBJECTS = "gpuboost archive", "gpuboost objects"
 # With the learners, the only classes that a file can name. Both go by their public names.
 ESTIMATORS: dict[str, Known] = {}
 LOSSES = {name: Known(getattr(losses, name)) for name in losses.__all__}
+
+# Format 1 pickles name any learner outside their archive by the module and class that it had then.
+_FORMAT_1_LEARNERS = "tree library_tree random_tree pair_tree sloped_tree newton_tree layer linear"
+for _name in [*_FORMAT_1_LEARNERS.split(), "fourier", "kernel", "perceptron"]:
+    _module = sys.modules.setdefault(_path := f"gpuboost.learners.{_name}", ModuleType(_path))
+    setattr(_module, _name.title().replace("_", "") + "Learner", LEARNERS[_name].cls)
 
 Class = TypeVar("Class", bound=type[Any])
 
@@ -51,8 +63,16 @@ def name_of(cls: type) -> str | None:
 
 
 def blank(name: str) -> Any:
-    """Pickles call this by its module and name, so that the estimators' own modules can move."""
-    return object.__new__(ESTIMATORS[name].cls)
+    """Pickles call this by its module and name, so that the classes' own modules can move."""
+    return object.__new__((ESTIMATORS | LEARNERS)[name].cls)
+
+
+def _reduce_learner(name: str, learner: Any) -> tuple[Any, ...]:
+    return blank, (name,), vars(learner)
+
+
+for _name, _known in LEARNERS.items():
+    copyreg.pickle(_known.cls, partial(_reduce_learner, _name))
 
 
 def save(estimator: Fitted, path: Place) -> None:
@@ -134,7 +154,7 @@ def _own_state(estimator: Fitted) -> dict[str, Any]:
     derived = estimator._fitted_attributes()
 
     def is_derived(key: str, value: Any) -> bool:
-        return key in derived and (value is derived[key] or repr(value) == repr(derived[key]))
+        return key in derived and (value is derived[key] or np.array_equal(value, derived[key]))
 
     own = {key: value for key, value in vars(estimator).items() if not is_derived(key, value)}
     del own["_model"], own["_record"]

@@ -39,12 +39,6 @@ def by_row(scores: Array) -> Array:
     return scores[0] if len(scores) == 1 else scores.T
 
 
-def prediction_bytes(backend: Backend, model: Ensemble, matrix: Array) -> int:
-    """The least device memory that scoring takes."""
-    upload = 0 if isinstance(matrix, backend.xp.ndarray) else matrix.nbytes
-    return int(upload + 16 * len(matrix) * len(model.base_score))
-
-
 def constant_scores(backend: Backend, constants: HostArray, n_rows: int) -> Array:
     scores = backend.xp.empty((len(constants), n_rows))
     scores[...] = constants[0] if len(constants) == 1 else backend.to_device(constants[:, None])

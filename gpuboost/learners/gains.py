@@ -36,6 +36,8 @@ def best_numeric_columns(data: DataView, gains: FeatureGains, count: int) -> Hos
     binned = data.binned_columns
     is_free = (binned.directions == 0) & ~binned.binning.is_nominal
     columns = binned.binning.columns[is_free & (binned.binning.sizes >= FEWEST_NUMERIC_BINS)]
+    # The bins are the whole table's, but a column may be constant in this member's rows.
+    columns = np.intersect1d(columns, data.scaling_in_range(fenced=False).columns)
     return np.sort(columns[np.argsort(-gains.values[columns], kind="stable")[:count]])
 
 

@@ -1,7 +1,6 @@
 """A user's own scikit-learn regressor. It runs on the host, whatever the device."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,30 +27,24 @@ class SklearnLearner(Learner):
                 f"monotonic_cst cannot bind {self.regressor!r}. Take it out of the pool, or drop "
                 "the constraint."
             )
-        matrix = data.shared(_on_host)
-        return partial(self._fit, data, matrix, None if self._takes_gaps else data.shared(_medians))
+        backend, matrix, hidden = data.backend, data.shared(_on_host), (*data.code_columns,)
+        fillers = None if self._takes_gaps else data.shared(_medians)
 
-    def _fit(
-        self,
-        data: DataView,
-        matrix: HostArray,
-        fillers: HostArray | None,
-        step: NewtonStep,
-        rng: np.random.Generator,
-    ) -> Proposal:
-        backend, n_outputs = data.backend, len(step.g)
-        fitted, hidden = [], (*data.code_columns,)
-        for g, h in zip(*backend.to_host(step.masked(backend.xp)), strict=True):
-            rows = np.flatnonzero(h)
-            regressor = self._reseeded(rng)
-            X = opaque_input(matrix[rows], fillers, hidden)
-            regressor.fit(X, -g[rows] / h[rows], sample_weight=h[rows])
-            fitted.append(regressor)
-        term = Opaque(fillers, tuple(fitted), np.ones(n_outputs), np.arange(n_outputs), hidden)
-        scores = opaque_scores(term, matrix, n_outputs)
-        if not np.isfinite(scores).all():
-            raise FloatingPointError(f"{self.regressor!r} predicted NaN or infinity.")
-        return Proposal(backend.to_device(scores), (), lambda: term)
+        def fit(step: NewtonStep, rng: np.random.Generator) -> Proposal:
+            fitted, n_outputs = [], len(step.g)
+            for g, h in zip(*backend.to_host(step.masked(backend.xp)), strict=True):
+                rows = np.flatnonzero(h)
+                regressor = self._reseeded(rng)
+                X = opaque_input(matrix[rows], fillers, hidden)
+                regressor.fit(X, -g[rows] / h[rows], sample_weight=h[rows])
+                fitted.append(regressor)
+            term = Opaque(fillers, tuple(fitted), np.ones(n_outputs), np.arange(n_outputs), hidden)
+            scores = opaque_scores(term, matrix, n_outputs)
+            if not np.isfinite(scores).all():
+                raise FloatingPointError(f"{self.regressor!r} predicted NaN or infinity.")
+            return Proposal(backend.to_device(scores), (), lambda: term)
+
+        return fit
 
     @property
     def _takes_gaps(self) -> bool:

@@ -34,7 +34,7 @@ class FitRecord:
     objective: str = "squared_error"
     loss: Any = None  # a class of `gpuboost.losses`, or a user's own
     objective_parameters: list[float] = field(default_factory=list)  # as given, such as quantiles
-    loss_samples: HostArray | None = None  # see `Objective.samples`
+    loss_samples: HostArray | None = None  # see `CustomLoss.samples`
     constraints: list[int] = field(default_factory=list)  # for each derived column
 
     classes: HostArray | None = None

@@ -53,13 +53,6 @@ class Objective(ABC):
     def at_rate(self, rate: float) -> Self:
         return replace(self, rate=min(rate, 1.0))
 
-    def samples(self) -> HostArray | None:
-        """What tells it from another of its class, if its parameter does not."""
-        return None
-
-    def agrees_with(self, samples: HostArray) -> bool:
-        return True
-
     @property
     def curvature_floor(self) -> float:
         """The factor on abs(g) that h is raised to, in an objective that has a `kind`."""

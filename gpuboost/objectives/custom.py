@@ -99,7 +99,7 @@ class CustomLoss(Objective):
     def losses(
         self, backend: Backend, labels: Labels, f: Array, update: Array, step: float
     ) -> Array:
-        y, f = backend.to_host([labels.y, f[0] + step * update[0]])
+        y, f = backend.to_host([labels.y, self._tamed(backend, labels, f[0] + step * update[0])])
         losses = np.minimum(self.user.losses(y, f), HUGE_LOSS)
         self.user.require_finite(losses, "compute_loss", y, f)
         return backend.to_device(losses)
@@ -111,7 +111,7 @@ class CustomLoss(Objective):
     def fill_derivatives(
         self, backend: Backend, labels: Labels, f: Array, scale: Array, g: Array, h: Array
     ) -> None:
-        y, f, usual = backend.to_host([labels.y, f[0], scale])
+        y, f, usual = backend.to_host([labels.y, self._tamed(backend, labels, f[0]), scale])
         slopes, curvatures = derivatives = self.user.derivatives(y, f)
         self.user.require_finite(derivatives, "compute_derivatives", y, f)
         reaches = reach(np, self._residuals(y, f), usual, self.rate)
@@ -120,6 +120,14 @@ class CustomLoss(Objective):
         floors = np.maximum(abs(slopes) / reaches, self.least_curvature)
         g[0] = backend.to_device(slopes)
         h[0] = backend.to_device(np.maximum(curvatures, floors) if self.is_curved else floors)
+
+    def _tamed(self, backend: Backend, labels: Labels, f: Array) -> Array:
+        """Nothing bounds the scores of rows that a member leaves out, and the loss may overflow."""
+        return (
+            f
+            if labels.weights is None
+            else backend.xp.where(labels.weights > 0, f, self.base_score.item())
+        )
 
     def _residuals(self, y: HostArray, f: HostArray) -> HostArray:
         residuals: HostArray = f - np.interp(y, self.knots, self.goals)

@@ -5,20 +5,32 @@ import sys
 import traceback
 from contextlib import contextmanager
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 from distributed import Client, LocalCluster, wait
+from distributed.utils import get_mp_context
 
 from gpuboost import SnapBoostRegressor
 from gpuboost.dask.worker import take_part
 from tests.dask.threads import stretches
 from tests.waiting import wait_until
 
+# Workers are forked from a process that has imported all, so that they start at once.
+SETTINGS = {
+    "distributed.worker.multiprocessing-method": "forkserver",
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
+PRELOADED = ["gpuboost.dask", "distributed.shuffle", "pyarrow.dataset", "tests.dask.clusters"]
+
 
 @contextmanager
 def cluster_of(n_workers, **options):
     usual = {"threads_per_worker": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
+    with dask.config.set(SETTINGS):
+        get_mp_context().set_forkserver_preload(PRELOADED)
     with (
+        dask.config.set(SETTINGS),
         LocalCluster(
             n_workers=n_workers, dashboard_address="127.0.0.1:0", **usual | options
         ) as cluster,

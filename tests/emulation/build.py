@@ -17,9 +17,9 @@ _FLAGS += ["-fcf-protection=none"]  # Fibers jump between stacks, which a shadow
 _FLAGS += [f"-D{SANITIZER.upper()}_SANITIZER"] if SANITIZER else []
 _KERNEL_FLAGS = {
     "": ["-O2"],
-    "address": ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
+    "address": ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
     # Fibers that share an identity would mix up their call stacks, so none are kept.
-    "thread": ["-O1", "-g", "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"],
+    "thread": ["-O1", "-g1", "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"],
 }[SANITIZER]
 _KERNEL = re.compile(r'extern "C" __global__ void\s+(?:__launch_bounds__\((.+?)\)\s+)?(\w+)\(')
 

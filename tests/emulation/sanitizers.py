@@ -13,6 +13,7 @@ _OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0:detect_stack_use_after_return=0",
     # Other libraries are not instrumented, so their calls to memcpy would look like races.
     "TSAN_OPTIONS": "halt_on_error=1:ignore_interceptors_accesses=1",
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # they are slow to import under a sanitizer
 }
 
 

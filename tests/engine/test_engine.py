@@ -71,7 +71,10 @@ def test_data_serves_many_fits_and_any_callback_ends_one(backend):
         objective=SQUARED_ERROR, pool=[TreeLearner(2, 10, None)], n_rounds=9
     )
     data, seen = engine.prepare(backend, X, Labels(y), config), []
-    callbacks = [lambda _, __, latest: latest.number == 3, lambda *now: seen.append(now[2].number)]
+    callbacks = [
+        lambda _, __, latest: latest.iteration == 3,
+        lambda *now: seen.append(now[2].iteration),
+    ]
     (_, short), (_, whole) = engine.train(data, config, callbacks), engine.train(data, config)
     assert seen == [0, 1, 2, 3]
     assert short.history["training_loss"] == whole.history["training_loss"][:4]

@@ -4,14 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold, LeaveOneOut, TimeSeriesSplit
 
+from gpuboost import GPUBoostRegressor
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.bags import Source, draw_splits, split_into_bags
 from gpuboost.data.dataset import Examples
 from gpuboost.data.encoding.matrix import find_cross_fitted, fit_schema
 from gpuboost.data.labels import Labels
 from gpuboost.data.reading.table import read_table
+from gpuboost.losses import Poisson
 from tests.estimators.helpers import problem
 from tests.estimators.test_gpuboost import booster
 
@@ -118,8 +121,25 @@ def test_a_bad_split_is_named(settings, arguments, message):
 
 
 def test_a_row_that_a_split_lists_twice_counts_twice():
-    training = np.r_[ROWS[10:], ROWS[40:]]
-    model = booster(cv=[(training, ROWS[:10])], num_iterations=1).fit(ROWS[:, None], ROWS)
+    training = np.r_[10 : len(ROWS), 40 : len(ROWS)]
+    model = booster(cv=[(training, np.arange(10))], num_iterations=1).fit(ROWS[:, None], ROWS)
     whole, n_distinct = ROWS.var(), len(ROWS) - 10
     start = np.mean((training - ROWS.mean()) ** 2) * n_distinct + whole * len(ROWS)
     assert model.get_record().starts[0][0] == pytest.approx(start / (n_distinct + len(ROWS)))
+
+
+@pytest.mark.parametrize("column", [0, 3])
+def test_a_column_that_starts_late_is_left_out_by_members_that_end_before_it(monkeypatch, column):
+    monkeypatch.setattr("gpuboost.engine.selection.OPENING_ROUNDS", 0)
+    X = np.random.default_rng(0).normal(size=(600, 4))
+    X[:480, column] = np.nan
+    model = GPUBoostRegressor(cv=TimeSeriesSplit(2), num_iterations=12, random_state=0)
+    assert model.fit(X, X[:, 1] * X[:, 2]).score(X, X[:, 1] * X[:, 2]) > 0.3
+
+
+def test_a_users_loss_is_not_asked_about_rows_that_a_member_leaves_out():
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    y, X[-2:, 0] = np.exp(X[:, 0]), [-1e5, 1e5]
+    splits = [(np.arange(400), np.arange(400, 500))]
+    model = GPUBoostRegressor(objective=Poisson, learners=[Ridge()], cv=splits, num_iterations=3)
+    assert np.isfinite(model.fit(X, y).history_["training_loss"]).all()

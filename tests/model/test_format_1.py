@@ -96,3 +96,12 @@ def test_what_a_later_release_adds_is_ignored_and_what_it_lacks_takes_its_defaul
     model = gpuboost.load(parts.write(tmp_path / "later.zip", {"notes.bin": b"\xff"}))
     expected = gpuboost.load(KEPT / "snapboost.zip").get_params() | {"learning_rate": 0.1}
     assert model.get_params() == expected
+
+
+def test_learners_outside_an_archive_open_and_name_no_module_again():
+    old = (KEPT / "learners.pickled").read_bytes()
+    learners = pickle.loads(old)
+    assert {*map(type, learners)} == {known.cls for known in LEARNERS.values()}
+    assert b"gpuboost.learners" in old
+    assert b"gpuboost.learners" not in pickle.dumps(learners)
+    assert repr(pickle.loads(pickle.dumps(learners))) == repr(learners)

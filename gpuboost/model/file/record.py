@@ -64,6 +64,7 @@ def take_format_1_record(attributes: dict[str, Any]) -> FitRecord:
         take(key)
     progress = take("_progress")
     _, _, parameters = progress["objective"].partition(" ")  # such as "Quantile [0.1, 0.9]"
+    has_parameter = attributes["objective_"] in ("pseudo_huber", "quantile", "tweedie")
     return FitRecord(
         device=take("device_"),
         seed=progress["seed"],
@@ -74,7 +75,7 @@ def take_format_1_record(attributes: dict[str, Any]) -> FitRecord:
         n_members=take("n_bags_", None),
         objective=take("objective_"),
         loss=take("loss_"),
-        objective_parameters=json.loads(parameters or "[]"),
+        objective_parameters=json.loads(parameters) if has_parameter else [],
         constraints=progress["constraints"],
         classes=take("classes_", None),
         column_quantiles=take("_column_quantiles"),

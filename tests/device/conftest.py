@@ -1,0 +1,3 @@
+from tests.cuda.conftest import emulated, gpu
+
+__all__ = ["emulated", "gpu"]
