@@ -10,7 +10,8 @@ from contest import Settings
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.cpu.codes import Codes, codes_of
 from gpuboost.cpu.histograms import fill_histogram, packing_room
-from gpuboost.data.bins import as_bins
+from gpuboost.data.bins import as_bins, fit_binning
+from gpuboost.data.stats import ColumnStats
 
 ROWS, COLUMNS = 10**6, 28
 
@@ -20,11 +21,9 @@ def report() -> Iterator[str]:
     hertz = 2 * 10**8 / _least_seconds(lambda: _two_cycles_each(10**8))
     with CpuBackend(1) as backend:
         drawn = rng.integers(256, size=(COLUMNS, ROWS), dtype=np.uint8)
-        codes = codes_of(
-            as_bins(
-                backend, *backend.lay_out(drawn), np.full(COLUMNS, 256), np.zeros(COLUMNS, bool)
-            )
-        )
+        binning = fit_binning([ColumnStats(np.arange(254.0), np.array([0, 255]), True)] * COLUMNS)
+        layouts = backend.lay_out([(drawn, np.arange(COLUMNS))], np.arange(ROWS, dtype=np.uint32))
+        codes = codes_of(as_bins(backend, *layouts, binning))
     derivatives = np.ones((ROWS, 2), np.int64)
     for label, n_parts in ("all rows", 1), ("a half", 2), ("a 32nd", 32), ("a 512th", 512):
         parts = rng.integers(n_parts, size=ROWS)

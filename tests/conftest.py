@@ -18,6 +18,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would walk all the modules and tests again
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture

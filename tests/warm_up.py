@@ -1,5 +1,6 @@
 """Compiles the CPU's usual kernels into Numba's cache, so that test workers can share them."""
 
+import gc
 from unittest.mock import patch
 
 import numpy as np
@@ -8,6 +9,7 @@ import gpuboost
 from gpuboost.cpu.backend import CpuBackend
 
 if __name__ == "__main__":
+    gc.disable()  # it takes a good part of the compiler's time
     X, y = np.random.default_rng(0).random((300, 3)), np.arange(300)
     for table in X, X.astype(np.float32):
         for n_classes in 2, 3:

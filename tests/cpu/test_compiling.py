@@ -18,10 +18,17 @@ print(backend.CpuBackend().cosine(np.zeros(1, np.float32)), backend.__file__)
 """
 
 
+@pytest.fixture
+def package(tmp_path):
+    """A copy with no compiled kernels, and which does not wait for scikit-learn to be imported."""
+    copy = tmp_path / "gpuboost"
+    shutil.copytree(gpuboost.__path__[0], copy, ignore=shutil.ignore_patterns("*.nb?"))
+    (copy / "__init__.py").write_text("")
+    return copy
+
+
 @pytest.mark.parametrize(("quiet", "n_notices"), [(0, 1), (1000, 0)])
-def test_it_works_and_says_once_that_it_is_compiling(tmp_path, quiet, n_notices):
-    package = tmp_path / "gpuboost"
-    shutil.copytree(gpuboost.__path__[0], package, ignore=shutil.ignore_patterns("*.nb?"))
+def test_it_works_and_says_once_that_it_is_compiling(tmp_path, package, quiet, n_notices):
     shutil.rmtree(package / "cpu" / "__pycache__", ignore_errors=True)
     # Files in the folders' places, since permissions would not stop root.
     for blocked in tmp_path / "home", package / "cpu" / "__pycache__":
@@ -42,9 +49,7 @@ def test_it_works_and_says_once_that_it_is_compiling(tmp_path, quiet, n_notices)
     assert done.stderr.count("set NUMBA_CACHE_DIR") == n_notices
 
 
-def test_an_edit_to_a_helper_in_another_file_reaches_a_cached_kernel(tmp_path):
-    package = tmp_path / "gpuboost"
-    shutil.copytree(gpuboost.__path__[0], package, ignore=shutil.ignore_patterns("*.nb?"))
+def test_an_edit_to_a_helper_in_another_file_reaches_a_cached_kernel(tmp_path, package):
     imports = "from gpuboost.cpu.jit import helper, kernel\n"
     (package / "cpu" / "outer.py").write_text(
         f"{imports}from gpuboost.cpu.inner import inner\n@kernel\ndef outer(): return inner()\n"

@@ -1,5 +1,6 @@
 """The command for a card runs, at toy size and under emulation. Its times mean nothing here."""
 
+import os
 import re
 from pathlib import Path
 
@@ -25,13 +26,25 @@ def run(tmp_path, monkeypatch):
     return run
 
 
-def test_every_step_passes_and_reports(run):
+REPORTED = {
+    "race": r"\| 300 \| CuPy \| 2 \| [\d.]+",
+    "profile": r"build_histograms [\d.]+ \(4\)",
+    "families": r"\| NewtonTreeClassifier \| 3 classes \|",
+}
+
+
+@pytest.mark.filterwarnings("default")  # as in a process of its own
+@pytest.mark.parametrize("step", command.STEPS)
+def test_every_step_passes_and_reports(run, step, capsys, monkeypatch):
     pytest.importorskip("pandas")
-    status, verdicts, report = run()
-    assert (status, verdicts) == (0, dict.fromkeys(command.STEPS, "passed")), report
-    assert re.search(r"\| 300 \| CuPy \| 2 \| [\d.]+", report)
-    assert re.search(r"build_histograms [\d.]+ \(4\)", report)
-    assert "| NewtonTreeClassifier | 3 classes |" in report
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    status = 0
+    try:
+        command.main(["--emulate", "--inside", step])
+    except SystemExit as end:
+        status = end.code
+    assert not status
+    assert re.search(REPORTED.get(step, r"\w"), capsys.readouterr().out)
 
 
 def test_a_step_that_fails_or_hangs_does_not_stop_the_later_ones(run, monkeypatch):

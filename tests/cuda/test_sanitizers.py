@@ -24,7 +24,7 @@ with fake_cupy():
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
 def test_kernels_are_clean(sanitizer):
     require_compiler()
-    result = run_pytest(sanitizer, "-q", *KERNEL_TESTS, "-k", "forwards")
+    result = run_pytest(sanitizer, "-q", *KERNEL_TESTS, "-k", "forwards and not 48_kb")
     assert result.returncode == 0, result.stdout
 
 

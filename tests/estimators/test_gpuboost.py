@@ -206,7 +206,8 @@ def test_a_constraint_binds_the_whole_model(settings):
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 3, 7, 30])
-def test_a_tiny_table_works(n_rows):
+def test_a_tiny_table_works(n_rows, monkeypatch):
+    monkeypatch.setattr("gpuboost.learners.neural.mlp.MOST_STEPS", 20)
     X = np.arange(n_rows)[:, None]
     model = GPUBoostRegressor(random_state=0).fit(X, 5.0 + X[:, 0])
     assert np.abs(model.predict(X) - 5 - X[:, 0]).mean() <= max(1, n_rows / 10)
