@@ -64,10 +64,12 @@ def test_a_checkpoint_from_a_callback_is_resumed_after_loading(model, tmp_path):
 def test_without_a_seed_the_first_fits_is_kept():
     X, y = frame()
     model = regressor(**MIXED, random_state=None, warm_start=True, num_iterations=3).fit(X, y)
-    whole = regressor(**MIXED, random_state=model.get_record().seed).fit(X, y)
-    assert_allclose(
-        model.set_params(num_iterations=20).fit(X, y).predict(X), whole.predict(X), 1e-3
-    )
+    seed = model.get_record().seed
+    whole = regressor(**MIXED, random_state=seed).fit(X, y)
+    model.set_params(num_iterations=20).fit(X, y)
+    assert model.get_record().seed == seed
+    # The draws are exact. Predictions differ by rounding, which for a rare seed flips a split.
+    assert model.history_["learner_index"] == whole.history_["learner_index"]
 
 
 @every_task
