@@ -5,19 +5,11 @@ that deserve a hand-written kernel. Only those that return host arrays wait for 
 """
 
 from gpuboost.backend.communicator import LOCAL, Communicator, collective_property
-from gpuboost.backend.fused import (
-    RECORDING_SHARE,
-    SORTED_CELLS,
-    SORTING_BYTES,
-    ColumnCuts,
-    FusedKernels,
-    KernelLoss,
-    LossKind,
-    NetworkTask,
-    RoundEnd,
-    Update,
-)
+from gpuboost.backend.fused import SORTED_CELLS, SORTING_BYTES, ColumnCuts, FusedKernels
+from gpuboost.backend.losses import Derivatives, KernelLoss, LossKind, Move, Update
+from gpuboost.backend.network import HIDDEN_UNITS, NetworkTask
 from gpuboost.backend.protocol import Backend, Item, Result
+from gpuboost.backend.recording import MOST_REPLAYS, Draws, Recording, Work
 from gpuboost.backend.rows import (
     all_reduce,
     block_rows,
@@ -25,12 +17,15 @@ from gpuboost.backend.rows import (
     for_blocks,
     row_blocks,
     sum_blocks,
+    upload_draws,
 )
 from gpuboost.backend.trees import (
     FEWEST_LEVEL_ROWS,
     HESSIAN_BITS,
     LEVEL_PRIOR_ROWS,
     MOST_COUPLED,
+    MOST_SLOPES,
+    MOST_TABLES,
     NODE,
     SHARINGS,
     Bins,
@@ -39,8 +34,11 @@ from gpuboost.backend.trees import (
     Growth,
     Level,
     LibraryTree,
+    Sample,
     SplitRule,
     TreeInputs,
+    TreeSize,
     as_nodes,
+    mixed_width,
     node_word,
 )

@@ -5,14 +5,19 @@ from typing import Any, Protocol, Self, TypeVar
 
 from gpuboost.backend.communicator import Communicator
 from gpuboost.backend.fused import FusedKernels
+from gpuboost.backend.losses import Derivatives, KernelLoss, Move
+from gpuboost.backend.network import NetworkTask
+from gpuboost.backend.recording import Draws, Recording, Work
 from gpuboost.backend.trees import (
     CodeColumns,
     GrownTrees,
     Growth,
     Level,
     LibraryTree,
+    Sample,
     SplitRule,
     TreeInputs,
+    TreeSize,
 )
 from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.model.terms import Scaling, Trees
@@ -22,7 +27,10 @@ Result = TypeVar("Result")
 
 
 class Backend(Protocol):
-    """A device. Use it inside `with`, which holds its threads or its card."""
+    """A device. Use it inside `with`, which holds its threads or its card.
+
+    The methods from `empty` to `solve_leaves` are the steps, which can be recorded.
+    """
 
     name: str
     xp: Namespace
@@ -30,6 +38,7 @@ class Backend(Protocol):
     block_cells: int  # how many array elements to work on at a time
     histogram_bytes: int  # the most that the histograms of one `Level` should take
     dense_depth: int  # above this depth, carrying unsplit nodes along beats finding out which
+    is_recording: bool
     fused: FusedKernels | None  # a GPU's, where a launch costs more than its arithmetic
 
     def __enter__(self) -> Self: ...
@@ -57,6 +66,12 @@ class Backend(Protocol):
     def to_host(self, arrays: Sequence[Array]) -> list[HostArray]:
         """Fetch several arrays with one wait. The results may share memory with them."""
 
+    def to_host_later(self, arrays: Sequence[Array]) -> list[HostArray]:
+        """The same, for arrays that are there after `wait`. Copy what is to be kept for long."""
+
+    def wait(self) -> None:
+        """Until the device has done all that it was sent."""
+
     def map(
         self,
         function: Callable[[Item], Result],
@@ -79,26 +94,11 @@ class Backend(Protocol):
         Returns the codes by row and by column.
         """
 
-    def lay_out(self, columns: list[CodeColumns], rows: Array) -> tuple[Array, Array]:
-        """The codes of some columns in some rows, by row and by column, as `bin` returns them."""
-
     def standardise(self, matrix: Array, scaling: Scaling) -> Array:
         """The z of `Scaling`, as float64 of shape (d + 1, rows). `scaling` is on the device."""
 
     def add_trees(self, matrix: Array, trees: Trees, scores: Array) -> None:
         """Add the trees' predictions to `scores`, of shape (K, rows)."""
-
-    def logistic_losses(self, y: Array, f: Array, update: Array, step: float) -> Array:
-        """Each row's log loss at `f + step * update`, for float32 y of 0 or 1."""
-
-    def logistic_derivatives(self, y: Array, f: Array, floor: float, g: Array, h: Array) -> None:
-        """Write that loss's derivatives at `f`, with h raised to at least `floor * abs(g)`."""
-
-    def softmax_losses(self, y: Array, f: Array) -> Array:
-        """Each row's log loss, for float32 class numbers and contiguous scores of (K, rows)."""
-
-    def softmax_derivatives(self, y: Array, f: Array, floor: float) -> Array:
-        """That loss's g and diagonal h, as (2, K, rows), with h raised in the same way."""
 
     def cosine(self, x: Array) -> Array:
         """Replace a contiguous float32 array with its cosines, and return it."""
@@ -109,26 +109,64 @@ class Backend(Protocol):
         `x` is a contiguous float32 matrix.
         """
 
-    def adam_step(
-        self, parameters: Array, gradient: Array, moments: Array, factors: tuple[float, ...]
-    ) -> None:
+    def record(self, work: Work, draws: Draws) -> Recording:
+        """Call `work` for arrays like the `draws`, and keep its steps without running them."""
+
+    def can_record(self, size: TreeSize) -> bool:
+        """Whether such trees grow with no decision of the host's."""
+
+    def empty(self, shape: tuple[int, ...], dtype: Any = float) -> Array:
+        """`xp.empty`, for an array that recorded work needs no longer than one replay."""
+
+    def end_round(
+        self, parts: list[KernelLoss], move: Move, derivatives: Derivatives | None
+    ) -> Array:
+        """Move the scores, and return this worker's share of each part's mean loss after that.
+
+        The same pass writes any `derivatives` there, for the first part.
+        """
+
+    def network_gradient(self, task: NetworkTask, parameters: Array, batch: Array) -> Array:
+        """`adam.Training.gradient` as (parts, parameters), whose sum it is.
+
+        `batch` is int64: the first row and the stride, and the same of the previous batch. Row
+        numbers wrap around.
+        """
+
+    def adam_step(self, parameters: Array, gradient: Array, moments: Array, factors: Array) -> None:
         """Update float32 parameters, and the (2, parameters) sums of gradients and of squares.
 
-        The `factors` are on the two old sums, on the old parameters, and on sum / √squares. The
-        gradient may be the parts from `FusedKernels.network_gradient`.
+        The `gradient` comes in parts. The four float32 `factors` are on the two old sums, on the
+        old parameters, and on sum / √squares.
         """
 
     def largest_magnitudes(self, g: Array, h: Array) -> Array:
         """For each i, the largest of `abs(g[i])` and of `h[i]`, as shape (len(g), 2)."""
 
-    def importance_sample(
-        self, g: Array, h: Array, n_drawn: int, offset: float
-    ) -> tuple[Array, Array]:
-        """Rows, at least one, and the factors on their derivatives that keep sums unbiased.
+    def importance_sample(self, g: Array, h: Array, n_drawn: int, offset: Array) -> Sample:
+        """A row's chance is its share of all abs(g) plus twice its share of all h.
 
-        A row's chance is its share of all abs(g) plus twice its share of all h. They are drawn at
-        even steps through the chances, from an `offset` between 0 and 1.
+        Rows, at least one, are drawn at even steps through the chances, from an `offset` between 0
+        and 1.
         """
+
+    def mix_sample(
+        self, sample: Sample, g: Array, h: Array, slope: Array | None, mixing: Array | None
+    ) -> Derivatives:
+        """The sample's gradients and mean Hessian, times its factors, as one set for `grow`.
+
+        With a `slope` for each row, its products with the gradients come before them. `mixing` is
+        a matrix by which all those are multiplied.
+        """
+
+    def leaf_penalty(self, curvature: Array, factor: float, least: Array, share: float) -> Array:
+        """`factor * curvature`, or `least` if more. The first call sets that to a `share` of it."""
+
+    def take_rows(self, table: Array, places: Array) -> Array:
+        """`table[places]`, of a float64 matrix."""
+
+    def lay_out(self, columns: CodeColumns, rows: Array) -> tuple[Array, Array]:
+        """The codes of some columns in some rows, by row and by column, as `bin` returns them."""
 
     def init_growth(self, growth: Growth, inputs: TreeInputs) -> Array:
         """Fill the arrays of a new `growth`, and return the roots' `Level.ids`.
@@ -158,7 +196,7 @@ class Backend(Protocol):
     def partition(self, growth: Growth, level: Level) -> None:
         """Hand the rows of each split node to its children, in any order."""
 
-    def find_leaves(self, trees: GrownTrees, columns: list[CodeColumns] | None = None) -> Array:
+    def find_leaves(self, trees: GrownTrees, columns: CodeColumns | None = None) -> Array:
         """The record of each tree's leaf, (trees, rows) uint32.
 
         The rows are those of the trees' bins, or else all rows of the `columns` laid out there.
@@ -168,6 +206,20 @@ class Backend(Protocol):
         """Shape (trees, V, rows), from `values` of (records, V, M + 1) and `z` of (M, rows).
 
         A leaf's output has a slope for each row of `z`, and then a constant.
+        """
+
+    def leaf_moments(self, leaves: Array, n_records: int, g: Array, h: Array, z: Array) -> Array:
+        """Σazᵀ over each leaf's rows, as (records, M + 1 + 2K, M + 1), for one tree.
+
+        A row's z is M inputs and then 1. Its a is z times its largest h, then g, and then h. Of the
+        last, only the constant counts. `leaves` and `z`, (M, rows), may have more rows than `g`.
+        """
+
+    def solve_leaves(self, moments: Array, penalty: Array, slope_factor: float) -> Array:
+        """Ridge fits from `leaf_moments`: slopes and then a constant, as (records, K, M + 1).
+
+        The inputs are centred in each leaf, so that the penalty does not depend on where it lies.
+        That on slopes is `slope_factor` times the constant's. The outputs share one Gram matrix.
         """
 
     def leaf_products(self, leaves: Array, n_records: int, a: Array, b: Array) -> Array:

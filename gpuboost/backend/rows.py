@@ -7,6 +7,7 @@ from operator import add
 import numpy as np
 
 from gpuboost.backend.protocol import Backend
+from gpuboost.backend.recording import Draws
 from gpuboost.model.arrays import Array
 
 # Shorter blocks of rows would spend their time on calls.
@@ -22,6 +23,11 @@ def all_reduce(
     own = [np.array(array) for array in backend.to_host(arrays)]  # copies: callers reuse theirs
     totals = backend.comm.all_reduce(own, lambda first, second: [*map(combine, first, second)])
     return [backend.to_device(np.asarray(total)) for total in totals]
+
+
+def upload_draws(backend: Backend, draws: Draws) -> list[Array | None]:
+    """For work that is run, and not recorded."""
+    return [None if array is None else backend.to_device(array) for array in draws]
 
 
 def ceil_div(dividend: int, divisor: int) -> int:

@@ -1,8 +1,7 @@
 """The records that cross the seam while trees grow."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +24,12 @@ LEVEL_PENALTY = 1.0
 
 # In an importance sample, what is cut off a chance above one is shared out again, this many times.
 SHARINGS = 3
+
+# The shared table's codes, a member's own, and those of its pairs.
+MOST_TABLES = 3
+
+# Of a linear leaf. cuda/kernels/leaves.cu has the same.
+MOST_SLOPES = 6
 
 # A node of a growing tree. Mirrored by `Node` in cuda/kernels/growth.cuh.
 NODE = np.dtype(
@@ -61,8 +66,11 @@ def node_word(field: str) -> int:
     return int(offset // dtype.itemsize)
 
 
-# A table of bin codes, (columns, rows), and some of its columns.
-CodeColumns: TypeAlias = tuple[Array, Array]
+class CodeColumns(NamedTuple):
+    """Some columns of up to `MOST_TABLES` tables of bin codes, each (columns, rows)."""
+
+    tables: tuple[Array, ...]
+    places: Array  # uint32, counted through all the tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,18 +82,39 @@ class Bins:
 
     by_row: Array  # (rows, columns)
     by_column: Array  # (columns, rows)
-    offsets: Array  # (columns + 1,) uint32: where each column starts in a histogram
-    sizes: HostArray  # (columns,) bins in each column, the missing bin included
-    is_nominal: HostArray  # (columns,) whether its bins are levels, which have no order
-    serve_many_trees: bool = True  # and so may be worth preparing further
+    offsets: Array  # (columns + 1,) uint32: where each column's bins start in a histogram
+    is_nominal: Array | None  # (columns,) whether its bins are levels, which have no order
+    n_bins: int  # a histogram's room, which may be more than the columns take
+    most_bins: int  # no column has more, that for gaps included
+    serve_many_trees: bool = True  # if not, a replay fills its arrays anew
 
-    @cached_property
-    def n_bins(self) -> int:
-        return int(self.sizes.sum())
+    @property
+    def n_columns(self) -> int:
+        return len(self.offsets) - 1
 
-    @cached_property
-    def most_bins(self) -> int:
-        return int(self.sizes.max())
+
+class Sample(NamedTuple):
+    """Rows that were drawn by importance."""
+
+    rows: Array  # uint32
+    factors: Array  # on their derivatives, to keep sums unbiased
+    curvature: Array  # (1,) Σh over all rows, drawn or not
+
+
+def mixed_width(g: Array, slope: Array | None, mixing: Array | None) -> int:
+    """How many gradients `Backend.mix_sample` gives for a row."""
+    return len(g) * (1 if slope is None else 2) if mixing is None else len(mixing)
+
+
+class TreeSize(NamedTuple):
+    """Of a batch of trees."""
+
+    n_trees: int
+    n_rows: int  # of each
+    n_columns: int
+    n_bins: int
+    n_derivatives: int  # of a row
+    depth: int
 
 
 @dataclass(frozen=True)
@@ -95,7 +124,7 @@ class SplitRule:
     max_depth: int
     min_samples_leaf: int
     columns_per_split: int
-    directions: HostArray  # (columns,) int8 monotone constraints, for leaves of one value
+    directions: Array | None  # (columns,) int8 monotone constraints, for leaves of one value
     l2: Array = 0.0  # added to the Hessian's diagonal in a node; a number, or one for each entry
     noise: float = 0.0  # added to each column's best gain, in units of what a split gains by chance
     level_penalty: float = LEVEL_PENALTY  # taken off a set's gain for each level, in the same units
@@ -157,7 +186,7 @@ class TreeInputs(NamedTuple):
     largest: Array  # of `Backend.largest_magnitudes`
     n_drawn: int  # rows of a tree
     sample: slice  # this worker's rows for `Growth.spreads`
-    seed: int
+    seed: Array  # (1,) int64
 
     @property
     def gradient_bits(self) -> int:

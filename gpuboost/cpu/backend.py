@@ -2,55 +2,48 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
 
 from gpuboost.backend import (
-    SHARINGS,
     CodeColumns,
+    Derivatives,
     FusedKernels,
     GrownTrees,
-    Growth,
     Item,
-    Level,
+    KernelLoss,
     LibraryTree,
+    Move,
+    NetworkTask,
     Result,
+    Sample,
     SplitRule,
-    TreeInputs,
-    as_nodes,
-    row_blocks,
+    ceil_div,
+    mixed_width,
 )
 from gpuboost.backend.communicator import LOCAL
 from gpuboost.backend.memory import require_host_memory
 from gpuboost.cpu import leaves as leaf_kernels
-from gpuboost.cpu import log_loss, mlp, roots, routing, sampling
-from gpuboost.cpu.codes import codes_of, empty_codes, gather_codes, transpose_codes
+from gpuboost.cpu import mlp, roots, rounds, routing, sampling
+from gpuboost.cpu.codes import gather_codes, padded_tables, transpose_codes, whole_words
 from gpuboost.cpu.columns import bin_values, standardise
 from gpuboost.cpu.cosine import cosine
-from gpuboost.cpu.forest import Routes, forest_of
-from gpuboost.cpu.histograms import build_histograms
-from gpuboost.cpu.partition import partition
-from gpuboost.cpu.splits import search_of, split_nodes
-from gpuboost.cpu.subtrees import grow_small_subtrees
+from gpuboost.cpu.forest import forest_of
+from gpuboost.cpu.growing import NO_PLACES, TreeKernels
+from gpuboost.cpu.jit import read_only
+from gpuboost.cpu.losses import loss_of
 from gpuboost.cpu.threads import Threads, thread_count
 from gpuboost.model.arrays import HostArray, Namespace
-from gpuboost.model.terms import NO_SETS, Scaling, Trees
+from gpuboost.model.terms import Scaling, Trees
+
+# What a score's loss and derivatives cost, in the units of `Threads.run`.
+LOSS_WORK = 8
+
+NO_VECTOR, NO_MATRIX = np.empty(0), np.empty((0, 0))
 
 
-def _read_only(matrix: HostArray) -> HostArray:
-    """Numba would compile a kernel once for writable input, and again for read-only input."""
-    view = matrix.view()
-    view.flags.writeable = False
-    return view
-
-
-def _rows_held(nodes: HostArray, ids: HostArray) -> int:
-    return int((nodes["stop"][ids] - nodes["start"][ids]).sum())
-
-
-class CpuBackend:
+class CpuBackend(TreeKernels):
     name = "cpu"
     xp: Namespace = np
     comm = LOCAL
@@ -60,6 +53,7 @@ class CpuBackend:
     fused: FusedKernels | None = None
 
     def __init__(self, n_jobs: int | None = None) -> None:
+        super().__init__()
         self._n_jobs = n_jobs
 
     def __enter__(self) -> Self:
@@ -87,6 +81,12 @@ class CpuBackend:
     def to_host(self, arrays: Sequence[HostArray]) -> list[HostArray]:
         return list(arrays)
 
+    def to_host_later(self, arrays: Sequence[HostArray]) -> list[HostArray]:
+        return list(arrays)
+
+    def wait(self) -> None:
+        pass
+
     def map(
         self,
         function: Callable[[Item], Result],
@@ -112,52 +112,52 @@ class CpuBackend:
     def bin(
         self, matrix: HostArray, columns: HostArray, edges: HostArray
     ) -> tuple[HostArray, HostArray]:
-        by_row, by_column = empty_codes(len(matrix), len(columns))
-        arguments = _read_only(matrix), (columns, edges), by_column
+        by_column = np.zeros((whole_words(len(columns)), len(matrix)), np.uint8)
+        arguments = read_only(matrix), (columns, edges), by_column
         self._threads.run(bin_values, 8 * by_column.size, *arguments)
-        self._threads.run(transpose_codes, by_column.size, by_column, by_row.view(np.uint32))
-        return by_row, by_column
+        return self._transposed(by_column), by_column
 
-    def lay_out(self, columns: list[CodeColumns], rows: HostArray) -> tuple[HostArray, HostArray]:
-        firsts = [0, *accumulate(len(own) for _, own in columns)]
-        by_row, by_column = empty_codes(len(rows), firsts[-1])
-        for source, first in zip(columns, firsts, strict=False):
-            work = len(source[1]) * len(rows)
-            self._threads.run(gather_codes, work, source, rows, by_column[first:])
-        self._threads.run(transpose_codes, by_column.size, by_column, by_row.view(np.uint32))
-        return by_row, by_column
+    def lay_out(self, columns: CodeColumns, rows: HostArray) -> tuple[HostArray, HostArray]:
+        by_column = self.empty((whole_words(len(columns.places)), len(rows)), np.uint8)
+        source = padded_tables(columns.tables), columns.places
+        self._shared_step(gather_codes, by_column.size, *source, rows, by_column)
+        return self._transposed(by_column), by_column
+
+    def _transposed(self, by_column: HostArray) -> HostArray:
+        by_row = self.empty(by_column.shape[::-1], np.uint8)
+        self._shared_step(transpose_codes, by_column.size, by_column, by_row.view(np.uint32))
+        return by_row
 
     def standardise(self, matrix: HostArray, scaling: Scaling) -> HostArray:
         z = np.empty((len(scaling.columns) + 1, len(matrix)))
         arrays = scaling.columns, scaling.low, scaling.high, scaling.centre, scaling.scale
-        standardise(_read_only(matrix), arrays, z)
+        standardise(read_only(matrix), arrays, z)
         return z
 
     def add_trees(self, matrix: HostArray, trees: Trees, scores: HostArray) -> None:
         work = 4 * len(matrix) * len(trees.roots)
-        self._threads.run(routing.add_trees, work, _read_only(matrix), forest_of(trees), scores)
+        self._threads.run(routing.add_trees, work, read_only(matrix), forest_of(trees), scores)
 
-    def logistic_losses(
-        self, y: HostArray, f: HostArray, update: HostArray, step: float
+    def end_round(
+        self, parts: list[KernelLoss], move: Move, derivatives: Derivatives | None
     ) -> HostArray:
-        losses = np.empty(len(y))
-        log_loss.logistic_losses(y, f, update, step, losses)
+        if isinstance(update := move.update, GrownTrees):
+            leaves = self.find_leaves(update)
+            update = self.leaf_scores(leaves, update.values[:, :, None], NO_MATRIX)[:, 0]
+        scores, losses = (
+            (move.before, np.ascontiguousarray(update), move.after),
+            self.empty((len(parts),)),
+        )
+        for place, part in enumerate(parts):
+            g, h, largest = (not place and derivatives) or (NO_MATRIX, NO_MATRIX, None)
+            loss = loss_of(part.kind, part.floor, part.y, part.weights)
+            rows = (part.rows.start, NO_PLACES) if isinstance(part.rows, slice) else (0, part.rows)
+            findings = self.empty((ceil_div(loss.n_rows, rounds.TILE_ROWS), 3))
+            arguments = loss, scores, float(move.step), *rows, (g, h), findings
+            self._shared_step(rounds.end_part, LOSS_WORK * len(update) * loss.n_rows, *arguments)
+            largest = NO_MATRIX if largest is None else largest
+            self._step(rounds.sum_findings, findings, part.size, losses[place:], largest)
         return losses
-
-    def logistic_derivatives(
-        self, y: HostArray, f: HostArray, floor: float, g: HostArray, h: HostArray
-    ) -> None:
-        log_loss.logistic_derivatives(y, f, floor, g, h)
-
-    def softmax_losses(self, y: HostArray, f: HostArray) -> HostArray:
-        losses = np.empty(len(y))
-        log_loss.softmax_losses(y, f, np.empty_like(f), losses)
-        return losses
-
-    def softmax_derivatives(self, y: HostArray, f: HostArray, floor: float) -> HostArray:
-        terms = np.empty((2, *f.shape))
-        log_loss.softmax_derivatives(y, f, floor, *terms)
-        return terms
 
     def cosine(self, x: HostArray) -> HostArray:
         cosine(x.reshape(-1))
@@ -168,84 +168,83 @@ class CpuBackend:
         mlp.gate(x.ravel(), values.ravel())
         return values
 
+    def network_gradient(
+        self, task: NetworkTask, parameters: HostArray, batch: HostArray
+    ) -> HostArray:
+        own, gradient = task.loss, self.empty((1, len(parameters)), np.float32)
+        loss = loss_of(own.kind, own.floor, own.y, own.weights)
+        scales = own.base_score, task.unit, task.gradient_unit
+        settings = task.jitter, task.output_penalty, task.batch_rows
+        arguments = task.inputs, loss, scales, settings, parameters, batch, gradient[0]
+        self._step(mlp.network_gradient, *arguments)
+        return gradient
+
     def adam_step(
-        self,
-        parameters: HostArray,
-        gradient: HostArray,
-        moments: HostArray,
-        factors: tuple[float, ...],
+        self, parameters: HostArray, gradient: HostArray, moments: HostArray, factors: HostArray
     ) -> None:
-        mlp.adam_step(parameters, gradient, moments, factors)
+        (whole,) = gradient
+        self._step(mlp.adam_step, parameters, whole, moments, factors)
 
     def largest_magnitudes(self, g: HostArray, h: HostArray) -> HostArray:
-        bits = (array.reshape(len(g), array[0].size).view(np.int64) for array in (g, h))
-        by_worker = self._threads.run(roots.largest_bits, g.size, *bits)
-        largest: HostArray = np.maximum.reduce(by_worker).view(np.float64)
+        rows = (np.ascontiguousarray(own).reshape(len(g), own[0].size) for own in (g, h))
+        largest = self.empty((len(g), 2))
+        self._shared_step(roots.largest_magnitudes, g.size - g[0].size, *rows, largest)
         return largest
 
     def importance_sample(
-        self, g: HostArray, h: HostArray, n_drawn: int, offset: float
-    ) -> tuple[HostArray, HostArray]:
-        parts, rows = np.zeros(g.shape[1]), np.empty(n_drawn, np.uint32)
-        sampling.weigh_rows(g, h, n_drawn, SHARINGS, parts)
-        spacing = parts.sum() / n_drawn
-        sampling.pick_rows(parts, spacing, offset, rows)
-        return rows, spacing / np.maximum(parts.take(rows), 1)
+        self, g: HostArray, h: HostArray, n_drawn: int, offset: HostArray
+    ) -> Sample:
+        sample = Sample(self.empty((n_drawn,), np.uint32), self.empty((n_drawn,)), self.empty((1,)))
+        parts = self.empty((g.shape[1],))
+        self._step(sampling.weigh_rows, g, h, n_drawn, parts, sample.curvature)
+        self._step(sampling.pick_rows, parts, offset, sample.rows, sample.factors)
+        return sample
 
-    def init_growth(self, growth: Growth, inputs: TreeInputs) -> HostArray:
-        return roots.init_growth(self._threads, growth, inputs)
+    def mix_sample(
+        self,
+        sample: Sample,
+        g: HostArray,
+        h: HostArray,
+        slope: HostArray | None,
+        mixing: HostArray | None,
+    ) -> Derivatives:
+        width, n_rows = mixed_width(g, slope, mixing), len(sample.rows)
+        mixed = self.empty((width, n_rows)), self.empty((n_rows,)), self.empty((1, 2))
+        extras = NO_VECTOR if slope is None else slope, NO_MATRIX if mixing is None else mixing
+        self._step(sampling.mix_sample, sample[:2], g, h, *extras, mixed)
+        return Derivatives(mixed[0][None], mixed[1][None, None], mixed[2])
 
-    def grow_subtrees(self, growth: Growth, level: Level) -> HostArray:
-        return grow_small_subtrees(self._threads, growth, level)
-
-    def build_histograms(self, growth: Growth, level: Level) -> HostArray:
-        bins, rows, nodes = growth.bins, growth.rows_at(level.depth), as_nodes(growth.nodes)
-        shape = bins.n_bins, growth.derivatives.shape[2] + 1
-        work = _rows_held(nodes, level.ids[0]) * len(bins.sizes) * (shape[1] // 2)
-        histograms = np.empty((level.ids.size, *shape), np.int64)
-        remainders = np.empty((self._threads.shares_for(work), *shape), np.int64)
-        inputs = codes_of(bins), growth.derivatives, rows, nodes, level.ids[0]
-        continued = self._threads.run(build_histograms, work, *inputs, histograms, remainders)
-        for worker, slot in enumerate(continued):
-            if slot >= 0:
-                histograms[slot] += remainders[worker]
-        return histograms
-
-    def split(
-        self, growth: Growth, level: Level, histograms: HostArray, first_child: int
+    def leaf_penalty(
+        self, curvature: HostArray, factor: float, least: HostArray, share: float
     ) -> HostArray:
-        children = np.empty((2, level.ids.size), np.uint32)
-        parents = histograms if level.parent_histograms is None else level.parent_histograms
-        inputs = search_of(growth), histograms, parents, level.ids
-        self._threads.run(split_nodes, 2 * histograms.size, *inputs, first_child, children)
-        return children
+        penalty = self.empty((1,))
+        self._step(sampling.leaf_penalty, curvature, factor, least, share, penalty)
+        return penalty
 
-    def partition(self, growth: Growth, level: Level) -> None:
-        source, target = growth.rows_at(level.depth), growth.rows_at(level.depth + 1)
-        # Siblings in turn: smaller nodes cost more for each row, and must not all go to one thread.
-        nodes, ids = as_nodes(growth.nodes), level.ids.T.ravel()
-        ids = ids[nodes["gain"][ids] > 0]
-        arguments = growth.bins.by_column, source, target, nodes, growth.nodes.view(np.int64), ids
-        self._threads.run(partition, 2 * _rows_held(nodes, ids), *arguments)
-
-    def find_leaves(self, trees: GrownTrees, columns: list[CodeColumns] | None = None) -> HostArray:
-        nodes = as_nodes(trees.records)
-        routes = Routes(nodes, nodes["rights"].copy() if trees.bins.is_nominal.any() else NO_SETS)
-
-        def descend(codes: HostArray) -> HostArray:
-            leaves = np.empty((trees.n_trees, codes.shape[1]), np.uint32)
-            self._threads.run(routing.find_leaves, 4 * leaves.size, codes, routes, leaves)
-            return leaves
-
-        if not columns:
-            return descend(trees.bins.by_column)
-        blocks = row_blocks(self, columns[0][0].shape[1], 2)
-        return np.hstack([descend(np.vstack([t[own, b] for t, own in columns])) for b in blocks])
+    def take_rows(self, table: HostArray, places: HostArray) -> HostArray:
+        taken = self.empty((len(places), table.shape[1]))
+        self._step(table.take, places, 0, taken, "clip")  # a mode that needs no buffer
+        return taken
 
     def leaf_scores(self, leaves: HostArray, values: HostArray, z: HostArray) -> HostArray:
-        out = np.empty((len(leaves), values.shape[1], leaves.shape[1]))
-        self._threads.run(leaf_kernels.leaf_scores, out.size * (1 + len(z)), leaves, values, z, out)
+        out = self.empty((len(leaves), values.shape[1], leaves.shape[1]))
+        self._shared_step(leaf_kernels.leaf_scores, out.size * (1 + len(z)), leaves, values, z, out)
         return out
+
+    def leaf_moments(
+        self, leaves: HostArray, n_records: int, g: HostArray, h: HostArray, z: HostArray
+    ) -> HostArray:
+        moments = self.empty((n_records, len(z) + 1 + 2 * len(g), len(z) + 1))
+        self._step(leaf_kernels.leaf_moments, leaves, g, h, z, moments)
+        return moments
+
+    def solve_leaves(
+        self, moments: HostArray, penalty: HostArray, slope_factor: float
+    ) -> HostArray:
+        n_records, n_sums, width = moments.shape
+        values = self.empty((n_records, (n_sums - width) // 2, width))
+        self._step(leaf_kernels.solve_leaves, moments, penalty, slope_factor, values)
+        return values
 
     def leaf_products(
         self, leaves: HostArray, n_records: int, a: HostArray, b: HostArray
@@ -263,7 +262,7 @@ class CpuBackend:
             max_depth=rule.max_depth,
             min_samples_leaf=rule.min_samples_leaf,
             max_features=rule.columns_per_split,
-            monotonic_cst=rule.directions if rule.directions.any() else None,
+            monotonic_cst=rule.directions,
             random_state=seed,
         )
         tree = regressor.fit(codes, response, sample_weight=weights).tree_

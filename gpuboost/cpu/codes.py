@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backend import Bins, CodeColumns
-from gpuboost.cpu.jit import kernel
+from gpuboost.backend import MOST_TABLES, Bins
+from gpuboost.cpu.jit import inlined, kernel, lean_helper
 from gpuboost.cpu.shares import share
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.caching import weak_cache
@@ -36,24 +36,35 @@ class Codes(NamedTuple):
     members: HostArray  # (columns, 3): a column, its lowest code, and its digit's worth
 
 
-def empty_codes(n_rows: int, n_columns: int) -> tuple[HostArray, HostArray]:
-    """Zeros by row and by column, padded to whole words."""
-    n_columns += -n_columns % WORD_COLUMNS
-    return np.zeros((n_rows, n_columns), np.uint8), np.zeros((n_columns, n_rows), np.uint8)
+Tables = tuple[HostArray, ...]  # `CodeColumns.tables`, padded so that one compilation serves all
+
+
+def padded_tables(tables: Tables) -> Tables:
+    return tables + tables[:1] * (MOST_TABLES - len(tables))
+
+
+@inlined
+def column_at(tables: Tables, place: int) -> HostArray:
+    table, column = 0, np.int64(place)
+    while column >= len(tables[table]):
+        table, column = table + 1, column - len(tables[table])
+    return tables[table][column]  # type: ignore[no-any-return]
 
 
 @kernel
 def gather_codes(
-    source: CodeColumns, rows: HostArray, out: HostArray, worker: int, n_workers: int
+    tables: Tables, places: HostArray, rows: HostArray, out: HostArray, worker: int, n_workers: int
 ) -> None:
-    table, columns = source
     begin, end = share(len(rows), worker, n_workers)
     for first in range(begin, end, 16 * TILE_ROWS):
         tile = rows[first : min(first + 16 * TILE_ROWS, end)]
-        for j in range(len(columns)):
-            codes, target = table[columns[j]], out[j, first:]
+        for j in range(len(places)):
+            codes, target = column_at(tables, places[j]), out[j, first:]
             for i in range(len(tile)):
                 target[i] = codes[tile[i]]
+        for j in range(len(places), len(out)):
+            for i in range(len(tile)):
+                out[j, first + i] = 0
 
 
 @kernel
@@ -72,44 +83,89 @@ def transpose_codes(by_column: HostArray, words: HostArray, worker: int, n_worke
                 tile[i, word] = packed[i]
 
 
-@weak_cache
 def codes_of(bins: Bins) -> Codes:
-    n_rows, n_columns = len(bins.by_row), len(bins.sizes)
-    # A column without gaps needs no digit for them.
-    lowest, groups = np.zeros(n_columns, np.int64), []
-    if bins.serve_many_trees or n_rows >= FEWEST_BUNDLED_ROWS:
-        most_values = min(256, n_rows // ROWS_PER_BUNDLE_VALUE)
-        is_small = bins.sizes <= most_values // 2 + 1
-        lowest[is_small] = [bins.by_column[j].min() > 0 for j in np.flatnonzero(is_small)]
-        groups = _group((bins.sizes - lowest).tolist(), most_values)
+    return _lasting_codes(bins) if bins.serve_many_trees else _codes(bins)
 
-    if not 0 < len(groups) <= n_columns - max(WORD_COLUMNS, n_columns // 8):  # not worth it
-        members = np.zeros((n_columns, 3), np.int64)
-        members[:, 0], members[:, 2] = np.arange(n_columns), 1
-        by_row, by_column, starts = bins.by_row, bins.by_column, np.arange(n_columns + 1)
-    else:
-        by_row, by_column = empty_codes(n_rows, len(groups))
-        for bundle, group in zip(by_column, groups, strict=False):
-            for column, worth in group:
-                bundle += (bins.by_column[column] - int(lowest[column])) * np.uint8(worth)
+
+def _codes(bins: Bins) -> Codes:
+    is_worth_trying = bins.serve_many_trees or len(bins.by_row) >= FEWEST_BUNDLED_ROWS
+    most_values = is_worth_trying * min(256, len(bins.by_row) // ROWS_PER_BUNDLE_VALUE)
+    starts, members = choose_bundles(bins.by_column, bins.offsets, most_values)
+    by_row, by_column = bins.by_row, bins.by_column
+    if len(starts) < len(bins.offsets):
+        by_column = np.zeros((whole_words(len(starts) - 1), len(by_row)), np.uint8)
+        by_row = np.empty(by_column.shape[::-1], np.uint8)
+        fill_bundles(bins.by_column, starts, members, by_column)
         transpose_codes(by_column, by_row.view(np.uint32), 0, 1)
-        members = np.array([(j, lowest[j], worth) for group in groups for j, worth in group[::-1]])
-        starts = np.cumsum([0, *map(len, groups)])
     bundles = by_row.view(np.uint32), by_column, starts, members
     return Codes(bins.by_row, bins.by_column, bins.offsets, *bundles)
 
 
-def _group(radices: list[int], most_values: int) -> list[list[tuple[int, int]]]:
-    """Each bundle's columns and their digits' worths. The largest is filled with the smallest."""
-    waiting, groups = sorted(range(len(radices)), key=radices.__getitem__), []
-    smallest = 0
-    while smallest < len(waiting):
-        column = waiting.pop()
-        group, n_values = [(column, 1)], radices[column]
+_lasting_codes = weak_cache(_codes)
+
+
+def whole_words(n_columns: int) -> int:
+    """Codes are padded with zeros to so many columns."""
+    return n_columns + -n_columns % WORD_COLUMNS
+
+
+@kernel
+def choose_bundles(
+    by_column: HostArray, offsets: HostArray, most_values: int
+) -> tuple[HostArray, HostArray]:
+    """`Codes.starts` and `members`. The largest column that is left is joined by the smallest."""
+    n = len(offsets) - 1
+    starts, members = np.empty(n + 1, np.int64), np.empty((n, 3), np.int64)
+    lowest, radices = np.empty(n, np.int64), np.empty(n, np.int64)
+    ends, order = np.zeros(258, np.int64), np.empty(n, np.int64)
+    for j in range(n):
+        size = np.int64(offsets[j + 1] - offsets[j])
+        # A column without gaps needs no digit for them.
+        lowest[j] = size <= most_values // 2 + 1 and not has_gaps(by_column[j])
+        radices[j] = size - lowest[j]
+        ends[radices[j] + 1] += 1
+    for radix in range(1, len(ends)):  # a counting sort
+        ends[radix] += ends[radix - 1]
+    for j in range(n):
+        order[ends[radices[j]]] = j
+        ends[radices[j]] += 1
+
+    n_bundles, smallest, starts[0] = 0, 0, 0
+    while smallest < n - n_bundles:
+        largest, first = order[n - 1 - n_bundles], smallest
+        n_values, n_bundles = radices[largest], n_bundles + 1
         while (
-            smallest < len(waiting) and n_values * max(2, radices[waiting[smallest]]) <= most_values
+            smallest < n - n_bundles and n_values * max(2, radices[order[smallest]]) <= most_values
         ):
-            group.append((waiting[smallest], n_values))
-            n_values, smallest = n_values * radices[waiting[smallest]], smallest + 1
-        groups.append(group)
-    return groups
+            n_values, smallest = n_values * radices[order[smallest]], smallest + 1
+        starts[n_bundles], worth = n_bundles + smallest, 1
+        for digit in range(1 + smallest - first):
+            j = order[first + digit - 1] if digit else largest
+            member = members[starts[n_bundles] - 1 - digit]
+            member[0], member[1], member[2] = j, lowest[j], worth
+            worth *= radices[j]
+    if n_bundles <= n - max(WORD_COLUMNS, n // 8):
+        return starts[: n_bundles + 1], members
+    for j in range(n):  # they are not worth it
+        starts[j + 1], members[j, 0], members[j, 1], members[j, 2] = j + 1, j, 0, 1
+    return starts, members
+
+
+@lean_helper
+def has_gaps(codes: HostArray) -> bool:
+    found = False
+    for i in range(len(codes)):
+        found |= codes[i] == 0
+    return found
+
+
+@kernel
+def fill_bundles(
+    by_column: HostArray, starts: HostArray, members: HostArray, bundles: HostArray
+) -> None:
+    for k in range(len(starts) - 1):
+        for member in range(starts[k], starts[k + 1]):
+            codes, bundle = by_column[members[member, 0]], bundles[k]
+            lowest, worth = np.uint8(members[member, 1]), np.uint8(members[member, 2])
+            for i in range(len(codes)):
+                bundle[i] += np.uint8(codes[i] - lowest) * worth

@@ -1,4 +1,4 @@
-"""How kernels are compiled, and four machine instructions that Numba does not offer."""
+"""How kernels are compiled, and the machine instructions that Numba does not offer."""
 
 import hashlib
 import logging
@@ -11,6 +11,8 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils, event
 from numba.extending import intrinsic
+
+from gpuboost.model.arrays import HostArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -90,9 +92,17 @@ def fused_helper(function: Function) -> Function:
     return helper(function, fastmath={"contract"})
 
 
+def summing_helper(function: Function) -> Function:
+    return helper(function, _nrt=False, fastmath={"reassoc"})
+
+
 def lean_helper(function: Function) -> Function:
     """A helper that allocates nothing, and so need not count references to its arrays."""
     return helper(function, _nrt=False, forceinline=True)
+
+
+def fused_lean_helper(function: Function) -> Function:
+    return helper(function, _nrt=False, forceinline=True, fastmath={"contract"})
 
 
 def inlined(function: Function) -> Function:
@@ -100,11 +110,31 @@ def inlined(function: Function) -> Function:
     return cast(Function, _njit(inline="always", error_model="numpy")(function))
 
 
-def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """The address of `array.flat[index]`, for a call that starts with (array, index)."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    index = context.cast(builder, arguments[1], signature.args[1], numba.uint64)
+def read_only(array: HostArray) -> HostArray:
+    """Numba would compile a kernel once for writable input, and again for read-only input."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+@lean_helper
+def copy(source: HostArray, count: int, target: HostArray) -> None:
+    """Numba's slice assignment is slower, and takes long to compile."""
+    for i in range(count):
+        target[i] = source[i]
+
+
+def _element(context: Any, builder: Any, signature: Any, arguments: Any, place: int = 0) -> Any:
+    """The address of `array.flat[index]`, for a call with (array, index) at that `place`."""
+    array = context.make_array(signature.args[place])(context, builder, arguments[place])
+    index = context.cast(builder, arguments[place + 1], signature.args[place + 1], numba.uint64)
     return builder.gep(array.data, [index])
+
+
+def repeat(builder: Any, vector: Any, value: Any) -> Any:
+    """A vector of that type, with the value in each lane."""
+    first = builder.insert_element(vector(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector.count)(None))
 
 
 @intrinsic_of
@@ -121,6 +151,24 @@ def add_two(_typing: Any, array: Any, index: Any, first: Any, second: Any) -> An
         builder.store(builder.add(builder.load(address, align=8), addend), address, align=8)
 
     return numba.void(array, index, numba.int64, numba.int64), generate
+
+
+@intrinsic_of
+def add_eight(_typing: Any, array: Any, index: Any, factor: Any, source: Any, first: Any) -> Any:
+    """`array.flat[index : index + 8] += factor * source.flat[first : first + 8]`, for float64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(ir.DoubleType(), 8)
+        target, addend = (
+            builder.bitcast(
+                _element(context, builder, signature, arguments, i), vector.as_pointer()
+            )
+            for i in (0, 3)
+        )
+        product = builder.fmul(repeat(builder, vector, arguments[2]), builder.load(addend, align=8))
+        builder.store(builder.fadd(builder.load(target, align=8), product), target, align=8)
+
+    return numba.void(array, index, numba.float64, source, first), generate
 
 
 @intrinsic_of

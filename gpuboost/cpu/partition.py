@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuboost.backend import NODE, node_word
-from gpuboost.cpu.jit import fetch_add, helper, kernel, lean_helper, prefetch
+from gpuboost.cpu.jit import copy, fetch_add, helper, kernel, lean_helper, prefetch
 from gpuboost.cpu.shares import share_of_nodes
 from gpuboost.model.arrays import HostArray
 
@@ -53,13 +53,6 @@ def divide(
         lefts[n_left] = rights[n_right] = row
         n_left, n_right = n_left + (np.uint64(1) - right), n_right + right
     return int(np.int64(n_right))
-
-
-@lean_helper
-def copy(source: HostArray, count: int, target: HostArray) -> None:
-    """Numba's slice assignment is slower, and takes long to compile."""
-    for i in range(count):
-        target[i] = source[i]
 
 
 @kernel

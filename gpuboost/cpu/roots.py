@@ -1,11 +1,12 @@
 """From gradients and Hessians to roots that can be split, as in cuda/kernels/roots.cu."""
 
+import math
+
 import numpy as np
 
-from gpuboost.backend import HESSIAN_BITS, Growth, TreeInputs, as_nodes
-from gpuboost.cpu.jit import kernel
+from gpuboost.backend import HESSIAN_BITS
+from gpuboost.cpu.jit import copy, helper, kernel, lean_helper, summing_helper
 from gpuboost.cpu.shares import share
-from gpuboost.cpu.threads import Threads
 from gpuboost.model.arrays import HostArray
 
 # Keeps the scale of vanishing derivatives within float64.
@@ -16,62 +17,116 @@ ALL_BUT_SIGN = 2**63 - 1
 TILE_ROWS = 512
 
 
+@lean_helper
+def largest_magnitude(values: HostArray) -> float:
+    """By their bit patterns, which sort as magnitudes do, and vectorise better."""
+    bits, found = values.view(np.int64), 0
+    for i in range(len(bits)):
+        found = max(found, bits[i] & ALL_BUT_SIGN)
+    return float(np.int64(found).view(np.float64))
+
+
 @kernel
-def largest_bits(g: HostArray, h: HostArray, worker: int, n_workers: int) -> HostArray:
-    """Row maxima of float64 bit patterns, which sort as magnitudes do, and vectorise better."""
-    largest = np.empty((len(g), 2), np.int64)
-    for k in range(len(g)):
-        for side, bits in enumerate((g, h)):
-            begin, end = share(bits.shape[1], worker, n_workers)
-            part, found = bits[k, begin:end], 0
-            for i in range(len(part)):
-                found = max(found, part[i] & ALL_BUT_SIGN)
-            largest[k, side] = found
-    return largest
+def largest_magnitudes(
+    g: HostArray, h: HostArray, largest: HostArray, worker: int, n_workers: int
+) -> None:
+    for k in range(worker, len(g), n_workers):
+        largest[k, 0], largest[k, 1] = largest_magnitude(g[k]), largest_magnitude(h[k])
+
+
+@helper
+def scales_for(largest: HostArray, gradient_bits: int) -> tuple[float, float]:
+    """The powers of two that bring the largest g and h just within their bits."""
+    g_shift = gradient_bits - math.frexp(largest[0])[1]
+    h_shift = min(gradient_bits, HESSIAN_BITS) - math.frexp(largest[1])[1]
+    return math.ldexp(1.0, min(g_shift, LARGEST_SHIFT)), math.ldexp(
+        1.0, min(h_shift, LARGEST_SHIFT)
+    )
 
 
 @kernel
 def to_fixed_point(
-    g: HostArray, h: HostArray, scales: HostArray, fixed: HostArray, worker: int, n_workers: int
+    g: HostArray,
+    h: HostArray,
+    largest: HostArray,
+    gradient_bits: int,
+    fixed: HostArray,
+    worker: int,
+    n_workers: int,
 ) -> None:
     n_sets, width, n_rows = g.shape
     begin, end = share(n_rows, worker, n_workers)
-    for first in range(begin, end, TILE_ROWS):
-        last = min(first + TILE_ROWS, end)
-        for k in range(n_sets):
+    for k in range(n_sets):
+        g_scale, h_scale = scales_for(largest[k], gradient_bits)
+        for first in range(begin, end, TILE_ROWS):
+            last = min(first + TILE_ROWS, end)
             out = fixed[k, first:last]
             for channel in range(out.shape[1]):
                 if channel < width:
-                    part, scale, least = g[k, channel, first:last], scales[k, 0], -ALL_BUT_SIGN
+                    part, scale, least = g[k, channel, first:last], g_scale, -ALL_BUT_SIGN
                 else:
-                    part, scale, least = h[k, channel - width, first:last], scales[k, 1], 1
+                    part, scale, least = h[k, channel - width, first:last], h_scale, 1
                 for i in range(len(out)):
                     out[i, channel] = max(np.int64(np.rint(part[i] * scale)), least)
 
 
-def init_growth(threads: Threads, growth: Growth, inputs: TreeInputs) -> HostArray:
-    """`Backend.init_growth`."""
-    g, h, bits = inputs.g, inputs.h, inputs.gradient_bits
-    # The powers of two that bring the largest magnitudes just within their bits.
-    shifts = np.array([bits, min(bits, HESSIAN_BITS)], np.int32) - np.frexp(inputs.largest)[1]
-    scales = np.ldexp(1.0, np.minimum(shifts, LARGEST_SHIFT))
-    threads.run(to_fixed_point, 3 * g.size, g, h, scales, growth.derivatives)
+@summing_helper
+def sum_powers(values: HostArray, stride: int, scale: float) -> tuple[float, float]:
+    """Of every `stride`th, scaled: their sum, and that of their squares."""
+    total = squares = 0.0
+    if stride == 1:  # which vectorises
+        for i in range(len(values)):
+            total, squares = total + values[i] * scale, squares + (values[i] * scale) ** 2
+    else:
+        for i in range(0, len(values), stride):
+            total, squares = total + values[i] * scale, squares + (values[i] * scale) ** 2
+    return total, squares
 
-    g_scales, h_scales = scales.T
-    growth.units[0] = h_scales / g_scales
-    growth.units[1] = growth.units[0] / g_scales
-    growth.penalties[...] = growth.rule.l2 * scales[:, 1:]
-    squares = ((g[:, :, inputs.sample] * scales[:, :1, None]) ** 2).sum(axis=(1, 2))
-    curvatures = h[:, : g.shape[1], inputs.sample].sum(axis=(1, 2)) * h_scales
-    growth.spreads[:, 0], growth.spreads[:, 1] = squares, curvatures / growth.penalties.shape[1]
 
-    trees, n_drawn = np.arange(growth.n_trees), growth.rows.shape[1] // growth.n_trees
-    drawn = np.arange(n_drawn, dtype=np.uint32) if inputs.rows is None else inputs.rows
-    growth.rows[0].reshape(growth.n_trees, n_drawn)[...] = drawn
-    growth.nodes[...] = growth.values[...] = 0
-    roots = as_nodes(growth.nodes)[: growth.n_trees]
-    roots["tree"] = roots["child"] = trees
-    roots["start"], roots["stop"] = trees * n_drawn, (trees + 1) * n_drawn
-    roots["lower"], roots["upper"] = -np.inf, np.inf
-    roots["count"], roots["cut"], roots["key"] = inputs.n_drawn, 255, trees + inputs.seed
-    return trees.astype(np.uint32)[None]
+@kernel
+def set_units(
+    g: HostArray,
+    h: HostArray,
+    largest: HostArray,
+    gradient_bits: int,
+    sample: tuple[int, int],
+    l2: HostArray,
+    by_set: tuple[HostArray, HostArray, HostArray],
+) -> None:
+    (start, stride), (penalties, spreads, units) = sample, by_set
+    for k in range(len(g)):
+        g_scale, h_scale = scales_for(largest[k], gradient_bits)
+        units[0, k], units[1, k] = h_scale / g_scale, h_scale / g_scale / g_scale
+        squares = curvatures = 0.0
+        for v in range(g.shape[1]):
+            squares += sum_powers(g[k, v, start:], stride, g_scale)[1]
+        for w in range(penalties.shape[1]):
+            penalties[k, w] = l2[w % len(l2)] * h_scale
+            curvatures += sum_powers(h[k, w, start:], stride, h_scale)[0]
+        spreads[k, 0], spreads[k, 1] = squares, curvatures / penalties.shape[1]
+
+
+@kernel
+def set_roots(
+    nodes: HostArray,
+    words: tuple[HostArray, HostArray],
+    lists: HostArray,
+    rows: HostArray,
+    n_drawn: int,
+    seed: HostArray,
+) -> None:
+    """`rows` is (trees, this worker's rows of each). Without `lists` of them, they are all."""
+    for table in words:  # the records and their values
+        for i in range(len(table)):
+            table[i] = 0
+    for tree in range(len(rows)):
+        root, own = nodes[tree], rows[tree]
+        root["tree"] = root["child"] = tree
+        root["start"], root["stop"] = tree * len(own), (tree + 1) * len(own)
+        root["lower"], root["upper"] = -np.inf, np.inf
+        root["count"], root["cut"], root["key"] = n_drawn, 255, tree + seed[0]
+        if len(lists):
+            copy(lists[tree % len(lists)], len(own), own)
+        else:
+            for i in range(len(own)):
+                own[i] = i

@@ -6,12 +6,14 @@ import numba
 import numpy as np
 from llvmlite import ir
 
+from gpuboost.cpu.codes import Tables, column_at
 from gpuboost.cpu.columns import bin_tile
 from gpuboost.cpu.forest import Forest, Routes
-from gpuboost.cpu.jit import inlined, intrinsic_of, kernel, lean_helper
+from gpuboost.cpu.jit import copy, inlined, intrinsic_of, kernel, lean_helper, repeat
 from gpuboost.cpu.partition import goes_right, has_set, is_in_set
 from gpuboost.cpu.shares import share
 from gpuboost.model.arrays import HostArray
+from gpuboost.model.terms import SET_BYTES
 
 TILE_ROWS = 8192
 # Sweeping beats walking up to a level of this many nodes, and from one vector of rows on.
@@ -35,11 +37,6 @@ def _look_up(builder: Any, table: Any, indices: Any) -> Any:
     return found
 
 
-def _repeat(builder: Any, byte: Any) -> Any:
-    first = builder.insert_element(_VECTOR(ir.Undefined), byte, _LANE(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_LANE, VECTOR_BYTES)(None))
-
-
 @intrinsic_of
 def move_vector(_typing: Any, codes: Any, rights: Any, here: Any, new: Any, places: Any) -> Any:
     """Where the first `places` are `here` and the set `rights` has their `codes`, write `new`."""
@@ -50,7 +47,7 @@ def move_vector(_typing: Any, codes: Any, rights: Any, here: Any, new: Any, plac
             return builder.bitcast(array.data, _VECTOR.as_pointer())
 
         codes, rights, places = (builder.load(start_of(i), align=1) for i in (0, 1, 4))
-        here, new = (_repeat(builder, byte) for byte in arguments[2:4])
+        here, new = (repeat(builder, _VECTOR, byte) for byte in arguments[2:4])
         found = _look_up(builder, rights, builder.lshr(codes, _VECTOR(3)))
         bits = builder.and_(found, builder.shl(_VECTOR(1), builder.and_(codes, _VECTOR(7))))
         is_member = builder.icmp_unsigned("!=", bits, _VECTOR(0))
@@ -142,14 +139,28 @@ def descend(
 
 @kernel
 def find_leaves(
-    by_column: HostArray, routes: Routes, leaves: HostArray, worker: int, n_workers: int
+    tables: Tables,
+    places: HostArray,
+    nodes: HostArray,
+    has_sets: bool,
+    leaves: HostArray,
+    worker: int,
+    n_workers: int,
 ) -> None:
+    """Of the columns at the `places`, or with none, of the first table's."""
     begin, end = share(leaves.shape[1], worker, n_workers)
-    buffers = routing_buffers(TILE_ROWS)
+    n_rows = min(TILE_ROWS, end - begin)
+    buffers, gathered = routing_buffers(n_rows), np.empty((len(places), n_rows), np.uint8)
+    routes = Routes(nodes, np.empty((has_sets * len(nodes), SET_BYTES), np.uint8))
+    for i in range(len(routes.sets)):
+        copy(nodes[i]["rights"], SET_BYTES, routes.sets[i])
     for first in range(begin, end, TILE_ROWS):
+        n_rows = min(TILE_ROWS, end - first)
+        for j in range(len(places)):
+            copy(column_at(tables, places[j])[first:], n_rows, gathered[j])
+        codes, start = (gathered, 0) if len(places) else (tables[0], first)
         for tree in range(len(leaves)):
-            at = leaves[tree, first : min(first + TILE_ROWS, end)]
-            descend(by_column, first, routes, tree, at, buffers)
+            descend(codes, start, routes, tree, leaves[tree, first : first + n_rows], buffers)
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.backend import MOST_COUPLED, Growth, as_nodes
-from gpuboost.cpu.codes import Codes, codes_of
+from gpuboost.cpu.codes import Codes
 from gpuboost.cpu.cuts import Scratch, best_scalar_cut, best_vector_cut, sum_rows
 from gpuboost.cpu.gains import leaf_value, penalty_of
 from gpuboost.cpu.jit import helper, inlined, kernel, lean_helper
@@ -32,12 +32,15 @@ class Search(NamedTuple):
     root_share: float
 
 
-def search_of(growth: Growth) -> Search:
+def search_of(growth: Growth, codes: Codes) -> Search:
     rule, tables = growth.rule, (growth.derivatives, as_nodes(growth.nodes), growth.values)
     by_set = growth.penalties, growth.spreads, growth.units
-    limits = rule.directions, rule.min_samples_leaf, rule.columns_per_split
+    n_columns, is_nominal = growth.bins.n_columns, growth.bins.is_nominal
+    is_nominal = np.zeros(n_columns, bool) if is_nominal is None else is_nominal
+    directions = np.zeros(n_columns, np.int8) if rule.directions is None else rule.directions
+    limits = directions, rule.min_samples_leaf, rule.columns_per_split
     shares = map(float, (rule.noise, rule.level_penalty, rule.root_share))
-    return Search(codes_of(growth.bins), *tables, *by_set, growth.bins.is_nominal, *limits, *shares)
+    return Search(codes, *tables, *by_set, is_nominal, *limits, *shares)
 
 
 @inlined

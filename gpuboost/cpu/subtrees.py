@@ -3,14 +3,15 @@
 A subtree's rows and histograms then stay in that core's cache, and Python has no part in it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gpuboost.backend import Growth, Level, as_nodes
+from gpuboost.backend import Growth, Level, TreeSize, as_nodes
+from gpuboost.cpu.codes import codes_of
 from gpuboost.cpu.histograms import fill_histogram, packing_room
-from gpuboost.cpu.jit import fetch_add, kernel
-from gpuboost.cpu.partition import copy, divide
+from gpuboost.cpu.jit import copy, fetch_add, kernel
+from gpuboost.cpu.partition import divide
 from gpuboost.cpu.splits import Search, make_children, new_scratch, search_of, split_node, subtract
 from gpuboost.cpu.threads import Threads
 from gpuboost.model.arrays import HostArray
@@ -28,15 +29,48 @@ SUBTREES_PER_THREAD = 2
 # These bound a thread's memory: records are set aside for every leaf that a subtree might get.
 MOST_LEAVES = 2**17
 MOST_HISTOGRAM_BYTES = 2**28
+# A replay clears and copies the records of all those leaves.
+MOST_RECORDED_LEAVES = 2**12
 
 NEXT_TASK, NEXT_RECORD = 0, 1
+NO_PARENTS = np.empty((0, 0, 0), np.int64)
+
+
+def grows_whole(size: TreeSize, n_threads: int) -> bool:
+    """Whether one call of the kernel can grow these trees."""
+    cells = size.n_rows * size.n_columns * size.n_derivatives // 2 * size.depth
+    is_fair = n_threads == 1 or size.n_trees >= SUBTREES_PER_THREAD * n_threads
+    return (
+        size.n_trees << min(size.depth, 32) <= MOST_RECORDED_LEAVES
+        and size.n_trees * cells <= MOST_CELLS
+        and (is_fair or cells < LEAST_SHARED_CELLS)
+        and 8 * (size.depth + 1) * size.n_bins * size.n_derivatives <= MOST_HISTOGRAM_BYTES
+    )
+
+
+def whole_trees(threads: Threads, growth: Growth) -> Callable[[], None]:
+    """A step that grows the trees from their roots. There must be records for all nodes."""
+    bins, depth, counters = growth.bins, growth.rule.max_depth, np.empty(2, np.int64)
+    few_rows = int(FEW_ROWS_PER_BIN * bins.n_bins / bins.n_columns)
+    roots = np.arange(growth.n_trees, dtype=np.uint32)[None]
+    cells = growth.rows.shape[1] * bins.n_columns * growth.derivatives.shape[2] // 2 * depth
+    work = 2 * cells * (growth.n_trees - 1) // growth.n_trees
+    rows, limits = (growth.rows_at(0), growth.rows_at(1)), (depth, few_rows, depth + 1)
+    search = search_of(growth, codes_of(bins)) if bins.serve_many_trees else None
+
+    def step() -> None:
+        counters[NEXT_TASK], counters[NEXT_RECORD] = 0, len(roots[0])
+        own = search or search_of(growth, codes_of(bins))
+        threads.run(grow_subtrees, work, own, rows, roots, NO_PARENTS, limits, counters)
+
+    return step
 
 
 def grow_small_subtrees(threads: Threads, growth: Growth, level: Level) -> HostArray:
     """`Backend.grow_subtrees`."""
     bins, n_levels = growth.bins, growth.rule.max_depth - level.depth
-    row_cells = len(bins.sizes) * growth.derivatives.shape[2] // 2 * min(n_levels, 32)
-    few_rows = int(FEW_ROWS_PER_BIN * bins.n_bins / len(bins.sizes))
+    row_cells = bins.n_columns * growth.derivatives.shape[2] // 2 * min(n_levels, 32)
+    few_rows = int(FEW_ROWS_PER_BIN * bins.n_bins / bins.n_columns)
 
     counts = as_nodes(growth.nodes)["count"][level.ids].sum(axis=0)
     order = counts.argsort()[::-1]  # the largest first, so that threads end together
@@ -52,13 +86,22 @@ def grow_small_subtrees(threads: Threads, growth: Growth, level: Level) -> HostA
     n_large = _count_large(sizes, threads.count, LEAST_SHARED_CELLS // row_cells, most_rows)
     rows = growth.rows_at(level.depth), growth.rows_at(level.depth + 1)
     parents, limits = level.parent_histograms, (n_levels, few_rows, n_slots)
-    parents = np.empty((0, 0, 0), np.int64) if parents is None else parents
+    parents = NO_PARENTS if parents is None else parents
     for turn in _turns(sizes, n_large, SUBTREES_PER_THREAD * threads.count * most_rows):
         tops, n_rows = ids[:, turn].copy(), sum(sizes[turn])
         growth.reserve(np, 2 * min(n_rows // growth.rule.min_samples_leaf, tops.size << n_levels))
         counters = np.array([0, growth.n_nodes])
         work = min(2 * (n_rows - sizes[turn.start]) * row_cells, MOST_CELLS)
-        threads.run(grow_subtrees, work, search_of(growth), rows, tops, parents, limits, counters)
+        threads.run(
+            grow_subtrees,
+            work,
+            search_of(growth, growth.workspace),
+            rows,
+            tops,
+            parents,
+            limits,
+            counters,
+        )
         growth.n_nodes = int(counters[NEXT_RECORD])
     return np.ascontiguousarray(ids[:, :n_large])
 

@@ -20,7 +20,7 @@ LESS_OR_EQUAL = 3
 def fit_cuml_tree(
     codes: Array, response: Array, weights: Array, rule: SplitRule, seed: int
 ) -> LibraryTree:
-    if rule.directions.any():
+    if rule.directions is not None:
         raise ValueError("cuML trees cannot keep monotonic_cst. Use tree_engine='builtin'.")
     n_rows, n_columns = codes.shape
     forest = _import_forest()(

@@ -1,5 +1,8 @@
 """One GPU, and the one way to launch a kernel on it."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from operator import call
 from typing import Any, NamedTuple
@@ -18,6 +21,8 @@ Grid = tuple[int, ...]
 WARP, BLOCK_THREADS = 32, 256
 # Grid-stride loops cover the rest, so more blocks than fill the card a few times gain nothing.
 BLOCKS_PER_MULTIPROCESSOR = 20
+# A thread takes at least this many rows where its block ends in atomics.
+SUMMED_ROWS = 8
 # What any kernel may have without asking.
 DEFAULT_SHARED_BYTES = 48 * 2**10
 
@@ -29,18 +34,21 @@ class UnusableDeviceError(RuntimeError):
 
 
 class Launch(NamedTuple):
-    """The arguments of `CudaDevice.send`."""
-
     kernel: str
     grid: Grid
-    arguments: tuple[Any, ...]
+    checked: tuple[Any, ...]
     threads: int
     shared_bytes: int
+    arguments: tuple[Any, ...]  # these keep alive the arrays that its structs point to
+
+
+class _Deferred(threading.local):
+    launches: list[Launch] | None = None
 
 
 class CudaDevice:
     def __init__(self, index: int) -> None:
-        self.index = index
+        self.index, self._deferred = index, _Deferred()
         source = read_source()
         self._converters = {
             name: [converter(name, parameter) for parameter in parameters]
@@ -95,19 +103,29 @@ class CudaDevice:
         *arguments: Any,
         threads: int = BLOCK_THREADS,
         shared_bytes: int = 0,
-    ) -> Launch:
+    ) -> None:
         converters = self._converters[kernel]
         if len(arguments) != len(converters):
             raise TypeError(f"{kernel} takes {len(converters)} arguments, not {len(arguments)}.")
         checked = tuple(map(call, converters, arguments))
-        launch = Launch(kernel, grid, checked, threads, shared_bytes)
-        self.send(*launch)
-        return launch
+        launch = Launch(kernel, grid, checked, threads, shared_bytes, arguments)
+        if self._deferred.launches is None:
+            self.send(launch)
+        else:
+            self._deferred.launches.append(launch)
 
-    def send(
-        self, kernel: str, grid: Grid, checked: tuple[Any, ...], threads: int, shared: int
-    ) -> None:
-        self._kernels[kernel](grid, (threads,), checked, shared_mem=shared)
+    def send(self, launch: Launch) -> None:
+        kernel = self._kernels[launch.kernel]
+        kernel(launch.grid, (launch.threads,), launch.checked, shared_mem=launch.shared_bytes)
+
+    @contextmanager
+    def deferring(self) -> Iterator[list[Launch]]:
+        """This thread's launches go into the list, and not to the card."""
+        self._deferred.launches = []
+        try:
+            yield self._deferred.launches
+        finally:
+            self._deferred.launches = None
 
 
 _compiled_device = cache(CudaDevice)

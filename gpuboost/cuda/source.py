@@ -11,6 +11,7 @@ _FILES = (
     "common.cuh",
     "collectives.cuh",
     "growth.cuh",
+    "copies.cu",
     "roots.cu",
     "histograms.cu",
     "gains.cuh",

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
 import cupy
 import numpy as np
 
+from gpuboost.backend.recording import Packing
 from gpuboost.model.arrays import Array, HostArray
 
 # The driver takes ordinary memory through a pinned buffer on one thread, far below the bus's speed.
@@ -44,18 +44,14 @@ def download(array: Array, n_threads: int) -> HostArray:
     return downloaded
 
 
-def download_together(arrays: Sequence[Array]) -> list[HostArray]:
-    """With one wait, which only copies into pinned memory allow."""
+def download_later(arrays: Sequence[Array]) -> list[HostArray]:
+    """Arrays of pinned memory, which must be kept until a wait has filled them."""
     arrays = [array if array.flags.c_contiguous else array.copy() for array in arrays]
-    *starts, size = accumulate((array.nbytes for array in arrays), initial=0)
-    pinned, stream = cupy.cuda.alloc_pinned_memory(1 + size), cupy.cuda.get_current_stream()
-    for array, start in zip(arrays, starts, strict=True):
-        array.data.copy_to_host_async(pinned.ptr + start, array.nbytes, stream)
-    stream.synchronize()
-    return [  # copies, since a model may keep them, and pinned memory is scarce
-        np.ndarray(array.shape, array.dtype, pinned, start).copy()
-        for array, start in zip(arrays, starts, strict=True)
-    ]
+    packing = Packing(arrays)
+    pinned = cupy.cuda.alloc_pinned_memory(1 + packing.n_bytes)
+    for array, start in zip(arrays, packing.starts, strict=True):
+        array.data.copy_to_host_async(pinned.ptr + start, array.nbytes)
+    return cast(list[HostArray], packing.views(np.ndarray(packing.n_bytes, np.uint8, pinned)))
 
 
 def _is_worth_sharing(array: Array, n_threads: int) -> bool:

@@ -52,7 +52,7 @@ def take_part(
         links.rounds.append((latest, record.most_rounds))
 
     try:
-        outcome = fit_own_rows(comm, config, device, n_threads, sets, [relay])
+        outcome = fit_own_rows(comm, config, device, n_threads, sets, relay)
         return outcome
     except BrokenLinkError as error:
         return BrokenLinkError(*error.args)  # without the frames, which hold the rows
@@ -69,14 +69,14 @@ def fit_own_rows(
     device: str,
     n_threads: int,
     sets: Sequence[tuple[Any, Labels]],
-    callbacks: Sequence[Callback] = (),
+    progress: Callback | None = None,
 ) -> Outcome:
     """`sets` are the training rows, and any validation rows."""
     backend, problem = find_backend(device, n_threads)
     if problem := next(filter(None, comm.gather(problem)), None):
         backend, _ = find_backend("cpu", n_threads)  # a GPU would only wait for the CPUs
     with connect(backend, comm):
-        fitted = train(prepare(backend, *sets[0], config, *sets[1:]), config, callbacks)
+        fitted = train(prepare(backend, *sets[0], config, *sets[1:]), config, progress=progress)
     return Outcome(None if comm.rank else fitted, problem)
 
 

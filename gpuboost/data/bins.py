@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from gpuboost.backend import Backend, Bins, CodeColumns
+from gpuboost.backend import Backend, Bins
 from gpuboost.data.stats import ColumnStats, midpoints
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.schema import MOST_INDICATORS
@@ -33,11 +33,9 @@ class Binning:
     sizes: HostArray  # (binned,) its bins, that for gaps included
 
     @property
-    def has_many_levels(self) -> bool:
-        """Whether some category has too many for an indicator each. A page has two more bins."""
-        return bool(
-            self.is_nominal.any() and (self.sizes[self.is_nominal] > MOST_INDICATORS + 2).any()
-        )
+    def has_many_levels(self) -> HostArray:
+        """Which columns have too many for an indicator each. A page has two more bins."""
+        return self.is_nominal & (self.sizes > MOST_INDICATORS + 2)
 
     def take(self, places: HostArray) -> Self:
         return type(self)(*(array[places] for array in vars(self).values()))
@@ -48,52 +46,20 @@ class Binning:
         )
 
 
-@dataclass(frozen=True)
-class BinnedColumns:
-    """Columns from which some can be chosen for a tree. Choosing copies no codes."""
-
-    binning: Binning
-    directions: HostArray
-    tables: list[Array]  # of codes, each (columns, rows)
-    places: HostArray  # of each column, counted through all the tables
-
-    def take(self, chosen: HostArray) -> Self:
-        """In the order of the tables."""
-        chosen = chosen[self.places[chosen].argsort()]
-        binning, directions = self.binning.take(chosen), self.directions[chosen]
-        return type(self)(binning, directions, self.tables, self.places[chosen])
-
-    def join(self, other: Self) -> Self:
-        return type(self)(
-            self.binning.join(other.binning),
-            np.concatenate([self.directions, other.directions]),
-            self.tables + other.tables,
-            np.concatenate([self.places, other.places + sum(map(len, self.tables))]),
-        )
-
-    def locate(self, backend: Backend) -> list[CodeColumns]:
-        """Where the codes are, once the columns are in the order of the tables."""
-        found, first = [], 0
-        for table in self.tables:
-            start, stop = self.places.searchsorted([first, first + len(table)])
-            if start < stop:
-                found.append((table, backend.to_device(self.places[start:stop] - first)))
-            first += len(table)
-        return found
+def as_bins(backend: Backend, by_row: Array, by_column: Array, binning: Binning) -> Bins:
+    offsets, is_nominal = offsets_of(binning.sizes), binning.is_nominal
+    on_device = (
+        backend.to_device(offsets),
+        backend.to_device(is_nominal) if is_nominal.any() else None,
+    )
+    return Bins(by_row, by_column, *on_device, int(offsets[-1]), int(binning.sizes.max()))
 
 
-def as_bins(
-    backend: Backend,
-    by_row: Array,
-    by_column: Array,
-    binning: Binning,
-    *,
-    is_kept: bool = True,
-) -> Bins:
-    offsets = np.zeros(len(binning.sizes) + 1, np.uint32)
-    offsets[1:] = binning.sizes.cumsum()
-    on_device = by_row, by_column, backend.to_device(offsets)
-    return Bins(*on_device, binning.sizes, binning.is_nominal, serve_many_trees=is_kept)
+def offsets_of(sizes: HostArray) -> HostArray:
+    """See `Bins.offsets`."""
+    offsets = np.zeros(len(sizes) + 1, np.uint32)
+    offsets[1:] = sizes.cumsum()
+    return offsets
 
 
 def fit_binning(stats: list[ColumnStats], pages: Mapping[int, list[HostArray]] = {}) -> Binning:

@@ -7,9 +7,18 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from gpuboost.backend import LOCAL, Bins, Communicator, Result, ceil_div, collective_property
+from gpuboost.backend import (
+    LOCAL,
+    Bins,
+    CodeColumns,
+    Communicator,
+    Result,
+    ceil_div,
+    collective_property,
+)
 from gpuboost.data.bags import Bag
-from gpuboost.data.bins import BinnedColumns, Binning, as_bins, fit_binning, snap_to_jumps
+from gpuboost.data.binned import BinnedColumns
+from gpuboost.data.bins import Binning, as_bins, fit_binning, snap_to_jumps
 from gpuboost.data.dataset import Dataset, Matrix
 from gpuboost.data.labels import Labels
 from gpuboost.data.scaling import ScaledColumns, robust_summaries, scale_columns, weighted_summaries
@@ -102,7 +111,7 @@ class DataView:
         if len(firsts) == len(self.binning.columns):
             return self.binning, self.bins
         backend, binning = self.backend, self.binning.take(firsts)
-        columns = [(self.bins.by_column, backend.to_device(firsts))]
+        columns = CodeColumns((self.bins.by_column,), backend.to_device(firsts.astype(np.uint32)))
         rows = backend.xp.arange(len(self.matrix), dtype=np.uint32)
         return binning, as_bins(backend, *backend.lay_out(columns, rows), binning)
 
@@ -112,7 +121,9 @@ class DataView:
         if len(own := np.flatnonzero(places < 0)):
             places[own] = len(tables[0]) + np.arange(len(own))
             tables.append(self.matrix.codes(binning.take(own)))
-        return BinnedColumns(binning, self.directions[binning.columns], tables, places)
+        return BinnedColumns(
+            binning, self.directions[binning.columns], (*tables,), places.astype(np.uint32)
+        )
 
     def scaled_columns(self, *, for_distances: bool, rescale: bool) -> ScaledColumns:
         """The columns that vary. A distance clips them, and leaves out any that is constrained."""

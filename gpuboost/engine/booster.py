@@ -1,27 +1,24 @@
 """One round of boosting."""
 
 import math
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
 from itertools import product
-from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.data.bags import Bag
-from gpuboost.data.dataset import Examples
-from gpuboost.data.labels import Labels, join_labels
-from gpuboost.data.view import DataView, Part
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.data import TrainData
-from gpuboost.engine.member import Member, new_member
+from gpuboost.engine.members import TRAINING, VALIDATION, Members, Summary
+from gpuboost.engine.stretch import Stretch
 from gpuboost.inference.scores import raw_scores
 from gpuboost.learners.base import Proposal
+from gpuboost.learners.planned import LOOK_ROUNDS, PlannedFitter, last_look
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.terms import Sum, Term
-from gpuboost.objectives import Objective
+from gpuboost.model.terms import Term
 
 LINE_SEARCH_FACTORS = (0.25, 0.5, 1.0, 1.5, 2.0)
 
@@ -36,8 +33,6 @@ LARGEST_SETBACK = 0.05
 # The shares of an unsafe step that are tried in its place.
 BACKTRACKING = [0.25**count for count in range(1, 9)]
 
-TRAINING, VALIDATION = 0, 1
-
 
 @dataclass(frozen=True)
 class Round:
@@ -50,11 +45,20 @@ class Round:
     validation_loss: float | None = None
 
 
+class _Outcome(NamedTuple):
+    """Of a round that the members have taken."""
+
+    learner_index: int
+    step: float
+    losses: list[float]
+    terms: Sequence[Term]  # this and the next by member
+    scores: Sequence[Array]
+
+
 class _Mark(NamedTuple):
     n_rounds: int
-    model_scores: Array
-    held_out: list[Array]  # each member's scores on its validation rows
-    losses: HostArray
+    losses: list[float]
+    scores: Sequence[Array] | Summary  # the members' own, until they move on
 
 
 class Booster:
@@ -75,19 +79,24 @@ class Booster:
         self.deadline = data.started + (config.time_limit or math.inf)  # on `time.monotonic`
         # Only validation rows can tell what share a blended learner deserves.
         is_usable = [data.has_validation or not each.is_blended for each in config.pool]
-        self._selection = config.selection(config.pool, config.chances * is_usable)
-        self._data, dataset = data, data.upload(config.max_bins)
-        self._shares = [bag.share for bag in data.bags]
-        self._members = [
-            new_member(DataView(dataset, bag), _start(objective, bag), config) for bag in data.bags
-        ]
-        self._pooling = _pooling(self._members)
+        self._selection = config.selection(config.pool, config.chances * is_usable, config.seed)
+        self.members = members = Members(data, objective, config)
+        first = next(iter(members))
+        planned = {i for i, fitter in first.fitters.items() if isinstance(fitter, PlannedFitter)}
+        self._planned = set() if config.line_search else planned
+        # A stretch may keep the scores of all its rounds, in as much room as histograms get.
+        n_bytes = backend.comm.all_reduce(len(members) * first.scores.nbytes, max)
+        self._longest = max(1, min(first.most_unchecked, backend.histogram_bytes // n_bytes))
+        self._ahead: deque[_Outcome] = deque()
+        self._judged_until = 0  # rounds are judged one by one after a stretch with an unsafe step
+        self._scores: Sequence[Array] = [member.scores for member in members]
         self._mark: _Mark | None = None
-        self._losses = self._measure()
-        self._setback = LARGEST_SETBACK * abs(self._losses[TRAINING] - objective.least_loss)
-        self._ceiling = self._losses[TRAINING] + self._setback
+
+        self.losses: list[float] = members.measure().tolist()  # training, and any validation
+        self._setback = LARGEST_SETBACK * abs(self.losses[TRAINING] - objective.least_loss)
         if self._terms:
             self._take_over(self._start)
+        self._ceiling = self.losses[TRAINING] + self._setback
 
     @property
     def n_rounds(self) -> int:
@@ -98,104 +107,53 @@ class Booster:
         """Of the rounds so far."""
         return replace(self._start, terms=tuple(self._terms), steps=tuple(self._steps))
 
-    def _take_over(self, model: Ensemble) -> None:
-        """Go on from a model that has the objective's base score."""
-        for member in self._members:
-            member.scores = raw_scores(self.backend, model, member.data.matrix[:])
-        self._losses = self._measure()
-        self._ceiling = self._losses[TRAINING] + self._setback
+    def boost_round(self, most_ahead: int = 1) -> Round:
+        """Add a round. It depends only on the seed, on its number and on the rounds before.
 
-    def mark(self) -> None:
-        """Remember the scores, in case the later rounds are dropped."""
-        self._mark = None  # its memory serves the next
-        held_out = [member.scores[:, part.rows].copy() for member, part in self._validated]
-        self._mark = _Mark(self.n_rounds, self.model_scores(), held_out, self._losses)
-
-    def rewind(self, n_rounds: int) -> None:
-        """End with so many rounds: those of the last mark, or else of an earlier fit."""
-        del self._terms[n_rounds:], self._steps[n_rounds:]
-        if self._mark is None:
-            self._take_over(self.model)
-            return
-        # All that is still asked of a member is its held-out scores. Elsewhere the model's serve.
-        for member in self._members:
-            member.scores = self._mark.model_scores.copy()
-        for (member, part), scores in zip(self._validated, self._mark.held_out, strict=True):
-            member.scores[:, part.rows] = scores
-        self._losses = self._mark.losses if self.n_members == 1 else self._measure()
-
-    def shift(self, shift: HostArray) -> bool:
-        """End with a constant added to all scores, unless it is a fall that is unsafe.
-
-        A rise may cost the training rows much, but only what overfitting had gained on them.
+        The members may run `most_ahead` rounds with one wait, if that many are sure to be wanted.
         """
-        column, xp = self.backend.to_device(shift[:, None]), self.backend.xp
-        update = column + xp.zeros(self._members[0].scores.shape)
-        after = self._losses_after([update] * self.n_members, 1.0)
-        if shift.max() < 0 and after[TRAINING] > self._losses[TRAINING] + self._setback:
-            return False
-        for member in self._members:
-            member.scores = update + member.scores
-        self._losses = after
-        return True
+        if not self._ahead:
+            self._summarise_mark()
+            self._ahead.extend(self._run_stretch(most_ahead) or [self._run_judged()])
+        number, before = len(self._terms), self.losses
+        index, step, self.losses, terms, self._scores = self._ahead.popleft()
+        for member, term in zip(self.members, terms, strict=True):
+            member.add_term(term, step)
+        self._selection.record(index, number, before[-1], self.losses[-1])
+        ceiling = self.losses[TRAINING] + self._setback
+        is_blended = self._config.pool[index].is_blended
+        self._ceiling = ceiling if is_blended else min(self._ceiling, ceiling)
+        self._terms.append(self.members.average(terms))
+        self._steps.append(step)
+        return Round(number, index, step, *self.losses)
 
-    def model_scores(self) -> Array:
-        """A copy of the model's own scores, on all rows that the members share."""
-        if self._mark and self._mark.n_rounds == self.n_rounds:
-            return self._mark.model_scores.copy()
-        pairs = zip(self._shares, self._members, strict=True)
-        return reduce(iadd, (share * member.scores for share, member in pairs if share))
+    def _run_stretch(self, most: int) -> list[_Outcome]:
+        """The coming rounds that leave nothing to choose, unless one proves unsafe."""
+        first, rate, indices = self.n_rounds, self._config.learning_rate, []
+        stop = int(min(first + most, first + self._longest, last_look(first) + LOOK_ROUNDS))
+        for number in range(first, stop) if first >= self._judged_until else ():
+            index, *others = self._selection.candidates(number)
+            if others or index not in self._planned:
+                break
+            indices.append(index)
+        if not indices:
+            return []
+        stretch = Stretch(self.backend, self.members, first, indices, bool(self._config.patience))
+        ceilings = np.append(self._ceiling, stretch.losses[:-1, TRAINING] + self._setback)
+        if not self._is_safe(stretch.losses, np.minimum.accumulate(ceilings)):
+            stretch.undo()
+            self._judged_until = stop
+            return []
+        rounds = zip(
+            indices, stretch.losses.tolist(), stretch.terms(), stretch.scores(), strict=True
+        )
+        return [_Outcome(index, rate, losses, *own) for index, losses, *own in rounds]
 
-    @property
-    def n_members(self) -> int:
-        return len(self._members)
-
-    @property
-    def losses(self) -> list[float]:
-        """The training loss, and any validation loss."""
-        return [*map(float, self._losses)]
-
-    @cached_property
-    def labels(self) -> list[Labels]:
-        """Those that go with the training scores, and with any validation scores."""
-        table = self._data.pieces[0].labels
-        training = join_labels([bag.training_labels(table) for bag in self._data.bags])
-        held_out = [own.labels for own in self.held_out()]
-        return [training, join_labels(held_out)] if held_out else [training]
-
-    def held_out(self) -> list[Examples]:
-        """The validation rows of each member that has some."""
-        table, *eval_set = self._data.pieces
-        return [
-            Examples(
-                member.data.matrix[part.rows],
-                eval_set[0].labels if eval_set else bag.held_out_labels(table.labels),
-                bag.held_out,
-            )
-            for member, bag in zip(self._members, self._data.bags, strict=True)
-            for part in member.data.parts[VALIDATION:]
-        ]
-
-    def scores(self, part: int) -> Array:
-        """A copy of the training or validation scores of all members, side by side: (K, rows)."""
-        if part == TRAINING:
-            own = [member.scores[:, member.data.training_rows] for member in self._members]
-        else:
-            own = [member.scores[:, held_out.rows] for member, held_out in self._validated]
-        return self.backend.xp.concatenate(own, axis=1)
-
-    @property
-    def _validated(self) -> list[tuple[Member, Part]]:
-        return [(each, part) for each in self._members for part in each.data.parts[VALIDATION:]]
-
-    def boost_round(self) -> Round:
-        """Add a round. Its random numbers depend only on the seed and on its number."""
+    def _run_judged(self) -> _Outcome:
+        """A round whose learner and step are chosen by the losses that they would bring."""
         config, number = self._config, self.n_rounds
-        rng = np.random.default_rng([config.seed, number])
-        candidates = self._selection.candidates(number, rng)
-        by_member = [
-            self._propose(place, candidates, number, rng) for place in range(len(self._members))
-        ]
+        candidates = self._selection.candidates(number)
+        by_member = [member.propose(candidates, number, self.deadline) for member in self.members]
         proposals = list(zip(*by_member, strict=True))
         is_blended = config.pool[candidates[0]].is_blended
         factors = LINE_SEARCH_FACTORS if config.line_search else (1.0,)
@@ -206,39 +164,19 @@ class Booster:
         best, place = divmod(int(np.fmin(judged, np.inf).argmin()), len(steps))  # NaN comes last
         step, after = steps[place], losses[best, place]
         if is_blended and not self._is_gain(after):
-            step, after = 0.0, self._losses
-        elif not is_blended and not self._is_safe(after, number):
+            step, after = 0.0, np.array(self.losses)
+        elif not is_blended and not self._is_safe(after, self._ceiling):
+            _require_finite(after, number)
             step, after = self._backtrack(proposals[best], step)
 
         terms = []
-        for member, proposal, own in zip(self._members, proposals[best], arrays[best], strict=True):
+        for member, proposal, own in zip(self.members, proposals[best], arrays[best], strict=True):
             term = proposal.read(*own)
             terms.append(member.way_to_term(term) if is_blended else term)
             if step:
-                member.advance(proposal.scores, terms[-1], step)
-        before, self._losses = self._losses, after
-        self._selection.record(candidates[best], number, before[-1], self._losses[-1])
-        ceiling = self._losses[TRAINING] + self._setback
-        self._ceiling = ceiling if is_blended else min(self._ceiling, ceiling)
-        self._terms.append(self._average(terms))
-        self._steps.append(step)
-        return Round(number, candidates[best], step, *self.losses)
-
-    def _propose(
-        self, place: int, candidates: list[int], number: int, rng: np.random.Generator
-    ) -> list[Proposal]:
-        """A member's proposal from each candidate."""
-        member, config = self._members[place], self._config
-        newton_step = member.newton_step(number, rng, self.deadline)
-
-        def propose(index: int) -> Proposal:
-            own_rng = np.random.default_rng([config.seed, number, 1 + index, place])
-            proposal = member.fitters[index](newton_step, own_rng)
-            if config.pool[index].is_blended:
-                return replace(proposal, scores=member.way_to(proposal.scores))
-            return proposal
-
-        return list(self.backend.map(propose, candidates, config.candidate_threads))
+                member.move(proposal.scores, step)
+        scores = [member.scores for member in self.members]
+        return _Outcome(candidates[best], step, after.tolist(), terms, scores)
 
     def _judge(
         self, proposals: list[tuple[Proposal, ...]], steps: list[float]
@@ -248,17 +186,16 @@ class Booster:
         Returns losses by candidate, step and part, and the terms' arrays by candidate and member.
         """
         losses = [
-            loss
+            member.losses_after(proposal.scores, step)
             for of_candidate, step in product(proposals, steps)
-            for member, proposal in zip(self._members, of_candidate, strict=True)
-            for loss in member.losses_after(proposal.scores, step)
+            for member, proposal in zip(self.members, of_candidate, strict=True)
         ]
         arrays = [
             array for of_candidate in proposals for each in of_candidate for array in each.arrays
         ]
         fetched = iter(self.backend.to_host([*losses, *arrays]))
-        table = np.reshape([next(fetched) for _ in losses], (len(proposals), len(steps), -1))
-        return self._pool(table), [
+        table = np.concatenate([next(fetched) for _ in losses])
+        return self.members.pool(table.reshape(len(proposals), len(steps), -1)), [
             [[next(fetched) for _ in each.arrays] for each in of_candidate]
             for of_candidate in proposals
         ]
@@ -269,47 +206,72 @@ class Booster:
         With no step at all, a learner that draws nothing would make the same proposal for ever.
         """
         for share in BACKTRACKING:
-            after = self._losses_after([each.scores for each in proposals], share * unsafe)
-            if after[TRAINING] < self._losses[TRAINING]:
+            after = self.members.losses_after([each.scores for each in proposals], share * unsafe)
+            if after[TRAINING] < self.losses[TRAINING]:
                 return share * unsafe, after
-        return 0.0, self._losses
-
-    def _measure(self) -> HostArray:
-        return self._losses_after([each.scores for each in self._members], 0.0)
-
-    def _losses_after(self, updates: list[Array], step: float) -> HostArray:
-        pairs = zip(self._members, updates, strict=True)
-        losses = [loss for member, update in pairs for loss in member.losses_after(update, step)]
-        return self._pool(np.array(self.backend.to_host(losses)))
-
-    def _pool(self, losses: HostArray) -> HostArray:
-        """Sum over all workers, and go from members' parts (the last axis) to the two losses."""
-        losses = self.backend.comm.sum(losses)
-        pooled = [(losses[..., own] * shares).sum(axis=-1) for own, shares in self._pooling]
-        return np.stack(pooled, axis=-1)
+        return 0.0, np.array(self.losses)
 
     def _is_gain(self, losses: HostArray) -> bool:
-        return bool(np.isfinite(losses).all() and losses[VALIDATION] < self._losses[VALIDATION])
+        return bool(np.isfinite(losses).all() and losses[VALIDATION] < self.losses[VALIDATION])
 
-    def _is_safe(self, losses: HostArray, number: int) -> bool:
-        if not np.isfinite(losses).all():
-            raise FloatingPointError(
-                f"The loss is not finite after round {number + 1}. Lower learning_rate if it is "
-                "above 1, and look for values near the limits of floating point in y and X."
-            )
-        return bool(self._config.learning_rate > 1 or losses[TRAINING] <= self._ceiling)
+    def _is_safe(self, losses: HostArray, ceilings: HostArray | float) -> bool:
+        """Of one round or of several."""
+        is_low = self._config.learning_rate > 1 or (losses[..., TRAINING] <= ceilings).all()
+        return bool(is_low and np.isfinite(losses).all())
 
-    def _average(self, terms: list[Term]) -> Term:
-        counted = {term: share for term, share in zip(terms, self._shares, strict=True) if share}
-        return Sum((*counted,), (*counted.values(),)) if len(counted) > 1 else next(iter(counted))
+    def mark(self) -> None:
+        """Remember the scores, in case the later rounds are dropped."""
+        self._mark = _Mark(self.n_rounds, self.losses, self._scores)
+
+    def rewind(self, n_rounds: int) -> None:
+        """End with so many rounds: those of the last mark, or else of an earlier fit."""
+        del self._terms[n_rounds:], self._steps[n_rounds:]
+        if (summary := self._summarise_mark()) is None or self._mark is None:
+            self._take_over(self.model)
+            return
+        self.members.go_back(summary)
+        is_alone = len(self.members) == 1
+        self.losses = self._mark.losses if is_alone else self.members.measure().tolist()
+
+    def shift(self, shift: HostArray) -> bool:
+        """End with a constant added to all scores, unless it is a fall that is unsafe.
+
+        A rise may cost the training rows much, but only what overfitting had gained on them.
+        """
+        column, xp = self.backend.to_device(shift[:, None]), self.backend.xp
+        update = column + xp.zeros(next(iter(self.members)).scores.shape)
+        after = self.members.losses_after([update] * len(self.members), 1.0)
+        if shift.max() < 0 and after[TRAINING] > self.losses[TRAINING] + self._setback:
+            return False
+        for member in self.members:
+            member.set_scores(update + member.scores)
+        self.losses = after.tolist()
+        return True
+
+    def model_scores(self) -> Array:
+        """A copy of the model's own scores, on all rows that the members share."""
+        if self._mark and self._mark.n_rounds == self.n_rounds and (kept := self._summarise_mark()):
+            return kept.model_scores.copy()
+        return self.members.summarise([member.scores for member in self.members]).model_scores
+
+    def _summarise_mark(self) -> Summary | None:
+        if self._mark is None:
+            return None
+        if not isinstance(scores := self._mark.scores, Summary):
+            scores = self.members.summarise(scores)
+            self._mark = self._mark._replace(scores=scores)
+        return scores
+
+    def _take_over(self, model: Ensemble) -> None:
+        """Go on from a model that has the objective's base score."""
+        for member in self.members:
+            member.set_scores(raw_scores(self.backend, model, member.data.matrix[:]))
+        self.losses = self.members.measure().tolist()
 
 
-def _start(objective: Objective, bag: Bag) -> Objective:
-    return objective if bag.base_score is None else replace(objective, base_score=bag.base_score)
-
-
-def _pooling(members: list[Member]) -> list[tuple[HostArray, HostArray]]:
-    """For training and any validation: which of all members' parts, and their shares of rows."""
-    kinds = np.array([kind for member in members for kind in range(len(member.data.parts))])
-    sizes = np.array([part.size for member in members for part in member.data.parts])
-    return [(kinds == k, sizes[kinds == k] / sizes[kinds == k].sum()) for k in np.unique(kinds)]
+def _require_finite(losses: HostArray, number: int) -> None:
+    if not np.isfinite(losses).all():
+        raise FloatingPointError(
+            f"The loss is not finite after round {number + 1}. Lower learning_rate if it is "
+            "above 1, and look for values near the limits of floating point in y and X."
+        )

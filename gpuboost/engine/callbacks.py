@@ -29,7 +29,9 @@ class RecordHistory:
         entries = {"learner_index": latest.learner_index, "learner_weight": latest.learner_weight}
         entries |= self.measure(booster)
         for key, values in record.history.items():
-            if values or key in entries:
+            if key in entries and len(values) == latest.iteration:
+                values.append(entries[key])
+            elif values or key in entries:
                 values += [*[np.nan] * (latest.iteration - len(values)), entries.get(key, np.nan)]
 
     def measure(self, booster: Booster) -> dict[str, float]:
@@ -37,8 +39,9 @@ class RecordHistory:
         measures = {f"{part}_loss": loss for part, loss in zip(PARTS, booster.losses, strict=False)}
         if self.metric is None:
             return measures
-        scores = booster.backend.to_host([*map(booster.scores, range(len(booster.labels)))])
-        for part, labels, raw in zip(PARTS, booster.labels, scores, strict=False):
+        members = booster.members
+        scores = booster.backend.to_host([*map(members.scores, range(len(members.labels)))])
+        for part, labels, raw in zip(PARTS, members.labels, scores, strict=False):
             value = self.metric(labels.as_given(), by_row(raw))
             if not hasattr(value, "__float__"):
                 raise TypeError(f"eval_metric must return one number, but returned {value!r}.")

@@ -2,89 +2,166 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gpuboost.backend import KernelLoss, RoundEnd, Update, for_blocks, sum_blocks
+from gpuboost.backend import (
+    Derivatives,
+    KernelLoss,
+    Move,
+    Update,
+    for_blocks,
+    sum_blocks,
+    upload_draws,
+)
 from gpuboost.data.labels import Labels
 from gpuboost.data.view import DataView, Part
 from gpuboost.engine.config import TrainConfig
+from gpuboost.engine.streams import Stream
 from gpuboost.inference.scores import constant_scores
+from gpuboost.learners.base import Proposal
+from gpuboost.learners.planned import Plan, PlannedFitter
 from gpuboost.learners.step import NewtonStep, draw_rows
-from gpuboost.model.arrays import Array
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import SimpleTerm, Sum, Term, simple_terms
 from gpuboost.objectives import Objective
 from gpuboost.objectives.base import LOSS_CELLS
 from gpuboost.objectives.scale import sampled_rows
 
 
-class Member:
-    """Members share nothing that they learn, or each would see its held-out rows through others."""
+@dataclass
+class Workspace:
+    """One array of derivatives serves all members, which take turns."""
 
-    def __init__(self, data: DataView, objective: Objective, config: TrainConfig) -> None:
+    derivatives: Derivatives
+    owner: int | None = None  # the place of the member at whose scores they were taken
+
+
+class Member:
+    """Members share nothing that they learn, or each would see its held-out rows through others.
+
+    Its scores stay in one array for the whole fit, where recorded rounds find them.
+    """
+
+    # Rounds that it may run before any is checked. Array code may not survive an unsafe step.
+    most_unchecked: float = 1
+
+    def __init__(
+        self,
+        data: DataView,
+        objective: Objective,
+        config: TrainConfig,
+        place: int,
+        workspace: Workspace,
+    ) -> None:
         self.data, self._objective = data, objective.at_rate(config.learning_rate)
-        self._subsample = config.subsample
+        self._config, self._place, self._workspace = config, place, workspace
         self._backend, self._xp = data.backend, data.backend.xp
         self.scores = constant_scores(data.backend, objective.base_score, len(data.matrix))
         self._base_score = data.backend.to_device(objective.base_score[:, None])
         self._block_width = LOSS_CELLS * len(self.scores)
-        self._term_weights: dict[SimpleTerm, float] = defaultdict(float)
-        self.fitters = {i: config.pool[i].start(data) for i in config.chances.nonzero()[0].tolist()}
+        self._training_scores = self.scores[:, data.training.rows]
+        self._steps: list[tuple[Term, float]] = []
+        self._drawn: Array = None if data.trained is None else data.trained[None]
+        self._n_drawn = math.ceil(config.subsample * data.n_trained)
+        if self._n_drawn < data.n_trained:
+            self._drawn = self._xp.empty((len(self.scores), self._n_drawn), np.uint32)
+        usable = config.chances.nonzero()[0].tolist()
+        self.fitters = {index: config.pool[index].start(data) for index in usable}
+        self._streams = {
+            index: Stream(config.seed, 1 + place, 1 + index) for index in [-1, *usable]
+        }
 
-    def newton_step(self, number: int, rng: np.random.Generator, deadline: float) -> NewtonStep:
-        xp, training = self._xp, self.data.training
-        scores = self.scores[:, training.rows]
-        objective, scale = self._objective, None
+    def propose(self, indices: list[int], number: int, deadline: float) -> list[Proposal]:
+        """From each of these learners."""
+        step = replace(self._newton_step(number), deadline=deadline)
+
+        def propose(index: int) -> Proposal:
+            proposal = self.fitters[index](step, self._streams[index].at(number))
+            if self._config.pool[index].is_blended:
+                # The update that, at a step of one, replaces the model.
+                proposal.scores[...] -= self.scores - self._base_score
+            return proposal
+
+        return list(self._backend.map(propose, indices, self._config.candidate_threads))
+
+    def run_round(self, index: int, number: int) -> tuple[Plan, Sequence[HostArray]]:
+        """Take a planned learner's step unseen. A wait brings its arrays, and last the losses."""
+        fitter, step, backend = self.fitters[index], self._newton_step(number), self._backend
+        assert isinstance(fitter, PlannedFitter)
+        plan = fitter.plan(step, self._streams[index].at(number))
+        if not plan.is_recordable:
+            update, arrays = self._round(
+                fitter, step, plan.shape, *upload_draws(backend, plan.draws)
+            )
+            return plan, self._end(update, backend.to_host_later(arrays))
+        if (recording := fitter.recordings.get(plan.shape)) is None:
+            work = partial(self._round, fitter, step, plan.shape)
+            recording = fitter.recordings[plan.shape] = backend.record(work, plan.draws)
+        return plan, self._end(*recording.replay(plan.draws))
+
+    def losses_after(self, update: Update, step: float) -> Array:
+        """This worker's share of the mean loss of each part of the rows."""
+        return self._xp.stack([self._loss_after(update, step, part) for part in self.data.parts])
+
+    def move(self, update: Update, step: float) -> None:
+        def add(rows: slice) -> None:
+            block = self.scores[:, rows]
+            block += step * update[:, rows]  # type: ignore[index]
+
+        for_blocks(self._backend, self.scores.shape[1], self._block_width, add)
+
+    def set_scores(self, scores: Array) -> None:
+        self.scores[...], self._workspace.owner = scores, None
+
+    def add_term(self, term: Term, step: float) -> None:
+        """One by which it has moved."""
+        self._steps.append((term, step))
+
+    def way_to_term(self, blended: Term) -> Term:
+        """The term that goes with a blended learner's update."""
+        own: dict[SimpleTerm, float] = defaultdict(float)
+        for term, step in self._steps:
+            for part, weight in simple_terms(term, step) if step else ():
+                own[part] -= weight
+        return Sum((blended, *own), (1.0, *own.values()))
+
+    def _round(
+        self, fitter: PlannedFitter, step: NewtonStep, shape: Any, *draws: Array
+    ) -> tuple[Update, Sequence[Array]]:
+        """As much of a round as can be recorded."""
+        return fitter.fit(step, shape, *draws)
+
+    def _end(self, update: Update, arrays: Sequence[HostArray]) -> Sequence[HostArray]:
+        """The rest of it."""
+        losses = self.losses_after(update, self._config.learning_rate)
+        self.move(update, self._config.learning_rate)
+        return [*arrays, *self._backend.to_host_later([losses])]
+
+    def _newton_step(self, number: int) -> NewtonStep:
+        scores, objective, scale = self._training_scores, self._objective, None
         if objective.needs_scale:
             scale = objective.residual_scale(self._backend, *self._residual_sample())
-        g, h = xp.empty(scores.shape), xp.empty(scores.shape)
+        g, h, _ = self._workspace.derivatives
 
         def fill(rows: slice) -> None:
             self._fill_derivatives(scale, rows, scores[:, rows], g[:, rows], h[:, rows])
 
         for_blocks(self._backend, scores.shape[1], self._block_width, fill)
-        known = {"deadline": deadline, "is_robust": objective.is_robust}
-        return self._step_of(g, h, scale, number, rng, **known)
+        return self._step_of(scale, number, is_robust=objective.is_robust)
 
-    def losses_after(self, update: Array, step: float) -> list[Array]:
-        """This worker's share of the mean loss of each part of the rows."""
-        return [self._loss_after(update, step, part) for part in self.data.parts]
-
-    def way_to(self, scores: Array) -> Array:
-        """The update that, at a step of one, replaces the model. It overwrites `scores`."""
-        scores -= self.scores - self._base_score
-        return scores
-
-    def way_to_term(self, blended: Term) -> Term:
-        """The term that goes with `way_to`."""
-        own = self._term_weights
-        return Sum((blended, *own), (1.0, *(-weight for weight in own.values())))
-
-    def advance(self, update: Update, term: Term, step: float) -> None:
-        self._move(update, step)
-        for part, weight in simple_terms(term, step):
-            self._term_weights[part] += weight
-
-    def _move(self, update: Array, step: float) -> None:
-        def add(rows: slice) -> None:
-            block = self.scores[:, rows]
-            block += step * update[:, rows]
-
-        for_blocks(self._backend, update.shape[1], self._block_width, add)
-
-    def _step_of(
-        self, g: Array, h: Array, scale: Array, number: int, rng: np.random.Generator, **more: Any
-    ) -> NewtonStep:
-        (n_outputs, n_rows), own, n_own = g.shape, self.data.trained, self.data.n_trained
-        n_drawn, rng = math.ceil(self._subsample * n_own), self._backend.comm.own_rng(rng)
-        drawn = None if own is None else own[None]
-        if n_drawn < n_own:
-            places = draw_rows(self._xp, n_own, n_drawn, n_outputs, rng)
-            drawn = places if own is None else own[places]
-        scores, afresh = self.scores[:, :n_rows], partial(self._derivatives_afresh, scale)
-        return NewtonStep(g, h, drawn, scores, number, afresh, **more)
+    def _step_of(self, scale: Array, number: int, **more: Any) -> NewtonStep:
+        own, n_own = self.data.trained, self.data.n_trained
+        if self._n_drawn < n_own:
+            rng = self._backend.comm.own_rng(self._streams[-1].at(number))
+            places = draw_rows(self._xp, n_own, self._n_drawn, len(self.scores), rng)
+            self._drawn[...] = places if own is None else own[places]
+        (g, h, _), afresh = self._workspace.derivatives, partial(self._derivatives_afresh, scale)
+        return NewtonStep(g, h, self._drawn, self._training_scores, number, afresh, **more)
 
     def _residual_sample(self) -> tuple[Labels, Array]:
         rows = sampled_rows(self._xp, self.data.n_trained, self._backend.comm)
@@ -119,55 +196,42 @@ class Member:
         return sum_blocks(self._backend, len(part.labels), self._block_width, total) / part.size
 
 
-class _Trial(NamedTuple):
-    update: Update
-    step: float
-    end: RoundEnd
-
-
 class FusedMember(Member):
-    """The pass that judges a step also takes it, and finds the next round's derivatives.
+    """For a loss that the kernels know. The pass that takes a step finds the next derivatives."""
 
-    Most rounds try one step and keep it, and so read the rows once.
-    """
+    most_unchecked = math.inf
 
-    def __init__(self, data: DataView, objective: Objective, config: TrainConfig) -> None:
-        super().__init__(data, objective, config)
-        fused, kind = data.backend.fused, objective.kind
-        assert fused
-        assert kind is not None
-        loss = kind, self._objective.curvature_floor, self._base_score.ravel()
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        assert self._objective.kind is not None
+        loss = self._objective.kind, self._objective.curvature_floor, self._base_score.ravel()
         self._parts = [
-            KernelLoss(*loss, p.rows, p.labels.y, _as_floats(p.labels.weights), p.size)
-            for p in data.parts
+            KernelLoss(*loss, part.rows, part.labels.y, part.labels.weights, part.size)
+            for part in self.data.parts
         ]
-        self._end_round = partial(fused.end_round, self._parts)
-        self._trial: _Trial | None = None  # the step last judged
-        self._reached: RoundEnd | None = None  # where the step last taken has led
 
-    def newton_step(self, number: int, rng: np.random.Generator, deadline: float) -> NewtonStep:
-        end, self._trial, self._reached = self._reached, None, None
-        end = end or self._end_round(self.scores, self.scores, 0.0)
-        known = {"deadline": deadline, "loss": self._parts[0], "largest": end.largest}
-        return self._step_of(end.g, end.h, None, number, rng, **known)
+    def losses_after(self, update: Update, step: float) -> Array:
+        after = self._xp.empty(self.scores.shape)
+        return self._backend.end_round(self._parts, Move(self.scores, after, update, step), None)
 
-    def losses_after(self, update: Update, step: float) -> list[Array]:
-        self._trial = None  # its memory serves the next
-        self._trial = _Trial(update, step, self._end_round(self.scores, update, step))
-        return self._trial.end.losses
+    def move(self, update: Update, step: float) -> None:
+        self._take_step(self._parts, update, step)
 
-    def _move(self, update: Update, step: float) -> None:
-        if not (self._trial and self._trial.update is update and self._trial.step == step):
-            self.losses_after(update, step)
-        assert self._trial
-        self.scores, self._reached = self._trial.end.scores, self._trial.end
-        self._trial = None
+    def _take_step(self, parts: list[KernelLoss], update: Update, step: float) -> Array:
+        self._workspace.owner, move = self._place, Move(self.scores, self.scores, update, step)
+        return self._backend.end_round(parts, move, self._workspace.derivatives)
 
+    def _round(
+        self, fitter: PlannedFitter, step: NewtonStep, shape: Any, *draws: Array
+    ) -> tuple[Update, Sequence[Array]]:
+        update, arrays = fitter.fit(step, shape, *draws)
+        return None, [*arrays, self._take_step(self._parts, update, self._config.learning_rate)]
 
-def _as_floats(weights: Array | None) -> Array | None:
-    return None if weights is None else weights.astype(np.float64, copy=False)
+    def _end(self, update: Update, arrays: Sequence[HostArray]) -> Sequence[HostArray]:
+        return arrays
 
-
-def new_member(data: DataView, objective: Objective, config: TrainConfig) -> Member:
-    is_fused = data.backend.fused and objective.kind is not None
-    return (FusedMember if is_fused else Member)(data, objective, config)
+    def _newton_step(self, number: int) -> NewtonStep:
+        if self._workspace.owner != self._place:
+            self._take_step(self._parts[:1], self.scores, 0.0)
+        largest = self._workspace.derivatives.largest
+        return self._step_of(None, number, loss=self._parts[0], largest=largest)

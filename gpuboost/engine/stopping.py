@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from gpuboost.engine.booster import VALIDATION, Booster, Round
+from gpuboost.engine.booster import Booster, Round
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.data import TrainData
+from gpuboost.engine.members import VALIDATION
 from gpuboost.model.record import FitRecord, keep_rounds
 
 # Below this share of the first loss, a fit is all but exact.
@@ -49,6 +50,10 @@ class EarlyStopping:
             booster.mark()
         return self._best.has_stalled(latest.iteration)
 
+    def earliest_end(self) -> float:
+        """The fewest rounds that it could leave the fit with."""
+        return self._best.earliest_stall + 1
+
     def rewind(self, booster: Booster, record: FitRecord) -> None:
         n_kept = record.best_round + 1 if self._best.patience else booster.n_rounds
         if n_kept < booster.n_rounds:
@@ -86,6 +91,11 @@ class BestRound:
                 self._goal = loss - self.tolerance * self._yardstick()
         elif number < self.fewest_kept or self._is_within_slack(loss):
             self.number = number
+
+    @property
+    def earliest_stall(self) -> float:
+        patience = math.inf if self.patience is None else self.patience
+        return max(self._last_progress + patience, self._fewest_rounds)
 
     def has_stalled(self, number: int) -> bool:
         has_stalled = self.patience is not None and number - self._last_progress >= self.patience

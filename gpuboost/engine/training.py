@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuboost.engine.booster import VALIDATION, Booster
+from gpuboost.engine.booster import Booster
 from gpuboost.engine.callbacks import Callback, RecordHistory, time_limit
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.data import TrainData
+from gpuboost.engine.members import VALIDATION
 from gpuboost.engine.resuming import inherit_rounds
 from gpuboost.engine.stopping import EarlyStopping
 from gpuboost.engine.totals import Totals
@@ -18,17 +19,28 @@ UNWATCHED_ROUNDS = 100
 
 
 def train(
-    data: TrainData, config: TrainConfig, callbacks: Sequence[Callback] = ()
+    data: TrainData,
+    config: TrainConfig,
+    callbacks: Sequence[Callback] = (),
+    progress: Callback | None = None,
 ) -> tuple[Ensemble, FitRecord]:
-    """A whole fit. Call it within the `with` of the data's backend."""
+    """A whole fit. Call it within the `with` of the data's backend.
+
+    `callbacks` see each round before the next begins, which costs a wait. `progress` may hear of
+    rounds late, and cannot end the fit.
+    """
     booster = Booster(data, config)
     record = _open_record(data, config, booster)
     stopping = EarlyStopping(data, config, booster, record)
+    is_watched = callbacks or config.metric or config.time_limit
     callbacks = [RecordHistory(config.metric), stopping, time_limit, *callbacks]
 
     while booster.n_rounds < record.most_rounds:
-        latest = booster.boost_round()
+        n_sure = min(record.most_rounds, stopping.earliest_end()) - booster.n_rounds
+        latest = booster.boost_round(1 if is_watched else max(1, int(n_sure)))
         requests_to_stop = [callback(booster, record, latest) for callback in callbacks]
+        if progress:
+            progress(booster, record, latest)
         if any(requests_to_stop):
             break
 
@@ -65,12 +77,13 @@ def _finish(data: TrainData, config: TrainConfig, booster: Booster, record: FitR
     # A total that one runaway prediction has inflated is not worth spoiling the others for.
     if (shift := totals.shift()).any() and booster.shift(shift):
         model = boosted.shifted(shift)
-        if booster.n_members == 1:  # of several, the history is theirs and not the model's
+        if len(booster.members) == 1:  # of several, the history is theirs and not the model's
             now = RecordHistory(config.metric).measure(booster)
             record.unshifted = {key: record.history[key][-1] for key in now if record.history[key]}
             record.history = amend_rounds(record.history, boosted.last_move, now)
     if config.calibration and data.has_validation:
-        model = config.calibration(data, model, booster.held_out(), booster.scores(VALIDATION))
+        members = booster.members
+        model = config.calibration(data, model, members.held_out(), members.scores(VALIDATION))
     if model.steps != boosted.steps:  # by one factor, which moves the totals again
         factor = sum(model.steps) / sum(boosted.steps)
         model = boosted.scaled(factor).shifted(totals.shift(factor))

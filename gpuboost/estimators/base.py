@@ -148,10 +148,10 @@ class BaseBooster(FittedBooster, ABC):
                 candidate_threads=parameters.jobs("candidate_n_jobs", candidate_n_jobs),
             )
             with ProgressBar(config.name, self.verbose) as bar, self._backend(warn=True) as backend:
-                observers: list[Callback] = [bar, call_back] if callbacks else [bar]
+                observers: list[Callback] = [call_back] if callbacks else []
                 # No name holds the data, so its arrays are free when the backend returns memory.
                 model, record = train(
-                    prepare(backend, X, labels, config, eval_set), config, observers
+                    prepare(backend, X, labels, config, eval_set), config, observers, bar
                 )
             self.set_fitted(model, replace(record, pool=entries))
         return self

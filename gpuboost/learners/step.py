@@ -22,7 +22,7 @@ class NewtonStep:
     # For a blended learner: from row numbers and its own scores on those rows, to their g and h.
     afresh: Any = None
     deadline: float = math.inf  # on `time.monotonic`, for a learner that may take long
-    loss: KernelLoss | None = None  # on the training rows, if the backend has it fused
+    loss: KernelLoss | None = None  # on the training rows, if the kernels know it
     largest: Array | None = None  # `Backend.largest_magnitudes` of g and h, if that is known
     is_robust: bool = False  # if so, h is inverse to a row's residual, and says nothing of noise
 

@@ -19,7 +19,9 @@ LOSS_CELLS = 4
 class Objective(ABC):
     name: ClassVar[str]
     loss: ClassVar[Any]
-    kind: ClassVar[LossKind | None] = None  # if a GPU has it fused
+    kind: ClassVar[LossKind | None] = (
+        None  # if the kernels have it, for which its methods are the oracle
+    )
     is_classification: ClassVar[bool] = False
     parameter_range: ClassVar[str | None] = None  # such as "(0, 1)", if it has a parameter
     needs_scale: ClassVar[bool] = False  # whether it has a `residual_scale`

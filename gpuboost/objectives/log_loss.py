@@ -1,4 +1,4 @@
-"""The classifiers' objectives. They have kernels, as array code would take a fifth of a fit."""
+"""The classifiers' objectives."""
 
 import numpy as np
 
@@ -30,6 +30,9 @@ class LogLoss(Objective):
     def curvature_floor(self) -> float:
         return self.rate / LOG_ODDS_REACH
 
+    def _bound(self, backend: Backend, g: Array, h: Array) -> None:
+        h[...] = backend.xp.maximum(h, self.curvature_floor * abs(g))
+
 
 class BinaryLogLoss(LogLoss):
     """For y = 0 or 1."""
@@ -40,12 +43,13 @@ class BinaryLogLoss(LogLoss):
     def losses(
         self, backend: Backend, labels: Labels, f: Array, update: Array, step: float
     ) -> Array:
-        return backend.logistic_losses(labels.y, f[0], update[0], step)
+        return Logistic.compute_loss(2 * labels.y - 1, f[0] + step * update[0], xp=backend.xp)
 
     def fill_derivatives(
         self, backend: Backend, labels: Labels, f: Array, scale: None, g: Array, h: Array
     ) -> None:
-        backend.logistic_derivatives(labels.y, f[0], self.curvature_floor, g[0], h[0])
+        g[0], h[0] = Logistic.compute_derivatives(2 * labels.y - 1, f[0], xp=backend.xp)
+        self._bound(backend, g, h)
 
 
 class MulticlassLogLoss(LogLoss):
@@ -55,16 +59,14 @@ class MulticlassLogLoss(LogLoss):
     def losses(
         self, backend: Backend, labels: Labels, f: Array, update: Array, step: float
     ) -> Array:
-        moved = backend.xp.ascontiguousarray(step * update)
-        moved += f
-        return backend.softmax_losses(labels.y, moved)
+        return Softmax.compute_loss(labels.y, (f + step * update).T, xp=backend.xp)
 
     def fill_derivatives(
         self, backend: Backend, labels: Labels, f: Array, scale: None, g: Array, h: Array
     ) -> None:
-        floor = self.curvature_floor
-        terms = backend.softmax_derivatives(labels.y, backend.xp.ascontiguousarray(f), floor)
-        g[...], h[...] = terms[0], terms[1]
+        slopes, curvatures = Softmax.compute_derivatives(labels.y, f.T, xp=backend.xp)
+        g[...], h[...] = slopes.T, curvatures.T
+        self._bound(backend, g, h)
 
 
 def _log_shares(totals: HostArray) -> HostArray:

@@ -40,9 +40,9 @@ def counting_launches(gpu, monkeypatch):
     card = importlib.import_module("gpuboost.cuda.device").CudaDevice
     send = card.send
 
-    def counted(self, kernel, *launch):
-        gpu.launches[kernel] += 1
-        send(self, kernel, *launch)
+    def counted(self, launch):
+        gpu.launches[launch.kernel] += 1
+        send(self, launch)
 
     monkeypatch.setattr(card, "send", counted)
     return gpu

@@ -53,7 +53,30 @@ INLINE bool is_past_cut(const Route& route, u8 code) {
     return (code < route.low) | (code > route.cut);
 }
 
-INLINE u32 leaf_of(const Node* nodes, u32 root, const u8* codes) {
+// `CodeColumns`.
+struct CodeColumns {
+    const u8* first;
+    const u8* second;
+    const u8* third;
+    const u32* places;
+    i64 n_first, n_second, n_places, n_rows;
+};
+
+// One row of those.
+struct CodeRow {
+    const CodeColumns& columns;
+    i64 row;
+
+    INLINE u8 operator[](i64 column) const {
+        const i64 place = columns.places[column], later = place - columns.n_first;
+        if (later < 0) return columns.first[place * columns.n_rows + row];
+        if (later < columns.n_second) return columns.second[later * columns.n_rows + row];
+        return columns.third[(later - columns.n_second) * columns.n_rows + row];
+    }
+};
+
+template <typename Codes>
+INLINE u32 leaf_of(const Node* nodes, u32 root, const Codes& codes) {
     for (u32 at = root;;) {
         const Route route = nodes[at].route;
         if (route.child == at) return at;

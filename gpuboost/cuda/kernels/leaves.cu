@@ -9,6 +9,14 @@ extern "C" __global__ void find_leaves(
     }
 }
 
+extern "C" __global__ void find_leaves_by_column(
+    CodeColumns columns, const Node* __restrict__ nodes, u32* leaves) {
+    for (i64 row = thread_index(); row < columns.n_rows; row += thread_count()) {
+        leaves[blockIdx.y * columns.n_rows + row] =
+            leaf_of(nodes, blockIdx.y, CodeRow{columns, row});
+    }
+}
+
 extern "C" __global__ void leaf_scores(
     const u32* __restrict__ leaves, i64 n_rows, const double* __restrict__ values, i64 width,
     const double* __restrict__ z, i64 n_slopes, double* out) {
@@ -30,10 +38,11 @@ extern "C" __global__ void leaf_scores(
 struct Products {
     const double* a;
     const double* b;
+    const double* h;  // if given, they are those of `leaf_moments`: `a` is g, and `b` is z
     const u32* leaves;
     u32* exponents;  // (records, A, B): the largest biased exponent among each sum's products
     i64* sums;
-    i64 n_a, n_b, n_rows, n_records, bits, is_staged;
+    i64 n_a, n_b, n_rows, b_stride, n_records, bits, is_staged;
 };
 
 // In the next two kernels blockIdx.y is a row of `a`. If `is_staged`, a block first gathers its own
@@ -42,14 +51,31 @@ INLINE i64 sum_index(const Products& p, i64 leaf, i64 j) {
     return (leaf * p.n_a + blockIdx.y) * p.n_b + j;
 }
 
+INLINE double b_at(const Products& p, i64 j, i64 row) {
+    return p.h && j == p.n_b - 1 ? 1 : p.b[j * p.b_stride + row];
+}
+
+INLINE double a_at(const Products& p, i64 row) {
+    if (!p.h) return p.a[blockIdx.y * p.n_rows + row];
+    const i64 n_outputs = (p.n_a - p.n_b) / 2, k = blockIdx.y - p.n_b;
+    if (k >= n_outputs) return p.h[(k - n_outputs) * p.n_rows + row];
+    if (k >= 0) return p.a[k * p.n_rows + row];
+    double largest = 0;
+#pragma unroll 1
+    for (i64 other = 0; other < n_outputs; ++other)
+        largest = fmax(largest, p.h[other * p.n_rows + row]);
+    return largest * b_at(p, blockIdx.y, row);
+}
+
 template <class Visit>
 INLINE void for_each_product(const Products& p, Visit visit) {
-    for (i64 j = 0; j < p.n_b; ++j) {
-        const double *a = p.a + blockIdx.y * p.n_rows, *b = p.b + j * p.n_rows;
-        for (i64 row = thread_index(); row < p.n_rows; row += thread_count()) {
-            const i64 leaf = p.leaves[row];
-            visit(a[row] * b[row], sum_index(p, leaf, j), j * p.n_records + leaf);
-        }
+    const bool is_curvature = p.h && 2 * blockIdx.y >= p.n_a + p.n_b;
+    for (i64 row = thread_index(); row < p.n_rows; row += thread_count()) {
+        const i64 leaf = p.leaves[row];
+        const double a = a_at(p, row);
+#pragma unroll 1
+        for (i64 j = is_curvature ? p.n_b - 1 : 0; j < p.n_b; ++j)
+            visit(a * b_at(p, j, row), sum_index(p, leaf, j), j * p.n_records + leaf);
     }
 }
 
@@ -94,5 +120,50 @@ extern "C" __global__ void leaf_products(Products p) {
 extern "C" __global__ void unscale_products(Products p, double* out) {
     for (i64 i = thread_index(); i < p.n_records * p.n_a * p.n_b; i += thread_count()) {
         out[i] = p.sums[i] / scale_of(p, i);
+    }
+}
+
+constexpr int MOST_SLOPES = 6;
+
+// A thread for each output of each leaf, as in cpu/leaves.py. Fewer slopes are padded with ones on
+// the diagonal, so that the system has a fixed size and stays in registers.
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 1) solve_leaves(
+    const double* moments, i64 n_records, i64 n_outputs, i64 m, const double* penalty,
+    double slope_factor, double* values) {
+    for (i64 task = thread_index(); task < n_records * n_outputs; task += thread_count()) {
+        const double* gram = moments + task / n_outputs * (m + 1 + 2 * n_outputs) * (m + 1);
+        const double *g = gram + (m + 1 + task % n_outputs) * (m + 1), *h = g + n_outputs * (m + 1);
+        const double* last = gram + m * (m + 1);
+        double centres[MOST_SLOPES], system[MOST_SLOPES][MOST_SLOPES + 1];
+#pragma unroll
+        for (int i = 0; i < MOST_SLOPES; ++i)
+            centres[i] = i < m ? last[i] / (last[m] ? last[m] : 1) : 0;
+#pragma unroll
+        for (int i = 0; i < MOST_SLOPES; ++i) {
+            const double* row = gram + i * (m + 1);
+#pragma unroll
+            for (int j = 0; j < MOST_SLOPES; ++j)
+                system[i][j] = i < m && j < m ? row[j] - row[m] * centres[j] : 0;
+            system[i][i] += i < m ? slope_factor * *penalty : 1;
+            system[i][MOST_SLOPES] = i < m ? g[m] * centres[i] - g[i] : 0;
+        }
+#pragma unroll
+        for (int j = 0; j < MOST_SLOPES; ++j) {
+            const double inverse = 1 / system[j][j];
+#pragma unroll
+            for (int column = j + 1; column <= MOST_SLOPES; ++column) {
+                system[j][column] *= inverse;
+#pragma unroll
+                for (int i = 0; i < MOST_SLOPES; ++i)
+                    if (i != j) system[i][column] -= system[i][j] * system[j][column];
+            }
+        }
+        double constant = -g[m] / (h[m] + *penalty);
+#pragma unroll
+        for (int i = 0; i < MOST_SLOPES; ++i) {
+            if (i < m) values[task * (m + 1) + i] = system[i][MOST_SLOPES];
+            constant -= system[i][MOST_SLOPES] * centres[i];
+        }
+        values[task * (m + 1) + m] = constant;
     }
 }

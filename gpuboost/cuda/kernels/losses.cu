@@ -1,12 +1,13 @@
-// The usual losses, as in cpu/log_loss.py and losses.py, and the one pass that ends a round.
+// The usual losses, as in cpu/losses.py and losses.py, and the one pass that ends a round.
 
 constexpr double EPSILON = 2.220446049250313e-16;
 
-// `LossKind` and `KernelLoss` in backend/fused.py.
+// `LossKind` and `KernelLoss` in backend/losses.py.
 enum LossKind { SQUARED_ERROR, LOGISTIC, SOFTMAX };
 struct Loss {
     const void* y;
-    const double* weights;  // or null
+    const void* weights;
+    i64 weight_bytes;  // 8 for doubles, 1 for booleans, or 0 for none
     i64 kind, n_outputs;
     double floor;
 };
@@ -14,7 +15,9 @@ struct Loss {
 // A row's weighted loss at the scores `f(k)`. Each output's derivatives go to `take(k, g, h)`.
 template <typename Score, typename Take>
 INLINE double loss_at(const Loss& loss, i64 row, Score f, Take take) {
-    const double weight = loss.weights ? loss.weights[row] : 1;
+    const double weight = loss.weight_bytes == 8 ? static_cast<const double*>(loss.weights)[row]
+        : loss.weight_bytes                      ? static_cast<const u8*>(loss.weights)[row]
+                                                 : 1;
     if (loss.kind == SQUARED_ERROR) {
         const double error = f(0) - static_cast<const double*>(loss.y)[row];
         take(0, 2 * error * weight, 2 * weight);
@@ -44,18 +47,6 @@ INLINE double loss_at(const Loss& loss, i64 row, Score f, Take take) {
     return (log(total) + (largest - own)) * weight;
 }
 
-extern "C" __global__ void row_losses(
-    Loss loss, const double* f, i64 n_rows, double* losses, double* g, double* h) {
-    for (i64 row = thread_index(); row < n_rows; row += thread_count()) {
-        const double own = loss_at(
-            loss, row, [&](int k) { return f[k * n_rows + row]; },
-            [&](int k, double slope, double curvature) {
-                if (g) g[k * n_rows + row] = slope, h[k * n_rows + row] = curvature;
-            });
-        if (losses) losses[row] = own;
-    }
-}
-
 // From `before` to `after`, both (K, n_rows), by `step` times an update. That is an array of the
 // same shape or, if it is null, the leaf values of a tree for each output.
 struct Move {
@@ -81,9 +72,8 @@ INLINE Findings gather(const Findings& own) {
     return {loss, g, block_reduce(own.h, Larger(), room)};
 }
 
-// Moves `n_own` rows, those in `rows` or else those from `first` on, and divides their loss by
-// `size`. For the training rows it also writes the next round's derivatives and their `largest`.
-// For other rows those are null.
+// Moves the `n_own` rows from `first` on, or else reads the `rows` that have already moved, and
+// divides their loss by `size`. It also writes any derivatives, and their `largest`.
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4) end_round(
     Loss loss, Move move, i64 first, const u32* rows, i64 n_own, double size, double* mean_loss,
     double* g, double* h, double* largest, Findings* of_blocks, u32* arrivals) {
@@ -94,7 +84,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4) end_round(
 #pragma unroll 1
         for (int k = 0; k < loss.n_outputs; ++k) {
             const i64 at = k * move.n_rows + row;
-            score = move.before[at];
+            score = rows ? move.after[at] : move.before[at];
+            if (rows) continue;
             const u8* codes = move.by_row + row * move.row_bytes;
             score += move.step *
                 (move.update ? move.update[at] : move.values[leaf_of(move.nodes, k, codes)]);

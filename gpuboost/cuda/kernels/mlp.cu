@@ -91,24 +91,24 @@ struct Hidden {
     }
 };
 
-// `NetworkTask` in backend/fused.py.
+// `NetworkTask` in backend/network.py.
 struct NetworkTask {
     const float* inputs;
     const double* base_score;
     const double* unit;
     const double* gradient_unit;
-    i64 n_inputs;
+    i64 n_rows, n_inputs, batch_rows;
     double jitter, output_penalty;
 };
 
 // A block takes TILE_ROWS of the batch forward and back, and writes a gradient of its own.
 // `scratch` has room for each row's outputs and twice its inputs, whose widths are not known here.
 extern "C" __global__ void __launch_bounds__(512, 1) network_gradient(
-    NetworkTask task, Loss loss, float* parameters, i64 n_parameters, const i64* rows,
-    const i64* previous_rows, i64 n_rows, float* scratch, float* gradients) {
+    NetworkTask task, Loss loss, float* parameters, i64 n_parameters, const i64* batch,
+    float* scratch, float* gradients) {
     __shared__ float room[4][TILE_ROWS * (HIDDEN + 1)];
     const i64 first_row = i64(blockIdx.x) * TILE_ROWS;
-    const int n = min(n_rows - first_row, i64(TILE_ROWS));
+    const int n = min(task.batch_rows - first_row, i64(TILE_ROWS));
     const int n_inputs = task.n_inputs, n_outputs = loss.n_outputs;
     const Matrix x = matrix_at(scratch + first_row * (2 * n_inputs + n_outputs), n, n_inputs);
     const Matrix scaled = matrix_at(x.end(), n, n_inputs);
@@ -117,12 +117,15 @@ extern "C" __global__ void __launch_bounds__(512, 1) network_gradient(
     const Hidden lower{units(0), units(1).without_ones()}, upper{units(2), units(3).without_ones()};
     const Layers w = layers_at(parameters, n_inputs, n_outputs);
 
+    const auto row_of = [&](const i64* walk, int r) {
+        return (walk[0] + (first_row + r) * walk[1]) % task.n_rows;
+    };
     for_cells(n, n_inputs, [&](int r, int j) {
-        const auto input = [&](const i64* batch) {
-            return task.inputs[batch[first_row + r] * n_inputs + j];
+        const auto input = [&](const i64* walk) {
+            return task.inputs[row_of(walk, r) * n_inputs + j];
         };
-        const float noise = previous_rows && j + 1 < n_inputs ? input(previous_rows) : 0;
-        x(r, j) = input(rows) + float(task.jitter) * noise, scaled(r, j) = x(r, j) * w.factors[j];
+        const float noise = task.jitter && j + 1 < n_inputs ? input(batch + 2) : 0;
+        x(r, j) = input(batch) + float(task.jitter) * noise, scaled(r, j) = x(r, j) * w.factors[j];
     });
     lower.activate(w.first, scaled);
     upper.activate(w.second, lower.values);
@@ -130,7 +133,7 @@ extern "C" __global__ void __launch_bounds__(512, 1) network_gradient(
 
     for_cells(n, 1, [&](int r, int) {  // each output makes way for its error
         const auto score = [&](int k) { return outputs(r, k) * *task.unit + task.base_score[k]; };
-        loss_at(loss, rows[first_row + r], score, [&](int k, double g, double) {
+        loss_at(loss, row_of(batch, r), score, [&](int k, double g, double) {
             outputs(r, k) =
                 float(g / *task.gradient_unit) + float(task.output_penalty) * outputs(r, k);
         });
@@ -152,8 +155,8 @@ extern "C" __global__ void __launch_bounds__(512, 1) network_gradient(
 
 // The gradient is the sum of `n_parts`. A block takes WARP parameters, and its warps add them up.
 extern "C" __global__ void adam_step(
-    float* parameters, const float* parts, i64 n_parts, float* moments, i64 size, double momentum,
-    double memory, double decay, double length) {
+    float* parameters, const float* parts, i64 n_parts, float* moments, i64 size,
+    const float* factors) {
     __shared__ float of_warps[BLOCK_THREADS / WARP][WARP];
     const i64 i = i64(blockIdx.x) * WARP + lane_index();
     float gradient = 0;
@@ -165,8 +168,9 @@ extern "C" __global__ void adam_step(
     if (warp_index() || i >= size) return;
     for (int warp = 1; warp < warp_count(); ++warp) gradient += of_warps[warp][lane_index()];
 
+    const float momentum = factors[0], memory = factors[1], decay = factors[2], length = factors[3];
     float *sums = moments, *squares = moments + size;
-    sums[i] = float(momentum) * sums[i] + gradient;
-    squares[i] = float(memory) * squares[i] + gradient * gradient + 1e-20f;
-    parameters[i] = float(decay) * parameters[i] - float(length) * sums[i] / sqrtf(squares[i]);
+    sums[i] = momentum * sums[i] + gradient;
+    squares[i] = memory * squares[i] + gradient * gradient + 1e-20f;
+    parameters[i] = decay * parameters[i] - length * sums[i] / sqrtf(squares[i]);
 }

@@ -35,9 +35,10 @@ struct TreeInputs {
     const double* h;
     const double* largest;
     const u32* rows;
+    const i64* seed;
     const double* l2_entries;  // null if `l2` is for all
     double l2;
-    i64 n_l2_entries, n_row_lists, n_drawn, gradient_bits, sample_start, sample_step, seed;
+    i64 n_l2_entries, n_row_lists, n_drawn, gradient_bits, sample_start, sample_step;
 };
 
 INLINE void init_roots(
@@ -46,7 +47,7 @@ INLINE void init_roots(
         Node node{};
         if (id < growth.n_trees) {
             node.upper = __longlong_as_double(0x7ffLL << 52), node.lower = -node.upper;  // infinite
-            node.count = bed.n_drawn, node.key = u64(id + bed.seed);
+            node.count = bed.n_drawn, node.key = u64(id + *bed.seed);
             node.start = id * growth.n_drawn, node.stop = node.start + growth.n_drawn;
             node.tree = node.route.child = u32(id), node.route.cut = 255;
         }

@@ -5,10 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpuboost.backend import Backend
+from gpuboost.backend import HIDDEN_UNITS, Backend
 from gpuboost.model.arrays import Array, HostArray
 
-HIDDEN_UNITS = (64, 64)  # cuda/kernels/mlp.cu has the same
 BIAS_DEVIATION = 0.3
 
 WEIGHT_DECAY = 0.03
@@ -48,10 +47,9 @@ class Training:
     def restart(self) -> None:
         """Forget the past gradients, and keep the parameters."""
         self._moments = self._backend.xp.zeros((2, len(self.parameters)), np.float32)
-        self._n_steps = 0
 
     def gradient(self, inputs: Array, of_outputs: Callable[[Array], Array]) -> Array:
-        """The gradient in the parameters, given a function for that in the outputs."""
+        """The gradient in the parameters, as one part, given a function for that in the outputs."""
         layers, values, slopes = self.layers, [inputs], []
         for layer in layers[:-1]:
             slopes.append(layer @ values[-1])
@@ -65,15 +63,11 @@ class Training:
                 errors *= slopes.pop()
         self._of_factors[...] = (of_layer * self._layers[0]).sum(axis=0)
         of_layer *= self._factors
-        return self._gradient
+        return self._gradient[None]
 
-    def descend(self, gradient: Array, rate: float) -> None:
-        self._n_steps += 1
-        n_squares = (1 - MEMORY**self._n_steps) / (1 - MEMORY)
-        decay, length = 1 - rate * WEIGHT_DECAY, rate * (1 - MOMENTUM) * n_squares**0.5
-        self._backend.adam_step(
-            self.parameters, gradient, self._moments, (MOMENTUM, MEMORY, decay, length)
-        )
+    def descend(self, gradient: Array, factors: Array) -> None:
+        """A step, which can be recorded. The `factors` are a row of `adam_factors`."""
+        self._backend.adam_step(self.parameters, gradient, self._moments, factors)
 
     def _views(self, vector: Array) -> tuple[Array, list[Array]]:
         start, layers = self._sizes[0] + 1, []
@@ -81,3 +75,10 @@ class Training:
             layer = vector[start : (start := start + (inputs + 1) * units)]
             layers.append(layer.reshape(units, inputs + 1))
         return vector[: self._sizes[0] + 1], layers
+
+
+def adam_factors(rates: HostArray) -> HostArray:
+    """What `Backend.adam_step` takes, for each step from a restart on."""
+    n_squares = (1 - MEMORY ** np.arange(1, len(rates) + 1)) / (1 - MEMORY)
+    decay, length = 1 - rates * WEIGHT_DECAY, rates * (1 - MOMENTUM) * n_squares**0.5
+    return np.stack(np.broadcast_arrays(MOMENTUM, MEMORY, decay, length), axis=1, dtype=np.float32)

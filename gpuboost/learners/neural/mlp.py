@@ -3,14 +3,20 @@
 On the residuals of trees it would find little: they are jagged, and the smooth part is spent.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
-from gpuboost.backend import NetworkTask, all_reduce, ceil_div, for_blocks
+from gpuboost.backend import (
+    HIDDEN_UNITS,
+    NetworkTask,
+    all_reduce,
+    ceil_div,
+    for_blocks,
+    upload_draws,
+)
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.stats import sample_rows
 from gpuboost.data.view import DataView
@@ -18,7 +24,7 @@ from gpuboost.inference.mlp import forward, squash
 from gpuboost.learners.base import Fitter, Learner, Proposal
 from gpuboost.learners.gains import feature_gains
 from gpuboost.learners.linear.ridge import TINY
-from gpuboost.learners.neural.adam import HIDDEN_UNITS, Training
+from gpuboost.learners.neural.adam import Training, adam_factors
 from gpuboost.learners.step import NewtonStep, draw_rows
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import MLP, Scaling
@@ -29,6 +35,9 @@ FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 80, 1024
 # The length of the first turn. Each later one is twice as long as the one before.
 EPOCHS = 10
 FEWEST_STEPS, MOST_STEPS = 100, 2000
+
+# So many steps are recorded, and replayed as one.
+RUN_STEPS = 25
 
 PEAK_RATE = 0.02
 WARM_UP = 0.1  # of a turn's steps; over the others, the rate falls to zero
@@ -80,7 +89,7 @@ class _Network:
 
     def _initialise(self, step: NewtonStep, rng: np.random.Generator) -> None:
         backend, xp, n_outputs = self._backend, self._backend.xp, len(step.g)
-        gains = self._data.shared(feature_gains).values[self._scaling.columns]
+        gains = self._data.shared(feature_gains).at(step.number)[self._scaling.columns]
         factors = (gains * len(gains) / gains.sum()) ** GAIN_POWER
         self._training = Training(backend, factors, n_outputs, rng)
 
@@ -91,7 +100,7 @@ class _Network:
         slope, curvature = (
             total / min(self._data.training.size, UNIT_ROWS) for total in all_reduce(backend, sums)
         )
-        self._gradient_unit = xp.maximum(slope, TINY)
+        self._gradient_unit = xp.maximum(slope, TINY).reshape(1)
         self._unit = self._gradient_unit / curvature
 
     def _take_turn(self, step: NewtonStep, rng: np.random.Generator) -> None:
@@ -99,24 +108,47 @@ class _Network:
         n_rows, n_own, rng = self._data.training.size, self._data.n_trained, comm.own_rng(rng)
         size = min(max(n_rows // BATCHES_PER_EPOCH, FEWEST_BATCH_ROWS), MOST_BATCH_ROWS)
         n_steps = min(max(EPOCHS * n_rows // size, FEWEST_STEPS), MOST_STEPS) << self._n_turns
-        self._n_turns += 1
+        run = min(n_steps, RUN_STEPS)
+        n_steps, self._n_turns = run * round(n_steps / run), self._n_turns + 1
         self._training.restart()
 
         sample, own_size = self._own_rows(), min(ceil_div(size * n_own, n_rows), n_own)
         if (n_sampled := ceil_div(MOST_ROWS * n_own, n_rows)) < n_own:
             sample = sample[draw_rows(backend.xp, n_own, n_sampled, 1, rng)[0]]
-        jitter = 0.0 if self._data.training.labels.classes is None else JITTER
-        gradient_of, previous = self._gradient_function(step, sample, jitter, own_size), None
-        for taken, rows in enumerate(islice(self._batches(len(sample), own_size, rng), n_steps)):
+        sample = sample[backend.to_device(rng.permutation(len(sample)))]
+        gradient_of = self._gradient_function(step, sample, own_size)
+
+        def take_steps(batches: Array, factors: Array) -> tuple[None, list[Array]]:
+            for taken in range(run):
+                gradient = gradient_of(batches[taken])
+                if (
+                    not comm.is_local
+                ):  # each part of the batch counts for the rows that it stands for
+                    weight = n_own / n_rows * size / max(1, own_size)
+                    (gradient,) = all_reduce(
+                        backend, [weight * gradient.sum(axis=0, keepdims=True)]
+                    )
+                self._training.descend(gradient, factors[taken])
+            return None, []
+
+        taken = np.arange(n_steps)
+        rates = (
+            PEAK_RATE
+            * np.minimum((taken + 1) / WARM_UP, (n_steps - taken) / (1 - WARM_UP))
+            / n_steps
+        )
+        batches = _batches(len(sample), own_size, n_steps, rng)
+        runs = [
+            *zip(batches.reshape(-1, run, 4), adam_factors(rates).reshape(-1, run, 4), strict=True)
+        ]
+        recording = backend.record(take_steps, runs[0]) if step.loss and comm.is_local else None
+        for draws in runs:
             if comm.is_past(step.deadline):
                 break
-            gradient, previous = gradient_of(rows, previous), rows if jitter else None
-            if not comm.is_local:  # each part of the batch counts for the rows that it stands for
-                weight = n_own / n_rows * size / max(1, own_size)
-                own = gradient.reshape(-1, gradient.shape[-1]).sum(axis=0)
-                (gradient,) = all_reduce(backend, [weight * own])
-            rising, falling = (taken + 1) / WARM_UP, (n_steps - taken) / (1 - WARM_UP)
-            self._training.descend(gradient, PEAK_RATE * min(rising, falling) / n_steps)
+            if recording:
+                recording.replay(draws)
+            else:
+                take_steps(*upload_draws(backend, draws))
 
     def _proposal(self) -> Proposal:
         backend, xp, layers = self._backend, self._backend.xp, self._training.layers
@@ -131,9 +163,9 @@ class _Network:
         return Proposal(scores, arrays, partial(_read, self._scaling))
 
     def _gradient_function(
-        self, step: NewtonStep, sample: Array, jitter: float, batch_rows: int
-    ) -> Callable[[Array, Array | None], Array]:
-        """Of a batch of places in `sample`, and of the previous one, which serves as noise."""
+        self, step: NewtonStep, sample: Array, batch_rows: int
+    ) -> Callable[[Array], Array]:
+        """Of a row of `_batches` over the `sample`."""
         backend, width = self._backend, len(self._scaling.columns) + 1
         inputs = backend.xp.empty((len(sample), width), np.float32)
 
@@ -141,22 +173,20 @@ class _Network:
             inputs[block] = self._inputs(sample[block]).T
 
         for_blocks(backend, len(sample), self._data.matrix.shape[1] + 1, fill)
-        if (loss := step.loss) and backend.fused:
+        jitter = 0.0 if self._data.training.labels.classes is None else JITTER
+        if loss := step.loss:
             weights = None if loss.weights is None else loss.weights[sample]
-            units, penalty = (self._unit, self._gradient_unit), OUTPUT_PENALTY / len(step.g)
-            task = NetworkTask(
-                inputs, loss._replace(y=loss.y[sample], weights=weights), *units, jitter, penalty
-            )
-            return backend.fused.network_gradient(task, self._training.parameters, batch_rows)
+            loss = loss._replace(y=loss.y[sample], weights=weights)
+            settings = jitter, OUTPUT_PENALTY / len(step.g), batch_rows
+            task = NetworkTask(inputs, loss, self._unit, self._gradient_unit, *settings)
+            return partial(backend.network_gradient, task, self._training.parameters)
 
-        noise = backend.xp.full(width, jitter, np.float32)
-        noise[-1] = 0
+        places = backend.xp.arange(batch_rows)
 
-        def gradient(rows: Array, previous: Array | None) -> Array:
-            batch = inputs.take(rows, axis=0)
-            if previous is not None:
-                batch += noise * inputs.take(previous, axis=0)
-            return self._training.gradient(batch.T, partial(self._of_outputs, step, sample[rows]))
+        def gradient(batch: Array) -> Array:  # with no jitter: all losses for classes are kernels
+            rows = (batch[0] + batch[1] * places) % max(1, len(sample))
+            of_outputs = partial(self._of_outputs, step, sample[rows])
+            return self._training.gradient(inputs.take(rows, axis=0).T, of_outputs)
 
         return gradient
 
@@ -168,16 +198,26 @@ class _Network:
         z = self._backend.standardise(self._data.matrix[rows], self._on_device)
         return squash(self._backend.xp, z).astype(np.float32)
 
-    def _batches(self, n_rows: int, size: int, rng: np.random.Generator) -> Iterator[Array]:
-        starts = range(0, n_rows - size + 1, max(1, size))
-        while True:
-            order = self._backend.xp.asarray(rng.permutation(n_rows))
-            yield from (order[i : i + size] for i in starts)
-
     def _of_outputs(self, step: NewtonStep, rows: Array, outputs: Array) -> Array:
         g, _ = step.afresh(rows, outputs * self._unit)
         penalty = OUTPUT_PENALTY / len(outputs) * outputs
         return (g / self._gradient_unit).astype(np.float32) + penalty
+
+
+def _batches(n_rows: int, size: int, n_steps: int, rng: np.random.Generator) -> HostArray:
+    """For each step, its batch and the one before, as `Backend.network_gradient` takes them.
+
+    An epoch walks the shuffled rows from a random start, with a stride that meets each once.
+    """
+    n_rows, per_epoch = max(1, n_rows), max(1, n_rows // max(1, size))
+    epochs, places = np.divmod(np.arange(n_steps + 1), per_epoch)
+    starts, strides = rng.integers(n_rows, size=(2, epochs[-1] + 1))
+    while (is_short := np.gcd(strides, n_rows) > 1).any():
+        strides[is_short] = rng.integers(n_rows, size=is_short.sum())
+    walks = np.column_stack(
+        [(starts[epochs] + places * size * strides[epochs]) % n_rows, strides[epochs]]
+    )
+    return np.hstack([walks[1:], walks[:-1]])
 
 
 def _read(scaling: Scaling, unit: HostArray, *arrays: HostArray) -> MLP:

@@ -9,9 +9,11 @@ from gpuboost.data.view import DataView
 from gpuboost.learners.base import Fitter, Proposal, StatelessLearner
 from gpuboost.learners.linear.columns import LinearLearner
 from gpuboost.learners.linear.ridge import TINY
+from gpuboost.learners.planned import draw_seed
 from gpuboost.learners.step import NewtonStep
-from gpuboost.learners.tree.grower import read_trees, tree_scores
-from gpuboost.learners.tree.plain import TreeLearner
+from gpuboost.learners.tree.grower import tree_scores
+from gpuboost.learners.tree.plain import Shape, TreeFitter, TreeLearner
+from gpuboost.learners.tree.reading import read_trees
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Linear, Sum, Term, Trees
 from gpuboost.utils import bootstrap_sampler, weight_solver
@@ -67,15 +69,16 @@ class LayerLearner(StatelessLearner):
         backend, xp, (n_outputs, n_rows) = data.backend, data.backend.xp, step.g.shape
         scores, trees = xp.empty((self.n_trees * n_outputs, len(data.matrix))), []
         size = n_outputs * max(1, BATCH_ROWS // (n_outputs * n_rows))
+        fitter = TreeFitter(self.tree, data)
+        shape = Shape(has_every_page=True, has_even_root=fitter.has_even_root(step.number))
         for first in range(0, len(scores), size):
             batch = scores[first : first + size]
             samples = np.array([self._sample(step, rng) for _ in range(len(batch))], np.uint32)
             samples.sort()  # so that the table is read in order
-            grown = self.tree.grow(
-                data, data.binning, data.bins, replace(step, rows=xp.asarray(samples)), rng
-            )
+            sampled = replace(step, rows=xp.asarray(samples))
+            grown = fitter.grow(sampled, shape, backend.to_device(draw_seed(rng)))
             batch[...] = tree_scores(backend, grown)[:, 0]
-            trees.append(read_trees(data.binning, *backend.to_host(grown.arrays)))
+            trees += read_trees(data.binning, [backend.to_host(grown.arrays)])
 
         by_output = [scores[k::n_outputs] for k in range(n_outputs)]
         weights = [

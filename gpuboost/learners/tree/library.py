@@ -1,13 +1,14 @@
 """Trees from scikit-learn or cuML, read into the same term as the grower's."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from gpuboost.backend import LibraryTree
 from gpuboost.data.bins import Binning
 from gpuboost.data.view import DataView
-from gpuboost.learners.base import Proposal
+from gpuboost.learners.base import Fitter, Proposal
 from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.plain import TreeLearner
 from gpuboost.model.terms import TREE_NODE, Trees
@@ -16,6 +17,9 @@ from gpuboost.model.terms import TREE_NODE, Trees
 @dataclass(frozen=True)
 class LibraryTreeLearner(TreeLearner):
     """The libraries round their input to float32, so they get the bin codes, not the values."""
+
+    def start(self, data: DataView) -> Fitter:
+        return partial(self.fit, data)
 
     def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend, rule = data.backend, self.split_rule(data, data.binning)
@@ -30,7 +34,7 @@ class LibraryTreeLearner(TreeLearner):
             unit = float(backend.xp.abs(response).mean()) or 1.0
             weight = float(h.mean())
             fitted = backend.fit_library_tree(
-                data.bins.by_row[rows, : len(data.bins.sizes)],
+                data.bins.by_row[rows, : data.bins.n_columns],
                 response / unit,
                 h / weight,
                 rule,

@@ -1,22 +1,30 @@
 """Trees with a ridge fit in each leaf."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, reduce
 from operator import add
 
 import numpy as np
 
-from gpuboost.backend import Backend, all_reduce, row_blocks
+from gpuboost.backend import (
+    MOST_SLOPES,
+    Backend,
+    Update,
+    all_reduce,
+    collective_property,
+    row_blocks,
+)
 from gpuboost.data.scaling import scaling_on_device
-from gpuboost.learners.base import Proposal
-from gpuboost.learners.gains import best_numeric_columns, draw_by_weight
+from gpuboost.data.view import DataView
+from gpuboost.learners.base import Fitter
+from gpuboost.learners.gains import best_columns, draw_by_weight, numeric_columns
+from gpuboost.learners.planned import Plan
 from gpuboost.learners.step import NewtonStep
-from gpuboost.learners.tree.grower import node_order
-from gpuboost.learners.tree.randomised import RandomTreeLearner, TreeState, read_and_credit
-from gpuboost.model.arrays import Array, HostArray, Namespace
-from gpuboost.model.terms import WidenedTrees
+from gpuboost.learners.tree.randomised import Drawn, RandomTreeFitter, RandomTreeLearner, Shape
+from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.terms import Scaling, Term, WidenedTrees
 
-SLOPES = 6
 # The slopes of a tree are drawn among so many of the best columns.
 CANDIDATES = 24
 SLOPE_PENALTY = 2.0  # times that of a leaf's value
@@ -31,72 +39,109 @@ class LinearLeafTreeLearner(RandomTreeLearner):
 
     min_samples_leaf: int = 20
 
-    def fit(self, state: TreeState, step: NewtonStep, rng: np.random.Generator) -> Proposal:
-        data, backend, gains = state.data, state.data.backend, state.gains
-        if not len(best := best_numeric_columns(data, gains, CANDIDATES)):
-            return super().fit(state, step, rng)
-        xp, penalty = backend.xp, state.leaf_penalty(step)
-        free = np.flatnonzero(data.binned_columns.directions == 0)
-        columns = state.draw_columns(self.column_share, rng, free)
-        scaling = data.scaling_in_range(fenced=True)
-        sloped = best[draw_by_weight(gains.values[best], SLOPES, rng)]
-        on_device = scaling_on_device(backend, scaling.take(sloped))
+    def start(self, data: DataView) -> Fitter:
+        return _LinearLeafFitter(self, data)
+
+
+class _Amounts:
+    """The columns that a leaf may slope on. They are kept scaled if histograms may take as much."""
+
+    def __init__(self, data: DataView) -> None:
+        backend, self.scaling = data.backend, data.scaling_in_range(fenced=True)
+        self.columns, self.kept = numeric_columns(data), None
+        self.free = np.flatnonzero(data.binned_columns.directions == 0)
+        if 0 < 8 * len(self.columns) * len(data.matrix) <= backend.histogram_bytes:
+            on_device = scaling_on_device(backend, self.scaling.take(self.columns))
+            self.kept = backend.standardise(data.matrix[:], on_device)
+
+
+class _LinearLeafFitter(RandomTreeFitter):
+    @collective_property
+    def _amounts(self) -> _Amounts:
+        return _Amounts(self.data)
+
+    def plan(self, step: NewtonStep, rng: np.random.Generator) -> Plan:
+        amounts, gains = self._amounts, self._gains.at(step.number)
+        if not len(best := best_columns(amounts.columns, gains, CANDIDATES)):
+            return super().plan(step, rng)
+        chosen = self._draw_columns(step.number, rng, amounts.free)
+        sloped = best.take(draw_by_weight(gains.take(best), MOST_SLOPES, rng))
+        plan = self._plan(step, chosen, rng, amounts.columns.searchsorted(sloped).astype(np.uint32))
+        if amounts.kept is None:
+            shape = plan.shape._replace(unkept=tuple(sloped.tolist()))
+            return plan._replace(shape=shape, is_recordable=False)
+        return plan
+
+    def fit(self, step: NewtonStep, shape: Shape, *draws: Array) -> tuple[Update, Sequence[Array]]:
+        backend, amounts, drawn = self.backend, self._amounts, Drawn(*draws)
+        if drawn.sloped is None:
+            return super().fit(step, shape, *draws)
+        inputs = (
+            _InputsInBlocks(self.data, amounts.scaling.take(np.array(shape.unkept)))
+            if shape.unkept
+            else _Inputs(backend, backend.take_rows(amounts.kept, drawn.sloped))
+        )
+        slope = inputs.first() if shape.has_many_levels else None
+        grown, leaves, penalty = self._grow(step, shape, drawn, slope)
+        (moments,) = all_reduce(backend, [inputs.moments(leaves[0], len(grown.records), step)])
+        values = backend.solve_leaves(moments, penalty, SLOPE_PENALTY)
+        return inputs.scores(leaves, values), (grown.records, values, grown.gain_units)
+
+    def read(self, plans: Sequence[Plan], arrays: Sequence[Sequence[HostArray]]) -> Sequence[Term]:
+        columns, scaling = self._amounts.columns, self._amounts.scaling
+        if not len(columns):
+            return super().read(plans, arrays)
+        sloped = columns.take(np.array([Drawn(*plan.draws).sloped for plan in plans]))
+        places = (self.data.matrix.shape[1] + scaling.columns.searchsorted(sloped)).astype(
+            np.uint32
+        )
+        return [
+            WidenedTrees(scaling, own) for own in self._read(plans, arrays, self._gains, places)
+        ]
+
+
+class _Inputs:
+    """What the leaves of one tree slope on, for all rows of the matrix."""
+
+    def __init__(self, backend: Backend, z: Array) -> None:
+        self._backend, self._z = backend, z
+
+    def first(self) -> Array:
+        return self._z[0]
+
+    def moments(self, leaves: Array, n_records: int, step: NewtonStep) -> Array:
+        return self._backend.leaf_moments(leaves, n_records, step.g, step.h, self._z)
+
+    def scores(self, leaves: Array, values: Array) -> Array:
+        return self._backend.leaf_scores(leaves, values, self._z)[0]
+
+
+class _InputsInBlocks:
+    """The same, made as they are needed."""
+
+    def __init__(self, data: DataView, scaling: Scaling) -> None:
+        backend, on_device = data.backend, scaling_on_device(data.backend, scaling)
+        self._backend, self._matrix = backend, data.matrix
+        self._training = row_blocks(backend, len(data.training.labels), 2)
 
         @lru_cache(maxsize=1)
         def z(start: int, stop: int) -> Array:
-            return backend.standardise(data.matrix[start:stop], on_device)
+            return backend.standardise(data.matrix[start:stop], on_device)[:-1]
 
-        blocks, searched = row_blocks(backend, step.g.shape[1], 2), step.g
-        if columns.binning.has_many_levels:  # levels may differ in a slope, and in nothing else
-            first = xp.concatenate([z(rows.start, rows.stop)[0].copy() for rows in blocks])
-            searched = xp.concatenate([step.g * first, step.g])
-        grown, leaves = self.grow(state, step, columns, penalty, rng, searched)
+        self._z: Callable[[slice], Array] = lambda rows: z(rows.start, rows.stop)
 
-        def sums_of(rows: slice) -> list[Array]:
-            own = leaves[0, rows], len(grown.records), z(rows.start, rows.stop)
-            return leaf_sums(backend, *own, step.g[:, rows], step.h[:, rows])
+    def first(self) -> Array:
+        return self._backend.xp.concatenate([self._z(rows)[0].copy() for rows in self._training])
 
-        sums = [reduce(add, own) for own in zip(*map(sums_of, blocks), strict=True)]
-        grams, moments, curvatures = all_reduce(backend, sums)
-        values = solve_leaves(xp, grams, moments, curvatures, penalty)
-        scores = xp.empty((len(step.g), len(data.matrix)))
-        for rows in data.matrix.blocks(2):
-            inputs = z(rows.start, rows.stop)[:-1]
-            scores[:, rows] = backend.leaf_scores(leaves[:, rows], values, inputs)[0]
-        places = data.matrix.shape[1] + scaling.columns.searchsorted(sloped)
+    def moments(self, leaves: Array, n_records: int, step: NewtonStep) -> Array:
+        def of_block(rows: slice) -> Array:
+            g, h = (self._backend.xp.ascontiguousarray(own[:, rows]) for own in (step.g, step.h))
+            return self._backend.leaf_moments(leaves[rows], n_records, g, h, self._z(rows))
 
-        def read(records: HostArray, values: HostArray, gain_units: HostArray) -> WidenedTrees:
-            trees = read_and_credit(columns.binning, gains, records, values[..., -1], gain_units)
-            slopes = values[node_order(records), :, :-1]
-            slope_columns = places.astype(np.uint32)[None]
-            return WidenedTrees(scaling, replace(trees, slopes=slopes, slope_columns=slope_columns))
+        return reduce(add, map(of_block, self._training))
 
-        return Proposal(scores, (grown.records, values, grown.gain_units), read)
-
-
-def leaf_sums(
-    backend: Backend, leaves: Array, n_records: int, z: Array, g: Array, h: Array
-) -> list[Array]:
-    """Each leaf's Gram matrix, moments and curvatures. The last row of z is all ones."""
-    g, h = (backend.xp.ascontiguousarray(own) for own in (g, h))
-    factors = (z * h.max(axis=0), z), (g, z), (h, z[-1:])
-    return [backend.leaf_products(leaves, n_records, a, b) for a, b in factors]
-
-
-def solve_leaves(
-    xp: Namespace, grams: Array, moments: Array, curvatures: Array, penalty: Array
-) -> Array:
-    """Slopes and then a constant, as (records, K, len(z)).
-
-    The columns are centred in each leaf, so that the penalty does not depend on where it lies. The
-    outputs share one Gram matrix, weighted by each row's largest curvature.
-    """
-    totals = grams[:, -1:, -1:]
-    centres = grams[:, -1:, :-1] / (totals + (totals == 0))
-    spreads = grams[:, :-1, :-1] - grams[:, :-1, -1:] * centres
-    spreads += SLOPE_PENALTY * penalty * xp.eye(spreads.shape[1])
-    pulls = moments[:, :, -1:] * centres - moments[:, :, :-1]
-    slopes = xp.linalg.solve(spreads, pulls.swapaxes(1, 2)).swapaxes(1, 2)
-    at_centres = -moments[:, :, -1:] / (curvatures + penalty)
-    constants = at_centres - (slopes * centres).sum(axis=2, keepdims=True)
-    return xp.ascontiguousarray(xp.concatenate([slopes, constants], axis=2))
+    def scores(self, leaves: Array, values: Array) -> Array:
+        scores = self._backend.xp.empty((values.shape[1], len(self._matrix)))
+        for rows in self._matrix.blocks(2):
+            scores[:, rows] = self._backend.leaf_scores(leaves[:, rows], values, self._z(rows))[0]
+        return scores

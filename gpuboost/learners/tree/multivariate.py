@@ -9,9 +9,10 @@ from gpuboost.backend import MOST_COUPLED, as_nodes
 from gpuboost.data.view import DataView
 from gpuboost.learners.base import Fitter, Proposal, StatelessLearner
 from gpuboost.learners.step import NewtonStep
-from gpuboost.learners.tree.grower import grow, read_trees, tree_scores
+from gpuboost.learners.tree.grower import grow, tree_scores
 from gpuboost.learners.tree.lasso import minimise_quadratics
 from gpuboost.learners.tree.plain import TreeLearner
+from gpuboost.learners.tree.reading import read_trees
 from gpuboost.losses import Softmax
 from gpuboost.model.arrays import Array, HostArray
 
@@ -60,7 +61,9 @@ class NewtonTreeLearner(StatelessLearner):
             data, data.binning
         )
         rule = replace(rule, l2=xp.asarray(self.l2))
-        grown = grow(backend, data.bins, rule, g[None], h[None], rows=None, seed=0)
+        grown = grow(
+            backend, data.bins, rule, g[None], h[None], rows=None, seed=xp.zeros(1, np.int64)
+        )
 
         # Sum by leaf, not by record: each sum is a matrix, and few of the records are leaves.
         (records,) = backend.to_host([grown.records])
@@ -84,7 +87,8 @@ class NewtonTreeLearner(StatelessLearner):
         values = np.zeros((len(nodes), len(step.g)))
         values[is_leaf] = np.diff(solved) if n_classes == 2 else solved  # two share one log-odds
         scores = tree_scores(backend, replace(grown, values=xp.asarray(values)), leaf_records)[0]
-        return Proposal(scores, (), partial(read_trees, data.binning, records, values, gain_units))
+        (trees,) = read_trees(data.binning, [(records, values, gain_units)])
+        return Proposal(scores, (), lambda: trees)
 
 
 def _derivatives(data: DataView, step: NewtonStep) -> tuple[Array, Array, Array, Array]:

@@ -1,29 +1,29 @@
 """Trees that may also split on differences, products, ratios and sums of two columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from gpuboost.data.bins import BinnedColumns, fit_binning
+from gpuboost.data.binned import BinnedColumns
+from gpuboost.data.bins import fit_binning
 from gpuboost.data.pairs import pair_columns
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.stats import column_stats
 from gpuboost.data.view import DataView
-from gpuboost.learners.base import Fitter, Proposal
-from gpuboost.learners.gains import FeatureGains, best_numeric_columns, draw_by_weight
+from gpuboost.learners.base import Fitter
+from gpuboost.learners.gains import FeatureGains, best_columns, draw_by_weight, numeric_columns
+from gpuboost.learners.planned import LOOK_ROUNDS, Plan, last_look
 from gpuboost.learners.step import NewtonStep
-from gpuboost.learners.tree.randomised import RandomTreeLearner, TreeState
-from gpuboost.model.arrays import HostArray
-from gpuboost.model.terms import Pairs, Trees, WidenedTrees
+from gpuboost.learners.tree.randomised import Drawn, RandomTreeFitter, RandomTreeLearner, Shape
+from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.terms import Pairs, Term, WidenedTrees
 
 PAIRED_COLUMNS = 6
 PAIRS_PER_TREE = 12
 PAIR_BINS = 128
 BINNING_ROWS = 2048
-
-# A member keeps the codes of all its pairs if they take no more. If not, each tree bins its own.
-MOST_KEPT_BYTES = 2**25
 
 # What a pair counts as having gained at least, so that it still gets a turn.
 LEAST_GAIN = 0.05
@@ -35,65 +35,95 @@ RENEWAL = 4
 @dataclass(frozen=True)
 class PairTreeLearner(RandomTreeLearner):
     def start(self, data: DataView) -> Fitter:
-        return partial(self._fit, data.shared(TreeState), data.shared(_PairChoice))
+        return _PairFitter(self, data)
 
-    def _fit(
-        self, state: TreeState, choice: "_PairChoice", step: NewtonStep, rng: np.random.Generator
-    ) -> Proposal:
-        if (offer := choice.current(state.gains, step.number)) is None:
-            return self.fit(state, step, rng)
-        pairs = offer.draw(rng)
-        columns = state.draw_columns(self.column_share, rng).join(pairs)
-        proposal = self.fit_columns(state, step, columns, offer.gains, rng)
 
-        def read(*arrays: HostArray) -> WidenedTrees:
-            trees = proposal.read(*arrays)
-            assert isinstance(trees, Trees)
-            return WidenedTrees(offer.pairs, trees)
+class _PairFitter(RandomTreeFitter):
+    """With no two columns to pair, its trees are plain."""
 
-        return replace(proposal, read=read)
+    def __init__(self, learner: RandomTreeLearner, data: DataView) -> None:
+        super().__init__(learner, data)
+        self._choice = data.shared(_PairChoice)
+        self._pairs: _BinnedPairs | None = None
+
+    @property
+    def offer(self) -> BinnedColumns:
+        return self._pairs.offer if self._pairs else super().offer
+
+    def plan(self, step: NewtonStep, rng: np.random.Generator) -> Plan:
+        if (pairs := self._choice.current(self._gains, step.number)) is not self._pairs:
+            self._pairs, self.recordings = pairs, {}
+        if pairs is None:
+            return super().plan(step, rng)
+        drawn, n_own = pairs.draw(step.number, rng), len(self.data.binning.columns)
+        chosen = np.concatenate([self._draw_columns(step.number, rng), n_own + drawn])
+        plan = self._plan(step, chosen, rng)
+        if not pairs.is_kept:  # the tree's own table has only its pairs
+            Drawn(*plan.draws).places[-len(drawn) :] = pairs.offer.places[
+                n_own : n_own + len(drawn)
+            ]
+            shape = plan.shape._replace(unkept=tuple(drawn.tolist()))
+            return plan._replace(shape=shape, is_recordable=False)
+        return plan
+
+    def read(self, plans: Sequence[Plan], arrays: Sequence[Sequence[HostArray]]) -> Sequence[Term]:
+        if (pairs := self._pairs) is None:
+            return super().read(plans, arrays)
+        return [WidenedTrees(pairs.pairs, own) for own in self._read(plans, arrays, pairs.gains)]
+
+    def _tables(self, shape: Shape) -> tuple[Array, ...]:
+        if self._pairs and shape.unkept:
+            return *self.offer.tables, self._pairs.codes(np.array(shape.unkept))
+        return self.offer.tables
 
 
 class _BinnedPairs:
-    """All pairs of some columns, and what each has gained."""
+    """All pairs of some columns, and what each has gained.
+
+    Their codes are kept if they take no more than histograms may. If not, each tree bins its own.
+    """
 
     def __init__(self, data: DataView, columns: HostArray) -> None:
-        backend, self._matrix = data.backend, data.matrix
+        backend, self._matrix, width = data.backend, data.matrix, data.matrix.shape[1]
         self.pairs = Pairs(data.scaling_in_range(fenced=False).take(columns))
         on_device = scaling_on_device(backend, self.pairs.scaling)
         self._make = partial(pair_columns, backend, on_device=on_device)
         sample = self._make(data.sample(BINNING_ROWS, backend.comm))
         stats = column_stats(backend, sample, PAIR_BINS)
-        self._binning = fit_binning(stats)
-        self.gains = FeatureGains(len(stats), data.matrix.shape[1])
-        self._kept = None
-        if len(stats) * len(data.matrix) <= MOST_KEPT_BYTES:
-            self._kept = data.matrix.codes(self._binning, self._make, len(stats))
+        self._binning = binning = fit_binning(stats)
+        self.gains = FeatureGains(len(stats), width)
+        self.is_kept = len(stats) * len(data.matrix) <= backend.histogram_bytes
+        tables = (data.matrix.codes(binning, self._make, len(stats)),) if self.is_kept else ()
+        # In a tree, they are numbered as the columns after the table's own.
+        widened, n = (
+            replace(binning, columns=binning.columns + np.uint32(width)),
+            len(binning.columns),
+        )
+        own = BinnedColumns(widened, np.zeros(n, np.int8), tables, np.arange(n, dtype=np.uint32))
+        self.offer = data.binned_columns.join(own)
 
-    def draw(self, rng: np.random.Generator) -> BinnedColumns:
-        """Numbered as the columns after the table's own."""
-        chances = self.gains.values[self._binning.columns] + LEAST_GAIN
-        places = np.sort(draw_by_weight(chances, PAIRS_PER_TREE, rng))
-        binning, codes = self._binning.take(places), self._kept
-        if codes is None:
-            places, make = np.arange(len(places)), partial(self._make, wanted=binning.columns)
-            own = replace(binning, columns=places.astype(np.uint32))
-            codes = self._matrix.codes(own, make, len(places))
-        widened = replace(binning, columns=binning.columns + np.uint32(self._matrix.shape[1]))
-        return BinnedColumns(widened, np.zeros(len(places), np.int8), [codes], places)
+    def draw(self, number: int, rng: np.random.Generator) -> HostArray:
+        chances = self.gains.at(number).take(self._binning.columns) + LEAST_GAIN
+        return np.sort(draw_by_weight(chances, PAIRS_PER_TREE, rng))
+
+    def codes(self, places: HostArray) -> Array:
+        binning = self._binning.take(places)
+        own = replace(binning, columns=np.arange(len(places), dtype=np.uint32))
+        return self._matrix.codes(own, partial(self._make, wanted=binning.columns), len(places))
 
 
 class _PairChoice:
     """Which columns a member pairs: its best, as long as it has two."""
 
     def __init__(self, data: DataView) -> None:
-        self._data, self._due = data, 0
-        self._offer: _BinnedPairs | None = None
+        self._data, self._due = data, -LOOK_ROUNDS
+        self._pairs: _BinnedPairs | None = None
 
     def current(self, gains: FeatureGains, number: int) -> _BinnedPairs | None:
-        if number >= self._due:
-            self._due = RENEWAL * (number + 1)
-            best, offer = best_numeric_columns(self._data, gains, PAIRED_COLUMNS), self._offer
-            if len(best) > 1 and not (offer and np.array_equal(best, offer.pairs.scaling.columns)):
-                self._offer = _BinnedPairs(self._data, best)
-        return self._offer
+        if last_look(number) >= self._due:
+            self._due = RENEWAL * max(last_look(number), 1)
+            best = best_columns(numeric_columns(self._data), gains.at(number), PAIRED_COLUMNS)
+            pairs = self._pairs
+            if len(best) > 1 and not (pairs and np.array_equal(best, pairs.pairs.scaling.columns)):
+                self._pairs = _BinnedPairs(self._data, best)
+        return self._pairs

@@ -3,22 +3,35 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backend import GrownTrees, SplitRule, all_reduce
-from gpuboost.data.bins import BinnedColumns, Binning, as_bins
+from gpuboost.backend import (
+    Bins,
+    CodeColumns,
+    Derivatives,
+    GrownTrees,
+    Sample,
+    SplitRule,
+    TreeSize,
+    Update,
+    all_reduce,
+)
+from gpuboost.data.binned import BinnedColumns
+from gpuboost.data.bins import offsets_of
 from gpuboost.data.pages import PAGE_LEVELS
 from gpuboost.data.view import DataView
-from gpuboost.learners.base import Fitter, Learner, Proposal
+from gpuboost.learners.base import Fitter, Learner
 from gpuboost.learners.gains import FeatureGains, feature_gains
 from gpuboost.learners.linear.ridge import TINY
+from gpuboost.learners.planned import Plan, PlannedFitter, draw_seed
 from gpuboost.learners.step import NewtonStep
-from gpuboost.learners.tree.grower import grow, read_trees, tree_scores
+from gpuboost.learners.tree.grower import grow, tree_scores
 from gpuboost.learners.tree.plain import EVEN_ROOT_SHARE
+from gpuboost.learners.tree.reading import read_trees
 from gpuboost.model.arrays import Array, HostArray
-from gpuboost.model.terms import Trees
+from gpuboost.model.terms import Term, Trees
 
 ROW_SHARE = 0.65
 # In a large table, a tree's splits are searched on so many rows times the root of their number.
@@ -39,40 +52,6 @@ MOST_SEARCHED = 3
 EVERY_PAGE_GAIN = 0.4
 
 
-class TreeState:
-    """What a member's randomised trees have in common."""
-
-    def __init__(self, data: DataView) -> None:
-        self.data, self.gains = data, data.shared(feature_gains)
-        self.row_share = min(ROW_SHARE, ROWS_PER_ROOT / math.sqrt(data.training.size))
-        self._least_curvature: Array = None
-
-    def draw_columns(
-        self, share: float, rng: np.random.Generator, among: HostArray | None = None
-    ) -> BinnedColumns:
-        """A share of the binned columns, or of those at the places `among`."""
-        places = np.arange(len(self.data.binning.columns)) if among is None else among
-        places = self._without_idle_pages(rng.permutation(places))
-        return self.data.binned_columns.take(places[: max(2, round(share * len(places)))])
-
-    def leaf_penalty(self, step: NewtonStep) -> Array:
-        backend = self.data.backend
-        (total,) = all_reduce(backend, [step.h.sum()])
-        mean = total / (len(step.h) * self.data.training.size)
-        if self._least_curvature is None:
-            self._least_curvature = LEAST_CURVATURE * len(step.h) ** 0.5 * mean
-        return PRIOR_ROWS * backend.xp.maximum(mean, self._least_curvature)
-
-    def _without_idle_pages(self, places: HostArray) -> HostArray:
-        """An identifier of thousands of levels would otherwise take most of every tree's time."""
-        data, gains = self.data, self.gains.values
-        for column in (j for j, n_levels in data.code_columns.items() if n_levels > PAGE_LEVELS):
-            pages = np.flatnonzero(data.binning.columns[places] == column)
-            n_kept = math.ceil(len(pages) * (gains[column] / gains.sum() / EVERY_PAGE_GAIN) ** 2)
-            places = np.delete(places, pages[n_kept:])
-        return places
-
-
 @dataclass(frozen=True)
 class RandomTreeLearner(Learner):
     """One tree for all outputs, with a vector in each leaf."""
@@ -87,88 +66,193 @@ class RandomTreeLearner(Learner):
         """An opener must not lack the column of a sharp rule, nor blur it."""
         return type(self) is RandomTreeLearner and self.column_share == 1
 
-    def is_exploring(self, columns: BinnedColumns) -> bool:
+    def start(self, data: DataView) -> Fitter:
+        return RandomTreeFitter(self, data)
+
+
+class Shape(NamedTuple):
+    n_columns: int
+    n_bins: int
+    most_bins: int
+    is_constrained: bool
+    has_many_levels: bool
+    unkept: tuple[int, ...] = ()  # columns of a subclass's that it must make for this one tree
+
+
+class Drawn(NamedTuple):
+    """A plan's draws."""
+
+    seed: Array
+    offset: Array  # of the sample
+    places: Array  # these four are of the tree's columns
+    offsets: Array
+    is_nominal: Array | None
+    directions: Array | None
+    mixing: Array | None
+    sloped: Array | None = None  # the inputs of linear leaves
+
+
+class Notes(NamedTuple):
+    number: int
+    chosen: HostArray  # of the offered columns
+
+
+class _Prior:
+    """The least penalty on a member's leaves, which its first tree sets."""
+
+    def __init__(self, data: DataView) -> None:
+        self.least = data.backend.xp.zeros(1)
+
+
+class RandomTreeFitter(PlannedFitter):
+    def __init__(self, learner: RandomTreeLearner, data: DataView) -> None:
+        super().__init__(data)
+        self._learner, self._prior = learner, data.shared(_Prior)
+        self._gains = data.shared(feature_gains)
+        self._row_share = min(ROW_SHARE, ROWS_PER_ROOT / math.sqrt(data.training.size))
+        self._n_drawn = math.ceil(self._row_share * data.n_trained)
+        self._paged = [j for j, n_levels in data.code_columns.items() if n_levels > PAGE_LEVELS]
+
+    @property
+    def offer(self) -> BinnedColumns:
+        """The columns to draw from. The table's come first."""
+        return self.data.binned_columns
+
+    def plan(self, step: NewtonStep, rng: np.random.Generator) -> Plan:
+        return self._plan(step, self._draw_columns(step.number, rng), rng)
+
+    def fit(self, step: NewtonStep, shape: Shape, *draws: Array) -> tuple[Update, Sequence[Array]]:
+        backend = self.backend
+        grown, leaves, penalty = self._grow(step, shape, Drawn(*draws))
+        is_rough = step.is_robust or self._row_share < ROW_SHARE
+        if grown.n_trees < len(step.g) or (is_rough and not shape.is_constrained):
+            no_slopes = backend.empty((0, leaves.shape[1]))
+            own = backend.leaf_moments(leaves[0], len(grown.records), step.g, step.h, no_slopes)
+            (moments,) = all_reduce(backend, [own])
+            if step.is_robust:
+                values = robust_values(self.data, leaves[0], moments, penalty)
+            else:
+                values = backend.solve_leaves(moments, penalty, 0.0)[:, :, 0]
+            grown = replace(grown, values=values)
+        scores = tree_scores(backend, grown, leaves).reshape(len(step.g), leaves.shape[1])
+        return scores, grown.arrays
+
+    def read(self, plans: Sequence[Plan], arrays: Sequence[Sequence[HostArray]]) -> Sequence[Term]:
+        return self._read(plans, arrays, self._gains)
+
+    def _draw_columns(
+        self, number: int, rng: np.random.Generator, among: HostArray | None = None
+    ) -> HostArray:
+        """A share of the table's binned columns, or of those at the places `among`."""
+        columns = self.data.binning.columns
+        places = rng.permutation(len(columns) if among is None else among)
+        # An identifier of thousands of levels would otherwise take most of every tree's time.
+        for column in self._paged:
+            pages, gains = np.flatnonzero(columns[places] == column), self._gains.at(number)
+            n_kept = math.ceil(len(pages) * (gains[column] / gains.sum() / EVERY_PAGE_GAIN) ** 2)
+            places = np.delete(places, pages[n_kept:])
+        places = places[: max(2, round(self._learner.column_share * len(places)))]
+        places.sort()
+        return places
+
+    def _plan(
+        self,
+        step: NewtonStep,
+        chosen: HostArray,
+        rng: np.random.Generator,
+        sloped: HostArray | None = None,
+    ) -> Plan:
+        offer, n_columns = self.offer, len(chosen)
+        is_nominal, many_levels, directions = (
+            None if own is None else own.take(chosen) for own in offer.kinds
+        )
+        directions = directions if directions is not None and directions.any() else None
+        has_many_levels = many_levels is not None and bool(many_levels.any())
+        # Levels may differ in a slope, and in nothing else.
+        width = len(step.g) * (2 if sloped is not None and has_many_levels else 1)
+        mixing = None
+        if width > MOST_SEARCHED and directions is None:
+            mixing = rng.normal(0, width**-0.5, (MOST_SEARCHED, width))
+
+        offsets, bounds = offsets_of(offer.binning.sizes.take(chosen)), offer.most_bins
+        n_channels = 1 + min(width, MOST_SEARCHED)
+        size = TreeSize(
+            1, self._n_drawn, n_columns, bounds[n_columns - 1], n_channels, self._learner.max_depth
+        )
+        is_one_tree = directions is None or len(step.g) == 1
+        is_recordable = is_one_tree and not step.is_robust and self.backend.can_record(size)
+        n_bins = size.n_bins if is_recordable else int(offsets[-1])  # one size serves all draws
+        shape = Shape(n_columns, n_bins, bounds[0], directions is not None, has_many_levels)
+        seed, offset = draw_seed(rng), np.array([self.backend.comm.own_rng(rng).random()])
+        columns = offer.places.take(chosen), offsets, is_nominal, directions
+        draws = Drawn(seed, offset, *columns, mixing, sloped)
+        return Plan(shape, draws, is_recordable, Notes(step.number, chosen))
+
+    def _is_exploring(self, shape: Shape) -> bool:
         """Whether it takes sets that gain no more than chance would, to see what lies below them.
 
         That finds categories that matter only together, and overfits others. Held-out rows decide
         how many rounds such trees get.
         """
-        return self.column_share == 1 and self.max_depth > 3 and columns.binning.has_many_levels
+        learner = self._learner
+        return learner.column_share == 1 and learner.max_depth > 3 and shape.has_many_levels
 
-    def start(self, data: DataView) -> Fitter:
-        return partial(self.fit, data.shared(TreeState))
+    def _tables(self, shape: Shape) -> tuple[Array, ...]:
+        return self.offer.tables
 
-    def fit(self, state: TreeState, step: NewtonStep, rng: np.random.Generator) -> Proposal:
-        columns = state.draw_columns(self.column_share, rng)
-        return self.fit_columns(state, step, columns, state.gains, rng)
+    def _grow(
+        self, step: NewtonStep, shape: Shape, drawn: Drawn, slope: Array | None = None
+    ) -> tuple[GrownTrees, Array, Array]:
+        """Trees of a sample of rows, the leaves of all rows, and the penalty on a leaf.
 
-    def fit_columns(
-        self,
-        state: TreeState,
-        step: NewtonStep,
-        columns: BinnedColumns,
-        gains: FeatureGains,
-        rng: np.random.Generator,
-    ) -> Proposal:
-        data, backend, penalty = state.data, state.data.backend, state.leaf_penalty(step)
-        searching = robust_penalty(data, step) if step.is_robust else penalty
-        grown, leaves = self.grow(state, step, columns, searching, rng)
-        is_rough = step.is_robust or state.row_share < ROW_SHARE
-        if grown.n_trees < len(step.g) or (is_rough and not columns.directions.any()):
-            own = leaves[0, data.training.rows]
-            ones = backend.xp.ones((1, len(own)))
-
-            def by_leaf(*arrays: Array) -> Sequence[Array]:
-                sums = [backend.leaf_products(own, len(grown.records), a, ones) for a in arrays]
-                return all_reduce(backend, [each[:, :, 0] for each in sums])
-
-            g, h = by_leaf(step.g, step.h)
-            if step.is_robust:  # the prior's rows are as far off as the leaf's, or it would crawl
-                weights = data.training.labels.weights
-                (n,) = by_leaf(ones if weights is None else ones * weights)
-                penalty = backend.xp.minimum(penalty, PRIOR_ROWS * (h + TINY) / (n + TINY))
-            grown = replace(grown, values=-g / (h + penalty))
-        scores = tree_scores(backend, grown, leaves).reshape(len(step.g), len(data.matrix))
-        if self.is_exploring(columns):  # its gains say little of its columns
-            return Proposal(scores, grown.arrays, partial(read_trees, columns.binning))
-        return Proposal(scores, grown.arrays, partial(read_and_credit, columns.binning, gains))
-
-    def grow(
-        self,
-        state: TreeState,
-        step: NewtonStep,
-        columns: BinnedColumns,
-        penalty: Array,
-        rng: np.random.Generator,
-        searched: Array | None = None,
-    ) -> tuple[GrownTrees, Array]:
-        """Trees of a sample of rows, and the leaves of all rows.
-
-        With several outputs, only the splits count, unless each output needs its own tree. They are
-        those that best tell apart the gradients, or the rows of `searched`.
+        With several outputs, only the splits count, unless each output needs its own tree.
         """
-        data, backend, xp = state.data, state.data.backend, state.data.backend.xp
-        n_own, own_rng = math.ceil(state.row_share * data.n_trained), backend.comm.own_rng(rng)
-        rows, factors, offset = xp.empty(0, np.uint32), xp.empty(0), own_rng.random()
-        if n_own:  # a worker may have no rows
-            rows, factors = backend.importance_sample(step.g, step.h, n_own, offset)
-        g, h = (own.take(rows, 1) for own in (step.g if searched is None else searched, step.h))
-        if columns.directions.any():  # a constraint can bind only leaves of one value
-            g, h = (g * factors)[:, None], (h * factors)[:, None]
+        backend, xp, learner, n_rows = (
+            self.backend,
+            self.backend.xp,
+            self._learner,
+            self.data.training.size,
+        )
+        if self._n_drawn:
+            sample = backend.importance_sample(step.g, step.h, self._n_drawn, drawn.offset)
+        else:  # a worker may have no rows
+            sample = Sample(xp.empty(0, np.uint32), xp.empty(0), xp.zeros(1))
+        (curvature,), n_outputs = all_reduce(backend, [sample.curvature]), len(step.g)
+        floor = self._prior.least, LEAST_CURVATURE * n_outputs**0.5
+        penalty = backend.leaf_penalty(curvature, PRIOR_ROWS / (n_outputs * n_rows), *floor)
+        if shape.is_constrained and n_outputs > 1:  # a constraint binds only leaves of one value
+            g, h = (
+                (own.take(sample.rows, 1) * sample.factors)[:, None] for own in (step.g, step.h)
+            )
+            mixed = Derivatives(g, h, None)
         else:
-            if len(g) > MOST_SEARCHED:
-                g = xp.asarray(rng.standard_normal((MOST_SEARCHED, len(g))) / len(g) ** 0.5) @ g
-            g, h = (g * factors)[None], (h.mean(axis=0) * factors)[None, None]
-        n_drawn = math.ceil(state.row_share * data.training.size)
-        min_rows = min(self.min_samples_leaf, 1 + n_drawn // 16)  # tiny tables must split too
-        limits = self.max_depth, min_rows, len(columns.directions)
-        rule = SplitRule(*limits, columns.directions, penalty, NOISE)
-        if self.is_exploring(columns):
+            mixed = backend.mix_sample(sample, step.g, step.h, slope, drawn.mixing)
+
+        n_drawn = math.ceil(self._row_share * n_rows)
+        min_rows = min(learner.min_samples_leaf, 1 + n_drawn // 16)  # tiny tables must split too
+        l2 = robust_penalty(self.data, step) if step.is_robust and drawn.sloped is None else penalty
+        rule = SplitRule(learner.max_depth, min_rows, shape.n_columns, drawn.directions, l2, NOISE)
+        if self._is_exploring(shape):
             rule = replace(rule, level_penalty=0.0, root_share=EVEN_ROOT_SHARE)
-        codes = columns.locate(backend)
-        bins = as_bins(backend, *backend.lay_out(codes, rows), columns.binning, is_kept=False)
-        grown = grow(backend, bins, rule, g, h, None, int(rng.integers(2**62)))
-        return grown, backend.find_leaves(grown, codes)
+        columns = CodeColumns(self._tables(shape), drawn.places)
+        layout = *backend.lay_out(columns, sample.rows), drawn.offsets, drawn.is_nominal
+        bins = Bins(*layout, shape.n_bins, shape.most_bins, serve_many_trees=False)
+        grown = grow(backend, bins, rule, mixed.g, mixed.h, None, drawn.seed, mixed.largest)
+        return grown, backend.find_leaves(grown, columns), penalty
+
+    def _read(
+        self,
+        plans: Sequence[Plan],
+        arrays: Sequence[Sequence[HostArray]],
+        gains: FeatureGains,
+        slope_columns: HostArray | None = None,
+    ) -> list[Trees]:
+        chosen = np.array([plan.notes.chosen for plan in plans])
+        rounds = read_trees(self.offer.binning, arrays, chosen, slope_columns)
+        if not self._is_exploring(plans[0].shape):  # or its gains say little of its columns
+            for plan, trees in zip(plans, rounds, strict=True):
+                gains.credit(plan.notes.number, trees)
+        return rounds
 
 
 def robust_penalty(data: DataView, step: NewtonStep) -> Array:
@@ -179,7 +263,12 @@ def robust_penalty(data: DataView, step: NewtonStep) -> Array:
     return PRIOR_ROWS * (total / (len(h) * data.training.size)) ** -0.5
 
 
-def read_and_credit(binning: Binning, gains: FeatureGains, *arrays: HostArray) -> Trees:
-    trees = read_trees(binning, *arrays)
-    gains.credit(trees)
-    return trees
+def robust_values(data: DataView, leaves: Array, moments: Array, penalty: Array) -> Array:
+    """The prior's rows are as far off as the leaf's, or it would crawl."""
+    backend, labels, n_outputs = data.backend, data.training.labels, moments.shape[1] // 2
+    g, h = moments[:, 1 : 1 + n_outputs, 0], moments[:, 1 + n_outputs :, 0]
+    ones = backend.xp.ones((1, len(labels)))
+    weights = ones if labels.weights is None else ones * labels.weights
+    own = backend.leaf_products(leaves[data.training.rows], len(moments), weights, ones)
+    (n,) = all_reduce(backend, [own[:, :, 0]])
+    return -g / (h + backend.xp.minimum(penalty, PRIOR_ROWS * (h + TINY) / (n + TINY)))

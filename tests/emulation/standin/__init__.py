@@ -6,7 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
-from tests.emulation.standin import array, cuda, machine, whitelist
+from tests.emulation.standin import array, cuda, graphs, machine, whitelist
 
 NAMES = {
     **{name: getattr(np, name) for name in whitelist.CONSTANTS},
@@ -20,8 +20,8 @@ NAMES = {
     "cuda.Device": cuda.Device,
     "cuda.Event": cuda.Event,
     "cuda.get_elapsed_time": cuda.get_elapsed_time,
-    "cuda.Stream": cuda.Stream,
-    "cuda.get_current_stream": cuda.get_current_stream,
+    "cuda.Stream": graphs.Stream,
+    "cuda.get_current_stream": graphs.get_current_stream,
     "cuda.alloc_pinned_memory": cuda.alloc_pinned_memory,
     "cuda.MemoryPool": cuda.MemoryPool,
     "cuda.get_allocator": cuda.get_allocator,

@@ -17,18 +17,20 @@ class _Pointer:
     def __init__(self, values):
         self._values, self.ptr = values, values.ctypes.data if values.size else 0
 
-    def memset_async(self, value, size):
+    def copy_from_host_async(self, mem, size, stream=None):
         if size > self._values.nbytes or not self._values.flags.c_contiguous:
             raise ValueError("This would write past the array")
-        ctypes.memset(self.ptr, value, size)
-        machine.current().operations["fill"] += 1
+        machine.current().count("upload")
+        machine.current().bytes_uploaded += size
+        machine.current().start_copy(mem, ctypes.string_at(mem, size), is_download=False)
+        ctypes.memmove(self.ptr, mem, size)
 
     def copy_to_host_async(self, mem, size, stream=None):
         if size > self._values.nbytes or not self._values.flags.c_contiguous:
             raise ValueError("This would read past the array")
-        machine.current().operations["download"] += 1
+        machine.current().count("download")
         machine.current().bytes_downloaded += size
-        machine.current().downloads.append((mem, self._values.tobytes()[:size]))
+        machine.current().start_copy(mem, self._values.tobytes()[:size], is_download=True)
 
 
 class ndarray:
@@ -63,7 +65,7 @@ class ndarray:
             raise TypeError("out must have the same dtype and shape")
         if not self.flags.c_contiguous:
             _count("copy")
-        machine.current().operations["download"] += 1
+        machine.current().count("download")
         machine.current().bytes_downloaded += self.nbytes
         machine.current().wait()
         out[...] = self._values
@@ -74,7 +76,7 @@ class ndarray:
             raise NotImplementedError("Only contiguous integers are sorted in place here")
         ndarray(np.empty(3 * min(self.size, 2**22)))  # the room that CuPy takes meanwhile
         device_memory(self).sort()
-        machine.current().operations["sort"] += 1
+        machine.current().count("sort")
 
     def copy(self):
         is_local = self._card == machine.current().selection.card
@@ -89,7 +91,7 @@ class ndarray:
         if not values.flags.c_contiguous:
             raise RuntimeError("Cannot set to non-contiguous array")
         values[...] = arr
-        machine.current().operations["upload"] += 1
+        machine.current().count("upload")
         machine.current().bytes_uploaded += self.nbytes
 
     def __dlpack_device__(self):
@@ -162,7 +164,7 @@ class ndarray:
 def asarray(a, dtype=None, order=None):
     if not isinstance(a, ndarray):
         uploaded = ndarray(np.array(a, dtype, order=order or "K"))
-        machine.current().operations["upload"] += 1
+        machine.current().count("upload")
         machine.current().bytes_uploaded += uploaded.nbytes
         return uploaded
     if a._card != machine.current().selection.card:
@@ -234,7 +236,7 @@ def _argument(name, value):
 
 def _count(name):
     """CuPy needs more than one kernel for some of its functions, and none for others."""
-    machine.current().operations += {name: whitelist.OPERATIONS.get(name, 1)}
+    machine.current().count(name, whitelist.OPERATIONS.get(name, 1))
 
 
 def _result(name, values, views_of=None):

@@ -134,6 +134,9 @@ class RawKernel:
         if not isinstance(args, tuple):
             raise TypeError("args must be a tuple")
         args = [*map(_argument, args)]
+        if graph := machine.current().capture:
+            graph.add(self._kernel, grid, block, args, shared_mem)
+            return
         self._kernel(grid, block, args, shared_mem=shared_mem)
         machine.current().launches[name] += 1
 
@@ -145,20 +148,8 @@ def _argument(value):
     return device_memory(value) if isinstance(value, ndarray | np.ndarray) else value
 
 
-class Stream:
-    def __init__(self, *, non_blocking=False):
-        pass
-
-    def synchronize(self):
-        machine.current().wait()
-
-
-def get_current_stream():
-    return Stream()
-
-
 def alloc_pinned_memory(size):
-    return machine.PinnedMemory(size)
+    return machine.current().pin(size)
 
 
 class Event:

@@ -1,0 +1,101 @@
+"""The steps that grow trees, and that follow rows to their leaves."""
+
+import numpy as np
+
+from gpuboost.backend import (
+    CodeColumns,
+    Communicator,
+    GrownTrees,
+    Growth,
+    Level,
+    TreeInputs,
+    TreeSize,
+    as_nodes,
+)
+from gpuboost.cpu import roots, routing
+from gpuboost.cpu.codes import codes_of, padded_tables
+from gpuboost.cpu.histograms import build_histograms
+from gpuboost.cpu.partition import partition
+from gpuboost.cpu.recording import Recorder
+from gpuboost.cpu.splits import search_of, split_nodes
+from gpuboost.cpu.subtrees import grow_small_subtrees, grows_whole, whole_trees
+from gpuboost.model.arrays import HostArray
+
+NO_PLACES, NO_LISTS = np.empty(0, np.uint32), np.empty((0, 0), np.uint32)
+
+
+def _rows_held(nodes: HostArray, ids: HostArray) -> int:
+    return int((nodes["stop"][ids] - nodes["start"][ids]).sum())
+
+
+class TreeKernels(Recorder):
+    """The part of `CpuBackend` that grows trees. A `Growth.workspace` is its `Codes`."""
+
+    comm: Communicator
+
+    def can_record(self, size: TreeSize) -> bool:
+        return self.comm.is_local and grows_whole(size, self._threads.count)
+
+    def init_growth(self, growth: Growth, inputs: TreeInputs) -> HostArray:
+        g, h, n_trees = (
+            np.ascontiguousarray(inputs.g),
+            np.ascontiguousarray(inputs.h),
+            growth.n_trees,
+        )
+        scaled = g, h, inputs.largest, inputs.gradient_bits
+        self._shared_step(roots.to_fixed_point, 3 * g.size, *scaled, growth.derivatives)
+        sample, l2 = (inputs.sample.start, inputs.sample.step), np.ravel(growth.rule.l2)
+        by_set = growth.penalties, growth.spreads, growth.units
+        self._step(roots.set_units, *scaled, sample, l2.astype(float, copy=False), by_set)
+        words = growth.nodes.view(np.int64).ravel(), growth.values.view(np.int64).ravel()
+        lists = NO_LISTS if inputs.rows is None else np.ascontiguousarray(inputs.rows, np.uint32)
+        rows = growth.rows[0].reshape(n_trees, growth.rows.shape[1] // n_trees)
+        nodes = as_nodes(growth.nodes)
+        self._step(roots.set_roots, nodes, words, lists, rows, inputs.n_drawn, inputs.seed)
+        growth.workspace = None if self.is_recording else codes_of(growth.bins)
+        return np.arange(n_trees, dtype=np.uint32)[None]
+
+    def grow_subtrees(self, growth: Growth, level: Level) -> HostArray:
+        if not self.is_recording:
+            return grow_small_subtrees(self._threads, growth, level)
+        self._step(whole_trees(self._threads, growth))
+        growth.n_nodes = len(growth.nodes)
+        return level.ids[:, :0]
+
+    def build_histograms(self, growth: Growth, level: Level) -> HostArray:
+        bins, rows, nodes = growth.bins, growth.rows_at(level.depth), as_nodes(growth.nodes)
+        shape = bins.n_bins, growth.derivatives.shape[2] + 1
+        work = _rows_held(nodes, level.ids[0]) * bins.n_columns * (shape[1] // 2)
+        histograms = np.empty((level.ids.size, *shape), np.int64)
+        remainders = np.empty((self._threads.shares_for(work), *shape), np.int64)
+        inputs = growth.workspace, growth.derivatives, rows, nodes, level.ids[0]
+        continued = self._threads.run(build_histograms, work, *inputs, histograms, remainders)
+        for worker, slot in enumerate(continued):
+            if slot >= 0:
+                histograms[slot] += remainders[worker]
+        return histograms
+
+    def split(
+        self, growth: Growth, level: Level, histograms: HostArray, first_child: int
+    ) -> HostArray:
+        children = np.empty((2, level.ids.size), np.uint32)
+        parents = histograms if level.parent_histograms is None else level.parent_histograms
+        inputs = search_of(growth, growth.workspace), histograms, parents, level.ids
+        self._threads.run(split_nodes, 2 * histograms.size, *inputs, first_child, children)
+        return children
+
+    def partition(self, growth: Growth, level: Level) -> None:
+        source, target = growth.rows_at(level.depth), growth.rows_at(level.depth + 1)
+        # Siblings in turn: smaller nodes cost more for each row, and must not all go to one thread.
+        nodes, ids = as_nodes(growth.nodes), level.ids.T.ravel()
+        ids = ids[nodes["gain"][ids] > 0]
+        arguments = growth.bins.by_column, source, target, nodes, growth.nodes.view(np.int64), ids
+        self._threads.run(partition, 2 * _rows_held(nodes, ids), *arguments)
+
+    def find_leaves(self, trees: GrownTrees, columns: CodeColumns | None = None) -> HostArray:
+        tables, places = columns or ((trees.bins.by_column,), NO_PLACES)
+        leaves = self.empty((trees.n_trees, tables[0].shape[1]), np.uint32)
+        nodes = as_nodes(trees.records), trees.bins.is_nominal is not None
+        arguments = padded_tables(tables), places, *nodes, leaves
+        self._shared_step(routing.find_leaves, 4 * leaves.size, *arguments)
+        return leaves
