@@ -181,9 +181,10 @@ class Backend(Protocol):
         """
 
     def build_histograms(self, growth: Growth, level: Level) -> Array:
-        """Sum the rows of `level.ids[0]` by bin, into (slots, all bins, V + W + 1) int64.
+        """Sum the rows of `level.ids[0]` by bin, into int64 slots that workers can add together.
 
-        The last channel counts rows. Slots that `split` will not read may be left unset.
+        Each has V + W + 1 channels for each bin, of which the last counts rows, in the backend's
+        own layout. Slots that `split` will not read may be left unset.
         """
 
     def split(self, growth: Growth, level: Level, histograms: Array, first_child: int) -> Array:

@@ -1,7 +1,7 @@
 """The best cut of one column in one node.
 
-A column is a table of sums, in the order of its bins. A large node finds it in its histogram. A
-small one sums it from its rows, and lists only the bins that they occupy.
+A column is a list of the bins that hold rows, with their sums. A large node reads it from its
+histogram, and a small one sums it from its rows.
 """
 
 from typing import NamedTuple
@@ -26,6 +26,9 @@ class Scratch(NamedTuple):
     own_derivatives: HostArray
     matrix: HostArray
     ranking: Ranking
+    hopes: HostArray  # for each column, the most that it may score
+    is_drawn: HostArray
+    pulls: HostArray  # see `bounds.roughen`
 
 
 @lean_helper
@@ -54,6 +57,21 @@ def sum_rows(by_row: HostArray, column: int, rows: HostArray, scratch: Scratch) 
                 listed[n, channel], bins[b, channel] = bins[b, channel], 0
             n += np.uint64(1)
             bits &= bits - np.uint64(1)
+    return int(np.int64(n))
+
+
+@lean_helper
+def list_bins(histogram: HostArray, start: int, stop: int, scratch: Scratch) -> int:
+    """The same from a histogram's running sums."""
+    n, before, counts, codes = np.uint64(0), 0, histogram[-1, start:stop], scratch.listed_codes
+    for b in range(len(counts)):
+        codes[n] = b
+        n, before = n + np.uint64(counts[b] > before), counts[b]
+    for channel in range(len(histogram)):
+        sums, before = histogram[channel, start:stop], 0
+        for i in range(n):
+            through = sums[np.uint64(codes[i])]
+            scratch.listed[i, channel], before = through - before, through
     return int(np.int64(n))
 
 
@@ -107,8 +125,6 @@ def best_vector_cut(
     for channel in range(len(left)):
         left[channel] = 0
     for place in range(len(bins)):
-        if not bins[place, -1]:
-            continue
         for channel in range(len(left)):
             left[channel] += bins[place, channel]
         if left[-1] > totals[-1] - min_rows:

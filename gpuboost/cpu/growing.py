@@ -60,12 +60,13 @@ class TreeKernels(Recorder):
             return grow_small_subtrees(self._threads, growth, level)
         self._step(whole_trees(self._threads, growth))
         growth.n_nodes = len(growth.nodes)
-        return level.ids[:, :0]
+        none_left: HostArray = level.ids[:, :0]
+        return none_left
 
     def build_histograms(self, growth: Growth, level: Level) -> HostArray:
         bins, rows, nodes = growth.bins, growth.rows_at(level.depth), as_nodes(growth.nodes)
-        shape = bins.n_bins, growth.derivatives.shape[2] + 1
-        work = _rows_held(nodes, level.ids[0]) * bins.n_columns * (shape[1] // 2)
+        shape = growth.derivatives.shape[2] + 1, bins.n_bins
+        work = _rows_held(nodes, level.ids[0]) * bins.n_columns * (shape[0] // 2)
         histograms = np.empty((level.ids.size, *shape), np.int64)
         remainders = np.empty((self._threads.shares_for(work), *shape), np.int64)
         inputs = growth.workspace, growth.derivatives, rows, nodes, level.ids[0]

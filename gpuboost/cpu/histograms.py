@@ -1,5 +1,8 @@
 """The histogram kernel, where a large fit spends most of its time.
 
+A histogram is (channels, bins), and holds running sums through each column's bins. Those subtract
+as plain sums do, and the cuts of a column can then be judged side by side.
+
 `add_rows` is the plain way. The others are for one output and many rows. They add a run of rows
 and a stripe of columns to a small packed table, where one 128-bit addition updates a bin.
 """
@@ -8,7 +11,7 @@ import numpy as np
 
 from gpuboost.backend import HESSIAN_BITS
 from gpuboost.cpu.codes import WORD_COLUMNS, Codes
-from gpuboost.cpu.jit import add_two, inlined, kernel, lean_helper, prefetch
+from gpuboost.cpu.jit import add_lanes, inlined, kernel, lean_helper, prefetch
 from gpuboost.cpu.shares import share_of_nodes
 from gpuboost.model.arrays import HostArray
 
@@ -25,24 +28,53 @@ COLUMN_BINS = 260
 TILE_ROWS = 8192
 PREFETCH_ROWS = 24
 
-Buffers = tuple[HostArray, HostArray]  # the packed table, and a tile's packed derivatives
+# The plain way adds so many channels with one instruction.
+LANES = 4
+
+# The packed table, a tile's packed derivatives, and the plain way's table.
+Buffers = tuple[HostArray, HostArray, HostArray]
 
 
 @lean_helper
-def add_rows(codes: Codes, fixed: HostArray, rows: HostArray, histogram: HostArray) -> None:
-    by_row, offsets, n_channels = codes.by_row, codes.offsets, histogram.shape[1]
-    for i in range(len(rows)):
-        row = rows[i]
-        # Two channels at a time. The count is the last, alone or as the second of a pair.
-        for channel in range(0, n_channels - 1, 2):
-            first = fixed[row, channel]
-            second = fixed[row, channel + 1] if channel + 2 < n_channels else 1
+def deposit(hs: HostArray, counts: HostArray, b: int, h_and_count: int, is_first: bool) -> None:
+    h, count = h_and_count >> COUNT_BITS, h_and_count & RUN_ROWS
+    hs[b], counts[b] = (h, count) if is_first else (h + hs[b], count + counts[b])
+
+
+@lean_helper
+def add_rows(
+    codes: Codes,
+    fixed: HostArray,
+    rows: HostArray,
+    sums: HostArray,
+    histogram: HostArray,
+    is_first: bool,
+) -> None:
+    """Through `sums`, of (bins, LANES), which come and are left as zeros."""
+    by_row, offsets, last = codes.by_row, codes.offsets, fixed.shape[1] - 1
+    for first in range(0, last + 1, LANES):
+        # Lanes past the last channel repeat it. The count rides in the last lane.
+        a, b, c, d = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        has_count = d == last
+        for i in range(len(rows)):
+            own, row_codes = fixed[rows[i]], by_row[rows[i]]
+            lanes = own[a], own[b], own[c], (own[d] << COUNT_BITS) + 1 if has_count else own[d]
             for j in range(len(offsets) - 1):
-                at = (offsets[j] + by_row[row, j]) * n_channels + channel
-                add_two(histogram, at, first, second)
-        if n_channels % 2:
-            for j in range(len(offsets) - 1):
-                histogram[offsets[j] + by_row[row, j], np.uint64(n_channels - 1)] += 1
+                add_lanes(sums, (offsets[j] + row_codes[j]) * LANES, lanes)
+        for j in range(len(offsets) - 1):
+            start, stop = offsets[j], offsets[j + 1]
+            for channel in range(first, d + 1 - has_count):
+                out, total = histogram[channel, start:stop], 0
+                for k in range(len(out)):
+                    total += sums[start + np.uint64(k), np.uint64(channel - first)]
+                    out[k] = total if is_first else total + out[k]
+            if has_count:
+                hs, counts, total = histogram[-2, start:stop], histogram[-1, start:], 0
+                for k in range(len(hs)):
+                    total += sums[start + np.uint64(k), LANES - 1]
+                    deposit(hs, counts, k, total, is_first)
+        for k in range(sums.size):
+            sums.flat[k] = 0
 
 
 @lean_helper
@@ -62,7 +94,9 @@ def add_scattered(
                 break
             bins, four = packed[WORD_COLUMNS * word], words[row, np.uint64(first + word)]
             for lane in range(WORD_COLUMNS):
-                add_two(bins, 2 * (lane * COLUMN_BINS + (four >> 8 * lane & 255)), g, h_and_count)
+                add_lanes(
+                    bins, 2 * (lane * COLUMN_BINS + (four >> 8 * lane & 255)), (g, h_and_count)
+                )
 
 
 @lean_helper
@@ -81,15 +115,7 @@ def add_neighbours(
                 g, h_and_count = pairs[i, 0], pairs[i, 1]
                 for lane in range(WORD_COLUMNS):
                     code = four[lane, np.uint64(first + i)]
-                    add_two(bins, 2 * (lane * COLUMN_BINS + code), g, h_and_count)
-
-
-@lean_helper
-def deposit(bins: HostArray, b: int, g: int, h_and_count: int, is_first: bool) -> None:
-    h, count = h_and_count >> COUNT_BITS, h_and_count & RUN_ROWS
-    if not is_first:
-        g, h, count = g + bins[b, 0], h + bins[b, 1], count + bins[b, 2]
-    bins[b, 0], bins[b, 1], bins[b, 2] = g, h, count
+                    add_lanes(bins, 2 * (lane * COLUMN_BINS + code), (g, h_and_count))
 
 
 @lean_helper
@@ -102,29 +128,38 @@ def unpack(
         for member in range(starts[k], starts[k + 1]):
             column, lowest = codes.members[member, 0], codes.members[member, 1]
             worth, origin = codes.members[member, 2], codes.offsets[column]
-            deposit(histogram, origin, 0, 0, is_first)
-            bins = histogram[origin + lowest : codes.offsets[column + 1]]
+            for channel in range(3 * is_first):
+                histogram[channel, origin] = 0
+            start, stop = origin + lowest, codes.offsets[column + 1]
+            gs, hs, counts = histogram[0, start:stop], histogram[1, start:], histogram[2, start:]
+            g = h_and_count = 0
             if member + 1 == starts[k + 1]:
-                for b in range(len(bins)):
-                    deposit(bins, b, sums[b, 0], sums[b, 1], is_first)
-                    sums[b, 0] = sums[b, 1] = 0
+                for b in range(len(gs)):
+                    g, h_and_count = g + sums[b, 0], h_and_count + sums[b, 1]
+                    sums[b, 0], sums[b, 1] = g, h_and_count
+                for b in range(len(gs)):  # apart, so that it vectorises
+                    gs[b] = sums.flat[2 * b] if is_first else sums.flat[2 * b] + gs[b]
+                    deposit(hs, counts, b, sums.flat[2 * b + 1], is_first)
+                for i in range(2 * len(gs)):
+                    sums.flat[i] = 0
                 continue
             # Each value of the highest digit has a block. Summing the blocks removes that digit.
-            for b in range(len(bins)):
-                block, g, h_and_count = sums[b * worth :], 0, 0
+            for b in range(len(gs)):
+                block = sums[b * worth :]
                 for i in range(worth):
                     own_g, own_h = block[i, 0], block[i, 1]
                     g, h_and_count = g + own_g, h_and_count + own_h
                     block[i, 0] = block[i, 1] = 0
-                    add_two(sums, 2 * i, own_g, own_h)
-                deposit(bins, b, g, h_and_count, is_first)
+                    add_lanes(sums, 2 * i, (own_g, own_h))
+                gs[b] = g if is_first else g + gs[b]
+                deposit(hs, counts, b, h_and_count, is_first)
     for k in range(len(starts) - 1, STRIPE_COLUMNS):
         packed[k, 0, 0] = packed[k, 0, 1] = 0  # where padding lands
 
 
 @lean_helper
 def are_consecutive(rows: HostArray) -> bool:
-    if rows[-1] != rows[0] + len(rows) - 1:
+    if not len(rows) or rows[-1] != rows[0] + len(rows) - 1:
         return False
     in_order = True
     for i in range(len(rows)):
@@ -133,25 +168,27 @@ def are_consecutive(rows: HostArray) -> bool:
 
 
 @inlined
-def packing_room() -> Buffers:
-    return np.zeros((STRIPE_COLUMNS, COLUMN_BINS, 2), np.int64), np.empty((TILE_ROWS, 2), np.int64)
+def packing_room(codes: Codes, n_derivatives: int) -> Buffers:
+    packed = np.zeros((STRIPE_COLUMNS * (n_derivatives == 2), COLUMN_BINS, 2), np.int64)
+    is_plain = n_derivatives > 2 or len(codes.starts) < len(codes.offsets)
+    sums = np.zeros((is_plain * np.int64(codes.offsets[-1]), LANES), np.int64)
+    return packed, np.empty((TILE_ROWS, 2), np.int64), sums
 
 
 @lean_helper
 def fill_histogram(
     codes: Codes, fixed: HostArray, rows: HostArray, histogram: HostArray, buffers: Buffers
 ) -> None:
-    (packed, pairs), bundles = buffers, codes.bundles_by_column
-    is_bundled = len(codes.starts) < len(codes.offsets)
-    n_cells = 256 * len(bundles) if is_bundled else len(histogram)
-    # With few rows for each bin, unpacking the sums costs more than packing them saves.
-    if fixed.shape[1] > 2 or 2 * len(rows) * len(codes.offsets) <= n_cells:
-        for i in range(histogram.size):
-            histogram.flat[i] = 0
-        add_rows(codes, fixed, rows, histogram)
-        return
-    for start in range(0, len(rows), RUN_ROWS):
+    (packed, pairs, sums), bundles = buffers, codes.bundles_by_column
+    # With few rows for each bin, parting bundles costs more than they save.
+    is_plain = fixed.shape[1] > 2 or (
+        len(sums) and len(rows) * len(codes.offsets) <= 128 * len(bundles)
+    )
+    for start in range(0, max(1, len(rows)), RUN_ROWS):
         run = rows[start : start + RUN_ROWS]
+        if is_plain:
+            add_rows(codes, fixed, run, sums, histogram, start == 0)
+            continue
         consecutive = are_consecutive(run)
         for j in range(0, len(bundles), STRIPE_COLUMNS):
             stripe = bundles[j : j + STRIPE_COLUMNS]
@@ -176,7 +213,7 @@ def build_histograms(
     n_workers: int,
 ) -> int:
     """Returns the slot to which `remainders[worker]` is still to be added, or -1."""
-    buffers, continued_slot = packing_room(), -1
+    buffers, continued_slot = packing_room(codes, derivatives.shape[2]), -1
     pieces = share_of_nodes(nodes, ids, worker, n_workers)
     for p in range(len(pieces)):
         slot, piece = pieces[p, 0], rows[pieces[p, 1] : pieces[p, 2]]

@@ -124,7 +124,7 @@ def copy(source: HostArray, count: int, target: HostArray) -> None:
         target[i] = source[i]
 
 
-def _element(context: Any, builder: Any, signature: Any, arguments: Any, place: int = 0) -> Any:
+def element(context: Any, builder: Any, signature: Any, arguments: Any, place: int = 0) -> Any:
     """The address of `array.flat[index]`, for a call with (array, index) at that `place`."""
     array = context.make_array(signature.args[place])(context, builder, arguments[place])
     index = context.cast(builder, arguments[place + 1], signature.args[place + 1], numba.uint64)
@@ -138,19 +138,19 @@ def repeat(builder: Any, vector: Any, value: Any) -> Any:
 
 
 @intrinsic_of
-def add_two(_typing: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
-    """Add to the int64 at `array.flat[index]` and to the next, with one vector instruction."""
+def add_lanes(_typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Add a tuple to the int64s from `array.flat[index]` on, with one vector instruction."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(_INT64, 2)
+        vector = ir.VectorType(_INT64, len(lanes))
         addend = vector(ir.Undefined)
-        for lane in range(2):
-            addend = builder.insert_element(addend, arguments[2 + lane], _INT32(lane))
-        address = _element(context, builder, signature, arguments)
+        for lane, value in enumerate(cgutils.unpack_tuple(builder, arguments[2])):
+            addend = builder.insert_element(addend, value, _INT32(lane))
+        address = element(context, builder, signature, arguments)
         address = builder.bitcast(address, vector.as_pointer())
         builder.store(builder.add(builder.load(address, align=8), addend), address, align=8)
 
-    return numba.void(array, index, numba.int64, numba.int64), generate
+    return numba.void(array, index, numba.types.UniTuple(numba.int64, len(lanes))), generate
 
 
 @intrinsic_of
@@ -160,9 +160,7 @@ def add_eight(_typing: Any, array: Any, index: Any, factor: Any, source: Any, fi
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = ir.VectorType(ir.DoubleType(), 8)
         target, addend = (
-            builder.bitcast(
-                _element(context, builder, signature, arguments, i), vector.as_pointer()
-            )
+            builder.bitcast(element(context, builder, signature, arguments, i), vector.as_pointer())
             for i in (0, 3)
         )
         product = builder.fmul(repeat(builder, vector, arguments[2]), builder.load(addend, align=8))
@@ -192,7 +190,7 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
         pointer = cgutils.voidptr_t
         prototype = ir.FunctionType(ir.VoidType(), [pointer, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-        address = builder.bitcast(_element(context, builder, signature, arguments), pointer)
+        address = builder.bitcast(element(context, builder, signature, arguments), pointer)
         read, second_level, data = _INT32(0), _INT32(2), _INT32(1)
         builder.call(function, [address, read, second_level, data])
 
@@ -204,7 +202,7 @@ def fetch_add(_typing: Any, array: Any, index: Any, amount: Any) -> Any:
     """Atomically add to the int64 at `array.flat[index]`, and return its former value."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _element(context, builder, signature, arguments)
+        address = element(context, builder, signature, arguments)
         return builder.atomic_rmw("add", address, arguments[2], "monotonic")
 
     return numba.int64(array, index, numba.int64), generate

@@ -16,7 +16,6 @@ from gpuboost.model.arrays import HostArray
 class Ranking(NamedTuple):
     """The bins of a column that hold rows of a node."""
 
-    places: HostArray  # among the bins that were given
     keys: HostArray
     ranks: HostArray
     bins: HostArray  # their sums, by rank
@@ -24,8 +23,7 @@ class Ranking(NamedTuple):
 
 @inlined
 def new_ranking(n_channels: int) -> Ranking:
-    places, ranks = np.zeros(256, np.int64), np.zeros(256, np.int64)
-    return Ranking(places, np.zeros(256), ranks, np.zeros((256, n_channels), np.int64))
+    return Ranking(np.zeros(256), np.zeros(256, np.int64), np.zeros((256, n_channels), np.int64))
 
 
 @lean_helper
@@ -54,16 +52,14 @@ def most_gain(bins: HostArray, totals: HostArray, width: int, penalties: HostArr
 
 
 @lean_helper
-def rank_levels(bins: HostArray, totals: HostArray, g_at: int, h_at: int, ranking: Ranking) -> int:
-    """Order the bins by two of their channels. Returns how many hold rows."""
+def rank_levels(bins: HostArray, totals: HostArray, g_at: int, h_at: int, ranking: Ranking) -> None:
+    """Order the bins by two of their channels."""
     mean = float(totals[g_at]) / float(totals[h_at])
     prior = LEVEL_PRIOR_ROWS * float(totals[h_at]) / float(totals[-1])
-    n, keys = 0, ranking.keys
+    n, keys = len(bins), ranking.keys
     for place in range(len(bins)):
         g, h, count = float(bins[place, g_at]), float(bins[place, h_at]), bins[place, -1]
-        ranking.places[n] = place
-        keys[n] = (g - mean * h) / (h + prior) if count >= FEWEST_LEVEL_ROWS else 0.0
-        n += count > 0
+        keys[place] = (g - mean * h) / (h + prior) if count >= FEWEST_LEVEL_ROWS else 0.0
     # Counting vectorises, and for so few keys beats a sort that branches.
     for i in range(n):
         rank, earlier, later = 0, keys[:i], keys[i:n]
@@ -73,8 +69,7 @@ def rank_levels(bins: HostArray, totals: HostArray, g_at: int, h_at: int, rankin
             rank += later[j] < later[0]
         ranking.ranks[i] = rank
         for channel in range(len(totals)):
-            ranking.bins[rank, channel] = bins[ranking.places[i], channel]
-    return n
+            ranking.bins[rank, channel] = bins[i, channel]
 
 
 @lean_helper
@@ -83,6 +78,6 @@ def mark_set(
 ) -> None:
     """Set the bit of each ranked bin that goes right, and clear the others'."""
     for i in range(n):
-        code = listed_codes[ranking.places[i]] if len(listed_codes) else ranking.places[i]
+        code = listed_codes[i]
         bit = 1 << code % 8
         rights[code // 8] = rights[code // 8] & ~bit | bit * (ranking.ranks[i] > last_left)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.backend import MOST_COUPLED, Growth, as_nodes
+from gpuboost.cpu import bounds
 from gpuboost.cpu.codes import Codes
-from gpuboost.cpu.cuts import Scratch, best_scalar_cut, best_vector_cut, sum_rows
+from gpuboost.cpu.cuts import Scratch, best_scalar_cut, best_vector_cut, list_bins, sum_rows
 from gpuboost.cpu.gains import leaf_value, penalty_of
 from gpuboost.cpu.jit import helper, inlined, kernel, lean_helper
 from gpuboost.cpu.sets import count_levels, mark_set, most_gain, new_ranking, rank_levels
@@ -56,6 +57,9 @@ def new_scratch(search: Search, few_rows: int) -> Scratch:
         np.zeros((few_rows, n_channels - 1), np.int64),
         np.empty((search.values.shape[1] + 1, MOST_COUPLED)),
         new_ranking(n_channels),
+        np.empty(len(search.directions)),
+        np.empty(len(search.directions), np.bool_),
+        np.empty((search.values.shape[1], 2), np.float32),
     )
 
 
@@ -79,15 +83,6 @@ def bell(draw: np.uint64) -> float:
     """Roughly a standard normal, from the bits that `is_drawn` leaves."""
     bits = np.int64(draw)
     return float((bits & 2047) + (bits >> 11 & 2047) + (bits >> 22 & 2047)) / 1024 - 3
-
-
-@lean_helper
-def sum_bins(bins: HostArray, sums: HostArray) -> None:
-    for channel in range(bins.shape[1]):
-        total = 0
-        for b in range(len(bins)):
-            total += bins[b, channel]
-        sums[channel] = total
 
 
 @lean_helper
@@ -148,6 +143,41 @@ def gather(derivatives: HostArray, rows: HostArray, own: HostArray, totals: Host
 
 
 @lean_helper
+def rate_columns(
+    search: Search,
+    node: np.void,
+    histogram: HostArray,
+    is_small: bool,
+    min_rows: int,
+    chance: float,
+    scratch: Scratch,
+) -> int:
+    """Draw the node's columns and fill in their `hopes`. Returns the likeliest to be best."""
+    offsets, totals, n_columns = search.codes.offsets, scratch.sums[2], len(search.directions)
+    shares_hessian = len(totals) == len(scratch.matrix) + 1
+    is_bounded = shares_hessian and not is_small and totals[-1] < bounds.MOST_ROWS
+    rough = bounds.roughen(
+        totals, search.penalties[node["tree"] % len(search.penalties), 0], min_rows, scratch.pulls
+    )
+    favourite, highest, n_left_to_draw = 0, -np.inf, search.columns_per_split
+    for column in range(n_columns):
+        draw, start, stop = mix(node["key"], 2 + column), offsets[column], offsets[column + 1]
+        drawn = scratch.is_drawn[column] = is_drawn(draw, n_left_to_draw, n_columns - column)
+        n_left_to_draw, scratch.hopes[column] = n_left_to_draw - drawn, np.inf
+        if (
+            not (drawn and is_bounded)
+            or search.is_nominal[column]
+            or stop - start < bounds.FEWEST_BINS
+        ):
+            continue
+        most = bounds.most_column_gain(histogram, start, stop, rough, scratch.pulls)
+        hope = scratch.hopes[column] = most + search.noise * chance * bell(draw)
+        if hope > highest:
+            favourite, highest = column, hope
+    return favourite
+
+
+@lean_helper
 def split_node(
     search: Search, node_id: int, histogram: HostArray, rows: HostArray, scratch: Scratch
 ) -> None:
@@ -162,30 +192,32 @@ def split_node(
     if len(rows):
         gather(search.derivatives[own], rows, scratch.own_derivatives, totals)
     else:
-        sum_bins(histogram[: offsets[1]], totals)
+        for channel in range(len(totals)):
+            totals[channel] = histogram[channel, offsets[1] - 1]
     if node_id == node["tree"]:  # any node but a root got its value from its parent
         set_values(search, node_id, totals, node)
         min_rows = max(min_rows, int(search.root_share * totals[-1]))
     width = len(scratch.matrix) - 1
     node_penalty = penalty_of(totals, width, penalties, node, scratch.matrix)
 
-    best_score = -np.inf
-    chance = search.spreads[own, 0] / max(search.spreads[own, 1], 1.0)
+    best_score, chance = -np.inf, search.spreads[own, 0] / max(search.spreads[own, 1], 1.0)
+    favourite = rate_columns(search, node, histogram, len(rows) > 0, min_rows, chance, scratch)
     # The columns that were not drawn get their turn only if no other can split the node.
     for turn in range(2):
-        n_left_to_draw = search.columns_per_split
-        for column in range(n_columns):
-            draw = mix(node["key"], 2 + column)
-            drawn = is_drawn(draw, n_left_to_draw, n_columns - column)
-            n_left_to_draw -= drawn
-            if drawn == turn:
+        for visit in range(-1, n_columns):  # the favourite sets a bar that most others cannot reach
+            column = visit if visit >= 0 else favourite
+            if (
+                visit == favourite
+                or scratch.is_drawn[column] == turn
+                or scratch.hopes[column] < best_score
+            ):
                 continue
+            draw, listed_codes = mix(node["key"], 2 + column), scratch.listed_codes
             if len(rows):
                 n_listed = sum_rows(search.codes.by_row, column, rows, scratch)
-                bins, has_missing = scratch.listed[:n_listed], scratch.listed_codes[0] == 0
             else:
-                bins = histogram[offsets[column] : offsets[column + 1]]
-                has_missing = bins[0, -1] > 0
+                n_listed = list_bins(histogram, offsets[column], offsets[column + 1], scratch)
+            bins, has_missing = scratch.listed[:n_listed], listed_codes[0] == 0
 
             is_nominal, level_penalty = search.is_nominal[column], 0.0
             if is_nominal:
@@ -199,8 +231,8 @@ def split_node(
                     continue
                 # The outputs take turns to give the order, by chance.
                 v = int(np.int64(draw >> np.uint64(33))) % width
-                n_ranked = rank_levels(bins, totals, v, width + v % len(penalties), scratch.ranking)
-                bins, has_missing = scratch.ranking.bins[:n_ranked], False
+                rank_levels(bins, totals, v, width + v % len(penalties), scratch.ranking)
+                bins, has_missing = scratch.ranking.bins[:n_listed], False
             for first in range(1 + has_missing):  # missing values left, then right
                 if len(totals) == 3:
                     limits = min_rows, node, search.directions[column]
@@ -211,7 +243,9 @@ def split_node(
                     gain, at = best_vector_cut(bins[first:], penalties, min_rows, gain, scratch)
                 if at >= 0:
                     low, place = first, first + at
-            if place < 0 or gain + bonus <= best_score:
+            if place < 0 or gain + bonus < best_score:
+                continue
+            if gain + bonus == best_score and column > node["column"]:
                 continue
 
             best_score = gain + bonus
@@ -220,7 +254,6 @@ def split_node(
             node["gain"], node["column"] = gain - node_penalty, column
             # A gap or a level that is first seen later goes with the larger side.
             others_right = 2 * left[-1] < totals[-1]
-            listed_codes = scratch.listed_codes[: len(rows)]
             for i in range(len(node["rights"])):
                 node["rights"][i] = 255 * (is_nominal and others_right)
             if is_nominal:
@@ -228,24 +261,15 @@ def split_node(
                 mark_set(scratch.ranking, len(bins), place, listed_codes, node["rights"])
             else:
                 node["low"] = low if has_missing else others_right
-                node["cut"] = cut_after(place, bins, listed_codes)
+                # Halfway to the next bin with rows, as far as can be from those on either side.
+                following = (
+                    listed_codes[place + 1] - 1 if place + 1 < n_listed else listed_codes[place]
+                )
+                node["cut"] = (listed_codes[place] + following) // 2
         if node["gain"] > 0 or search.columns_per_split == n_columns:
             break
     for channel in range(len(left)):
         scratch.sums[1, channel] = totals[channel] - left[channel]
-
-
-@lean_helper
-def cut_after(place: int, bins: HostArray, listed_codes: HostArray) -> int:
-    """Halfway to the next bin with rows, as far as can be from those on either side."""
-    following = place + 1
-    while following < len(bins) and not bins[following, -1]:
-        following += 1
-    if following == len(bins):
-        return int(listed_codes[place]) if len(listed_codes) else place
-    if len(listed_codes):
-        place, following = listed_codes[place], listed_codes[following]
-    return (place + following - 1) // 2
 
 
 @kernel

@@ -17,7 +17,7 @@ from gpuboost.cpu.threads import Threads
 from gpuboost.model.arrays import HostArray
 
 # A node of under this many rows for each bin of the average column is searched with no histogram.
-FEW_ROWS_PER_BIN = 0.25
+FEW_ROWS_PER_BIN = 0.15
 
 # A subtree of fewer cells over all its levels is done before threads could share it out...
 LEAST_SHARED_CELLS = 7_500_000
@@ -141,9 +141,9 @@ def grow_subtrees(
     """Threads take the columns of `ids`, and records for new nodes, from shared `counters`."""
     (rows, spare_rows), (n_levels, few_rows, n_slots) = row_buffers, limits
     nodes, codes = search.nodes, search.codes
-    n_bins = np.int64(codes.offsets[-1])
-    histograms = np.empty((n_slots, n_bins, search.derivatives.shape[2] + 1), np.int64)
-    packing, scratch = packing_room(), new_scratch(search, few_rows)
+    n_bins, n_derivatives = np.int64(codes.offsets[-1]), search.derivatives.shape[2]
+    histograms = np.empty((n_slots, n_derivatives + 1, n_bins), np.int64)
+    packing, scratch = packing_room(codes, n_derivatives), new_scratch(search, few_rows)
     # Each entry is a pair of siblings, their level, and the slot with their parent's histogram.
     # The larger sibling's takes the place of the parent's, and the smaller's goes in the next slot.
     stack = np.zeros((n_slots, 4), np.int64)
