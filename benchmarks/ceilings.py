@@ -7,6 +7,7 @@ import numba
 import numpy as np
 from contest import Settings
 
+from gpuboost.backend import CodeColumns
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.cpu.codes import Codes, codes_of
 from gpuboost.cpu.histograms import fill_histogram, packing_room
@@ -22,7 +23,10 @@ def report() -> Iterator[str]:
     with CpuBackend(1) as backend:
         drawn = rng.integers(256, size=(COLUMNS, ROWS), dtype=np.uint8)
         binning = fit_binning([ColumnStats(np.arange(254.0), np.array([0, 255]), True)] * COLUMNS)
-        layouts = backend.lay_out([(drawn, np.arange(COLUMNS))], np.arange(ROWS, dtype=np.uint32))
+        layouts = backend.lay_out(
+            CodeColumns((drawn,), np.arange(COLUMNS, dtype=np.uint32)),
+            np.arange(ROWS, dtype=np.uint32),
+        )
         codes = codes_of(as_bins(backend, *layouts, binning))
     derivatives = np.ones((ROWS, 2), np.int64)
     for label, n_parts in ("all rows", 1), ("a half", 2), ("a 32nd", 32), ("a 512th", 512):
@@ -62,6 +66,6 @@ def _two_cycles_each(n_steps: int) -> int:
 
 @numba.njit
 def _fill_each(codes: Codes, derivatives: np.ndarray, rows: np.ndarray, ends: np.ndarray) -> None:
-    histogram, room = np.empty((256 * COLUMNS, 3), np.int64), packing_room()
+    histogram, room = np.empty((3, 256 * COLUMNS), np.int64), packing_room(codes, 2)
     for part in range(len(ends) - 1):
         fill_histogram(codes, derivatives, rows[ends[part] : ends[part + 1]], histogram, room)

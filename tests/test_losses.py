@@ -5,6 +5,7 @@ import pytest
 from scipy.special import expit, log_softmax
 from sklearn.metrics import mean_tweedie_deviance
 
+from gpuboost.backend import Derivatives, KernelLoss, LossKind, Move
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.losses import (
     AbsoluteError,
@@ -76,21 +77,34 @@ def test_logistic_keeps_its_precision_in_the_tails():
     assert (h > 0).all()
 
 
+def end_round(backend, kind, y, f, update, step):
+    """Each row's loss, and g and h. The kernels give only mean losses, so each row is a part."""
+    xp = backend.xp
+    y, f, update = map(xp.asarray, (y, f, update))
+    whole = KernelLoss(kind, 0.1, xp.zeros(len(f)), slice(0, len(y)), y, None, 1)
+    rows = [whole._replace(rows=slice(i, i + 1), y=y[i : i + 1]) for i in range(0, len(y), 17)]
+    g, h, after = xp.empty((3, *f.shape))
+    losses = backend.end_round(
+        [whole, *rows], Move(f, after, update, step), Derivatives(g, h, None)
+    )
+    return backend.to_host([losses[1:], g, h])
+
+
 def check_logistic_kernels(backend):
     f = np.concatenate([np.linspace(-40, 40, 3001), np.linspace(-690, 690, 101), [1e300, -1e300]])
     f, y = f.repeat(2), np.resize(np.float32([0, 1]), 2 * len(f))
     update = np.resize(F, len(f))
     with backend:
-        xp = backend.xp
-        g, h = xp.empty((2, len(f)))
-        backend.logistic_derivatives(xp.asarray(y), xp.asarray(f), 0.1, g, h)
-        losses = backend.logistic_losses(*map(xp.asarray, (y, f, update)), 0.5)
-        spoilt = backend.logistic_losses(*map(xp.asarray, (y, f, update)), np.nan)
-        *actual, spoilt = backend.to_host([losses, g, h, spoilt])
-    g, h = Logistic.compute_derivatives(2 * y - 1, f)
-    expected = Logistic.compute_loss(2 * y - 1, f + 0.5 * update), g, np.maximum(h, 0.1 * abs(g))
-    np.testing.assert_allclose(actual, expected, rtol=1e-12, atol=1e-300)
+        (losses, *actual), (spoilt, _, h) = (
+            end_round(backend, LossKind.LOGISTIC, y, f[None], update[None], step)
+            for step in (0.5, np.nan)
+        )
     assert np.isnan(spoilt).all()
+    assert np.isfinite(h).all()  # since more rounds may run before the loop sees the loss
+    f, close = f + 0.5 * update, {"rtol": 1e-12, "atol": 1e-300}
+    g, h = Logistic.compute_derivatives(2 * y - 1, f)
+    np.testing.assert_allclose(losses, Logistic.compute_loss(2 * y - 1, f)[::17], **close)
+    np.testing.assert_allclose(np.vstack(actual), [g, np.maximum(h, 0.1 * abs(g))], **close)
 
 
 def test_the_logistic_kernels_match_the_plain_form():
@@ -103,16 +117,11 @@ def check_softmax_kernels(backend):
     y, spoilt = rng.integers(5, size=999).astype(np.float32), f.copy()
     spoilt[np.arange(999) % 5, np.arange(999)] = np.nan
     with backend:
-        y_, f_, spoilt = map(backend.xp.asarray, (y, f, spoilt))
-        losses, (g, h), spoilt = backend.to_host(
-            [
-                backend.softmax_losses(y_, f_),
-                backend.softmax_derivatives(y_, f_, 0.1),
-                backend.softmax_losses(y_, spoilt),
-            ]
+        (losses, g, h), (spoilt, *_) = (
+            end_round(backend, LossKind.SOFTMAX, y, own, f, 0.0) for own in (f, spoilt)
         )
     first, second = Softmax.compute_derivatives(y, f.T)
-    np.testing.assert_allclose(losses, Softmax.compute_loss(y, f.T), rtol=1e-12, atol=1e-13)
+    np.testing.assert_allclose(losses, Softmax.compute_loss(y, f.T)[::17], rtol=1e-12, atol=1e-13)
     np.testing.assert_allclose(g.T, first, rtol=1e-12, atol=1e-14)
     np.testing.assert_allclose(h.T, np.maximum(second, 0.1 * abs(first)), rtol=1e-12, atol=1e-14)
     assert np.isnan(spoilt).all()

@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 from benchmarks.gpu.checks import require_cuda
@@ -18,20 +17,22 @@ from gpuboost import GPUBoostClassifier
 def by_kernel(sizes: Sizes) -> None:
     """The race's fits from a CuPy array, with CUDA events around each launch of our kernels.
 
-    Where the card waits for the host, a kernel's time includes a few microseconds of its launch.
+    For that they run with no graph. Where the card waits for the host, a kernel's time includes a
+    few microseconds of its launch.
     """
     import cupy
 
-    from gpuboost.cuda.device import CudaDevice
+    from gpuboost.cuda.backend import CudaBackend
+    from gpuboost.cuda.device import CudaDevice, Launch
 
     send, events = CudaDevice.send, defaultdict(list)
 
-    def timed(card: CudaDevice, kernel: str, *launch: Any) -> None:
+    def timed(card: CudaDevice, launch: Launch) -> None:
         start, stop = cupy.cuda.Event(), cupy.cuda.Event()
         start.record()
-        send(card, kernel, *launch)
+        send(card, launch)
         stop.record()
-        events[kernel].append((start, stop))
+        events[launch.kernel].append((start, stop))
 
     all_X, all_y = map(cupy.asarray, made_up(max(sizes.race_rows)))
     print_heading("Rows", "Depth", "Whole fit, ms", "Kernels: ms (launches)")
@@ -41,7 +42,10 @@ def by_kernel(sizes: Sizes) -> None:
             require_cuda(fit())
             seconds, _ = median_seconds(fit)
             events.clear()
-            with mock.patch.object(CudaDevice, "send", timed):
+            with (
+                mock.patch.object(CudaDevice, "send", timed),
+                mock.patch.object(CudaBackend, "can_record", return_value=False),
+            ):
                 fit()
             spent = {
                 kernel: sum(cupy.cuda.get_elapsed_time(*pair) for pair in pairs)

@@ -14,6 +14,8 @@ from gpuboost.model.arrays import HostArray
 
 EPSILON = float(np.finfo(np.float64).eps)
 LN_2 = math.log(2)
+# Rows that lie a power of two apart would share sets of the cache.
+PADDING = 8
 SQUARED_ERROR, LOGISTIC = int(LossKind.SQUARED_ERROR), int(LossKind.LOGISTIC)
 
 # Enough terms for 13 digits on the ranges in use.
@@ -87,7 +89,7 @@ class Tile(NamedTuple):
 
 @inlined
 def new_tile(n_outputs: int, n_rows: int) -> Tile:
-    a, b = np.empty((4, n_rows)), np.empty((3, n_outputs, n_rows))
+    a, b = np.empty((4, n_rows)), np.empty((3, n_outputs, n_rows + PADDING))
     return Tile(a[0], a[1], a[2], a[3], b[0], b[1], b[2])
 
 

@@ -42,16 +42,19 @@ def weigh_rows(
 def pick_rows(parts: HostArray, offset: HostArray, rows: HostArray, factors: HostArray) -> None:
     """Mark k lies at (k + offset) * spacing, and picks the row in whose part it lies."""
     spacing, shift, n_marks = max(total(parts), 1.0) / len(rows), offset[0], len(rows)
-    for i in range(n_marks):
-        rows[i] = 0
-    end, mark = 0.0, 0
-    for i in range(len(parts)):
+    for k in range(n_marks):
+        rows[k] = 0
+    # The first mark past a row goes to a later row, so the marks' rows are a running maximum.
+    end, per_part = 0, 1 / spacing
+    for i in range(len(parts) - 1):
+        end += np.int64(parts[i])
+        mark = np.int64(np.ceil(end * per_part - shift))
         if mark < n_marks:
-            rows[mark] = i  # with no branch on whether it has a mark: if not, the next row follows
-        end += parts[i]
-        first, mark = mark, min(int(np.ceil(end / spacing - shift)), n_marks)
-        for repeat in range(first + 1, mark):
-            rows[repeat] = i
+            rows[np.uint64(mark)] = i + 1
+    row = np.uint32(0)
+    for k in range(n_marks):
+        row = max(row, rows[k])
+        rows[k] = row
     for i in range(n_marks):
         factors[i] = spacing / max(parts[rows[i]], 1.0)
 

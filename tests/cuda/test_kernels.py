@@ -9,7 +9,14 @@ from gpuboost.backend import as_nodes
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.model.terms import TREE_NODE, Scaling, Trees
-from tests.learners.growing import PROBLEMS, ByLevels, Problem, assert_identical, grow_problem
+from tests.learners.growing import (
+    PROBLEMS,
+    ByLevels,
+    Problem,
+    assert_identical,
+    grow_problem,
+    plain_sums,
+)
 from tests.test_losses import check_logistic_kernels, check_softmax_kernels
 
 
@@ -20,7 +27,8 @@ def record_histograms(backend):
     def recording(growth, level, histograms, first_child):
         built = level.ids[0], growth.nodes, histograms[: level.ids.shape[1]]
         ids, nodes, sums = backend.to_host(built)
-        recorded.extend(sums[as_nodes(nodes)["count"][ids] > 0])
+        for own in sums[as_nodes(nodes)["count"][ids] > 0]:
+            recorded.append(plain_sums(own, growth.bins.offsets) if backend.xp is np else own)
         return split(growth, level, histograms, first_child)
 
     backend.split = recording
@@ -111,7 +119,12 @@ def test_a_networks_kernels_match_the_cpus(gpu, either_order):
             x, moments = backend.xp.asarray(9 * drawn[:2]), backend.xp.asarray(drawn[2:4] ** 2)
             parameters, gradient = map(backend.xp.asarray, drawn[4:])
             values = backend.gate(x)
-            backend.adam_step(parameters, gradient, moments, (0.9, 0.99, 0.999, 0.01))
+            backend.adam_step(
+                parameters,
+                gradient[None],
+                moments,
+                backend.xp.asarray(np.float32([0.9, 0.99, 0.999, 0.01])),
+            )
             results.append(np.vstack(backend.to_host([values, x, parameters, moments])))
     np.testing.assert_array_equal(*results)
 
@@ -220,17 +233,18 @@ def test_one_value_that_is_not_finite_is_found(gpu, either_order, dtype, odd):
         assert backend.fused.vet(gpu.cupy.asarray(X))[1] == np.isinf(odd)
 
 
-@pytest.mark.parametrize("name", ["gaps", "several trees", "constraints", "full Hessian"])
-def test_recorded_launches_grow_other_trees(gpu, either_order, monkeypatch, name):
-    backend, planned = gpu.backend(), []
-    monkeypatch.setattr(type(backend), "__enter__", lambda self: self)  # as within one fit
-    monkeypatch.setattr(type(backend), "__exit__", lambda *_: None)
-    split = backend.split
-    backend.split = lambda *arguments: planned.append(seed) or split(*arguments)
-    for seed in range(8):
-        problem = replace(PROBLEMS[name], rows=300 + seed, depth=3, max_bins=40, seed=seed)
-        assert_identical(grow_problem(CpuBackend(), problem), grow_problem(backend, problem))
-    assert 0 < len(set(planned)) <= 3  # again only for more bins than any tree before
+@pytest.mark.parametrize(("n_outputs", "n_slopes"), [(1, 0), (3, 0), (1, 6), (4, 2)])
+def test_linear_leaves(gpu, either_order, n_outputs, n_slopes):
+    rng, results = np.random.default_rng(0), []
+    leaves, z = rng.integers(1, 5, 700, np.uint32), rng.normal(1, 2, (n_slopes, 700))
+    arrays = leaves, rng.normal(size=(n_outputs, 600)), rng.random((n_outputs, 600)), z, [0.5]
+    for backend in CpuBackend(), gpu.backend():
+        with backend:
+            own, g, h, inputs, penalty = map(backend.xp.asarray, arrays)
+            moments = backend.leaf_moments(own, 6, g, h, inputs)
+            results.append(backend.to_host([moments, backend.solve_leaves(moments, penalty, 2.0)]))
+    for expected, actual in zip(*results, strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=1e-9, atol=1e-11)
 
 
 def test_a_card_with_48_kb_of_shared_memory(emulated, monkeypatch):

@@ -19,14 +19,19 @@ def test_growing_on_the_last_rows_by_the_last_column(gpu):
     by_row[-64:, -1] = by_column[-1, -64:] = codes
     sizes = np.append(np.ones(N_COLUMNS - 1, int), 5)
     bins = Bins(
-        by_row, by_column, xp.asarray(np.append(0, sizes).cumsum().astype("u4")), sizes, sizes < 0
+        by_row,
+        by_column,
+        xp.asarray(np.append(0, sizes).cumsum().astype("u4")),
+        None,
+        int(sizes.sum()),
+        5,
     )
     g, h = xp.zeros((1, 1, N_ROWS)), xp.ones((1, 1, N_ROWS))
     g[0, 0, -64:] = -1.0 * codes
-    rule = SplitRule(2, 1, N_COLUMNS, np.zeros(N_COLUMNS, np.int8))
+    rule = SplitRule(2, 1, N_COLUMNS, None)
 
     with gpu.backend() as backend:
-        grown = grow(backend, bins, rule, g, h, xp.asarray(LAST_ROWS[None]), seed=0)
+        grown = grow(backend, bins, rule, g, h, xp.asarray(LAST_ROWS[None]), xp.zeros(1, np.int64))
         np.testing.assert_array_equal(tree_scores(backend, grown)[0, 0, -64:].get(), codes.get())
 
 

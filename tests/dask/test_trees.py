@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpuboost.backend import SplitRule
+from gpuboost.backend import CodeColumns
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.dask.worker import connect
 from gpuboost.data.bins import as_bins
-from gpuboost.learners.tree.grower import grow, read_trees, tree_scores
+from gpuboost.learners.tree.grower import grow, tree_scores
+from gpuboost.learners.tree.reading import read_trees
 from tests.dask.threads import on_workers, stretches
 from tests.learners.growing import PROBLEMS, Problem, assert_identical, grow_problem
 
@@ -28,16 +29,16 @@ def grow_apart(new_backend, problem, alone, cuts):
         rows = shares[comm.rank]
         with connect(new_backend(comm.rank), comm) as backend:
             xp = backend.xp
-            columns = [(xp.asarray(alone.codes.T.copy()), xp.arange(len(directions)))]
+            columns = CodeColumns(
+                (xp.asarray(alone.codes.T.copy()),), xp.arange(len(directions), dtype="u4")
+            )
             numbers = xp.arange(len(alone.codes), dtype=np.uint32)[rows]
             bins = as_bins(backend, *backend.lay_out(columns, numbers), alone.binning)
-            limits = problem.depth, problem.min_rows, problem.columns_per_split or len(directions)
-            penalties = problem.l2, problem.noise, problem.level_penalty
-            rule = SplitRule(*limits, directions, *penalties, problem.root_share)
+            rule, seed = problem.rule(xp, directions), xp.full(1, problem.seed, np.int64)
             own = (xp.asarray(each[..., rows].copy()) for each in (g, h))
-            grown = grow(backend, bins, rule, *own, None, problem.seed)
+            grown = grow(backend, bins, rule, *own, None, seed)
             scores, *arrays = backend.to_host([tree_scores(backend, grown), *grown.arrays])
-        return scores, read_trees(alone.binning, *arrays)
+        return scores, read_trees(alone.binning, [arrays])[0]
 
     scores, terms = zip(*on_workers(len(shares), work), strict=True)
     return [replace(alone, term=term, scores=np.concatenate(scores, axis=2)) for term in terms]

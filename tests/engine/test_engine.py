@@ -11,6 +11,8 @@ from sklearn.linear_model import Ridge
 
 import gpuboost
 from gpuboost import engine
+from gpuboost.backend import GrownTrees
+from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data.dataset import Matrix
 from gpuboost.data.labels import Labels, join_labels
 from gpuboost.device import choose_backend
@@ -25,7 +27,7 @@ from gpuboost.learners.linear.kernel import KernelLearner
 from gpuboost.learners.neural import mlp
 from gpuboost.learners.registry import LEARNERS
 from gpuboost.learners.sklearn import SklearnLearner
-from gpuboost.learners.tree import pairs, randomised
+from gpuboost.learners.tree import randomised
 from gpuboost.learners.tree.library import LibraryTreeLearner
 from gpuboost.learners.tree.plain import TreeLearner
 from gpuboost.model.file.values import Known
@@ -88,7 +90,7 @@ class DeepeningTrees(Learner):
 
     def start(self, data):
         depths = iter(range(1, self.most + 1))
-        return lambda step, rng: TreeLearner(next(depths), 1, None).fit(data, step, rng)
+        return lambda step, rng: TreeLearner(next(depths), 1, None).start(data)(step, rng)
 
 
 def test_a_stateful_learner_is_one_class_and_one_registration(monkeypatch, tmp_path):
@@ -128,8 +130,9 @@ def test_a_member_learns_nothing_from_its_held_out_labels(backend, monkeypatch, 
 
     def first_proposal(y):
         data = replace(engine.prepare(backend, frame, Labels(y), config), objective=shared_start)
-        member, rng = Booster(data, config)._members[0], np.random.default_rng(0)
-        return member.fitters[0](member.newton_step(0, rng, np.inf), rng).scores
+        member, *_ = Booster(data, config).members
+        update = member.propose([0], 0, np.inf)[0].scores
+        return update.values if isinstance(update, GrownTrees) else update
 
     changed = y.copy()
     changed[::3] = y[::3][::-1]
@@ -140,7 +143,7 @@ def test_a_member_learns_nothing_from_its_held_out_labels(backend, monkeypatch, 
 @pytest.mark.parametrize("learner", STEPPING, ids=repr)
 def test_a_members_scores_are_those_of_its_terms(backend, monkeypatch, learner, is_large):
     if is_large:
-        monkeypatch.setattr(pairs, "MOST_KEPT_BYTES", 0)
+        backend.histogram_bytes = 1
         monkeypatch.setattr(randomised, "ROWS_PER_ROOT", 10)
         backend.block_cells = 1
     X, y = table(1100)
@@ -163,7 +166,8 @@ def test_a_further_member_takes_under_a_quarter_of_the_table(monkeypatch):
     monkeypatch.setattr(selection, "OPENING_ROUNDS", 0)
     monkeypatch.setattr(selection, "BLEND_ROUND", 7)
     monkeypatch.setattr(mlp, "MOST_STEPS", 5)
-    monkeypatch.setattr(pairs, "MOST_KEPT_BYTES", 0)  # as in a large table
+    monkeypatch.setattr(CpuBackend, "histogram_bytes", 2**20)  # as in a large table
+    monkeypatch.setattr(CpuBackend, "can_record", lambda *_: False)
     monkeypatch.setattr("gpuboost.data.view.SAMPLE_ROWS", 500)
     X, y = table(100_000, 28)
     gpuboost.GPUBoostRegressor(num_iterations=8, n_bags=2).fit(X[:300], y[:300])  # loads kernels

@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuboost.backend import SplitRule
 from gpuboost.cpu.backend import CpuBackend
-from gpuboost.learners.tree.grower import grow, read_trees, tree_scores
+from gpuboost.learners.tree.grower import grow, tree_scores
+from gpuboost.learners.tree.reading import read_trees
 from tests.data.views import view_of
 
 
@@ -59,6 +60,13 @@ class Problem:
     def directions(self):
         return np.resize(np.int8([1, -1, 0, 1, 0]), self.columns) * np.int8(self.constrained)
 
+    def rule(self, xp, directions):
+        limits = self.depth, self.min_rows, self.columns_per_split or len(directions)
+        on_device = xp.asarray(directions) if directions.any() else None
+        return SplitRule(
+            *limits, on_device, self.l2, self.noise, self.level_penalty, self.root_share
+        )
+
 
 @dataclass(frozen=True)
 class Grown:
@@ -75,17 +83,28 @@ def grow_problem(backend, problem):
         levels = {2: problem.levels} if problem.levels else {}
         data = view_of(backend, X, None, problem.directions, problem.max_bins, levels)
         n_binned = len(data.binning.columns)
-        per_split = problem.columns_per_split or n_binned
-        limits = problem.depth, problem.min_rows, per_split, data.directions[data.binning.columns]
-        rule = SplitRule(
-            *limits, problem.l2, problem.noise, problem.level_penalty, problem.root_share
-        )
+        rule = problem.rule(xp, data.directions[data.binning.columns])
         rows = None if rows is None else xp.asarray(rows)
-        grown = grow(backend, data.bins, rule, xp.asarray(g), xp.asarray(h), rows, problem.seed)
+        grown = grow(
+            backend,
+            data.bins,
+            rule,
+            xp.asarray(g),
+            xp.asarray(h),
+            rows,
+            xp.full(1, problem.seed, np.int64),
+        )
         scores, codes, *arrays = backend.to_host(
             [tree_scores(backend, grown), data.bins.by_row, *grown.arrays]
         )
-    return Grown(read_trees(data.binning, *arrays), scores, codes[:, :n_binned], data.binning)
+    return Grown(read_trees(data.binning, [arrays])[0], scores, codes[:, :n_binned], data.binning)
+
+
+def plain_sums(histogram, offsets):
+    """The CPU's running sums by channel, as (bins, channels)."""
+    return np.vstack(
+        [np.diff(own, prepend=0).T for own in np.split(histogram, offsets[1:-1], axis=1)]
+    )
 
 
 class ByLevels(CpuBackend):

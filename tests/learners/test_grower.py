@@ -5,13 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpuboost.backend import Bins, SplitRule
+from gpuboost.backend import Bins, CodeColumns, SplitRule
 from gpuboost.cpu import subtrees, threads
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.cpu.codes import codes_of
 from gpuboost.data.bins import Binning, as_bins
-from gpuboost.learners.tree.grower import grow, read_trees
-from tests.learners.growing import PROBLEMS, ByLevels, Problem, assert_identical, grow_problem
+from gpuboost.learners.tree.grower import grow
+from gpuboost.learners.tree.reading import read_trees
+from tests.learners.growing import (
+    PROBLEMS,
+    ByLevels,
+    Problem,
+    assert_identical,
+    grow_problem,
+)
 
 
 def draws_by_chance(problem):
@@ -180,13 +187,14 @@ def test_histograms_are_the_plain_sums_however_columns_are_bundled(seed):
 
     with Checking() as backend:
         layouts = backend.lay_out(
-            [(codes, np.arange(n_columns))], np.arange(n_rows, dtype=np.uint32)
+            CodeColumns((codes,), np.arange(n_columns, dtype="u4")),
+            np.arange(n_rows, dtype=np.uint32),
         )
         bins = as_bins(
             backend, *layouts, Binning(None, None, None, np.zeros(n_columns, bool), sizes)
         )
         for rows in None, rng.integers(n_rows, size=(1, n_rows // 2), dtype=np.uint32):
-            grow(backend, bins, rule, g, h, rows, seed)
+            grow(backend, bins, rule, g, h, rows, np.array([seed]))
     assert len(seen) == 2
     assert n_columns == 3 or seen[0] < n_columns
 
@@ -207,10 +215,10 @@ def test_sums_do_not_overflow_on_twenty_million_rows():
     g = h.copy()
     g[..., -n_right:] *= -1
     rows = np.arange(n_rows, dtype=np.uint32)[None]
-    bins = Bins(by_row, by_row.T.copy(), np.uint32([0, 3]), np.array([3]), np.zeros(1, bool))
+    bins = Bins(by_row, by_row.T.copy(), np.uint32([0, 3]), None, 3, 3)
     with CpuBackend() as backend:
-        grown = grow(backend, bins, SplitRule(1, 1, 1, np.zeros(1, np.int8)), g, h, rows, 0)
+        grown = grow(backend, bins, SplitRule(1, 1, 1, None), g, h, rows, np.zeros(1, int))
     binning = Binning(np.zeros(1, np.uint32), np.zeros((1, 256)), *np.zeros((2, 1), bool), [3])
-    term = read_trees(binning, *grown.arrays)
+    (term,) = read_trees(binning, [grown.arrays])
     assert term.nodes["cover"].tolist() == [n_rows, n_rows - n_right, n_right]
     assert term.values[1:, 0].tolist() == [-1, 1]

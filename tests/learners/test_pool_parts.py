@@ -10,8 +10,9 @@ from gpuboost.cpu.sampling import ROW_PARTS
 from gpuboost.data.labels import Labels
 from gpuboost.data.pairs import pair_columns
 from gpuboost.engine.calibration import calibration_factor
-from gpuboost.learners.neural.adam import MEMORY, MOMENTUM, WEIGHT_DECAY, Training
-from gpuboost.learners.tree.linear_leaves import SLOPE_PENALTY, leaf_sums, solve_leaves
+from gpuboost.learners.neural.adam import MEMORY, MOMENTUM, WEIGHT_DECAY, Training, adam_factors
+from gpuboost.learners.neural.mlp import _batches
+from gpuboost.learners.tree.linear_leaves import SLOPE_PENALTY
 from gpuboost.model.terms import Scaling
 
 
@@ -35,7 +36,10 @@ def test_a_networks_gradient_matches_finite_differences(backend):
         rng.standard_normal((4, 20), np.float32),
     )
     network.parameters += 0.1 * rng.standard_normal(len(network.parameters), np.float32)
-    gradient, start = network.gradient(inputs, lambda outputs: outputs), network.parameters.copy()
+    gradient, start = (
+        network.gradient(inputs, lambda outputs: outputs)[0],
+        network.parameters.copy(),
+    )
 
     def loss(place, change):
         network.parameters[:] = start
@@ -53,7 +57,7 @@ def test_descent_is_adam_with_weight_decay(backend):
     expected, mean, square = network.parameters.astype(float), 0, 0
     for taken in range(1, 6):
         gradient = rng.standard_normal(len(expected), np.float32)
-        network.descend(gradient, 0.1)
+        network.descend(gradient[None], adam_factors(np.full(taken, 0.1))[-1])
         mean = MOMENTUM * mean + (1 - MOMENTUM) * gradient
         square = MEMORY * square + (1 - MEMORY) * gradient**2
         move = mean / np.sqrt(square / (1 - MEMORY**taken))
@@ -61,11 +65,22 @@ def test_descent_is_adam_with_weight_decay(backend):
     assert_allclose(network.parameters, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize(("n_rows", "size"), [(1, 1), (2, 1), (360, 30), (1001, 80)])
+def test_an_epoch_meets_no_row_twice(n_rows, size):
+    per_epoch = n_rows // size
+    batches = _batches(n_rows, size, 9 * per_epoch, np.random.default_rng(0))
+    assert_array_equal(batches[1:, 2:], batches[:-1, :2])
+    rows = (batches[:, 2:3] + batches[:, 3:] * np.arange(size)) % n_rows
+    assert [len({*epoch}) for epoch in rows.reshape(9, -1)] == [per_epoch * size] * 9
+
+
 def test_each_linear_leaf_is_a_ridge_fit_about_its_centre(backend):
     rng, penalty = np.random.default_rng(0), 3.0
     leaves, z = rng.integers(1, 4, 200, np.uint32), np.vstack([rng.random((2, 200)), np.ones(200)])
     g, h = rng.standard_normal((1, 200)), rng.random((1, 200))
-    values = solve_leaves(np, *leaf_sums(backend, leaves, 4, z, g, h), penalty)
+    values = backend.solve_leaves(
+        backend.leaf_moments(leaves, 4, g, h, z[:-1]), np.array([penalty]), SLOPE_PENALTY
+    )
     assert not values[0].any()
     for leaf in range(1, 4):
         own, weights = z[:, leaves == leaf], h[0, leaves == leaf]
@@ -87,7 +102,7 @@ def test_importance_sampling_favours_large_gradients_and_keeps_sums_unbiased():
     is_held_out = np.isin(np.arange(100), [0, 1, 50, 99])
     g[:, is_held_out] = h[:, is_held_out] = 0
     for _ in range(3000):
-        rows, factors = CpuBackend().importance_sample(g, h, 50, rng.random())
+        rows, factors, _ = CpuBackend().importance_sample(g, h, 50, rng.random(1))
         counts += np.bincount(rows, minlength=100) / 3000
         weights += np.bincount(rows, factors, 100) / 3000
     assert rows.shape == (50,)
@@ -105,7 +120,7 @@ def test_importance_sampling_is_its_plain_form(seed):
         chances = np.minimum(chances * 400 / chances.sum(), 1)
     parts = np.floor(chances * ROW_PARTS) + 1
     expected = parts.cumsum().searchsorted((np.arange(400) + offset) * parts.sum() / 400, "right")
-    rows, factors = CpuBackend().importance_sample(g, h, 400, offset)
+    rows, factors, _ = CpuBackend().importance_sample(g, h, 400, np.array([offset]))
     assert_array_equal(rows, expected)
     assert_allclose(factors, parts.sum() / 400 / parts[rows])
 

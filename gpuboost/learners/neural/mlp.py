@@ -183,10 +183,12 @@ class _Network:
 
         places = backend.xp.arange(batch_rows)
 
-        def gradient(batch: Array) -> Array:  # with no jitter: all losses for classes are kernels
-            rows = (batch[0] + batch[1] * places) % max(1, len(sample))
-            of_outputs = partial(self._of_outputs, step, sample[rows])
-            return self._training.gradient(inputs.take(rows, axis=0).T, of_outputs)
+        def gradient(batch: Array) -> Array:
+            rows, previous = (batch[::2, None] + batch[1::2, None] * places) % max(1, len(sample))
+            own = inputs.take(rows, axis=0)
+            if jitter:
+                own[:, :-1] += jitter * inputs.take(previous, axis=0)[:, :-1]
+            return self._training.gradient(own.T, partial(self._of_outputs, step, sample[rows]))
 
         return gradient
 
