@@ -45,7 +45,7 @@ def pick_rows(parts: HostArray, offset: HostArray, rows: HostArray, factors: Hos
     for k in range(n_marks):
         rows[k] = 0
     # The first mark past a row goes to a later row, so the marks' rows are a running maximum.
-    end, per_part = 0, 1 / spacing
+    end, per_part = np.int64(0), 1 / spacing
     for i in range(len(parts) - 1):
         end += np.int64(parts[i])
         mark = np.int64(np.ceil(end * per_part - shift))

@@ -2,7 +2,7 @@
 
 from copy import copy
 
-COUNTERS = ("waits", "launches", "operations", "bytes_uploaded", "bytes_downloaded")
+COUNTERS = ("waits", "graphs", "launches", "operations", "bytes_uploaded", "bytes_downloaded")
 
 
 class LastRound:

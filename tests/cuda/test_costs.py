@@ -1,15 +1,18 @@
 """What makes a GPU fit fast and safe, as counts of waits, operations and bytes."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
-from gpuboost import GPUBoostClassifier, SnapBoostClassifier, SnapBoostRegressor
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor, SnapBoostClassifier, SnapBoostRegressor
 from gpuboost.engine import selection
 from gpuboost.engine.booster import Booster
 from gpuboost.learners.neural import mlp
 from tests.cuda.counting import LastRound
 from tests.cuda.tables import table
 from tests.emulation import shared_atomics
+from tests.emulation.standin.graphs import Graph
 from tests.learners.growing import Problem, grow_problem
 
 LEARNERS = {
@@ -58,7 +61,7 @@ def test_a_deeper_tree_waits_at_most_once_more_for_each_level(emulated):
 
 @pytest.mark.parametrize("n_classes", [0, 2])
 @pytest.mark.parametrize("depth", [2, 6])
-def test_a_level_is_three_operations(emulated, depth, n_classes):
+def test_a_round_is_one_graph_with_three_nodes_for_a_level(emulated, depth, n_classes):
     machine = one_round(emulated.machine, n_classes, p_tree=1, depth=depth, validated=False)
     assert machine.launches == {
         "init_growth": 1,
@@ -66,8 +69,38 @@ def test_a_level_is_three_operations(emulated, depth, n_classes):
         "search_splits": depth,
         "partition_rows": depth - 1,
         "end_round": 1,
+        "pack_words": 1,
     }
-    assert machine.operations == {"download": 4}
+    assert machine.graphs == 1
+    # The copy of the scores, from which an unsafe step is undone, is one for each wait.
+    assert machine.operations == {"upload": 1, "download": 1, "copy": 1}
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"early_stopping_rounds": 40}, {"subsample": 0.5}], ids=str
+)
+def test_sixteen_rounds_wait_once(emulated, options):
+    def costs(n_rounds):
+        emulated.machine.reset_counters()
+        X, y = table(200)
+        estimator(depth=1, p_tree=1, num_iterations=n_rounds, **options).fit(X, y, eval_set=(X, y))
+        return np.array([emulated.machine.waits, emulated.machine.graphs])
+
+    assert (costs(24 + 32) - costs(24)).tolist() == [2, 32]
+
+
+@pytest.mark.parametrize("n_classes", [0, 5])
+def test_a_gpuboost_round_is_a_graph_for_each_member(emulated, monkeypatch, n_classes):
+    monkeypatch.setattr(selection, "OPENING_ROUNDS", 0)  # so each kind of tree has a turn
+    monkeypatch.setattr(selection, "BLEND_ROUND", 99)
+    nodes, run = [], Graph.run
+    monkeypatch.setattr(Graph, "run", lambda graph: nodes.append(graph.n_nodes) or run(graph))
+    kind = GPUBoostClassifier if n_classes else GPUBoostRegressor
+    model = kind(num_iterations=7, n_bags=2, max_bins=16, device="cuda", random_state=0)
+    model.fit(*table(150, n_classes=n_classes))
+    assert len(nodes) == 2 * 7
+    # With its plan, its results and a copy of its scores.
+    assert np.mean(nodes) + 3 <= 40
 
 
 def test_a_histogram_cell_is_four_atomics_with_no_bank_conflict(emulated):
@@ -86,7 +119,11 @@ def test_a_network_step_is_two_launches(emulated, monkeypatch, n_classes):
         emulated.machine.reset_counters()
         model = GPUBoostClassifier(num_iterations=2, n_bags=2, device="cuda", random_state=0)
         model.fit(*table(1000, n_classes=n_classes))
-        return emulated.machine.launches + emulated.machine.operations
+        return (
+            emulated.machine.launches
+            + emulated.machine.operations
+            + Counter(graphs=emulated.machine.graphs)
+        )
 
     monkeypatch.setattr(Booster, "_is_gain", lambda *_: False)  # so that both fits end alike
     more = 2 * (5 - 2)  # steps of two members

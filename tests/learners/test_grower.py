@@ -163,25 +163,25 @@ def test_subtrees_get_the_splits_that_levels_would_give(
     assert_identical(*(grow_problem(cpu, PROBLEMS[name]) for cpu in (CpuBackend(), ByLevels())))
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_histograms_are_the_plain_sums_however_columns_are_bundled(seed):
+@pytest.mark.parametrize(("seed", "width"), [*enumerate([1] * 8), (2, 2), (2, 3), (3, 4), (4, 8)])
+def test_histograms_are_the_plain_sums_however_columns_are_bundled(seed, width):
     rng = np.random.default_rng(seed)
     n_rows, n_columns = [600, 5000, 70_000][seed % 3], [3, 20, 150][seed // 3]
     sizes = rng.choice([2, 3, 3, 4, 9, 17, 129, 256], n_columns)
     lowest = rng.integers(2, size=n_columns)  # some columns have no gaps
     codes = rng.integers(lowest[:, None], sizes[:, None], (n_columns, n_rows), np.uint8)
-    g, h = rng.normal(size=(1, 1, n_rows)), rng.random((1, 1, n_rows))
-    rule = SplitRule(1, 1, n_columns, np.zeros(n_columns, np.int8))
+    g, h = rng.normal(size=(1, width, n_rows)), rng.random((1, 1, n_rows))
+    rule = SplitRule(1, 1, n_columns, None)
     seen = []
 
     class Checking(ByLevels):
         def split(self, growth, level, histograms, first_child):
             rows = growth.rows_at(0)
-            expected = np.zeros_like(histograms[0])
+            expected = np.zeros_like(histograms[0].T)
             added = np.column_stack([growth.derivatives[0, rows], np.ones(len(rows), np.int64)])
             for offset, column in zip(growth.bins.offsets, codes, strict=False):
                 np.add.at(expected, offset + column[rows].astype(np.intp), added)
-            np.testing.assert_array_equal(histograms[0], expected)
+            np.testing.assert_array_equal(plain_sums(histograms[0], growth.bins.offsets), expected)
             seen.append(len(codes_of(growth.bins).starts) - 1)
             return super().split(growth, level, histograms, first_child)
 

@@ -13,6 +13,8 @@ class Graph:
         self._known = sorted(machine.current().buffers.values(), key=lambda buffer: buffer.start)
         self._starts = [buffer.start for buffer in self._known]
 
+    n_nodes = property(lambda self: len(self._nodes))
+
     def add(self, kernel, grid, block, arguments, shared_bytes):
         for argument in arguments:
             if isinstance(argument, np.ndarray):

@@ -1,0 +1,106 @@
+"""Replaying rounds, and looking at them late, change nothing."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone, is_classifier
+
+import gpuboost
+from gpuboost.cpu.backend import CpuBackend
+from gpuboost.engine import booster, member, stretch
+from gpuboost.learners.neural import mlp
+from tests.estimators.helpers import raw_scores
+
+TREES = {"p_tree": 1, "num_iterations": 45, "min_max_depth": 2, "max_max_depth": 4}
+FITS = {
+    "trees": (gpuboost.SnapBoostRegressor(**TREES), 0),
+    "drawn rows": (gpuboost.SnapBoostClassifier(**TREES, subsample=0.6, max_features=2), 3),
+    "mixed": (gpuboost.SnapBoostClassifier(**TREES | {"p_tree": 0.8}), 2),
+    "another loss": (gpuboost.SnapBoostRegressor(**TREES, objective="pseudo_huber"), 0),
+    "constraints": (
+        gpuboost.GPUBoostRegressor(num_iterations=45, n_bags=2, monotonic_cst={"a": 1}),
+        0,
+    ),
+    "two classes": (gpuboost.GPUBoostClassifier(num_iterations=45, n_bags=1), 2),
+    "many classes": (gpuboost.GPUBoostClassifier(num_iterations=45, n_bags=2), 5),
+}
+
+
+def frame(n_rows=700, n_classes=0, seed=0):
+    """With gaps, indicators, and a category of more levels than one page holds."""
+    rng = np.random.default_rng(seed)
+    X, shops = (
+        pd.DataFrame(rng.normal(size=(n_rows, 4)), columns=[*"abcd"]),
+        rng.zipf(1.1, n_rows) % 400,
+    )
+    y = (X.a + X.b * X.c + shops % 2 + rng.normal(size=n_rows)).to_numpy()
+    X = X.assign(
+        d=X.d.where(X.d < 1), shop=[f"s{k}" for k in shops], kind=rng.choice([*"uvw"], n_rows)
+    )
+    return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y
+
+
+def watch(state):
+    pass
+
+
+def assert_same(first, second, X):
+    assert first.history_ == second.history_
+    assert first.best_iteration_ == second.best_iteration_
+    assert_array_equal(raw_scores(first, X), raw_scores(second, X))
+
+
+def spy(monkeypatch, owner, name):
+    calls, method = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given: calls.append(given[1:]) or method(*given))
+    return calls
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_every_way_to_run_rounds_gives_one_model(monkeypatch, name):
+    monkeypatch.setattr(mlp, "MOST_STEPS", 50)
+    model, (X, y) = clone(FITS[name][0]).set_params(random_state=0), frame(n_classes=FITS[name][1])
+    recorded = spy(monkeypatch, CpuBackend, "record")
+    replayed = clone(model).fit(X, y)
+    assert 0 < len(recorded) < replayed.n_iter_ * getattr(replayed, "n_bags_", 1)
+    assert_same(replayed, clone(model).fit(X, y, callbacks=[watch]), X)
+    monkeypatch.setattr(CpuBackend, "can_record", lambda *_: False)
+    assert_same(replayed, clone(model).fit(X, y), X)
+    monkeypatch.setattr(booster.Booster, "_run_stretch", lambda *_: [])
+    assert_same(replayed, clone(model).fit(X, y), X)
+
+
+@pytest.mark.parametrize("patience", [1, 3, 16, 30])
+@pytest.mark.parametrize("kind", [gpuboost.SnapBoostRegressor, gpuboost.GPUBoostClassifier])
+def test_the_same_round_is_kept_and_none_is_run_past_the_stop(monkeypatch, kind, patience):
+    model = kind(
+        early_stopping_rounds=patience, learning_rate=0.3, num_iterations=300, random_state=0
+    )
+    model.set_params(**{"learners": ["deep_trees"]} if is_classifier(model) else {"p_tree": 1})
+    (X, y), valid = (frame(300, 2 * is_classifier(model), seed) for seed in range(2))
+    rounds, seen = spy(monkeypatch, member.Member, "run_round"), []
+    late = clone(model).fit(X, y, eval_set=valid)
+    last = rounds[-1][1]
+    assert_same(late, model.fit(X, y, eval_set=valid, callbacks=[seen.append]), X)
+    assert late.n_iter_ <= last == seen[-1]["iteration"] < 299
+
+
+def test_an_unsafe_step_within_a_stretch_is_undone(monkeypatch):
+    monkeypatch.setattr(booster, "LARGEST_SETBACK", 0.0)
+    model = gpuboost.SnapBoostRegressor(**TREES, subsample=0.3, learning_rate=0.7, random_state=0)
+    (X, y), undone = frame(), spy(monkeypatch, stretch.Stretch, "undo")
+    late = clone(model).fit(X, y)
+    assert 0 < len(undone) <= 4  # the rest of such a stretch is judged round by round
+    assert min(late.history_["learner_weight"]) < 0.7
+    assert (np.diff(late.history_["training_loss"]) <= 0).all()
+    assert_same(late, model.fit(X, y, callbacks=[watch]), X)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+@pytest.mark.parametrize("family", ["SnapBoost", "GPUBoost"])
+def test_rounds_after_an_overflow_end_in_its_error(family, n_classes):
+    model = getattr(gpuboost, family + ("Classifier" if n_classes else "Regressor"))
+    settings = {"p_tree": 1} if family == "SnapBoost" else {}
+    with pytest.raises(FloatingPointError, match="not finite after round [12]\\."):
+        model(learning_rate=1.7e308, random_state=0, **settings).fit(*frame(n_classes=n_classes))
