@@ -11,7 +11,7 @@ from gpuboost.cpu.backend import CpuBackend
 from gpuboost.cpu.codes import Codes, codes_of
 from gpuboost.cpu.histograms import fill_histogram, packing_room
 from gpuboost.data.bins import as_bins, fit_binning
-from gpuboost.data.stats import ColumnStats
+from gpuboost.data.stats import column_stats
 
 ROWS, COLUMNS = 10**6, 28
 
@@ -21,7 +21,7 @@ def report() -> Iterator[str]:
     hertz = 2 * 10**8 / _least_seconds(lambda: _two_cycles_each(10**8))
     with CpuBackend(1) as backend:
         drawn = rng.integers(256, size=(COLUMNS, ROWS), dtype=np.uint8)
-        binning = fit_binning([ColumnStats(np.arange(254.0), np.array([0, 255]), True)] * COLUMNS)
+        binning = fit_binning(column_stats(backend, drawn.T.astype(np.float32, order="C"), 255))
         layouts = backend.lay_out([(drawn, np.arange(COLUMNS))], np.arange(ROWS, dtype=np.uint32))
         codes = codes_of(as_bins(backend, *layouts, binning))
     derivatives = np.ones((ROWS, 2), np.int64)

@@ -8,10 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple, Protocol, TypeAlias
 
 from gpuboost.backend.trees import GrownTrees
-from gpuboost.model.arrays import Array, HostArray
-
-# `cut_columns` sorts so many values at a time, and takes this much memory for each.
-SORTED_CELLS, SORTING_BYTES = 2**23, 36
+from gpuboost.model.arrays import Array
 
 # To launch them again, a GPU keeps trees' histograms of up to one part in so many of its budget.
 RECORDING_SHARE = 8
@@ -62,24 +59,9 @@ class NetworkTask(NamedTuple):
     output_penalty: float
 
 
-class ColumnCuts(NamedTuple):
-    """Where a column is cut into bins."""
-
-    below: HostArray  # the values on the two sides of each cut
-    above: HostArray
-    extremes: HostArray  # the lowest and highest value; empty if all are missing
-    n_missing: int
-
-
 class FusedKernels(Protocol):
     def vet(self, matrix: Array) -> tuple[Array, bool]:
         """A contiguous float matrix as `Backend.to_device` leaves it, and if it has infinity."""
-
-    def cut_columns(self, matrix: Array, columns: HostArray, max_bins: int) -> list[ColumnCuts]:
-        """What `data.stats.cut_column` gives for each of these columns, with one wait for many."""
-
-    def screen_jumps(self, matrix: Array, y: HostArray, cuts: list[HostArray]) -> HostArray:
-        """False for each column in which `data.bins.find_jumps` is sure to find none."""
 
     def end_round(
         self, parts: list[KernelLoss], scores: Array, update: Update, step: float

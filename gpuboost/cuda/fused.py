@@ -1,22 +1,20 @@
 """`gpuboost.backend.FusedKernels` on an NVIDIA GPU. The protocol documents each method."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from enum import IntFlag
 from functools import cached_property
 
 import cupy
 import numpy as np
 
-from gpuboost.backend import SHARINGS, SORTED_CELLS, GrownTrees, ceil_div
-from gpuboost.backend.fused import ColumnCuts, KernelLoss, LossKind, NetworkTask, RoundEnd, Update
+from gpuboost.backend import SHARINGS, GrownTrees, ceil_div
+from gpuboost.backend.fused import KernelLoss, LossKind, NetworkTask, RoundEnd, Update
 from gpuboost.cuda.arguments import Struct
 from gpuboost.cuda.device import CudaDevice
-from gpuboost.cuda.transfers import upload
-from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.arrays import Array
 
 # As in the kernels.
 NETWORK_THREADS, TILE_ROWS = 512, 8
-BINNING_THREADS, MOST_CUTS = 1024, 254
 FINDINGS_BYTES = 24
 
 
@@ -67,35 +65,6 @@ class CudaFusedKernels:
             narrow, matrix = matrix, cupy.empty(matrix.shape)
             device.launch("widen", (device.blocks_for(matrix.size),), narrow, narrow.size, matrix)
         return matrix, FloatClass.INFINITE in found
-
-    def cut_columns(self, matrix: Array, columns: HostArray, max_bins: int) -> list[ColumnCuts]:
-        def cut(batch: HostArray) -> Iterator[ColumnCuts]:
-            keys = self._sorting_keys(matrix, batch)
-            keys.sort()
-            stops = cupy.empty(keys.shape, np.uint32)
-            found = cupy.empty((len(keys), max_bins + 1, 2))
-            arguments = keys, len(matrix), max_bins, stops, found
-            self._device.launch("cut_columns", (len(keys),), *arguments, threads=BINNING_THREADS)
-            return (_read_cuts(each, len(matrix)) for each in found.get())
-
-        return [cuts for batch in _batches(columns, len(matrix)) for cuts in cut(batch)]
-
-    def screen_jumps(self, matrix: Array, y: HostArray, cuts: list[HostArray]) -> HostArray:
-        padded = np.full((len(cuts), MOST_CUTS), np.inf)
-        for row, own in zip(padded, cuts, strict=True):
-            row[: len(own)] = own
-        targets = upload(y.astype(np.float64))
-
-        def screen(batch: HostArray) -> Array:
-            keys, found = self._sorting_keys(matrix, batch), cupy.empty(len(batch), np.uint32)
-            order, sums = cupy.argsort(keys), cupy.empty((len(batch), len(y) + 1), np.int64)
-            arguments = keys, order, targets, len(y), upload(padded[batch]), sums, found
-            self._device.launch("screen_jumps", (len(batch),), *arguments, threads=BINNING_THREADS)
-            return found.get() > 0
-
-        # The order takes as much room as the keys.
-        batches = _batches(np.arange(len(cuts), dtype=np.uint32), 2 * len(y))
-        return np.concatenate([*map(screen, batches)])
 
     def end_round(
         self, parts: list[KernelLoss], scores: Array, update: Update, step: float
@@ -149,12 +118,6 @@ class CudaFusedKernels:
 
         return gradient
 
-    def _sorting_keys(self, matrix: Array, columns: HostArray) -> Array:
-        keys = cupy.empty((len(columns), len(matrix)), np.int64)
-        inputs = self._device.table(matrix), upload(columns), len(columns)
-        self._device.launch("sorting_keys", (self._device.blocks_for(keys.size),), *inputs, keys)
-        return keys
-
     def _loss(self, loss: KernelLoss) -> Struct:
         n_outputs = len(loss.base_score)
         return loss_struct(self._device, loss.kind, n_outputs, loss.floor, loss.y, loss.weights)
@@ -170,14 +133,3 @@ class CudaFusedKernels:
         return self._device.struct(
             "Move", before=before, after=after, n_rows=before.shape[1], step=step, **source
         )
-
-
-def _batches(columns: HostArray, column_cells: int) -> list[HostArray]:
-    together = max(1, SORTED_CELLS // column_cells)
-    return [columns[first : first + together] for first in range(0, len(columns), together)]
-
-
-def _read_cuts(found: HostArray, n_rows: int) -> ColumnCuts:
-    n_present, n_cuts = map(int, found[0])
-    below, above = found[2 : 2 + n_cuts].T
-    return ColumnCuts(below, above, found[1, : 2 if n_present else 0], n_rows - n_present)

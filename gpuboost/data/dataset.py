@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuboost.backend import Backend, Bins, collective_property, row_blocks
 from gpuboost.data.bins import Binning, as_bins, fit_binning
+from gpuboost.data.downloads import Downloads
 from gpuboost.data.labels import Labels
 from gpuboost.data.pages import page_cuts
 from gpuboost.data.stats import column_stats
@@ -100,6 +101,7 @@ class Dataset:
         self.labels = [own.labels for own in examples]
         self.labels_on_device = [own.map(backend.to_device) for own in self.labels]
         self.stats = column_stats(backend, self.matrix.pieces[0], max_bins)
+        self.downloads = Downloads(backend)  # so that members can share a wait
 
     @collective_property
     def pages(self) -> dict[int, list[HostArray]]:

@@ -1,6 +1,7 @@
 """Columns made of two others, so that one split can follow a slanted or curved border."""
 
-from collections.abc import Callable
+from functools import cache
+from itertools import combinations
 
 import numpy as np
 
@@ -8,14 +9,8 @@ from gpuboost.backend import Backend
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Scaling
 
-# Of two columns as they are (x), and as they are scaled (z).
-OPERATIONS: tuple[Callable[[Array, Array, Array, Array], Array], ...] = (
-    lambda x1, x2, z1, z2: x1 - x2,
-    lambda x1, x2, z1, z2: x1 * x2,
-    lambda x1, x2, z1, z2: x1 / x2,
-    lambda x1, x2, z1, z2: z1 + z2,
-    lambda x1, x2, z1, z2: z1 - z2,
-)
+# Of two columns as they are (x), and as they are scaled (z). The kernels know them by their places.
+OPERATIONS = ("x1 - x2", "x1 * x2", "x1 / x2", "z1 + z2", "z1 - z2")
 
 
 def n_pair_columns(n_columns: int) -> int:
@@ -29,18 +24,13 @@ def pair_columns(
 
     With `wanted`, only the columns at those places. A result that is not finite counts as missing.
     """
-    xp = backend.xp
-    x = xp.ascontiguousarray(matrix.T[on_device.columns], np.float64)
-    z = backend.standardise(matrix, on_device)
-    first, second = np.triu_indices(len(x), 1)
-    with np.errstate(all="ignore"):
-        if wanted is None:
-            i, j = xp.asarray(first), xp.asarray(second)
-            operands = x[i], x[j], z[i], z[j]
-            made = xp.concatenate([operation(*operands) for operation in OPERATIONS])
-        else:
-            pairs = [*zip(first.tolist(), second.tolist(), strict=True)]
-            chosen = [(OPERATIONS[k // len(pairs)], *pairs[k % len(pairs)]) for k in wanted]
-            made = xp.stack([operation(x[a], x[b], z[a], z[b]) for operation, a, b in chosen])
-        made += 0 * made  # turns infinity into NaN
-    return xp.ascontiguousarray(made.T)
+    recipes, z = _recipes(len(on_device.columns)), backend.standardise(matrix, on_device)
+    chosen = recipes if wanted is None else recipes[wanted]
+    return backend.pair_columns(matrix, on_device.columns, z, chosen)
+
+
+@cache
+def _recipes(n_columns: int) -> HostArray:
+    pairs = [*combinations(range(n_columns), 2)]
+    recipes = [(operation, *pair) for operation in range(len(OPERATIONS)) for pair in pairs]
+    return np.array(recipes, np.uint32).reshape(-1, 3)

@@ -4,14 +4,12 @@ A booster's is robust, so that no outlier decides a distance. A learner on its o
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import cached_property
 
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.backend.communicator import Communicator
 from gpuboost.data.sketch import in_order
-from gpuboost.data.stats import ColumnStats
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Scaling
 
@@ -24,15 +22,19 @@ FAR_FENCE = 1e100
 # The range in which differences and reciprocals stay finite.
 SMALLEST, LARGEST = 1e-300, 8e307
 
-# A column's low and high fence, centre and deviation.
-Summary: TypeAlias = tuple[float, float, float, float]
+# Columns are summarised so many cells at a time, which stay in the cache.
+SUMMARISED_CELLS = 2**16
 
 
 @dataclass(frozen=True)
 class ScaledColumns:
+    backend: Backend
     scaling: Scaling
-    on_device: Scaling
     total_variance: float  # of z, summed over its columns
+
+    @cached_property
+    def on_device(self) -> Scaling:
+        return scaling_on_device(self.backend, self.scaling)
 
     def gamma(self, given: float | str) -> float:
         """A kernel's inverse width, where "scale" is one over the total variance."""
@@ -40,37 +42,40 @@ class ScaledColumns:
 
 
 def fences(ordered: HostArray) -> tuple[float, float]:
-    """The range outside which a value is an outlier.
-
-    Values equal to the median are left out, so that a mostly constant column keeps a range.
-    """
-    median = min(max(float(ordered[len(ordered) // 2]), -LARGEST), LARGEST)
-    # Halved, so that they cannot overflow. Some programs write the lowest float for a gap.
-    distances = np.abs(ordered[ordered != median].astype(np.float64) / 2 - median / 2)
-    if not len(distances):
-        return median, median
-    quartile = (len(distances) - 1) * 3 // 4
-    reach = 2 * FENCE_QUARTILES * float(np.partition(distances, quartile)[quartile])
-    return max(median - reach, -LARGEST), min(median + reach, LARGEST)
+    """The range outside which one of these sorted values is an outlier."""
+    low, high = _fences(ordered[None].astype(np.float64), np.array([len(ordered)]))
+    return low.item(), high.item()
 
 
 def robust_summaries(
-    comm: Communicator, sample: HostArray, stats: dict[int, ColumnStats]
-) -> list[Summary]:
-    """Each given column's mean and deviation in `sample`, within its fences."""
-    columns = (sample[:, j] for j in stats)
-    ordered = in_order(comm, (column[column == column] for column in columns))
-    return [*map(_summarise, ordered, stats.values())]
+    backend: Backend, sample: HostArray, columns: HostArray, extremes: HostArray
+) -> HostArray:
+    """Shape (4, columns): each one's fences, and its mean and deviation in `sample` within them.
+
+    `extremes` is (columns, 2), of all training rows.
+    """
+    if not backend.comm.is_local:
+        own = (column[column == column] for column in sample.T[columns])
+        pooled = [*in_order(backend.comm, own)]
+        sample = np.full((max(map(len, pooled), default=0), sample.shape[1]), np.nan)
+        for column, values in zip(columns, pooled, strict=True):
+            sample[: len(values), column] = values
+
+    size = max(1, SUMMARISED_CELLS // (len(sample) + 2))
+    batches = [slice(first, first + size) for first in range(0, len(columns), size)]
+    found = backend.map_on_host(lambda b: _summarise(sample.T[columns[b]], extremes[b]), batches)
+    return np.hstack([np.empty((4, 0)), *found])
 
 
 def weighted_summaries(
-    backend: Backend, matrix: Array, weights: Array | None, stats: dict[int, ColumnStats]
-) -> list[Summary]:
-    """Each given column's weighted mean and population deviation, with no fences."""
+    backend: Backend, matrix: Array, weights: Array | None, columns: HostArray, extremes: HostArray
+) -> HostArray:
+    """The same with no fences, and with each one's weighted mean and population deviation."""
+    middles, reaches = (each.tolist() for each in _middle_and_reach(*extremes.T))
 
-    def moments(index: int) -> Array:
-        middle, reach = _middle_and_reach(*stats[index].extremes.tolist())
-        values = matrix[:, index].astype(np.float64)
+    def moments(place: int) -> Array:
+        middle, reach = middles[place], reaches[place]
+        values = matrix[:, int(columns[place])].astype(np.float64)
         is_present = values == values
         shares = is_present * (1.0 if weights is None else weights)
         shares /= shares.sum()
@@ -79,37 +84,73 @@ def weighted_summaries(
         deviation = backend.xp.sqrt(shares @ (relative - mean) ** 2)
         return backend.xp.stack([middle + reach * mean, reach * deviation])
 
-    found = backend.to_host(list(backend.map(moments, list(stats)))) if stats else []
-    return [(-LARGEST, LARGEST, mean, max(deviation, SMALLEST)) for mean, deviation in found]
+    found = backend.to_host([*backend.map(moments, range(len(columns)))])
+    mean, deviation = np.reshape(found, (-1, 2)).T
+    far = np.full(len(columns), LARGEST)
+    return np.array([-far, far, mean, deviation.clip(SMALLEST)])
 
 
 def scale_columns(
-    backend: Backend, columns: list[int], summaries: list[Summary], *, clip: bool, rescale: bool
+    backend: Backend, columns: HostArray, summaries: HostArray, *, clip: bool, rescale: bool
 ) -> ScaledColumns:
-    low, high, centre, deviation = np.array(summaries).reshape(-1, 4).T.copy()
+    low, high, centre, deviation = np.ascontiguousarray(summaries)
     if not (clip and rescale):
         with np.errstate(over="ignore"):
             low, high = centre - FAR_FENCE * deviation, centre + FAR_FENCE * deviation
         low, high = low.clip(-LARGEST), high.clip(None, LARGEST)
     scale = deviation if rescale else np.ones_like(deviation)
-    scaling = Scaling(np.array(columns, np.uint32), low, high, centre, scale)
+    scaling = Scaling(columns.astype(np.uint32), low, high, centre, scale)
     variance = float(np.square(deviation / scale).sum())
-    return ScaledColumns(scaling, scaling_on_device(backend, scaling), variance)
+    return ScaledColumns(backend, scaling, variance)
 
 
 def scaling_on_device(backend: Backend, scaling: Scaling) -> Scaling:
-    return Scaling(*map(backend.xp.asarray, vars(scaling).values()))
+    columns, *floats = vars(scaling).values()
+    return Scaling(backend.xp.asarray(columns), *backend.xp.asarray(np.array(floats)))
 
 
-def _summarise(ordered: HostArray, own: ColumnStats) -> Summary:
-    if not len(ordered) or ordered[0] == ordered[-1]:  # the other values are too rare to be sampled
-        ordered = np.sort(np.append(ordered, own.extremes))
-    low, high = fences(ordered)
+def _fences(ordered: HostArray, counts: HostArray) -> tuple[HostArray, HostArray]:
+    """For sorted rows of so many values each, and then gaps.
+
+    Values equal to the median are left out, so that a mostly constant column keeps a range.
+    """
+    rows = np.arange(len(ordered))
+    median = ordered[rows, counts // 2].clip(-LARGEST, LARGEST)
+    n_equal = (ordered == median[:, None]).sum(axis=1)
+    # Halved, so that they cannot overflow. Some programs write the lowest float for a gap.
+    distances = ordered * 0.5
+    distances -= median[:, None] / 2
+    np.abs(distances, out=distances).sort()
+    quartile = distances[rows, n_equal + (counts - n_equal - 1) * 3 // 4]
+    with np.errstate(over="ignore"):
+        reach = 2 * FENCE_QUARTILES * quartile
+        return np.maximum(median - reach, -LARGEST), np.minimum(median + reach, LARGEST)
+
+
+def _summarise(columns: HostArray, extremes: HostArray) -> HostArray:
+    """`columns` is (columns, rows)."""
+    ordered = np.empty((len(columns), columns.shape[1] + 2))
+    ordered[:, :-2], ordered[:, -2:] = columns, np.nan
+    ordered.sort()
+    counts = np.isnan(ordered).argmax(axis=1)
+    is_flat = ~(ordered[:, 0] < ordered[np.arange(len(ordered)), counts - 1])
+    if is_flat.any():  # their other values are too rare to be sampled
+        ordered[is_flat] = np.sort(np.hstack([ordered[is_flat, :-2], extremes[is_flat]]))
+        counts += 2 * is_flat
+    low, high = _fences(ordered, counts)
     middle, reach = _middle_and_reach(low, high)
-    relative = (ordered.astype(np.float64).clip(low, high) - middle) / reach
-    return low, high, middle + reach * relative.mean(), max(reach * relative.std(), SMALLEST)
+    relative = ordered.clip(low[:, None], high[:, None], out=ordered)
+    relative -= middle[:, None]
+    relative /= reach[:, None]
+    tail = relative[:, counts.min() :]
+    tail[is_gap := np.isnan(tail)] = 0
+    mean = relative.sum(axis=1) / counts
+    relative -= mean[:, None]
+    tail[is_gap] = 0
+    deviation = np.sqrt(np.square(relative, out=relative).sum(axis=1) / counts)
+    return np.array([low, high, middle + reach * mean, np.maximum(reach * deviation, SMALLEST)])
 
 
-def _middle_and_reach(low: float, high: float) -> tuple[float, float]:
+def _middle_and_reach(low: HostArray, high: HostArray) -> tuple[HostArray, HostArray]:
     """Relative to these, neither an offset nor the units can spoil a square."""
-    return low / 2 + high / 2, max(high / 2 - low / 2, SMALLEST)
+    return low / 2 + high / 2, np.maximum(high / 2 - low / 2, SMALLEST)

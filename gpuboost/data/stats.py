@@ -1,12 +1,14 @@
 """What bins and scalings need to know about each column, gathered where the table is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from gpuboost.backend import Backend, ColumnCuts
+from gpuboost.backend import Backend
 from gpuboost.backend.communicator import LOCAL, Communicator
+from gpuboost.backend.survey import MOST_CUTS, ColumnCuts
 from gpuboost.data.sketch import in_order
 from gpuboost.model.arrays import Array, HostArray, Namespace
 
@@ -16,17 +18,28 @@ ROW_PARTS = 2**16
 
 @dataclass(frozen=True)
 class ColumnStats:
-    cuts: HostArray  # between bins of about equal counts
-    extremes: HostArray  # the lowest and highest value; empty if all are missing
-    has_missing: bool
+    """Each array has a row for each column."""
+
+    cuts: HostArray  # (columns, MOST_CUTS): between bins of about equal counts, and then infinity
+    extremes: HostArray  # the lowest and highest value; NaN if all are missing
+    has_missing: HostArray
+    is_coarse: HostArray  # whether it takes all its bins, so that one may hold several values
+
+    def __len__(self) -> int:
+        return len(self.cuts)
 
     @property
-    def has_spread(self) -> bool:
-        return len(self.cuts) > 0
+    def varies(self) -> HostArray:
+        low, high = self.extremes.T
+        varies: HostArray = (low < high) | (self.has_missing & (low == high))
+        return varies
 
-    @property
-    def varies(self) -> bool:
-        return self.has_spread or (self.has_missing and len(self.extremes) > 0)
+    def with_columns(self, columns: HostArray, others: Self) -> Self:
+        """With the `others` in place of those columns."""
+        arrays = [array.copy() for array in vars(self).values()]
+        for array, other in zip(arrays, vars(others).values(), strict=True):
+            array[columns] = other
+        return type(self)(*arrays)
 
 
 def sample_rows(xp: Namespace, array: Array, most: int, comm: Communicator = LOCAL) -> Array:
@@ -34,12 +47,18 @@ def sample_rows(xp: Namespace, array: Array, most: int, comm: Communicator = LOC
 
     On a cluster, the workers' arrays count as one, and each gets its own part of the sample.
     """
-    before, n_rows = comm.locate(len(array))
+    rows = sample_places(len(array), most, comm)
+    return array if rows is None else array[xp.asarray(rows)]
+
+
+def sample_places(n_own: int, most: int, comm: Communicator = LOCAL) -> HostArray | None:
+    """The rising uint32 numbers of the rows that `sample_rows` takes, unless it takes all."""
+    before, n_rows = comm.locate(n_own)
     if n_rows <= most:
-        return array
+        return None
     # At random, since a stride could fall in step with the table's order.
     rows = np.random.default_rng(0).choice(n_rows, most, replace=False, shuffle=False) - before
-    return array[xp.asarray(np.sort(rows[(rows >= 0) & (rows < len(array))]))]
+    return np.sort(rows[(rows >= 0) & (rows < n_own)].astype(np.uint32))
 
 
 def take_rows(backend: Backend, matrix: Array, rows: HostArray) -> Array:
@@ -47,61 +66,64 @@ def take_rows(backend: Backend, matrix: Array, rows: HostArray) -> Array:
     return matrix[rows if isinstance(matrix, np.ndarray) else backend.xp.asarray(rows)]
 
 
-def column_stats(backend: Backend, matrix: Array, max_bins: int) -> list[ColumnStats]:
+def column_stats(backend: Backend, matrix: Array, max_bins: int) -> ColumnStats:
     sample = sample_rows(backend.xp, matrix, BINNING_ROWS, backend.comm)
-    stats = _stats_of_each(backend, sample, range(matrix.shape[1]), max_bins)
+    stats = _stats_of(backend, sample, np.arange(matrix.shape[1], dtype=np.uint32), max_bins)
     if backend.comm.any(len(sample) < len(matrix)):
         # A value rare enough to be missed must not cost the whole column.
-        flat = [index for index, own in enumerate(stats) if not own.has_spread]
-        for index, own in zip(flat, _stats_of_each(backend, matrix, flat, max_bins), strict=True):
-            stats[index] = own
+        flat = np.flatnonzero(stats.cuts[:, 0] == np.inf).astype(np.uint32)
+        if len(flat):
+            return stats.with_columns(flat, _stats_of(backend, matrix, flat, max_bins))
     return stats
 
 
-def _stats_of_each(
-    backend: Backend, matrix: Array, indices: Sequence[int], max_bins: int
-) -> list[ColumnStats]:
-    if not indices:
-        return []
-    if not backend.comm.is_local:
-        found = _cut_together(backend, matrix, indices, max_bins)
-    elif backend.fused:
-        found = backend.fused.cut_columns(matrix, np.array(indices, np.uint32), max_bins)
+def _stats_of(backend: Backend, matrix: Array, columns: HostArray, max_bins: int) -> ColumnStats:
+    if backend.comm.is_local:
+        below, above, extremes, n_missing = backend.cut_columns(matrix, columns, max_bins)
     else:
-        found = [*backend.map(lambda j: cut_column(matrix[:, j], max_bins), indices)]
-    return [
-        ColumnStats(np.unique(midpoints(below, above)), extremes, n_missing > 0)
-        for below, above, extremes, n_missing in found
-    ]
+        below, above, extremes, n_missing = _cut_together(backend, matrix, columns, max_bins)
+    cuts = np.full((len(columns), MOST_CUTS), np.inf)
+    cuts[:, : max_bins - 1] = midpoints(below, above)
+    return ColumnStats(without_repeats(cuts), extremes, n_missing > 0, below[:, -1] < np.inf)
 
 
-def _cut_together(
-    backend: Backend, matrix: Array, indices: Sequence[int], max_bins: int
-) -> list[ColumnCuts]:
-    n_missing = np.zeros(matrix.shape[1], np.int64)
+def without_repeats(cuts: HostArray) -> HostArray:
+    """Each row of rising `cuts` with its distinct values, and then infinity. It works in place."""
+    is_repeat = (cuts[:, 1:] == cuts[:, :-1]) & (cuts[:, 1:] < np.inf)
+    if is_repeat.any():
+        cuts[:, 1:][is_repeat] = np.inf
+        cuts.sort()
+    return cuts
+
+
+def _cut_together(backend: Backend, matrix: Array, columns: HostArray, max_bins: int) -> ColumnCuts:
+    n_missing = []
 
     def present(index: int) -> HostArray:
         (column,) = backend.to_host([matrix[:, index]])
         values: HostArray = column[column == column]
-        n_missing[index] = len(column) - len(values)
+        n_missing.append(len(column) - len(values))
         return values
 
-    found = [_cut(ordered, max_bins) for ordered in in_order(backend.comm, map(present, indices))]
-    totals = backend.comm.sum(n_missing).tolist()
-    return [ColumnCuts(*own, totals[j]) for own, j in zip(found, indices, strict=True)]
+    cuts = cut_in_order(in_order(backend.comm, map(present, columns.tolist())), max_bins)
+    return cuts._replace(n_missing=backend.comm.sum(np.array(n_missing)))
 
 
-def cut_column(column: HostArray, max_bins: int) -> ColumnCuts:
-    ordered = np.sort(column[column == column])
-    return ColumnCuts(*_cut(ordered, max_bins), len(column) - len(ordered))
+def cut_in_order(columns: Iterable[HostArray], max_bins: int) -> ColumnCuts:
+    """For sorted columns with no gaps."""
+    found = np.array([_cut(ordered, max_bins) for ordered in columns])
+    return ColumnCuts.read(found, 0)._replace(n_missing=np.zeros(len(found)))
 
 
-def _cut(ordered: HostArray, max_bins: int) -> tuple[HostArray, HostArray, HostArray]:
-    """The values below and above each cut, and the extremes."""
+def _cut(ordered: HostArray, max_bins: int) -> HostArray:
+    found = np.zeros((max_bins + 1, 2))
     ends = np.flatnonzero(ordered[1:] != ordered[:-1])  # of each run of equal values but the last
     if len(ends) >= max_bins:
         ends = ends[_even_cuts(ends, len(ordered), max_bins)]
-    return ordered[ends], ordered[ends + 1], np.concatenate([ordered[:1], ordered[-1:]])
+    if len(ordered):
+        found[:2] = (len(ordered), len(ends)), (ordered[0], ordered[-1])
+        found[2 : 2 + len(ends)] = ordered[np.column_stack([ends, ends + 1])]
+    return found
 
 
 def _even_cuts(ends: HostArray, n_rows: int, n_bins: int) -> HostArray:
@@ -121,6 +143,6 @@ def _even_cuts(ends: HostArray, n_rows: int, n_bins: int) -> HostArray:
 
 
 def midpoints(below: HostArray, above: HostArray) -> HostArray:
-    """float64 cuts with `below <= cut < above`."""
-    middle = below.astype(np.float64) / 2 + above.astype(np.float64) / 2
+    """Cuts with `below <= cut < above`, of float64 values."""
+    middle = below / 2 + above / 2
     return np.where((below <= middle) & (middle < above), middle, below)

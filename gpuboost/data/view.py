@@ -9,11 +9,12 @@ import numpy as np
 
 from gpuboost.backend import LOCAL, Bins, Communicator, Result, ceil_div, collective_property
 from gpuboost.data.bags import Bag
-from gpuboost.data.bins import BinnedColumns, Binning, as_bins, fit_binning, snap_to_jumps
+from gpuboost.data.bins import BinnedColumns, Binning, as_bins, fit_binning
 from gpuboost.data.dataset import Dataset, Matrix
+from gpuboost.data.jumps import deviations_of, snap_to_jumps
 from gpuboost.data.labels import Labels
 from gpuboost.data.scaling import ScaledColumns, robust_summaries, scale_columns, weighted_summaries
-from gpuboost.data.stats import BINNING_ROWS, column_stats, sample_rows
+from gpuboost.data.stats import BINNING_ROWS, ColumnStats, column_stats, sample_places, sample_rows
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Scaling
 
@@ -43,20 +44,17 @@ class DataView:
         self._dataset, self._bag, self._robust_scaling = dataset, bag, robust_scaling
         self._scalings: dict[Hashable, Any] = {}
         self._shared: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
-        self.matrix, self.stats = dataset.matrix, dataset.stats
+        self.matrix, self._means = dataset.matrix, None
         if bag.means:
-            columns, values = (backend.xp.asarray(array) for array in bag.means)
-            self.matrix = Matrix(backend, dataset.matrix.pieces, (columns, values))
+            self._means = backend.xp.asarray(bag.means.values)
+            replaced = backend.xp.asarray(bag.means.columns), self._means
+            self.matrix = Matrix(backend, dataset.matrix.pieces, replaced)
 
         self.trained = None if bag.training is None else backend.to_device(bag.training)
         self.n_trained = len(dataset.labels[0] if bag.training is None else bag.training)
         self.parts = _parts(dataset, bag)
         self.training = self.parts[0]
-        if self.trained is not None:  # a scaling must not know how far later rows reach
-            own = self.sample(BINNING_ROWS, backend.comm)
-            self.stats = column_stats(backend, own, dataset.max_bins)
-        self._sample_on_device = self.sample(SAMPLE_ROWS)
-        (self._sample,) = backend.to_host([self._sample_on_device])
+        self._survey()
 
     @property
     def training_rows(self) -> slice | Array:
@@ -79,16 +77,10 @@ class DataView:
     @collective_property
     def binning(self) -> Binning:
         """The table's, but for the member's target means, and for cuts near jumps of its y."""
-        dataset, training, means = self._dataset, self._bag.training, self._mean_columns
-        stats = [self.stats[j] if j in means else own for j, own in enumerate(dataset.stats)]
-        y = dataset.labels[0].y
-        y = (
-            sample_rows(np, y, SAMPLE_ROWS)
-            if training is None
-            else y[sample_rows(np, training, SAMPLE_ROWS)]
-        )
-        stats = snap_to_jumps(self.backend, stats, self._sample_on_device, self._sample, y)
-        return fit_binning(stats, dataset.pages)
+        dataset, stats, (sample, may_jump, *_) = self._dataset, self._stats, self._surveyed()
+        columns = np.append(self._screened[may_jump > 0], self._mean_columns)
+        stats = snap_to_jumps(self.backend.comm, stats, columns, sample, self._deviations)
+        return dataset.binning if stats is dataset.stats else fit_binning(stats, dataset.pages)
 
     @collective_property
     def bins(self) -> Bins:
@@ -126,18 +118,80 @@ class DataView:
         return self._once(self._narrow, fenced)
 
     @property
-    def _mean_columns(self) -> set[int]:
-        return {*self._bag.means.columns.tolist()} if self._bag.means else set()
+    def _mean_columns(self) -> HostArray:
+        return self._bag.means.columns if self._bag.means else np.empty(0, np.intp)
+
+    def _training_sample(self, most: int, comm: Communicator = LOCAL) -> HostArray:
+        """The numbers of the rows that `sample` takes."""
+        places = sample_places(self.n_trained, most, comm)
+        if (training := self._bag.training) is not None:
+            return training if places is None else training[places]
+        return np.arange(self.n_trained, dtype=np.uint32) if places is None else places
+
+    def _survey(self) -> None:
+        """Have the device look at the training rows, with no wait yet for what it finds."""
+        backend, dataset, rows = self.backend, self._dataset, self._training_sample(SAMPLE_ROWS)
+        is_whole = len(rows) == len(dataset.labels[0])
+        sample = self.matrix[self.training.rows if is_whole else backend.xp.asarray(rows)]
+        self._deviations = deviations_of(dataset.labels[0].y[rows])
+        is_screened = dataset.stats.is_coarse & bool(len(rows))
+        is_screened[self._mean_columns] = False  # their cuts are yet to be found
+        self._screened = columns = np.flatnonzero(is_screened).astype(np.uint32)
+        cuts = dataset.stats.cuts[columns]
+        found = [sample, backend.screen_jumps(sample, columns, cuts, self._deviations)]
+        if self.trained is not None:
+            found.append(backend.column_reach(dataset.matrix.pieces[0], self._binning_rows))
+        self._surveyed = dataset.downloads.later(found)
+
+    @collective_property
+    def _binning_rows(self) -> Array:
+        if self.training.size <= BINNING_ROWS:
+            return self.trained
+        return self.backend.xp.asarray(self._training_sample(BINNING_ROWS, self.backend.comm))
+
+    @collective_property
+    def _stats(self) -> ColumnStats:
+        """The table's, but for the member's target means."""
+        stats = self._dataset.stats
+        if self._means is None or self.trained is None:
+            return stats
+        own = column_stats(self.backend, self._means[self._binning_rows], self._dataset.max_bins)
+        return stats.with_columns(self._mean_columns, own)
+
+    @collective_property
+    def _extremes(self) -> HostArray:
+        """Of the training rows, since a scaling must not know how far later rows reach."""
+        if self.trained is None:
+            return self._stats.extremes
+        extremes: HostArray = self.backend.comm.all_reduce(self._surveyed()[2], np.maximum).T
+        extremes = extremes * [-1, 1]
+        extremes[self._mean_columns] = self._stats.extremes[self._mean_columns]
+        return extremes
+
+    @collective_property
+    def _summaries(self) -> tuple[HostArray, HostArray]:
+        """The columns that can be scaled, and their fences, centres and deviations."""
+        has_spread = np.less(*self._extremes.T)
+        has_spread[[*self.code_columns]] = False
+        columns, extremes = np.flatnonzero(has_spread), self._extremes[has_spread]
+        if not self._robust_scaling:
+            matrix, weights = self.matrix[self.training.rows], self.training.labels.weights
+            return columns, weighted_summaries(self.backend, matrix, weights, columns, extremes)
+        own_share = ceil_div(SAMPLE_ROWS * self.n_trained, self.training.size)
+        sample = sample_rows(np, self._surveyed()[0], own_share)
+        return columns, robust_summaries(self.backend, sample, columns, extremes)
 
     @collective_property
     def _places(self) -> HostArray:
         """For each binned column, the table's that has the same codes, or else -1."""
+        if self.binning is self._dataset.binning and not self._bag.means:
+            return np.arange(len(self.binning.columns))
 
         def keys(binning: Binning) -> list[tuple[int, bytes]]:
             return [*zip(binning.columns.tolist(), map(bytes, binning.edges), strict=True)]
 
         known = {key: place for place, key in enumerate(keys(self._dataset.binning))}
-        means = self._mean_columns
+        means = {*self._mean_columns.tolist()}
         return np.array(
             [-1 if key[0] in means else known.get(key, -1) for key in keys(self.binning)]
         )
@@ -150,28 +204,18 @@ class DataView:
         return result
 
     def _scale(self, for_distances: bool, rescale: bool) -> ScaledColumns:
-        stats = {
-            index: own
-            for index, own in enumerate(self.stats)
-            if own.has_spread
-            and index not in self.code_columns
-            and not (for_distances and self.directions[index])
-        }
-        if self._robust_scaling:
-            own_share = ceil_div(SAMPLE_ROWS * self.n_trained, self.training.size)
-            sample = sample_rows(np, self._sample, own_share)
-            summaries = robust_summaries(self.backend.comm, sample, stats)
-        else:
-            matrix, weights = self.matrix[self.training.rows], self.training.labels.weights
-            summaries = weighted_summaries(self.backend, matrix, weights, stats)
+        columns, summaries = self._summaries
+        if for_distances:
+            is_free = self.directions[columns] == 0
+            columns, summaries = columns[is_free], summaries[:, is_free]
         clip = for_distances and self._robust_scaling
-        return scale_columns(self.backend, [*stats], summaries, clip=clip, rescale=rescale)
+        return scale_columns(self.backend, columns, summaries, clip=clip, rescale=rescale)
 
     def _narrow(self, fenced: bool) -> Scaling:
         scaling = self.scaled_columns(for_distances=True, rescale=True).scaling
         wide = self.scaled_columns(for_distances=False, rescale=True).scaling
         scaling = scaling if fenced else wide.take(scaling.columns)
-        ends = np.reshape([self.stats[j].extremes for j in scaling.columns], (-1, 2))
+        ends = self._extremes[scaling.columns]
         low, high = np.maximum(scaling.low, ends[:, 0]), np.minimum(scaling.high, ends[:, 1])
         return replace(scaling, low=low, high=high)
 

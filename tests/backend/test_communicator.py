@@ -96,13 +96,11 @@ def test_bins_are_even_and_know_of_a_value_or_gap_on_one_worker():
     stats = on_workers(3, work)[0]
     with CpuBackend(1) as backend:
         alone = column_stats(backend, X, 255)
-    counts = np.bincount(stats[0].cuts.searchsorted(X[:, 0]))
+    counts = np.bincount(stats.cuts[0].searchsorted(X[:, 0]))
     assert counts == pytest.approx(np.full(255, len(X) / 255), rel=0.25)
-    for found, expected in zip(stats[1:], alone[1:], strict=True):
-        np.testing.assert_array_equal(found.cuts, expected.cuts)
-        assert found.has_missing == expected.has_missing
-    assert stats[2].varies
-    assert stats[3].varies
+    np.testing.assert_array_equal(stats.cuts[1:], alone.cuts[1:])
+    np.testing.assert_array_equal(stats.has_missing, alone.has_missing)
+    assert stats.varies.all()
 
 
 def test_workers_narrow_down_a_jump_together():

@@ -85,3 +85,17 @@ extern "C" __global__ void __launch_bounds__(BINNING_THREADS, 1)
         earlier += filled.total;
     }
 }
+
+// A block for each column. `reach` is (2, columns): minus its lowest value, and its highest.
+extern "C" __global__ void __launch_bounds__(BINNING_THREADS, 1)
+    column_reach(Table table, const u32* rows, i64 n_rows, double* reach) {
+    __shared__ double room[MOST_WARPS];
+    double below = -__longlong_as_double(0x7ffLL << 52), above = below;  // minus infinity
+    for (i64 i = threadIdx.x; i < n_rows; i += blockDim.x) {
+        const double x = value_at(table, rows[i], blockIdx.x);
+        below = fmax(below, -x), above = fmax(above, x);  // which passes over a gap
+    }
+    const auto larger = [](double a, double b) { return fmax(a, b); };
+    below = block_reduce(below, larger, room), above = block_reduce(above, larger, room);
+    if (threadIdx.x == 0) reach[blockIdx.x] = below, reach[table.width + blockIdx.x] = above;
+}

@@ -1,5 +1,5 @@
-// Which columns may have a jump of the target. data/bins.py, which explains it, then looks at those
-// alone. Rounding and the order of equal values differ here, so any doubt counts as a yes.
+// Which columns may have a jump of the target. data/jumps.py, which explains it, then looks at
+// those alone. Rounding and the order of equal values differ here, so any doubt is a yes.
 
 constexpr double CLEAR_JUMP = 20, DOUBT = 1e-3, TARGET_UNIT = 0x1p48;
 constexpr int JUMP_ROWS = 16, MOST_CUTS = 254;

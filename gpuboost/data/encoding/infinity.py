@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuboost.data.reading.table import Table, as_array
-from gpuboost.data.stats import sample_rows
+from gpuboost.data.reading.table import Table
+from gpuboost.data.stats import sample_places
 from gpuboost.model.arrays import Array, HostArray, namespace_of
 from gpuboost.model.schema import NumberEncoding, Schema
 
@@ -22,10 +22,10 @@ def fit_bounds(table: Table, schema: Schema, matrix: Array) -> tuple[Schema, Arr
     matrix, has_infinity = _scan(table, matrix)
     comm, xp = table.comm, namespace_of(matrix, table.xp)
     if comm.any(has_infinity):
-        rows = xp.where(xp.isinf(matrix), np.nan, matrix)
+        reach = _reach(table, xp.where(xp.isinf(matrix), np.nan, matrix), None)
     else:
-        rows = sample_rows(xp, matrix, SAMPLE_ROWS, comm)
-    lows, highs = _beyond(comm.all_reduce(_reach(table, rows), np.fmax)).tolist()
+        reach = _reach(table, matrix, sample_places(len(matrix), SAMPLE_ROWS, comm))
+    lows, highs = _beyond(comm.all_reduce(reach, np.fmax)).tolist()
     encodings = tuple(
         replace(each, bounds=(lows[first], highs[first]))
         if isinstance(each, NumberEncoding)
@@ -53,12 +53,14 @@ def _scan(table: Table, matrix: Array) -> tuple[Array, bool]:
     return matrix, any(apply(lambda block: np.isinf(block).any(), blocks))
 
 
-def _reach(table: Table, rows: Array) -> HostArray:
+def _reach(table: Table, matrix: Array, rows: HostArray | None) -> HostArray:
     """Shape (2, columns): minus the lowest value, and the highest. NaN where there is none."""
-    if table.backend and table.backend.fused and len(rows) and not isinstance(rows, np.ndarray):
-        cuts = table.backend.fused.cut_columns(rows, np.arange(rows.shape[1], dtype=np.uint32), 2)
-        rows = np.transpose([[*each.extremes] or [np.nan] * 2 for each in cuts])
-    rows = as_array(rows)
+    if (backend := table.backend) and isinstance(matrix, backend.xp.ndarray):
+        xp = backend.xp
+        own = xp.arange(len(matrix), dtype=np.uint32) if rows is None else xp.asarray(rows)
+        (reach,) = backend.to_host([backend.column_reach(matrix, own)])
+        return np.where(reach > -np.inf, reach, np.nan)
+    rows = matrix if rows is None else matrix[rows]
     lowest, highest = (pick.reduce(rows, initial=np.nan) for pick in (np.fmin, np.fmax))
     return np.array([-lowest, highest], np.float64)
 
