@@ -7,9 +7,6 @@ that deserve a hand-written kernel. Only those that return host arrays wait for 
 from gpuboost.backend.communicator import LOCAL, Communicator, collective_property
 from gpuboost.backend.fused import (
     RECORDING_SHARE,
-    SORTED_CELLS,
-    SORTING_BYTES,
-    ColumnCuts,
     FusedKernels,
     KernelLoss,
     LossKind,

@@ -5,6 +5,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from gpuboost.backend.communicator import Communicator
 from gpuboost.backend.fused import FusedKernels
+from gpuboost.backend.survey import SurveyKernels
 from gpuboost.backend.trees import (
     CodeColumns,
     GrownTrees,
@@ -21,7 +22,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Backend(Protocol):
+class Backend(SurveyKernels, Protocol):
     """A device. Use it inside `with`, which holds its threads or its card."""
 
     name: str

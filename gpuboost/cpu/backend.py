@@ -34,6 +34,7 @@ from gpuboost.cpu.histograms import build_histograms
 from gpuboost.cpu.partition import partition
 from gpuboost.cpu.splits import search_of, split_nodes
 from gpuboost.cpu.subtrees import grow_small_subtrees
+from gpuboost.cpu.survey import CpuSurvey
 from gpuboost.cpu.threads import Threads, thread_count
 from gpuboost.model.arrays import HostArray, Namespace
 from gpuboost.model.terms import NO_SETS, Scaling, Trees
@@ -50,7 +51,7 @@ def _rows_held(nodes: HostArray, ids: HostArray) -> int:
     return int((nodes["stop"][ids] - nodes["start"][ids]).sum())
 
 
-class CpuBackend:
+class CpuBackend(CpuSurvey):
     name = "cpu"
     xp: Namespace = np
     comm = LOCAL

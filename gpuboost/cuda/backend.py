@@ -30,6 +30,7 @@ from gpuboost.cuda.device import (
 )
 from gpuboost.cuda.fused import CudaFusedKernels, FloatClass, loss_struct
 from gpuboost.cuda.growing import TreeKernels
+from gpuboost.cuda.survey import CudaSurvey
 from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.model.terms import Scaling, Trees
 
@@ -47,7 +48,7 @@ PREDICTION_WARPS, FEWEST_STAGED_WARPS = 32, 8
 PADDED_COLUMNS = 16  # as in the kernels
 
 
-class CudaBackend(TreeKernels):
+class CudaBackend(TreeKernels, CudaSurvey):
     xp: Namespace = cupy
     comm = LOCAL
     block_cells = 2**25

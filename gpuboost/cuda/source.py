@@ -24,6 +24,7 @@ _FILES = (
     "columns.cu",
     "binning.cu",
     "jumps.cu",
+    "pairs.cu",
     "sampling.cu",
     "prediction.cu",
 )
