@@ -26,5 +26,5 @@ def no_shift(monkeypatch):
     """Leave a model as its rounds made it, whatever its predictions add up to."""
     monkeypatch.setattr(
         "gpuboost.engine.totals.balancing_shift",
-        lambda backend, objective, scores, target: np.zeros(len(scores)),
+        lambda backend, objective, scores, *_: np.zeros(len(scores)),
     )

@@ -22,7 +22,11 @@ import gpuboost as gb
 from benchmarks.gpu.tables import Sizes, flights, made_up, messy_frame, print_heading, print_row
 
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", "--tb=short"]
-KERNEL_TESTS = ["tests/cuda/test_kernels.py", "tests/cuda/test_fused.py"]
+KERNEL_TESTS = [
+    "tests/cuda/test_kernels.py",
+    "tests/cuda/test_fused.py",
+    "tests/cuda/test_survey.py",
+]
 PACKAGES = ("cupy", "numpy", "numba", "scikit-learn", "xgboost", "bonsai")
 
 # Rounding can flip a split, so two devices' fits agree only this closely in loss.

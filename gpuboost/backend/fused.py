@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple, Protocol, TypeAlias
 
 from gpuboost.backend.trees import GrownTrees
-from gpuboost.model.arrays import Array
+from gpuboost.model.arrays import Array, HostArray
 
 # To launch them again, a GPU keeps trees' histograms of up to one part in so many of its budget.
 RECORDING_SHARE = 8
@@ -60,8 +60,11 @@ class NetworkTask(NamedTuple):
 
 
 class FusedKernels(Protocol):
-    def vet(self, matrix: Array) -> tuple[Array, bool]:
-        """A contiguous float matrix as `Backend.to_device` leaves it, and if it has infinity."""
+    def vet(self, matrix: Array, *along: Array) -> tuple[Array, bool, *tuple[HostArray, ...]]:
+        """A contiguous float matrix as `Backend.to_device` leaves it, and if it has infinity.
+
+        Any arrays `along` are fetched in the same wait.
+        """
 
     def end_round(
         self, parts: list[KernelLoss], scores: Array, update: Update, step: float

@@ -52,8 +52,10 @@ class SurveyKernels(Protocol):
         `cuts` is (columns, MOST_CUTS), padded with infinity. `y` is float64, within ±1.
         """
 
-    def pair_columns(self, matrix: Array, columns: Array, z: Array, recipes: HostArray) -> Array:
-        """Shape (rows, recipes), float64, with NaN for a result that is not finite.
+    def pair_columns(
+        self, matrix: Array, columns: Array, z: Array, places: Array | None, n_made: int
+    ) -> Array:
+        """Shape (rows, n_made): the first of `data.pairs.pair_columns`, or those at the `places`.
 
-        A recipe is a place in `data.pairs.OPERATIONS`, and two in `columns` and in their `z`.
+        `z` is the `columns` as they are scaled.
         """

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.cpu.jit import helper, kernel, lean_helper
+from gpuboost.cpu.jit import helper, kernel
 from gpuboost.cpu.shares import share
 from gpuboost.model.arrays import HostArray
 
@@ -13,35 +13,42 @@ Binning = tuple[HostArray, HostArray]  # the columns and edges that `Backend.bin
 
 
 @helper
-def halve(edges: HostArray, step: int, code: np.uint64, x: float) -> np.uint64:
-    """A step of binary search."""
-    return code + np.uint64(step) * np.uint64(edges[code + np.uint64(step - 1)] < x)
-
-
-@lean_helper
 def bin_tile(matrix: HostArray, binning: Binning, by_column: HostArray, start: int) -> None:
-    """Write the codes of `matrix` into `by_column`, from row `start` on."""
+    """Write the codes of `matrix` into `by_column`, from row `start` on.
+
+    A binary search takes each step for all rows in turn, so that none waits for the one before.
+    """
     columns, edges = binning
+    values, found = np.empty(TILE_ROWS), np.empty(TILE_ROWS, np.uint64)
     for first in range(0, len(matrix), TILE_ROWS):
         tile = matrix[first : first + TILE_ROWS]
-        last = np.uint64(len(tile) - 1)
         for j in range(len(columns)):
             column, own, codes = columns[j], edges[j], by_column[j, start + first :]
-            longest_step = 128
-            while longest_step > 1 and own[longest_step - 1] == np.inf:
-                longest_step //= 2
-            # Four searches side by side, since each step of one must wait for the last.
-            for quad in range((len(tile) + 3) // 4):
-                p, q = np.uint64(4 * quad), min(np.uint64(4 * quad + 1), last)
-                r, s = min(np.uint64(4 * quad + 2), last), min(np.uint64(4 * quad + 3), last)
-                w, x, y, z = tile[p, column], tile[q, column], tile[r, column], tile[s, column]
-                a = b = c = d = np.uint64(0)
-                for power in range(8):
-                    step = 128 >> power
-                    if step <= longest_step:
-                        a, b = halve(own, step, a, w), halve(own, step, b, x)
-                        c, d = halve(own, step, c, y), halve(own, step, d, z)
-                codes[p], codes[q], codes[r], codes[s] = a, b, c, d
+            if own[3] == np.inf:  # an indicator, say
+                a, b, c = own[0], own[1], own[2]
+                for i in range(len(tile)):
+                    x = tile[i, column]
+                    codes[i] = (a < x) + (b < x) + (c < x)
+                continue
+            for i in range(len(tile)):
+                values[i] = tile[i, column]
+            step = 32
+            while step > 1 and own[4 * step - 1] == np.inf:
+                step //= 2
+            # The first three steps at once, as a count that vectorises.
+            a, b, c, d = own[step - 1], own[2 * step - 1], own[3 * step - 1], own[4 * step - 1]
+            e, f, g = own[5 * step - 1], own[6 * step - 1], own[7 * step - 1]
+            for i in range(len(tile)):
+                x = values[i]
+                n_below = (a < x) + (b < x) + (c < x) + (d < x) + (e < x) + (f < x) + (g < x)
+                found[i] = step * n_below
+            while step > 1:
+                step //= 2
+                ahead = own[step - 1 :]
+                for i in range(len(tile)):
+                    found[i] += np.uint64(step) * np.uint64(ahead[found[i]] < values[i])
+            for i in range(len(tile)):
+                codes[i] = found[i]
 
 
 @kernel

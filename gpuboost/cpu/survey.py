@@ -11,9 +11,10 @@ from gpuboost.cpu.shares import share
 from gpuboost.cpu.threads import Threads
 from gpuboost.model.arrays import HostArray
 
-# Columns are sorted so many cells at a time, but no fewer than share a cache line.
-SORTED_CELLS, FEWEST_SORTED_COLUMNS = 2**17, 8
-TILE_ROWS = 64
+# Columns are sorted so many cells at a time. Up to the larger number, they are also no fewer than
+# share a cache line.
+SORTED_CELLS, MOST_SORTED_CELLS, LINE_COLUMNS = 2**17, 2**21, 8
+TILE_ROWS = 40  # not a power of two, whose rows would meet in the cache
 
 # As in cuda/kernels/binning.cu and jumps.cu.
 ROW_PARTS, DOUBT = 2**16, 1e-3
@@ -63,10 +64,16 @@ class CpuSurvey:
         return found
 
     def pair_columns(
-        self, matrix: HostArray, columns: HostArray, z: HostArray, recipes: HostArray
+        self,
+        matrix: HostArray,
+        columns: HostArray,
+        z: HostArray,
+        places: HostArray | None,
+        n_made: int,
     ) -> HostArray:
-        made = np.empty((len(matrix), len(recipes)))
-        self._threads.run(pair_columns, made.size, read_only(matrix), columns, z, recipes, made)
+        made = np.empty((len(matrix), n_made))
+        places = np.arange(n_made, dtype=np.uint32) if places is None else places
+        self._threads.run(pair_columns, made.size, read_only(matrix), columns, z, places, made)
         return made
 
     def _in_batches(
@@ -78,7 +85,8 @@ class CpuSurvey:
     ) -> None:
         """Hand some of the columns at a time to `work`, as a copy of shape (columns, rows)."""
         matrix, n_rows = read_only(matrix), len(matrix)
-        most = max(FEWEST_SORTED_COLUMNS, SORTED_CELLS // max(1, n_rows))
+        cells = min(max(LINE_COLUMNS * n_rows, SORTED_CELLS), MOST_SORTED_CELLS)
+        most = ceil_div(cells, max(1, n_rows))
 
         def do_share(worker: int, n_workers: int) -> None:
             start, stop = (len(columns) * i // n_workers for i in (worker, worker + 1))
@@ -206,7 +214,7 @@ def screen_jumps(
         column, order, own = values[j], orders[j], cuts[j]
         n_present = n_cuts = n_rises = n_falls = 0
         for i in range(n_rows):
-            n_present += column[i] == column[i]
+            n_present += abs(column[i]) < np.inf
         total, previous = 0.0, -np.inf
         for i in range(n_present):
             row = np.uint64(order[i])
@@ -244,32 +252,46 @@ def pair_columns(
     matrix: HostArray,
     columns: HostArray,
     z: HostArray,
-    recipes: HostArray,
+    places: HostArray,
     made: HostArray,
     worker: int,
     n_workers: int,
 ) -> None:
     begin, end = share(len(matrix), worker, n_workers)
-    n, results = len(columns), np.empty(TILE_ROWS)
+    n, results = len(columns), np.empty((len(places), TILE_ROWS))
+    n_pairs = n * (n - 1) // 2
+    recipes = np.empty((len(places), 3), np.uint32)  # an operation, and its two operands
+    for k in range(len(places)):
+        operation, pair = places[k] // n_pairs, places[k] % n_pairs
+        i, j = 0, pair + 1
+        while j >= n:
+            i, j = i + 1, j - (n - i - 2)
+        skipped = n * (operation > 2)
+        recipes[k, 0], recipes[k, 1], recipes[k, 2] = operation, skipped + i, skipped + j
     operands = np.ones((2 * n, TILE_ROWS))  # x, and then z
     for first in range(begin, end, TILE_ROWS):
         tile, out = matrix[first : min(first + TILE_ROWS, end)], made[first:]
         for j in range(n):
-            scaled = z[j, first:]
             for i in range(len(tile)):
-                operands[j, i], operands[n + j, i] = tile[i, columns[j]], scaled[i]
+                operands[j, i], operands[n + j, i] = tile[i, columns[j]], z[j, first + i]
         for k in range(len(recipes)):
-            operation = recipes[k, 0]
-            skipped = np.uint64(n * (operation > 2))
-            a, b = skipped + recipes[k, 1], skipped + recipes[k, 2]
-            for i in range(len(results)):
-                p, q = operands[a, i], operands[b, i]
-                if operation == 1:
-                    result = p * q
-                elif operation == 2:
-                    result = p / q
-                else:
-                    result = p + q if operation == 3 else p - q
-                results[i] = result + 0 * result  # turns infinity into NaN
-            for i in range(len(tile)):
-                out[i, k] = results[i]
+            operation, a, b = recipes[k, 0], recipes[k, 1], recipes[k, 2]
+            if operation == 1:
+                for i in range(len(tile)):
+                    results[k, i] = finite(operands[a, i] * operands[b, i])
+            elif operation == 2:
+                for i in range(len(tile)):
+                    results[k, i] = finite(operands[a, i] / operands[b, i])
+            else:
+                sign = 1.0 if operation == 3 else -1.0
+                for i in range(len(tile)):
+                    results[k, i] = finite(operands[a, i] + sign * operands[b, i])
+        for i in range(len(tile)):
+            for k in range(len(recipes)):
+                out[i, k] = results[k, i]
+
+
+@helper
+def finite(x: float) -> float:
+    """Turns infinity into NaN."""
+    return x + 0 * x

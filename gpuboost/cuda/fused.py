@@ -11,7 +11,8 @@ from gpuboost.backend import SHARINGS, GrownTrees, ceil_div
 from gpuboost.backend.fused import KernelLoss, LossKind, NetworkTask, RoundEnd, Update
 from gpuboost.cuda.arguments import Struct
 from gpuboost.cuda.device import CudaDevice
-from gpuboost.model.arrays import Array
+from gpuboost.cuda.transfers import download_together
+from gpuboost.model.arrays import Array, HostArray
 
 # As in the kernels.
 NETWORK_THREADS, TILE_ROWS = 512, 8
@@ -53,18 +54,22 @@ class CudaFusedKernels:
 
     def classify(self, array: Array) -> FloatClass:
         """The unusual values in it, in one pass. CuPy's own `any` takes seconds to compile."""
+        return FloatClass(self._inspect(array).item())
+
+    def _inspect(self, array: Array) -> Array:
         found, grid = cupy.zeros(1, np.uint32), (self._device.blocks_for(array.size // 4),)
         self._device.launch("inspect", grid, array, array.dtype.itemsize, array.size, found)
-        return FloatClass(found.item())
+        return found
 
-    def vet(self, matrix: Array) -> tuple[Array, bool]:
+    def vet(self, matrix: Array, *along: Array) -> tuple[Array, bool, *tuple[HostArray, ...]]:
         """CuPy takes a subnormal number for zero in float32, but not in float64."""
-        device, found = self._device, self.classify(matrix)
+        bits, *fetched = download_together([self._inspect(matrix), *along])
+        device, found = self._device, FloatClass(bits.item())
         if FloatClass.SUBNORMAL in found:
             device.require_memory(2 * matrix.nbytes)
             narrow, matrix = matrix, cupy.empty(matrix.shape)
             device.launch("widen", (device.blocks_for(matrix.size),), narrow, narrow.size, matrix)
-        return matrix, FloatClass.INFINITE in found
+        return matrix, FloatClass.INFINITE in found, *fetched
 
     def end_round(
         self, parts: list[KernelLoss], scores: Array, update: Update, step: float

@@ -52,9 +52,11 @@ class CudaSurvey:
             screen(batch)
         return found
 
-    def pair_columns(self, matrix: Array, columns: Array, z: Array, recipes: HostArray) -> Array:
-        device, made = self._device, cupy.empty((len(matrix), len(recipes)))
-        arguments = device.table(matrix), columns, z, upload(recipes), len(recipes), made
+    def pair_columns(
+        self, matrix: Array, columns: Array, z: Array, places: Array | None, n_made: int
+    ) -> Array:
+        device, made = self._device, cupy.empty((len(matrix), n_made))
+        arguments = device.table(matrix), columns, len(columns), z, places, n_made, made
         device.launch("pair_columns", (device.blocks_for(made.size),), *arguments)
         return made
 

@@ -24,6 +24,12 @@ ENOUGH_HELD_OUT = 2000
 # A class with fewer rows is never held out, since every member needs to see it.
 FEWEST_CLASS_ROWS = 3
 
+# Beyond so many rows, chance alone spreads y evenly over the folds, but for its rarer classes.
+MOST_DEALT_ROWS, FEWEST_DRAWN_ROWS = 200_000, 5000
+
+# So many of a member's rows nearly always show that it has every class.
+GLANCED_ROWS = 4096
+
 # In time order, each guide is judged on this share of the rows, which follow those it trains on.
 # A small table gives more, for up to so many rows, since intervals rest on them.
 WINDOW, WIDEST_WINDOW, WINDOW_ROWS = 0.1, 0.2, 70
@@ -62,6 +68,18 @@ class Bag:
         return labels if self.held_out_weight is None else labels.times(self.held_out_weight)
 
 
+def training_mask(training: HostArray, held_out: HostArray | None, n_rows: int) -> HostArray:
+    """Whether each row is among the distinct `training` ones, which are usually all the others."""
+    if held_out is not None:
+        mask = np.ones(n_rows, bool)
+        mask[held_out] = False
+        if np.count_nonzero(mask) == len(training):
+            return mask
+    mask = np.zeros(n_rows, bool)
+    mask[training] = True
+    return mask
+
+
 def draw_splits(
     labels: Labels,
     n_splits: int,
@@ -77,16 +95,21 @@ def draw_splits(
     rng = comm.own_rng(np.random.default_rng(seed))
     n_rows = comm.sum(len(y) if groups is None else int((groups >= 0).sum()))
     n_folds = max(n_splits, min(max(fewest_folds, n_rows // ENOUGH_HELD_OUT), MOST_FOLDS))
-    if groups is None:
+    class_rows = np.empty(0) if labels.classes is None else labels.by_class()
+    if groups is None and len(y) > MOST_DEALT_ROWS:
+        folds = rng.integers(n_folds, size=len(y), dtype=np.int16)
+        rare = _rows_of(class_rows < FEWEST_DRAWN_ROWS, y)
+        folds[rare] = _deal(y[rare], n_folds, rng)
+    elif groups is None:
         folds = _deal(y, n_folds, rng)
     elif comm.is_local:
         _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
         folds = np.where(groups < 0, -1, _deal(np.bincount(codes, y) / sizes, n_folds, rng)[codes])
     else:  # a group may lie with several workers
         folds = np.where(groups < 0, -1, _hash_folds(groups, n_folds, seed))
-    if labels.classes is not None:
-        folds[labels.by_class()[y.astype(np.intp)] < FEWEST_CLASS_ROWS] = -1
-    splits = ((np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds))
+    folds[_rows_of(class_rows < FEWEST_CLASS_ROWS, y)] = -1
+    numbers = np.arange(len(y), dtype=np.uint32)
+    splits = ((numbers[folds != k], np.flatnonzero(folds == k)) for k in range(n_folds))
     usable = usable_splits(splits, labels, n_splits)
     if groups is None:
         return usable
@@ -104,6 +127,11 @@ def forward_splits(labels: Labels, times: HostArray, n_splits: int) -> list[Spli
         for start, end in pairwise(ends)
     )
     return usable_splits(splits, labels)
+
+
+def _rows_of(is_chosen: HostArray, y: HostArray) -> HostArray:
+    """Those of the chosen classes."""
+    return np.flatnonzero(is_chosen[y.astype(np.intp)] if is_chosen.any() else [])
 
 
 def _deal(y: HostArray, n_folds: int, rng: np.random.Generator) -> HostArray:
@@ -130,10 +158,13 @@ def usable_splits(splits: Iterable[Split], labels: Labels, most: int | None = No
     usable: list[Split] = []
     for training, held_out in splits:
         if labels.classes is not None:
-            is_trained = replace(labels, y=labels.y[training]).by_class() > 0
+            glanced = training[:: 1 + len(training) // GLANCED_ROWS]
+            is_trained = replace(labels, y=labels.y[glanced]).by_class() > 0
+            if not is_trained.all():
+                is_trained = replace(labels, y=labels.y[training]).by_class() > 0
             held_out = held_out[is_trained[labels.y[held_out].astype(np.intp)]]
         if labels.comm.sum(np.array([len(training), len(held_out)])).all():
-            usable.append((training.astype(np.uint32), held_out.astype(np.uint32)))
+            usable.append((training.astype(np.uint32, copy=False), held_out.astype(np.uint32)))
         if len(usable) == most:
             break
     return usable
@@ -190,8 +221,8 @@ def split_into_bags(
     too only guide a last one, which trains on all rows and alone makes the model.
     """
     is_trained = np.zeros(len(source.examples.matrix), bool)
-    for training, _ in splits:
-        is_trained[training] = True
+    for split in splits:
+        is_trained |= training_mask(*split, len(is_trained))
     bags = [
         Bag(*split, share=0.0, means=_own_means(source, split[0], seed + place))
         for place, split in enumerate([*guides, *splits])

@@ -69,6 +69,9 @@ class Labels:
     def by_class(self, weights: HostArray | None = None) -> HostArray:
         """Each class's rows or `weights`, over all workers."""
         assert self.classes is not None
+        if len(self.classes) == 2 and weights is None:  # far quicker
+            n_ones = np.count_nonzero(self.y == 1)
+            return self.comm.sum(np.array([len(self) - n_ones, n_ones]))
         return self.comm.sum(np.bincount(self.y.astype(np.intp), weights, len(self.classes)))
 
     def as_given(self) -> HostArray:

@@ -44,6 +44,8 @@ COINCIDENCE = 0.05
 CODE_REGION = 1.25
 
 SAMPLE_ROWS = 4096
+# The furthest rows are sought among so many at a time, which stay in the cache.
+SEARCHED_ROWS = 2**15
 
 
 class Outliers(NamedTuple):
@@ -74,8 +76,7 @@ def find_outliers(
     if len(sample) <= FEWEST_TAIL_VALUES or not _may_be_wild(comm, y, sample, median):
         return None
 
-    weights = [np.ones(len(p.y)) if p.weights is None else p.weights for p in parts]
-    wild, usual_size = _find_wild(comm, y, np.concatenate(weights), median)
+    wild, usual_size = _find_wild(comm, y, parts, median)
     counts = comm.gather(len(labels.y))
     if not wild or any(row.place >= counts[row.worker] for row in wild):
         return None
@@ -117,27 +118,27 @@ def _may_be_wild(comm: Communicator, y: HostArray, sample: HostArray, median: fl
 
 
 def _find_wild(
-    comm: Communicator, y: HostArray, weights: HostArray, median: float
+    comm: Communicator, y: HostArray, parts: list[Labels], median: float
 ) -> tuple[list[_Row], float]:
     """The wild rows, wildest first, and the largest size of the others."""
-    sizes = np.abs(y - median)
 
     def outweigh(rows: list[_Row], after: _Row) -> bool:
-        squares = np.square(sizes / rows[0].size) * weights
+        weights = [np.ones(len(p)) if p.weights is None else p.weights for p in parts]
+        sizes = np.abs(y - median)
+        squares = np.square(sizes / rows[0].size) * np.concatenate(weights)
         beyond, within = comm.sum(np.bincount(sizes <= after.size, squares, 2))
         return bool(beyond > within)
 
     # Codes may fill many rows, so each counts once.
     codes: list[_Row] = []
-    rows, is_left = _furthest(comm, y, sizes), sizes > 0
+    rows = furthest = _furthest(comm, y, median, [])
     while rows and _is_code(rows[0].value) and len(codes) < MOST_WILD:
         codes.append(rows[0])
-        is_left &= y != rows[0].value
-        rows = _furthest(comm, y, sizes * is_left)
+        rows = _furthest(comm, y, median, [code.value for code in codes])
         if rows and codes[-1].size > LEAST_CODE_GAP * rows[0].size and outweigh(codes, rows[0]):
             return codes, rows[0].size
 
-    rows, total = _furthest(comm, y, sizes), comm.sum(float(y.sum()))
+    rows, total = furthest, comm.sum(float(y.sum()))
     distinct = [*{row.value: row for row in rows}.values()]  # a wild row may have many copies
     for wild, tail in (
         (each[:count], each[count:])
@@ -154,12 +155,20 @@ def _find_wild(
     return [], 0.0
 
 
-def _furthest(comm: Communicator, y: HostArray, sizes: HostArray) -> list[_Row]:
-    """All workers' rows of the largest sizes above zero, in falling order."""
-    places = np.flatnonzero(sizes)
-    if len(places) > MOST_TAIL_VALUES:
-        places = places[np.argpartition(-sizes[places], MOST_TAIL_VALUES)[:MOST_TAIL_VALUES]]
-    own = [_Row(float(sizes[i]), float(y[i]), comm.rank, int(i)) for i in places]
+def _furthest(comm: Communicator, y: HostArray, median: float, left_out: list[float]) -> list[_Row]:
+    """All workers' rows that lie furthest off the median, in falling order, but for some values."""
+    places, least = np.empty(0, np.intp), 0.0
+    for first in range(0, len(y), SEARCHED_ROWS):
+        sizes = (block := y[first : first + SEARCHED_ROWS]) - median
+        found = np.flatnonzero(np.abs(sizes, out=sizes) > least)
+        for value in left_out:
+            found = found[block[found] != value]
+        places = np.concatenate([places, first + found])
+        if len(places) > MOST_TAIL_VALUES:
+            kept = np.argpartition(-np.abs(y[places] - median), MOST_TAIL_VALUES - 1)
+            places = places[kept[:MOST_TAIL_VALUES]]
+            least = abs(y[places[-1]] - median)
+    own = [_Row(float(abs(y[i] - median)), float(y[i]), comm.rank, int(i)) for i in places]
     return sorted(comm.sum(own), key=lambda row: (-row.size, row))[:MOST_TAIL_VALUES]
 
 

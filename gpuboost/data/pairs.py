@@ -1,8 +1,5 @@
 """Columns made of two others, so that one split can follow a slanted or curved border."""
 
-from functools import cache
-from itertools import combinations
-
 import numpy as np
 
 from gpuboost.backend import Backend
@@ -24,13 +21,7 @@ def pair_columns(
 
     With `wanted`, only the columns at those places. A result that is not finite counts as missing.
     """
-    recipes, z = _recipes(len(on_device.columns)), backend.standardise(matrix, on_device)
-    chosen = recipes if wanted is None else recipes[wanted]
-    return backend.pair_columns(matrix, on_device.columns, z, chosen)
-
-
-@cache
-def _recipes(n_columns: int) -> HostArray:
-    pairs = [*combinations(range(n_columns), 2)]
-    recipes = [(operation, *pair) for operation in range(len(OPERATIONS)) for pair in pairs]
-    return np.array(recipes, np.uint32).reshape(-1, 3)
+    z = backend.standardise(matrix, on_device)
+    n_made = n_pair_columns(len(on_device.columns)) if wanted is None else len(wanted)
+    places = None if wanted is None else backend.xp.asarray(wanted, np.uint32)
+    return backend.pair_columns(matrix, on_device.columns, z, places, n_made)

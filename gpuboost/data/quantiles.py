@@ -5,13 +5,13 @@ Columns are sorted one by one, so nothing tells which values were in the same ro
 
 import numpy as np
 
-from gpuboost.backend import Backend
-from gpuboost.data.stats import sample_rows
+from gpuboost.backend import Backend, ceil_div
+from gpuboost.data.stats import sample_places, sample_rows
 from gpuboost.model.arrays import Array, HostArray, namespace_of
 from gpuboost.model.schema import MOST_INDICATORS, CategoryEncoding, Encoding, Schema
 
 SAMPLE_ROWS = 2048
-COUNTED_ROWS = 2**17
+COUNTED_ROWS, SORTED_CELLS = 2**17, 2**22
 TYPICAL_ROWS = 32
 
 # A sorted column is cut at these shares of its length, and the middle value of each part is kept.
@@ -45,39 +45,74 @@ def _own_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArray
     xp = namespace_of(matrix, backend.xp)
     (sample,) = backend.to_host([sample_rows(xp, matrix, SAMPLE_ROWS)])
     ranks = (MIDDLES * len(sample)).astype(np.intp)
-    ordered = np.sort(sample, axis=0)
+    ordered = sample.copy(order="F")
+    ordered.sort(axis=0)
     values, shares = quantiles = np.empty((2, len(SHARES), matrix.shape[1]))
     values[:], shares[:] = ordered[ranks], SHARES[:, None]
     has_few = _changes(ordered).sum(axis=0) < len(SHARES)
-    rows: Array = slice(None)
-    if len(matrix) > COUNTED_ROWS:
-        drawn = np.random.default_rng(0).choice(len(matrix), COUNTED_ROWS, False, shuffle=False)
-        rows = xp.asarray(np.sort(drawn))
+    spans = [*zip(schema.spans, map(_level_codes, schema.encodings), strict=True)]
+    # A column with few values is counted in far more rows, since a rare one may matter most.
+    counted = [(span, codes) for span, codes in spans if codes is not None or has_few[span.start]]
+    for span in (span for span, codes in spans if codes is None and span.stop - span.start > 1):
+        block = sample[:, span]  # the parts of one category or date must stay together
+        values[:, span] = block[np.lexsort((block.argmax(axis=1), block[:, 0]))[ranks]]
 
-    for span, encoding in zip(schema.spans, schema.encodings, strict=True):
-        if encoding.width > 1:  # the parts of one category or date must stay together
-            block = sample[:, span]
-            values[:, span] = block[np.lexsort((block.argmax(axis=1), block[:, 0]))[ranks]]
-        codes = _level_codes(encoding)
-        if codes is None and not has_few[span.start]:
-            continue
-        # A column with few values is counted in far more rows, since a rare one may matter most.
-        block = matrix[rows, span]
-        keys = block[:, 0] if codes is None else block @ xp.asarray(codes.astype(block.dtype))
-        if xp is not np:  # CuPy would sort a negative NaN first
-            keys = xp.where(keys == keys, keys, np.nan)
-        order = xp.argsort(keys) if encoding.width > 1 else None
-        keys = xp.sort(keys) if order is None else keys[order]
-        starts = xp.flatnonzero(_changes(keys)) + 1
-        if len(starts) < len(SHARES):
-            starts = xp.concatenate([xp.zeros(1, starts.dtype), starts])
-            found = keys[starts] if order is None else block[order[starts]]
-            starts, found = backend.to_host([starts, found])
-            parts = np.arange(len(SHARES))  # those left over repeat the last value, in no rows
-            values[:, span] = found.reshape(len(starts), -1).take(parts, axis=0, mode="clip")
-            ends = np.append(starts, len(keys)).take(parts + 1, mode="clip")
-            shares[:, span] = np.diff(ends, prepend=0)[:, None] / len(keys)
+    if not counted:
+        return quantiles
+    rows = sample_places(len(matrix), COUNTED_ROWS)
+    n_rows, parts = min(len(matrix), COUNTED_ROWS), np.arange(len(SHARES))
+    if xp is np:
+        own = slice(None) if rows is None else rows
+        runs = [_runs(matrix[own, span], codes) for span, codes in counted]
+    else:  # where every column is a plain number
+        runs = _runs_on_device(backend, matrix, rows, [span.start for span, _ in counted])
+    for (span, _), (starts, found) in zip(counted, runs, strict=True):
+        if len(starts) <= len(SHARES):
+            # The parts left over repeat the last value, in no rows.
+            values[:, span] = found.take(parts, axis=0, mode="clip")
+            ends = np.append(starts, n_rows).take(parts + 1, mode="clip")
+            shares[:, span] = (ends - np.append(0, ends[:-1]))[:, None] / n_rows
     return quantiles
+
+
+def _runs(block: HostArray, codes: HostArray | None) -> tuple[HostArray, HostArray]:
+    """Where the first distinct rows start once they are sorted, and those rows."""
+    keys = block[:, 0].copy() if codes is None else block @ codes.astype(block.dtype)
+    ordered = np.sort(keys)
+    starts = np.flatnonzero(np.append(True, _changes(ordered)))[: len(SHARES) + 1]
+    if block.shape[1] == 1:
+        return starts, ordered[starts, None]
+    return starts, block[[_first_row(keys, key) for key in ordered[starts]]]
+
+
+def _runs_on_device(
+    backend: Backend, matrix: Array, rows: HostArray | None, columns: list[int]
+) -> list[tuple[HostArray, HostArray]]:
+    """`_runs` of each of these columns, with one wait."""
+    xp, n_rows = backend.xp, len(matrix if rows is None else rows)
+    own, size = slice(None) if rows is None else xp.asarray(rows), SORTED_CELLS // n_rows
+
+    def of_batch(batch: HostArray) -> list[Array]:
+        chosen = xp.asarray(batch if rows is None else batch[:, None])
+        keys = matrix.T[chosen, own]
+        ordered = xp.sort(xp.where(keys == keys, keys, np.nan))  # CuPy puts a negative NaN first
+        is_start = xp.ones(ordered.shape, bool)
+        is_start[:, 1:] = _changes(ordered.T).T
+        numbers = is_start.ravel().cumsum()  # of the runs, through all columns
+        starts = xp.searchsorted(numbers, numbers[::n_rows, None] + xp.arange(len(SHARES) + 1))
+        return [starts, ordered.ravel().take(xp.minimum(starts, ordered.size - 1))]
+
+    batches = np.array_split(columns, ceil_div(len(columns), size))
+    fetched = backend.to_host([array for batch in batches for array in of_batch(batch)])
+    runs = []
+    for all_starts, all_found in zip(fetched[::2], fetched[1::2], strict=True):
+        for starts, found in zip(all_starts - all_starts[:, :1], all_found, strict=True):
+            runs.append((starts[starts < n_rows], found[starts < n_rows, None]))
+    return runs
+
+
+def _first_row(keys: HostArray, key: float) -> int:
+    return int((keys == key if key == key else keys != keys).argmax())
 
 
 def _changes(ordered: Array) -> Array:

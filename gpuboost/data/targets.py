@@ -75,10 +75,12 @@ def beside_target(
 def read_vector(y: Any, n_rows: int, name: str = "y") -> HostArray:
     if y is None:
         raise ValueError(f"This requires y to be passed, but the target {name} is None.")
-    vector: HostArray = column_or_1d(as_array(y), warn=True)
+    vector = as_array(y)
+    if vector.ndim != 1 or vector.dtype.kind not in "biuf":  # it takes a tenth of a small setup
+        vector = column_or_1d(vector, warn=True)
     if len(vector) != n_rows:
         raise ValueError(f"{name} has {len(vector)} rows, but its table has {n_rows}.")
-    return vector
+    return np.ascontiguousarray(vector)
 
 
 def read_weights(

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from gpuboost.backend import LOCAL, Bins, Communicator, Result, ceil_div, collective_property
-from gpuboost.data.bags import Bag
+from gpuboost.data.bags import Bag, training_mask
 from gpuboost.data.bins import BinnedColumns, Binning, as_bins, fit_binning
 from gpuboost.data.dataset import Dataset, Matrix
 from gpuboost.data.jumps import deviations_of, snap_to_jumps
@@ -131,8 +131,8 @@ class DataView:
     def _survey(self) -> None:
         """Have the device look at the training rows, with no wait yet for what it finds."""
         backend, dataset, rows = self.backend, self._dataset, self._training_sample(SAMPLE_ROWS)
-        is_whole = len(rows) == len(dataset.labels[0])
-        sample = self.matrix[self.training.rows if is_whole else backend.xp.asarray(rows)]
+        is_all = len(rows) == self.n_trained
+        sample = self.matrix[self.training_rows if is_all else backend.xp.asarray(rows)]
         self._deviations = deviations_of(dataset.labels[0].y[rows])
         is_screened = dataset.stats.is_coarse & bool(len(rows))
         is_screened[self._mean_columns] = False  # their cuts are yet to be found
@@ -225,10 +225,11 @@ def _parts(dataset: Dataset, bag: Bag) -> list[Part]:
     pieces = zip(dataset.matrix.spans, dataset.labels_on_device, strict=True)
     parts = [Part(rows, labels, backend.comm.sum(len(labels))) for rows, labels in pieces]
     if bag.training is not None:
-        # Without weights of the user's, a byte a row is enough.
-        is_even = table.weights is None and bag.repeats is None
-        weights = np.zeros(len(table), bool if is_even else np.float64)
-        weights[bag.training] = is_even or bag.training_labels(table).weights
+        if table.weights is None and bag.repeats is None:  # a byte a row is enough
+            weights = training_mask(bag.training, bag.held_out, len(table))
+        else:
+            weights = np.zeros(len(table))
+            weights[bag.training] = bag.training_labels(table).weights
         labels = replace(parts[0].labels, weights=backend.to_device(weights))
         parts[0] = Part(parts[0].rows, labels, backend.comm.sum(len(bag.training)))
     if bag.held_out is not None:

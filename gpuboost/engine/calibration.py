@@ -19,8 +19,6 @@ from gpuboost.objectives.base import LOSS_CELLS
 
 FACTOR_RANGE = (0.6, 1.25)
 
-# A total that is off by less than this share is left as it is.
-TOLERANCE = 0.01
 # What counts as none, of a total or of the spread of the scores.
 ROUNDING = 1e-6
 MOST_NEWTON_STEPS = 50
@@ -59,11 +57,11 @@ def calibration_factor(scores: HostArray, base_score: HostArray, labels: Labels)
 
 
 def balancing_shift(
-    backend: Backend, objective: Objective, scores: Array, labels: Labels
+    backend: Backend, objective: Objective, scores: Array, labels: Labels, tolerance: float
 ) -> HostArray:
     """What to add to `scores`, (K, rows), so that the predictions have the target's weighted mean.
 
-    That mean is what the objective's best constant predicts.
+    That mean is what the objective's best constant predicts. It may be off by the `tolerance`.
     """
     xp, comm, best = backend.xp, labels.comm, objective.base_score
     n_outputs, n_rows = scores.shape
@@ -81,20 +79,40 @@ def balancing_shift(
     if labels.classes is not None:
         # Rows that a warm start adds may lack a class, whose share no shift could bring to zero.
         is_whole = len(best) == n_outputs and _shares(best).min() > 2 * EPSILON
-        return _shift_of_classes(backend, average, best) if is_whole else np.zeros(n_outputs)
+        return (
+            _shift_of_classes(backend, average, best, tolerance)
+            if is_whole
+            else np.zeros(n_outputs)
+        )
     if objective.link == "log":
         (ratio,) = average(lambda f, w: (xp.exp(f - best[0]) * w).sum(axis=1))
-        is_off = TOLERANCE < abs(ratio - 1) < math.inf
+        is_off = tolerance < abs(ratio - 1) < math.inf
         return np.array([-math.log(ratio) if is_off else 0.0])
     gap, spread = average(
         lambda f, w: (xp.concatenate([best[0] - f, xp.abs(best[0] - f)]) * w).sum(axis=1)
     )
     # Where y has its zero must neither excuse a gap that shows, nor make one of rounding errors.
-    is_off = abs(gap) > np.clip(TOLERANCE * abs(best[0]), ROUNDING * spread, TOLERANCE * spread)
+    is_off = abs(gap) > np.clip(tolerance * abs(best[0]), ROUNDING * spread, tolerance * spread)
     return np.array([gap if is_off else 0.0])
 
 
-def _shift_of_classes(backend: Backend, average: Averager, best: HostArray) -> HostArray:
+def relative_predictions(objective: Objective, scores: HostArray) -> HostArray:
+    """Shape (totals, rows), in the units in which `balancing_shift` takes its tolerance."""
+    best = objective.base_score
+    if objective.is_classification:
+        values, unit = Softmax.probabilities(_by_class(np, scores).T).T, _shares(best)[:, None]
+    elif objective.link == "log":
+        values, unit = np.exp(scores - best[0]), np.ones(1)
+    else:
+        spread = np.abs(scores - best[0]).sum() / max(1, scores.size)
+        values, unit = scores, np.minimum(np.abs(best), spread)
+    relative: HostArray = values / unit
+    return relative
+
+
+def _shift_of_classes(
+    backend: Backend, average: Averager, best: HostArray, tolerance: float
+) -> HostArray:
     """By Newton's method on the log loss, which is least where the classes' shares are right."""
     xp, wanted = backend.xp, _shares(best)
     shift = np.zeros(len(wanted))
@@ -106,7 +124,7 @@ def _shift_of_classes(backend: Backend, average: Averager, best: HostArray) -> H
     for number in range(MOST_NEWTON_STEPS):
         products = average(moments)
         shares = products.sum(axis=1)
-        if np.abs(shares / wanted - 1).max() <= (ROUNDING if number else TOLERANCE):
+        if np.abs(shares / wanted - 1).max() <= (ROUNDING if number else tolerance):
             break
         # Only differences count, so the commonest class stays. Units of its share suit a rare one.
         free = np.arange(len(wanted)) != wanted.argmax()

@@ -171,7 +171,7 @@ def _without(split: Split, rows: HostArray) -> Split:
     """With these rows trained on, and not held out."""
     training, held_out = split
     is_moved = np.isin(held_out, rows)
-    return np.union1d(training, held_out[is_moved]), held_out[~is_moved]
+    return np.sort(np.append(training, held_out[is_moved])), held_out[~is_moved]
 
 
 def _weight_of_new_subjects(subjects: HostArray, comm: Communicator, *, is_named: bool) -> float:

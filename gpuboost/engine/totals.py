@@ -1,52 +1,111 @@
 """The last touch to a model of a mean: its predictions on the training rows add up to y."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpuboost.backend import row_blocks
+from gpuboost.data.labels import Labels, join_labels
+from gpuboost.data.stats import sample_places, take_rows
 from gpuboost.engine.booster import Booster
-from gpuboost.engine.calibration import balancing_shift
+from gpuboost.engine.calibration import balancing_shift, relative_predictions
 from gpuboost.engine.data import TrainData
 from gpuboost.inference.scores import raw_scores
 from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.schema import CategoryEncoding
+
+# A total that is off by less than this share is left as it is.
+TOLERANCE = 0.01
+
+# A sample stands in for all rows if it gives each total with at most this standard error. The
+# tolerance then shrinks by so many of those.
+LARGEST_ERROR, STANDARD_ERRORS = 0.002, 3
+# It has at least so many rows, and so many of the rarest class, and at most this share of all.
+FEWEST_ROWS, FEWEST_CLASS_ROWS, LARGEST_SHARE = 4096, 100, 0.5
+
+
+class _Scored(NamedTuple):
+    """Rows whose weighted mean prediction is that of the training rows."""
+
+    scores: Array
+    labels: Labels
+    tolerance: float = TOLERANCE
 
 
 class Totals:
     """For the model that the `booster` has reached."""
 
     def __init__(self, data: TrainData, booster: Booster, *, is_wanted: bool) -> None:
-        self._backend, self._objective = data.backend, data.objective
-        self._labels, model = data.examples.labels, booster.model
-        self._base_score, self._scores = model.base_score, None
+        self._backend, self._objective, model = data.backend, data.objective, booster.model
+        self._base_score, self._scored = model.base_score, None
         if is_wanted and data.objective.estimates_mean and any(model.steps):
-            self._scores = _training_scores(data, booster)
+            self._scored = _score(data, booster)
 
     def shift(self, factor: float = 1.0) -> HostArray:
         """What to add to the raw scores, once the model's steps are multiplied by `factor`."""
-        if (scores := self._scores) is None:
+        if self._scored is None:
             return np.zeros_like(self._base_score)
+        scores, labels, tolerance = self._scored
         if factor != 1:
             fixed = self._backend.to_device((1 - factor) * self._base_score[:, None])
             scores = factor * scores + fixed
-        return balancing_shift(self._backend, self._objective, scores, self._labels)
+        return balancing_shift(self._backend, self._objective, scores, labels, tolerance)
 
 
-def _training_scores(data: TrainData, booster: Booster) -> Array:
-    """As `predict` has them. So has the booster, unless it has other means or fewer rows."""
-    backend, examples, cross_fitted = data.backend, data.examples, data.cross_fitted
-    model = booster.model
-    schema, n_outputs, n_rows = model.schema, examples.labels.n_outputs, len(examples.labels)
-    if not cross_fitted and not data.distinct:
-        return booster.model_scores()[:, :n_rows]
+def _score(data: TrainData, booster: Booster) -> _Scored:
+    """As `predict` does. So has the booster, unless it has other means or fewer rows."""
+    labels, model = data.examples.labels, booster.model
+    if not data.distinct:
+        known = booster.model_scores()[:, : len(labels)]
+        if not data.cross_fitted:
+            return _Scored(known, labels)
+        if sampled := _correct_by_sample(data, model, known):
+            return sampled
+    return _Scored(_predict(data, model, np.arange(len(labels))), labels)
+
+
+def _correct_by_sample(data: TrainData, model: Ensemble, known: Array) -> _Scored | None:
+    """The `known` scores, and a sample's true ones, and its known ones with negative weights.
+
+    Predicting all rows could take a tenth of the fit, and other means change a score but little.
+    """
+    backend, labels, comm = data.backend, data.examples.labels, data.backend.comm
+    n_rows, size = comm.sum(len(labels)), float(FEWEST_ROWS)
+    if labels.classes is not None:
+        size = max(size, FEWEST_CLASS_ROWS * n_rows / max(1, labels.by_class().min()))
+    while size <= LARGEST_SHARE * n_rows:
+        rows = sample_places(len(labels), size := int(size), comm)
+        assert rows is not None
+        both = [_predict(data, model, rows), known.take(backend.xp.asarray(rows), 1)]
+        with np.errstate(all="ignore"):
+            new, old = np.hsplit(
+                relative_predictions(data.objective, np.hstack(backend.to_host(both))), 2
+            )
+            labels[rows].weigh(changes := new - old)
+            mean, square = comm.sum(np.array([changes, changes**2]).sum(axis=2)) / size
+            error = float(np.sqrt(np.abs(square - mean**2).max() / size))
+        if error <= LARGEST_ERROR:
+            parts = [labels[rows].times(sign * n_rows / size) for sign in (1, -1)]
+            joined = join_labels([labels.times(1.0), *parts]).normalised()
+            scores = backend.xp.concatenate([known, *both], axis=1)
+            return _Scored(scores, joined, TOLERANCE - STANDARD_ERRORS * error)
+        size *= 2 * (error / LARGEST_ERROR) ** 2
+    return None
+
+
+def _predict(data: TrainData, model: Ensemble, rows: HostArray) -> Array:
+    """The raw scores of some training rows, with the target means of all."""
+    backend, schema, n_outputs = data.backend, model.schema, data.examples.labels.n_outputs
     encodings = dict(zip(schema.first_columns, schema.encodings, strict=True))
 
-    def score(rows: slice) -> Array:
-        block = examples.matrix[rows].copy()
-        for columns, codes, _ in cross_fitted:
+    def score(own: HostArray) -> Array:
+        block = take_rows(backend, data.examples.matrix, own)
+        for columns, codes, _ in data.cross_fitted:
             encoding = encodings[columns.start]
             assert isinstance(encoding, CategoryEncoding)
-            block[:, columns] = encoding.table[codes[rows], :n_outputs]
+            block[:, columns] = encoding.table[codes[own], :n_outputs]
         return raw_scores(backend, model, backend.to_device(block))
 
-    blocks = row_blocks(backend, n_rows, 1)
-    return backend.xp.concatenate([*map(score, blocks)], axis=1)
+    blocks = row_blocks(backend, len(rows), 1)
+    return backend.xp.concatenate([score(rows[block]) for block in blocks], axis=1)

@@ -13,7 +13,7 @@ from gpuboost.model.terms import Scaling
 from tests.emulation import thread_order
 
 
-@pytest.fixture(params=["cpu", "threads", "cuda", "cuda backwards"])
+@pytest.fixture(params=["cpu", "threads", "cuda-forwards", "cuda-backwards"])
 def backend(request, monkeypatch):
     if request.param == "threads":
         monkeypatch.setattr("gpuboost.cpu.threads.WORK_PER_THREAD", 100)
@@ -24,7 +24,7 @@ def backend(request, monkeypatch):
         return
     with request.getfixturevalue("gpu").backend() as backend:
         monkeypatch.setattr("gpuboost.cuda.survey.SORTED_CELLS", 5000)
-        with thread_order(reverse=request.param != "cuda"):
+        with thread_order(reverse=request.param != "cuda-forwards"):
             yield backend
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.data import stats as own
+from gpuboost.data.scaling import robust_summaries
 from tests.data.views import view_of
 
 
@@ -90,3 +91,20 @@ def test_scaling_is_standard_on_clean_columns_and_ignores_an_outlier(backend):
     assert 3 < z[1, 0] < 5
     assert z[1, 1] == 0
     assert (z[2] == 1).all()
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 501])
+def test_summaries_are_those_of_each_column_alone(backend, monkeypatch, n_rows):
+    monkeypatch.setattr("gpuboost.data.scaling.SUMMARISED_CELLS", 1500)
+    x = np.random.default_rng(0).standard_cauchy(n_rows)
+    X = np.column_stack([x, np.where(x < 1, x, np.nan), x > 2, x.round(), 0 * x, np.nan * x])
+    extremes = np.tile([-1e6, 1e6], (X.shape[1], 1))
+    found = robust_summaries(backend, X, np.arange(X.shape[1]), extremes)
+    for column, summary in zip(X.T, found.T, strict=True):
+        values = column[column == column]
+        values = np.sort(values if len({*values}) > 1 else np.append(values, extremes[0]))
+        median = values[len(values) // 2]
+        reach = 3 * np.quantile(abs(values[values != median] - median), 0.75, method="lower")
+        values = values.clip(median - reach, median + reach)
+        expected = median - reach, median + reach, values.mean(), values.std()
+        np.testing.assert_allclose(summary, expected, atol=1e-9)

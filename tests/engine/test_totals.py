@@ -12,6 +12,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import gpuboost
 from gpuboost import losses
+from gpuboost.engine import totals
 from tests.dask.threads import fit_apart
 from tests.emulation import fake_cupy
 from tests.emulation.requirements import require_compiler
@@ -85,6 +86,29 @@ def test_it_adds_up_however_the_members_saw_the_rows(settings, has_shops):
     X, y = pd.DataFrame(X).assign(shop=[f"s{k}" for k in shops]), y * (1 + shops % 7)
     model = gpuboost.GPUBoostRegressor(objective="tweedie", **BAGGED | settings).fit(X, y)
     assert share_of_total(model, X, y) == pytest.approx(1, abs=0.0101)
+
+
+@pytest.mark.parametrize("cuts", [(), (0, 7000)])
+@pytest.mark.parametrize("objective", ["log_loss", "poisson", "squared_error"])
+def test_a_sample_stands_in_for_a_large_table(monkeypatch, objective, cuts):
+    rng, predict, n_predicted = np.random.default_rng(0), totals._predict, []
+    x, shops = rng.normal(size=20_000), rng.integers(40, size=20_000)
+    X = pd.DataFrame({"x": x, "shop": [f"s{k}" for k in shops]})
+    y, weights = rng.poisson(np.exp(x + shops % 3 / 9 - 1)), 1 + rng.random(len(x))
+    if objective == "log_loss":
+        model, y = classifier(num_iterations=5, p_tree=1), 1 * (y > 0)
+    else:
+        model = regressor(num_iterations=5, p_tree=1, objective=objective)
+
+    def counted(data, model, rows):
+        n_predicted.append(len(rows))
+        return predict(data, model, rows)
+
+    monkeypatch.setattr(totals, "_predict", counted)
+    model = fit_apart(model, X, y, cuts, weights) if cuts else model.fit(X, y, weights)
+    predicted = model.predict_proba(X)[:, 1] if objective == "log_loss" else model.predict(X)
+    assert sum(n_predicted) < len(X) / 2
+    assert weights @ predicted == pytest.approx(weights @ y, rel=0.01)
 
 
 def test_it_lowers_the_loss_on_new_rows(request):

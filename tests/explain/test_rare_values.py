@@ -12,7 +12,7 @@ from gpuboost.data.quantiles import column_quantiles
 from gpuboost.device import choose_backend
 from gpuboost.model.schema import NumberEncoding, Schema
 from tests.cuda.conftest import emulated  # noqa: F401
-from tests.explain.helpers import QUICK, fitted, messy, total
+from tests.explain.helpers import QUICK, total
 
 ROWS = 20_000
 
@@ -50,12 +50,17 @@ def test_a_column_that_acts_only_with_a_rare_flag_counts():
     assert model.feature_importances_[2] > 0.1
 
 
-def test_the_gpu_counts_the_same(emulated):  # noqa: F811
-    schema = fitted("trees").get_model().schema
-    matrix = fitted("trees")._background(messy()[0], choose_backend("cpu", 1, warn=False)).rows
+@pytest.mark.parametrize("n_counted", [500, 5000])
+def test_the_gpu_counts_the_same(emulated, monkeypatch, n_counted):  # noqa: F811
+    monkeypatch.setattr("gpuboost.data.quantiles.COUNTED_ROWS", n_counted)
+    monkeypatch.setattr("gpuboost.data.quantiles.SORTED_CELLS", 6000)
+    rng = np.random.default_rng(0)
+    matrix = np.column_stack([rng.integers(n, size=3000) / 4 for n in (1, 2, 9, 38, 37, 900, 5)])
+    matrix[::7, 2], matrix[:, 6], matrix[rng.permutation(3000)[:2], 4] = -np.nan, np.nan, (50, 60)
+    schema = Schema(None, (NumberEncoding(),) * matrix.shape[1])
     with emulated.backend() as backend:
         on_gpu = column_quantiles(backend, emulated.cupy.asarray(matrix), schema)
-        assert_allclose(on_gpu[1], column_quantiles(backend, matrix, schema)[1])
+        assert_allclose(on_gpu, column_quantiles(backend, matrix, schema))
 
 
 def test_counting_a_long_table_takes_little_memory():

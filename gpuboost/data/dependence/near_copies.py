@@ -1,5 +1,6 @@
 """Rows that differ only by a little noise."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +11,7 @@ from scipy.spatial import KDTree
 
 from gpuboost.model.arrays import HostArray
 
-N_PROBES, MOST_COLUMNS = 128, 12
+N_PROBES, PROBES_PER_PASS, MOST_COLUMNS = 128, 16, 12
 # More rows than this around one point are a cluster, which new rows will fall in too.
 MOST_COPIES = 64
 # So many of the probes must have a near-copy, or this share of them if all rows were sampled.
@@ -32,10 +33,10 @@ class NearCopies:
 
     @classmethod
     def find(cls, sample: HostArray, columns: HostArray, sampled_share: float) -> Self | None:
-        """`columns` are those of `sample` that hold continuous numbers."""
-        if len(columns := columns[:MOST_COLUMNS]) < 2:
+        """`columns` are up to `MOST_COLUMNS` of `sample` that hold continuous numbers."""
+        if len(columns) < 2:
             return None
-        low, centre, high = np.nanquantile(sample[:, columns], [0.05, 0.5, 0.95], axis=0)
+        low, centre, high = np.transpose([_quantiles(sample[:, j]) for j in columns])
         points = _standardise(sample[:, columns], centre, high - low)
         radius = _radius_of_gap(points, sampled_share)
         return None if radius is None else cls(columns, centre, high - low, radius)
@@ -55,17 +56,40 @@ class NearCopies:
         return labels, np.append(labels, -1)[nearest]
 
 
+def _quantiles(values: HostArray) -> HostArray:
+    """At 5%, 50% and 95%. NumPy's own function takes longer than a sort."""
+    ordered = np.sort(values)[: np.count_nonzero(values == values)]
+    places = np.array([0.05, 0.5, 0.95]) * (len(ordered) - 1)
+    below, share = places.astype(np.intp), places % 1
+    quantiles: HostArray = ordered[below] + share * (ordered[below + 1] - ordered[below])
+    return quantiles
+
+
 def _standardise(rows: HostArray, centre: HostArray, scale: HostArray) -> HostArray:
-    points: HostArray = np.nan_to_num((rows - centre) / scale).clip(-100, 100)
+    points: HostArray = ((rows - centre) / scale).clip(-100, 100)
+    points[points != points] = 0
     return points
+
+
+def _neighbours(points: HostArray, probes: HostArray, count: int) -> HostArray:
+    """Shape (probes, count): each one's nearest other points, in any order."""
+    # Their product is the squared distance, less the probe's own square.
+    others = np.vstack([points.T, np.einsum("ij,ij->i", points, points)])
+    own = np.column_stack([-2 * points[probes], np.ones(len(probes))])
+    stride, found = max(1, math.isqrt(len(points) // count) // 2), []
+    for first in range(0, len(probes), PROBES_PER_PASS):
+        some = slice(first, first + PROBES_PER_PASS)
+        for probe, squared in zip(probes[some], own[some] @ others, strict=True):
+            squared[probe] = np.inf
+            # Enough of a few points lie within this, so no others need be ranked.
+            near = (squared <= np.partition(squared[::stride], count)[count]).nonzero()[0]
+            found.append(near[squared[near].argpartition(count)[:count]])
+    return np.array(found)
 
 
 def _radius_of_gap(points: HostArray, sampled_share: float) -> float | None:
     probes = np.random.default_rng(0).permutation(len(points))[:N_PROBES]
-    squares = np.square(points).sum(axis=1)
-    squared = squares[probes, None] + (squares - 2 * points[probes] @ points.T)
-    squared[np.arange(len(probes)), probes] = np.inf
-    neighbours = np.argpartition(squared, n_near := min(MOST_COPIES, len(points) // 4))[:, :n_near]
+    neighbours = _neighbours(points, probes, min(MOST_COPIES, len(points) // 4))
     nearest = np.sort(np.linalg.norm(points[neighbours] - points[probes, None], axis=2))
     nearest[nearest == 0] = np.inf  # exact agreement, which `repeats` judges
 

@@ -3,9 +3,9 @@
 import re
 
 import numpy as np
-from scipy.stats import rankdata
 
 from gpuboost.backend.communicator import Communicator
+from gpuboost.data.dependence.repeats import ranks_of
 from gpuboost.data.sketch import in_order
 from gpuboost.model.arrays import HostArray
 
@@ -36,7 +36,7 @@ GAP_SHARE, GAP_STEPS = 0.03, 4
 
 
 def is_monotone(values: HostArray, most_setbacks: float = MOST_SETBACKS, restarts: int = 0) -> bool:
-    values = values[values == values]
+    values = _present(values)
     rises, falls = values[1:] > values[:-1], values[1:] < values[:-1]
     fewer, more = sorted(map(np.count_nonzero, (rises, falls)))
     return bool(more > fewer and fewer <= restarts + most_setbacks * more)
@@ -44,7 +44,7 @@ def is_monotone(values: HostArray, most_setbacks: float = MOST_SETBACKS, restart
 
 def is_sorted(values: HostArray, restarts: int) -> bool:
     """Whether it is monotone, or has each of its repeated values in one run."""
-    values = values[values == values]
+    values = _present(values)
     n_runs = 1 + np.count_nonzero(values[1:] != values[:-1])
     is_blocked = 1 < n_runs <= len(values) / 2 and n_runs <= (1 + restarts) * len(np.unique(values))
     return bool(is_blocked) or is_monotone(values, restarts=restarts)
@@ -76,8 +76,8 @@ def is_serial(columns: HostArray, y: HostArray, sorted_by: HostArray | None) -> 
 
     What the values that the rows are `sorted_by` can explain does not count.
     """
-    for values in y, _residuals(columns[: min(MOST_REGRESSORS, len(y) // 4)].T, y):
-        ranks = rankdata(values) - (len(y) + 1) / 2
+    for values in y, _residuals(columns[: min(MOST_REGRESSORS, len(y) // 4)], y):
+        ranks = ranks_of(values) - (len(y) + 1) / 2
         if not ranks.any():
             continue
         ranks /= ranks.std()
@@ -90,7 +90,7 @@ def is_serial(columns: HostArray, y: HostArray, sorted_by: HostArray | None) -> 
 def before_appended(y: HostArray) -> int:
     """The number of rows before the blocks of one class each, as an oversampler adds them."""
     starts, end, seen = np.flatnonzero(y[1:] != y[:-1]) + 1, len(y), set[float]()
-    for start in starts[::-1].tolist():
+    for start in map(int, starts[::-1]):
         if y[start] in seen or end - start < APPENDED_ROWS:
             break
         end, seen = start, seen | {y[start]}
@@ -98,7 +98,7 @@ def before_appended(y: HostArray) -> int:
 
 
 def is_curve(y: HostArray) -> bool:
-    ranks = rankdata(y) - (len(y) + 1) / 2
+    ranks = ranks_of(y) - (len(y) + 1) / 2
     return bool(ranks[1:] @ ranks[:-1] > CURVE_CORRELATION * (ranks @ ranks))
 
 
@@ -111,14 +111,20 @@ def periods_of(times: HostArray, comm: Communicator) -> list[list[float]]:
     return [[float(each[0]), float(each[-1])] for each in periods]
 
 
+def _present(values: HostArray) -> HostArray:
+    is_present = values == values
+    return values if is_present.all() else values[is_present]
+
+
 def _residuals(columns: HostArray, y: HostArray) -> HostArray:
-    both = np.nan_to_num(np.column_stack([columns, y]), posinf=0, neginf=0)
-    both /= np.abs(both).max(axis=0).clip(1e-300)
-    both -= both.mean(axis=0)
-    products = both.T @ both
+    both = np.vstack([columns, y])
+    both[~np.isfinite(both)] = 0
+    both /= np.maximum(both.max(axis=1), -both.min(axis=1)).clip(1e-300)[:, None]
+    both -= both.mean(axis=1, keepdims=True)
+    products = both @ both.T
     slopes = np.linalg.lstsq(products[:-1, :-1], products[:-1, -1])[0]
     # Rounding errors, which are all that an exact fit leaves, follow the order of the rows.
-    residuals: HostArray = (both[:, -1] - both[:, :-1] @ slopes).round(6)
+    residuals: HostArray = (both[-1] - slopes @ both[:-1]).round(6)
     return residuals
 
 

@@ -3,7 +3,6 @@
 from itertools import combinations
 
 import numpy as np
-from scipy.stats import rankdata
 
 from gpuboost.model.arrays import HostArray
 
@@ -25,24 +24,53 @@ CROSSING_PAIRS = 10
 SERIAL_SPACING = 10
 
 N_PROBES, MOST_COLUMNS, MOST_NUDGED, MOST_CROSSED = 128, 48, 4, 8
+# Where two rows agree no more than once in 2 to this power, only likely rows are compared.
+RARE_BITS = 8
 
 
 def scramble(bits: HostArray) -> HostArray:
     """A hash of 64-bit integers."""
+    mixed: HostArray = bits ^ (bits >> np.uint64(32))
     for factor in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
-        bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(factor)
-    scrambled: HostArray = bits ^ (bits >> np.uint64(32))
-    return scrambled
+        mixed *= np.uint64(factor)
+        mixed ^= mixed >> np.uint64(32)
+    return mixed
 
 
 def hash_column(values: HostArray, place: int) -> HostArray:
     """The sum of these over some columns is a hash of the row, which every worker agrees on."""
-    canonical = np.where(values == values, values.astype(np.float64) + 0.0, np.nan)
+    canonical = np.add(values, 0.0, dtype=np.float64)
+    canonical[canonical != canonical] = np.nan
     return scramble(scramble(canonical.view(np.uint64)) + np.uint64(place + 1))
 
 
 def sizes_of(groups: HostArray) -> HostArray:
-    return np.unique(groups, return_counts=True)[1]
+    """In the order of their labels. Gaps are one group."""
+    bounds = _run_bounds(np.sort(groups))
+    sizes: HostArray = bounds[1:] - bounds[:-1]
+    return sizes
+
+
+def ranks_of(values: HostArray) -> HostArray:
+    """From one on. Equal values share their mean rank."""
+    order, ranks = values.argsort(), np.empty(len(values))
+    bounds = _run_bounds(values[order])
+    ranks[order] = ((bounds[:-1] + bounds[1:] + 1) / 2).repeat(bounds[1:] - bounds[:-1])
+    return ranks
+
+
+def firsts_of(groups: HostArray) -> HostArray:
+    """The first row of each group, in the order of their labels."""
+    order = groups.argsort()
+    return np.minimum.reduceat(order, _run_bounds(groups[order])[:-1])
+
+
+def _run_bounds(ordered: HostArray) -> HostArray:
+    is_bound = np.ones(len(ordered) + 1, bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_bound[1:-1])
+    if len(ordered) and ordered[-1] != ordered[-1]:
+        is_bound[1:-1] &= ordered[:-1] == ordered[:-1]
+    return is_bound.nonzero()[0]
 
 
 def count_pairs(groups: HostArray) -> int:
@@ -65,7 +93,9 @@ class Agreement:
         self._chances = np.array([*map(count_pairs, self._hashes)]) / self._n_pairs
 
     def groups(self, key: HostArray) -> HostArray:
-        groups: HostArray = self._hashes[key].sum(axis=0)
+        groups = np.zeros(self._n_rows, np.uint64)
+        for column in key.tolist():
+            groups += self._hashes[column]
         return groups
 
     def varied(self, among: HostArray) -> HostArray:
@@ -91,7 +121,7 @@ class Agreement:
 
         Subjects would now and then share a cell.
         """
-        firsts = np.unique(self.groups(key), return_index=True)[1]
+        firsts = firsts_of(self.groups(key))
         hashes, n_pairs = self._hashes[key][:, firsts], len(firsts) * (len(firsts) - 1)
         chances = np.array([*map(count_pairs, hashes)]) / n_pairs
         coarse = np.flatnonzero(chances * n_pairs > 2 * CROSSING_PAIRS)
@@ -139,7 +169,16 @@ class Agreement:
         probes = np.random.default_rng(0).permutation(self._n_rows)[:N_PROBES]
         surprise = np.zeros((len(probes), self._n_rows), np.uint16)
         for column, bits in zip(hashes, np.ceil(-np.log2(chances)).astype(np.uint8), strict=True):
-            surprise += (column[probes, None] == column) * bits
+            if bits < RARE_BITS:
+                surprise += (column[probes, None] == column) * bits
+                continue
+            is_probed = np.zeros(2**16, bool)
+            is_probed[(short := column.astype(np.uint16))[probes]] = True
+            rows = np.flatnonzero(is_probed.take(short))
+            probe, place = np.divmod(
+                np.flatnonzero(column[probes, None] == column[rows]), len(rows)
+            )
+            surprise[probe, rows[place]] += bits
         surprise[np.arange(len(probes)), probes] = 0
         # The other probes may have no repeat, or none that was sampled.
         n_closest = round(len(probes) * max(0.1, self._sampled_share / 2))
@@ -150,9 +189,10 @@ class Agreement:
 
     def _novel(self, key: HostArray, groups: HostArray) -> HostArray:
         """Without the columns that follow from others, as an area does from a diameter."""
-        firsts = np.unique(groups, return_index=True)[1]
+        firsts = firsts_of(groups)
         key = key[np.argsort(self._chances[key], kind="stable")][: min(MOST_COLUMNS, len(firsts))]
-        ranks = rankdata(np.nan_to_num(self._columns[key][:, firsts], nan=-np.inf), axis=1)
+        values = (self._columns[j, firsts] for j in key)
+        ranks = np.array([ranks_of(np.where(own == own, own, -np.inf)) for own in values])
         # In the order of the first column, any smooth function of it takes small steps.
         steps = np.diff(ranks[1:, ranks[0].argsort(kind="stable")])
         left = np.square(np.linalg.qr(steps.T).R.diagonal()) / (2 * steps.shape[1])

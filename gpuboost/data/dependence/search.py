@@ -5,19 +5,19 @@ Every worker looks at the same sample, and so all find the same. Only then are o
 
 import math
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.stats import rankdata
 
 from gpuboost.backend import Backend
 from gpuboost.backend.communicator import Communicator
 from gpuboost.data.dataset import Examples
-from gpuboost.data.dependence import order, repeats
+from gpuboost.data.dependence import near_copies, order, repeats
 from gpuboost.data.dependence.near_copies import NearCopies
 from gpuboost.data.dependence.repeats import Agreement, count_pairs, hash_column, sizes_of
 from gpuboost.data.labels import Labels
-from gpuboost.data.stats import sample_rows, take_rows
+from gpuboost.data.stats import sample_places, take_rows
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.schema import CategoryEncoding, DateEncoding, Schema
 
@@ -25,6 +25,9 @@ FEWEST_ROWS = 60
 
 # A sample of c√n rows holds about c²/2 pairs of copies, if each row has one.
 FEWEST_SAMPLED, SAMPLED_PER_ROOT = 8192, 32
+
+# Rows are turned into columns so many at a time, which stay in the cache.
+TURNED_ROWS = 1024
 
 # Fewer copies than this share of the rows cannot mislead a fit. Rows that agree on no more than
 # most of their columns count only if most rows do.
@@ -138,7 +141,10 @@ class _Sample:
         return replace(self, values=self.values[:, : order.before_appended(self.y)])
 
     def first_of(self, groups: HostArray) -> Self:
-        return replace(self, values=self.values[:, np.sort(np.unique(groups, True)[1])])
+        firsts = np.sort(repeats.firsts_of(groups))
+        if len(firsts) == len(groups):
+            return self
+        return replace(self, values=self.values.take(firsts, axis=1))
 
 
 class _Rows:
@@ -159,10 +165,16 @@ class _Rows:
     def draw(self) -> _Sample:
         n_rows = self.comm.sum(self.n_own)
         size = min(n_rows, max(FEWEST_SAMPLED, SAMPLED_PER_ROOT * math.isqrt(n_rows)))
-        drawn = sample_rows(np, np.arange(self.n_own), size, self.comm)
-        (own,) = self._backend.to_host([take_rows(self._backend, self._examples.matrix, drawn)])
-        own = np.vstack([own.T[self._places], self._examples.labels.y[drawn]], dtype=float)
-        return _Sample(np.hstack(self.comm.gather(own)), size / n_rows)
+        drawn = sample_places(self.n_own, size, self.comm)
+        drawn = np.arange(self.n_own) if drawn is None else drawn
+        (rows,) = self._backend.to_host([take_rows(self._backend, self._examples.matrix, drawn)])
+        own = np.empty((len(self._places) + 1, len(drawn)))
+        for first in range(0, len(drawn), TURNED_ROWS):
+            block = slice(first, first + TURNED_ROWS)
+            own[:-1, block] = rows[block].T[self._places]
+        own[-1] = self._examples.labels.y[drawn]
+        parts = self.comm.gather(own)
+        return _Sample(np.hstack(parts) if len(parts) > 1 else own, size / n_rows)
 
     def column(self, index: int) -> HostArray:
         if index == len(self._places):
@@ -202,8 +214,13 @@ def _find_copies(rows: _Rows, agreement: Agreement, everything: HostArray) -> Ho
 
 def _find_near_copies(rows: _Rows, sample: _Sample) -> tuple[Dependence, HostArray] | None:
     """What was found, and the groups of the sample."""
-    are_fine = [len(sizes_of(each[np.isfinite(each)])) > len(each) / 2 for each in sample.columns]
-    continuous = np.flatnonzero(are_fine & ~rows.is_category & ~rows.is_date)
+
+    def is_fine(values: HostArray) -> bool:
+        return len(sizes_of(values[np.isfinite(values)])) > len(values) / 2
+
+    numbers = np.flatnonzero(~rows.is_category & ~rows.is_date)
+    fine = (j for j in numbers if is_fine(sample.columns[j]))
+    continuous = np.fromiter(islice(fine, near_copies.MOST_COLUMNS), np.intp)
     if not (near := NearCopies.find(sample.columns.T, continuous, sample.share)):
         return None
     anchors = sample.columns[near.columns].T
@@ -212,7 +229,7 @@ def _find_near_copies(rows: _Rows, sample: _Sample) -> tuple[Dependence, HostArr
     sizes = np.bincount(sampled)
     if len(sizes) < max(rows.fewest_groups, len(sampled) ** 0.5):
         return None
-    ranks = rankdata(sample.y)
+    ranks = repeats.ranks_of(sample.y)
     within = np.square(ranks - (np.bincount(sampled, ranks) / sizes)[sampled]).sum()
     are_subjects = within > JITTER_SHARE * ranks.var() * (len(ranks) - len(sizes))
     return Dependence(groups=labels, are_subjects=bool(are_subjects)), sampled

@@ -141,6 +141,7 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
         if has_text and _may_be_amounts([*filter(None, levels)]):  # then their values are a column
             table = np.hstack([table, _amounts([*levels, None])])
             derived = np.hstack([derived, _amounts(keys)[column.codes]])
+        derived = np.hstack([derived, _code_column(codes, n_levels)])
     else:
         indicators = np.vstack([np.eye(n_levels), np.full(n_levels, np.nan)])
         has_rare_levels = n_levels < len(counts) or counts.total() < comm.sum(len(codes))
@@ -152,9 +153,8 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
             # The mean only puts the levels in order, so that one split can take several. It stands
             # first to win ties with the indicators, since it knows where an unseen level belongs.
             table = indicators if means.is_multiclass else np.hstack([table, indicators])
-        derived = table[codes]
-    encoding = CategoryEncoding(levels, table, has_text, is_coded=True)
-    return encoding, np.hstack([derived, _code_column(codes, n_levels)])
+        derived = np.hstack([table, _code_column(np.arange(n_levels + 1), n_levels)]).take(codes, 0)
+    return CategoryEncoding(levels, table, has_text, is_coded=True), derived
 
 
 def fit_ordered(

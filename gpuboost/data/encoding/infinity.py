@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuboost.data.reading.table import Table
+from gpuboost.data.reading.table import Table, as_array
 from gpuboost.data.stats import sample_places
 from gpuboost.model.arrays import Array, HostArray, namespace_of
 from gpuboost.model.schema import NumberEncoding, Schema
@@ -19,13 +19,16 @@ MARGIN = 1 / 16
 
 def fit_bounds(table: Table, schema: Schema, matrix: Array) -> tuple[Schema, Array]:
     """The schema with each number's bounds, and the derived columns with those for infinity."""
-    matrix, has_infinity = _scan(table, matrix)
     comm, xp = table.comm, namespace_of(matrix, table.xp)
+    rows = sample_places(len(matrix), SAMPLE_ROWS, comm)
+    given = matrix
+    matrix, has_infinity, *fetched = _scan(table, given, _reach(table, given, rows))
+    (reach,) = fetched
     if comm.any(has_infinity):
-        reach = _reach(table, xp.where(xp.isinf(matrix), np.nan, matrix), None)
-    else:
-        reach = _reach(table, matrix, sample_places(len(matrix), SAMPLE_ROWS, comm))
-    lows, highs = _beyond(comm.all_reduce(reach, np.fmax)).tolist()
+        reach = as_array(_reach(table, xp.where(xp.isinf(matrix), np.nan, matrix), None))
+    elif matrix is not given:  # which the device has misread
+        reach = as_array(_reach(table, matrix, rows))
+    lows, highs = _beyond(comm.all_reduce(reach, np.maximum)).tolist()
     encodings = tuple(
         replace(each, bounds=(lows[first], highs[first]))
         if isinstance(each, NumberEncoding)
@@ -38,39 +41,41 @@ def fit_bounds(table: Table, schema: Schema, matrix: Array) -> tuple[Schema, Arr
 
 def bound(table: Table, schema: Schema, matrix: Array) -> Array:
     """The derived columns of new rows, with the bounds of fit for infinity."""
-    matrix, has_infinity = _scan(table, matrix)
+    matrix, has_infinity, *_ = _scan(table, matrix)
     return _replaced(table, schema, matrix) if has_infinity else matrix
 
 
-def _scan(table: Table, matrix: Array) -> tuple[Array, bool]:
-    """The matrix as the backend takes it, and whether it holds infinity."""
+def _scan(table: Table, matrix: Array, *along: Array) -> tuple[Array, bool, *tuple[HostArray, ...]]:
+    """The matrix as the backend takes it, whether it holds infinity, and `along` on the host."""
     backend = table.backend
     if backend and backend.fused and namespace_of(matrix, table.xp) is not np:
-        return backend.fused.vet(matrix)
+        return backend.fused.vet(matrix, *along)
     n_rows = max(1, CHECKED_CELLS // matrix.shape[1])
     blocks = [matrix[first : first + n_rows] for first in range(0, len(matrix), n_rows)]
     apply = backend.map_on_host if backend else map
-    return matrix, any(apply(lambda block: np.isinf(block).any(), blocks))
+    return matrix, any(apply(lambda block: np.isinf(block).any(), blocks)), *along
 
 
-def _reach(table: Table, matrix: Array, rows: HostArray | None) -> HostArray:
-    """Shape (2, columns): minus the lowest value, and the highest. NaN where there is none."""
+def _reach(table: Table, matrix: Array, rows: HostArray | None) -> Array:
+    """`Backend.column_reach`, wherever the matrix is."""
     if (backend := table.backend) and isinstance(matrix, backend.xp.ndarray):
         xp = backend.xp
         own = xp.arange(len(matrix), dtype=np.uint32) if rows is None else xp.asarray(rows)
-        (reach,) = backend.to_host([backend.column_reach(matrix, own)])
-        return np.where(reach > -np.inf, reach, np.nan)
-    rows = matrix if rows is None else matrix[rows]
-    lowest, highest = (pick.reduce(rows, initial=np.nan) for pick in (np.fmin, np.fmax))
+        return backend.column_reach(matrix, own)
+    sample = matrix if rows is None else matrix.take(rows, 0)
+    lowest, highest = (
+        np.fmin.reduce(sample, initial=np.inf),
+        np.fmax.reduce(sample, initial=-np.inf),
+    )
     return np.array([-lowest, highest], np.float64)
 
 
 def _beyond(reach: HostArray) -> HostArray:
-    reach = np.nan_to_num(reach)
+    reach = np.where(reach > -np.inf, reach, 0)
     # At least a step of float32, which new rows may come in.
     margin = np.maximum((MARGIN * reach).sum(axis=0), abs(reach).max(axis=0) / 2**22)
     with np.errstate(over="ignore"):
-        beyond = np.nan_to_num(reach + np.where(margin, margin, 1))
+        beyond = np.minimum(reach + np.where(margin, margin, 1), np.finfo(float).max)
     return np.array([-beyond[0], beyond[1]])
 
 

@@ -29,6 +29,9 @@ from gpuboost.model.schema import (
     Schema,
 )
 
+# Columns are joined a block of rows at a time, which stays in the cache until it is full.
+JOINED_CELLS, FEWEST_JOINED_ROWS = 2**16, 1024
+
 
 def fit_schema(
     table: Table, labels: Labels, constraints: HostArray, seed: int
@@ -229,4 +232,7 @@ def _as_matrix(table: Table) -> Array:
 def _side_by_side(derived: list[HostArray]) -> HostArray:
     dtype = _float_type(*{block.dtype for block in derived})
     matrix = np.empty((len(derived[0]), sum(block.shape[1] for block in derived)), dtype)
-    return np.concatenate(derived, axis=1, out=matrix)
+    size = max(FEWEST_JOINED_ROWS, JOINED_CELLS // matrix.shape[1])
+    for rows in (slice(first, first + size) for first in range(0, len(matrix), size)):
+        np.concatenate([block[rows] for block in derived], axis=1, out=matrix[rows])
+    return matrix

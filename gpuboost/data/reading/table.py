@@ -70,6 +70,9 @@ class Table:
                 values, is_categorical = self._short_columns[index]
                 return read_column(values, declared=declared or is_categorical)
             if self.names is not None:
+                if self._is_pandas_number(index):  # Narwhals would take most of the time
+                    values = self.source.to_native().iloc[:, index].to_numpy()
+                    return read_column(values, declared=declared)
                 return _read_series(self.source.get_column(self.names[index]), declared)
             return read_column(as_array(self.source[:, index]), declared=declared)
         except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
@@ -91,6 +94,14 @@ class Table:
         elif getattr(arrow_type, "ordered", False):
             levels = get_pyarrow().table({"": native})[0].combine_chunks().dictionary.to_pylist()
         return [*map(columns.decoded, levels)]
+
+    def _is_pandas_number(self, index: int) -> bool:
+        dtype = self._pandas_dtypes and self._pandas_dtypes[index]
+        return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+    @cached_property
+    def _pandas_dtypes(self) -> list[Any]:
+        return [*self.source.to_native().dtypes] if self.source.implementation.is_pandas() else []
 
     @cached_property
     def _short_columns(self) -> list[tuple[HostArray, bool]]:
