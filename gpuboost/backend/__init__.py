@@ -5,7 +5,6 @@ that deserve a hand-written kernel. Only those that return host arrays wait for 
 """
 
 from gpuboost.backend.communicator import LOCAL, Communicator, collective_property
-from gpuboost.backend.fused import SORTED_CELLS, SORTING_BYTES, ColumnCuts, FusedKernels
 from gpuboost.backend.losses import Derivatives, KernelLoss, LossKind, Move, Update
 from gpuboost.backend.network import HIDDEN_UNITS, NetworkTask
 from gpuboost.backend.protocol import Backend, Item, Result
@@ -15,6 +14,7 @@ from gpuboost.backend.rows import (
     block_rows,
     ceil_div,
     for_blocks,
+    has_infinity,
     row_blocks,
     sum_blocks,
     upload_draws,

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
 from gpuboost.backend.communicator import Communicator
-from gpuboost.backend.fused import FusedKernels
 from gpuboost.backend.losses import Derivatives, KernelLoss, Move
 from gpuboost.backend.network import NetworkTask
 from gpuboost.backend.recording import Draws, Recording, Work
+from gpuboost.backend.survey import SurveyKernels
 from gpuboost.backend.trees import (
     CodeColumns,
     GrownTrees,
@@ -26,7 +26,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Backend(Protocol):
+class Backend(SurveyKernels, Protocol):
     """A device. Use it inside `with`, which holds its threads or its card.
 
     The methods from `empty` to `solve_leaves` are the steps, which can be recorded.
@@ -39,7 +39,6 @@ class Backend(Protocol):
     histogram_bytes: int  # the most that the histograms of one `Level` should take
     dense_depth: int  # above this depth, carrying unsplit nodes along beats finding out which
     is_recording: bool
-    fused: FusedKernels | None  # a GPU's, where a launch costs more than its arithmetic
 
     def __enter__(self) -> Self: ...
 
@@ -59,6 +58,12 @@ class Backend(Protocol):
 
     def is_finite(self, array: Array) -> bool:
         """Whether all of a float array is."""
+
+    def vet(self, matrix: Array, *along: Array) -> tuple[Array, bool, *tuple[HostArray, ...]]:
+        """A contiguous float matrix as `to_device` leaves it, and whether it has infinity.
+
+        Any arrays `along` are fetched in the same wait.
+        """
 
     def resident(self, part: Item) -> Item:
         """A smooth term or a scaling with its arrays on the device, which stay while it lives."""

@@ -1,6 +1,6 @@
 """Work over all rows: in blocks on one device, and summed across workers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from operator import add
 
@@ -8,10 +8,13 @@ import numpy as np
 
 from gpuboost.backend.protocol import Backend
 from gpuboost.backend.recording import Draws
-from gpuboost.model.arrays import Array
+from gpuboost.model.arrays import Array, HostArray
 
 # Shorter blocks of rows would spend their time on calls.
 FEWEST_BLOCK_ROWS = 1024
+
+# An array on the host is searched for infinity in blocks of so many cells, which threads share.
+CHECKED_CELLS = 2**22
 
 
 def all_reduce(
@@ -51,3 +54,10 @@ def for_blocks(backend: Backend, n_rows: int, width: int, work: Callable[[slice]
 
 def sum_blocks(backend: Backend, n_rows: int, width: int, part: Callable[[slice], Array]) -> Array:
     return reduce(add, backend.map(part, row_blocks(backend, n_rows, width)))
+
+
+def has_infinity(matrix: HostArray, apply: Callable[..., Iterable[object]]) -> bool:
+    """`apply` is a `map`."""
+    n_rows = max(1, CHECKED_CELLS // matrix.shape[1])
+    blocks = [matrix[first : first + n_rows] for first in range(0, len(matrix), n_rows)]
+    return any(apply(lambda block: np.isinf(block).any(), blocks))

@@ -9,7 +9,6 @@ import numpy as np
 from gpuboost.backend import (
     CodeColumns,
     Derivatives,
-    FusedKernels,
     GrownTrees,
     Item,
     KernelLoss,
@@ -20,6 +19,7 @@ from gpuboost.backend import (
     Sample,
     SplitRule,
     ceil_div,
+    has_infinity,
     mixed_width,
 )
 from gpuboost.backend.communicator import LOCAL
@@ -33,6 +33,7 @@ from gpuboost.cpu.forest import forest_of
 from gpuboost.cpu.growing import NO_PLACES, TreeKernels
 from gpuboost.cpu.jit import read_only
 from gpuboost.cpu.losses import loss_of
+from gpuboost.cpu.survey import CpuSurvey
 from gpuboost.cpu.threads import Threads, thread_count
 from gpuboost.model.arrays import HostArray, Namespace
 from gpuboost.model.terms import Scaling, Trees
@@ -43,14 +44,13 @@ LOSS_WORK = 8
 NO_VECTOR, NO_MATRIX = np.empty(0), np.empty((0, 0))
 
 
-class CpuBackend(TreeKernels):
+class CpuBackend(TreeKernels, CpuSurvey):
     name = "cpu"
     xp: Namespace = np
     comm = LOCAL
     block_cells = 2**18  # about what a core's cache holds
     histogram_bytes = 2**25
     dense_depth = 6
-    fused: FusedKernels | None = None
 
     def __init__(self, n_jobs: int | None = None) -> None:
         super().__init__()
@@ -74,6 +74,11 @@ class CpuBackend(TreeKernels):
 
     def is_finite(self, array: HostArray) -> bool:
         return bool(np.isfinite(array).all())
+
+    def vet(
+        self, matrix: HostArray, *along: HostArray
+    ) -> tuple[HostArray, bool, *tuple[HostArray, ...]]:
+        return matrix, has_infinity(matrix, self.map), *along
 
     def resident(self, part: Item) -> Item:
         return part

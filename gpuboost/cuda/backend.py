@@ -8,7 +8,6 @@ import cupy
 import numpy as np
 
 from gpuboost.backend import (
-    FusedKernels,
     Item,
     LibraryTree,
     Result,
@@ -26,11 +25,12 @@ from gpuboost.cuda.device import (
     WARP,
     open_device,
 )
-from gpuboost.cuda.fused import CudaFusedKernels, FloatClass
 from gpuboost.cuda.growing import TreeKernels
 from gpuboost.cuda.leaves import LeafKernels
 from gpuboost.cuda.losses import LossKernels
 from gpuboost.cuda.sampling import SamplingKernels
+from gpuboost.cuda.survey import CudaSurvey
+from gpuboost.cuda.vetting import FloatClass, inspect, widen
 from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.model.terms import Scaling, Trees
 
@@ -43,7 +43,7 @@ POOL_GROWTH = 1 / 16
 PREDICTION_WARPS, FEWEST_STAGED_WARPS = 32, 8
 
 
-class CudaBackend(TreeKernels, LeafKernels, SamplingKernels, LossKernels):
+class CudaBackend(TreeKernels, LeafKernels, SamplingKernels, LossKernels, CudaSurvey):
     xp: Namespace = cupy
     comm = LOCAL
     block_cells = 2**25
@@ -54,8 +54,6 @@ class CudaBackend(TreeKernels, LeafKernels, SamplingKernels, LossKernels):
         super().__init__(open_device(index))
         self._n_threads = n_threads
         self.histogram_bytes = self._device.memory_bytes // 32
-        self._fused = CudaFusedKernels(self._device)
-        self.fused: FusedKernels | None = self._fused
 
     def __enter__(self) -> Self:
         self._scope = cupy.cuda.Device(self._device.index)
@@ -96,10 +94,17 @@ class CudaBackend(TreeKernels, LeafKernels, SamplingKernels, LossKernels):
             return array
         uploaded = transfers.upload(array, self._n_threads)
         is_single_matrix = array.dtype == np.float32 and array.ndim == 2
-        return self._fused.vet(uploaded)[0] if is_single_matrix else uploaded
+        return self.vet(uploaded)[0] if is_single_matrix else uploaded
 
     def is_finite(self, array: Array) -> bool:
-        return not self._fused.classify(cupy.ascontiguousarray(array)) & ~FloatClass.SUBNORMAL
+        found = FloatClass(inspect(self._device, cupy.ascontiguousarray(array)).item())
+        return not found & ~FloatClass.SUBNORMAL
+
+    def vet(self, matrix: Array, *along: Array) -> tuple[Array, bool, *tuple[HostArray, ...]]:
+        bits, *fetched = self.to_host([inspect(self._device, matrix), *along])
+        if FloatClass.SUBNORMAL in (found := FloatClass(bits.item())):
+            matrix = widen(self._device, matrix)
+        return matrix, FloatClass.INFINITE in found, *fetched
 
     def resident(self, part: Item) -> Item:
         return model_cache.resident(self._device, part)

@@ -25,6 +25,7 @@ _FILES = (
     "columns.cu",
     "binning.cu",
     "jumps.cu",
+    "pairs.cu",
     "sampling.cu",
     "prediction.cu",
 )

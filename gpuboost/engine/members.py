@@ -38,9 +38,11 @@ class Members:
         largest = empty((1, 2)) if shape[0] == 1 else None
         workspace = Workspace(Derivatives(empty(shape), empty(shape), largest))
         kind = Member if objective.kind is None else FusedMember
+        views = [DataView(dataset, bag) for bag in data.bags]  # first, so that they share a wait
+        self._downloads = dataset.downloads
         self._members = [
-            kind(DataView(dataset, bag), _start(objective, bag), config, place, workspace)
-            for place, bag in enumerate(data.bags)
+            kind(view, _start(objective, bag), config, place, workspace)
+            for place, (view, bag) in enumerate(zip(views, data.bags, strict=True))
         ]
         self._pooling = _pooling(self._members)
 
@@ -106,7 +108,7 @@ class Members:
         own = [
             member.losses_after(update, step) for member, update in zip(self, updates, strict=True)
         ]
-        return self.pool(np.concatenate(self._backend.to_host(own)))
+        return self.pool(np.concatenate(self._downloads.later(own)()))
 
     def measure(self) -> HostArray:
         return self.losses_after([member.scores for member in self], 0.0)

@@ -127,7 +127,7 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
 
 
 def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
-    if backend.fused and model.schema.is_plain and _is_float_matrix(X):
+    if backend.xp is not np and model.schema.is_plain and _is_float_matrix(X):
         backend.require_memory(X.nbytes)
         X = backend.adopt(X)  # where it is far quicker to check
     matrix = encode(read_table(X, backend), model.schema, model_name)

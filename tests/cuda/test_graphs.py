@@ -6,6 +6,8 @@ from sklearn.base import clone
 
 from gpuboost.backend import MOST_REPLAYS
 from gpuboost.engine import selection
+
+pytest.importorskip("pandas")
 from tests.engine.test_stretches import FITS, assert_same, frame
 
 

@@ -205,9 +205,7 @@ def test_subnormal_float32_values_are_kept(gpu, either_order, on_gpu):
     with gpu.backend() as backend:
 
         def move(rows):
-            return (
-                backend.fused.vet(gpu.cupy.asarray(rows))[0] if on_gpu else backend.to_device(rows)
-            )
+            return backend.vet(gpu.cupy.asarray(rows))[0] if on_gpu else backend.to_device(rows)
 
         np.testing.assert_array_equal(move(X).get(), X.astype(np.float64), strict=True)
         assert move(X[1:]).dtype == np.float32
@@ -230,7 +228,7 @@ def test_one_value_that_is_not_finite_is_found(gpu, either_order, dtype, odd):
     X[877, 1] = odd
     with gpu.backend() as backend:
         assert backend.is_finite(gpu.cupy.asarray(X)) == np.isfinite(odd)
-        assert backend.fused.vet(gpu.cupy.asarray(X))[1] == np.isinf(odd)
+        assert backend.vet(gpu.cupy.asarray(X))[1] == np.isinf(odd)
 
 
 @pytest.mark.parametrize(("n_outputs", "n_slopes"), [(1, 0), (3, 0), (1, 6), (4, 2)])

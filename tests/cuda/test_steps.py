@@ -164,7 +164,9 @@ def test_adam_adds_up_the_parts_of_a_gradient(gpu, either_order):
                 backend.xp.ones(70, np.float32),
                 backend.xp.ones((2, 70), np.float32),
             )
-            gradient = backend.xp.asarray(parts) if backend.fused else parts.sum(axis=0)[None]
+            gradient = (
+                backend.xp.asarray(parts) if backend.xp is not np else parts.sum(axis=0)[None]
+            )
             backend.adam_step(
                 parameters,
                 gradient,

@@ -102,5 +102,5 @@ def test_an_unsafe_step_within_a_stretch_is_undone(monkeypatch):
 def test_rounds_after_an_overflow_end_in_its_error(family, n_classes):
     model = getattr(gpuboost, family + ("Classifier" if n_classes else "Regressor"))
     settings = {"p_tree": 1} if family == "SnapBoost" else {}
-    with pytest.raises(FloatingPointError, match="not finite after round [12]\\."):
+    with pytest.raises(FloatingPointError, match=r"not finite after round [12]\."):
         model(learning_rate=1.7e308, random_state=0, **settings).fit(*frame(n_classes=n_classes))

@@ -18,6 +18,7 @@ from tests.learners.growing import (
     Problem,
     assert_identical,
     grow_problem,
+    plain_sums,
 )
 
 

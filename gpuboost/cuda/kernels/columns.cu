@@ -5,7 +5,7 @@ INLINE bool is_subnormal(u32 bits) {
     return (bits << 1) && !(bits << 1 >> 24);
 }
 
-// `FloatClass` in fused.py.
+// `FloatClass` in vetting.py.
 enum FloatClass { INFINITE = 1, NOT_A_NUMBER = 2, SUBNORMAL = 4 };
 
 template <typename Float>

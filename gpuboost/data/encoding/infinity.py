@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpuboost.backend import has_infinity
 from gpuboost.data.reading.table import Table, as_array
-from gpuboost.data.stats import sample_rows
+from gpuboost.data.stats import sample_places
 from gpuboost.model.arrays import Array, HostArray, namespace_of
 from gpuboost.model.schema import NumberEncoding, Schema
 
-# An array on the host is searched for infinity in blocks of so many cells, which threads share.
-CHECKED_CELLS = 2**22
 # A column that has no infinity in fit takes its bounds from this many rows.
 SAMPLE_ROWS = 8192
 # Of the column's range. Far enough for trees to cut before it, and near enough for a line.
@@ -19,13 +18,16 @@ MARGIN = 1 / 16
 
 def fit_bounds(table: Table, schema: Schema, matrix: Array) -> tuple[Schema, Array]:
     """The schema with each number's bounds, and the derived columns with those for infinity."""
-    matrix, has_infinity = _scan(table, matrix)
     comm, xp = table.comm, namespace_of(matrix, table.xp)
+    rows = sample_places(len(matrix), SAMPLE_ROWS, comm)
+    given = matrix
+    matrix, is_infinite, *fetched = _scan(table, given, _reach(table, given, rows))
+    (reach,) = fetched
     if comm.any(has_infinity):
-        rows = xp.where(xp.isinf(matrix), np.nan, matrix)
-    else:
-        rows = sample_rows(xp, matrix, SAMPLE_ROWS, comm)
-    lows, highs = _beyond(comm.all_reduce(_reach(table, rows), np.fmax)).tolist()
+        reach = as_array(_reach(table, xp.where(xp.isinf(matrix), np.nan, matrix), None))
+    elif matrix is not given:  # which the device has misread
+        reach = as_array(_reach(table, matrix, rows))
+    lows, highs = _beyond(comm.all_reduce(reach, np.maximum)).tolist()
     encodings = tuple(
         replace(each, bounds=(lows[first], highs[first]))
         if isinstance(each, NumberEncoding)
@@ -33,42 +35,43 @@ def fit_bounds(table: Table, schema: Schema, matrix: Array) -> tuple[Schema, Arr
         for each, first in zip(schema.encodings, schema.first_columns, strict=True)
     )
     schema = replace(schema, encodings=encodings)
-    return schema, _replaced(table, schema, matrix) if has_infinity else matrix
+    return schema, _replaced(table, schema, matrix) if is_infinite else matrix
 
 
 def bound(table: Table, schema: Schema, matrix: Array) -> Array:
     """The derived columns of new rows, with the bounds of fit for infinity."""
-    matrix, has_infinity = _scan(table, matrix)
-    return _replaced(table, schema, matrix) if has_infinity else matrix
+    matrix, is_infinite, *_ = _scan(table, matrix)
+    return _replaced(table, schema, matrix) if is_infinite else matrix
 
 
-def _scan(table: Table, matrix: Array) -> tuple[Array, bool]:
-    """The matrix as the backend takes it, and whether it holds infinity."""
+def _scan(table: Table, matrix: Array, *along: Array) -> tuple[Array, bool, *tuple[HostArray, ...]]:
+    """The matrix as the backend takes it, whether it holds infinity, and `along` on the host."""
     backend = table.backend
-    if backend and backend.fused and namespace_of(matrix, table.xp) is not np:
-        return backend.fused.vet(matrix)
-    n_rows = max(1, CHECKED_CELLS // matrix.shape[1])
-    blocks = [matrix[first : first + n_rows] for first in range(0, len(matrix), n_rows)]
-    apply = backend.map_on_host if backend else map
-    return matrix, any(apply(lambda block: np.isinf(block).any(), blocks))
+    if backend and isinstance(matrix, backend.xp.ndarray):
+        return backend.vet(matrix, *along)
+    return matrix, has_infinity(matrix, backend.map_on_host if backend else map), *along
 
 
-def _reach(table: Table, rows: Array) -> HostArray:
-    """Shape (2, columns): minus the lowest value, and the highest. NaN where there is none."""
-    if table.backend and table.backend.fused and len(rows) and not isinstance(rows, np.ndarray):
-        cuts = table.backend.fused.cut_columns(rows, np.arange(rows.shape[1], dtype=np.uint32), 2)
-        rows = np.transpose([[*each.extremes] or [np.nan] * 2 for each in cuts])
-    rows = as_array(rows)
-    lowest, highest = (pick.reduce(rows, initial=np.nan) for pick in (np.fmin, np.fmax))
+def _reach(table: Table, matrix: Array, rows: HostArray | None) -> Array:
+    """`Backend.column_reach`, wherever the matrix is."""
+    if (backend := table.backend) and isinstance(matrix, backend.xp.ndarray):
+        xp = backend.xp
+        own = xp.arange(len(matrix), dtype=np.uint32) if rows is None else xp.asarray(rows)
+        return backend.column_reach(matrix, own)
+    sample = matrix if rows is None else matrix.take(rows, 0)
+    lowest, highest = (
+        np.fmin.reduce(sample, initial=np.inf),
+        np.fmax.reduce(sample, initial=-np.inf),
+    )
     return np.array([-lowest, highest], np.float64)
 
 
 def _beyond(reach: HostArray) -> HostArray:
-    reach = np.nan_to_num(reach)
+    reach = np.where(reach > -np.inf, reach, 0)
     # At least a step of float32, which new rows may come in.
     margin = np.maximum((MARGIN * reach).sum(axis=0), abs(reach).max(axis=0) / 2**22)
     with np.errstate(over="ignore"):
-        beyond = np.nan_to_num(reach + np.where(margin, margin, 1))
+        beyond = np.minimum(reach + np.where(margin, margin, 1), np.finfo(float).max)
     return np.array([-beyond[0], beyond[1]])
 
 
