@@ -6,9 +6,7 @@ from sklearn.base import clone
 
 from gpuboost.backend import MOST_REPLAYS
 from gpuboost.engine import selection
-
-pytest.importorskip("pandas")
-from tests.engine.test_stretches import FITS, assert_same, frame
+from tests.engine.fits import FITS, assert_same, frame
 
 
 @pytest.mark.parametrize("name", ["drawn rows", "another loss", "constraints", "many classes"])

@@ -36,7 +36,7 @@ def files(tmp_path_factory):
 
 
 def assert_aligned(X, y):
-    model = fit(trees(learning_rate=1.0, num_iterations=3), X, y)
+    model = fit(trees(learning_rate=1.0, num_iterations=3, min_max_depth=4), X, y)
     assert model.history_["training_loss"][-1] < 0.1 * ROWS.y.var() / 4
 
 

@@ -34,7 +34,8 @@ def test_the_trees_are_those_of_one_machine(client, n_workers):
     expected = trees().fit(X, Y)
     for ours, theirs in zip(found.get_model().terms, expected.get_model().terms, strict=True):
         for field in set(ours.nodes.dtype.names) - {"gain"}:  # the base score's rounding differs
-            np.testing.assert_array_equal(ours.nodes[field], theirs.nodes[field])
+            # So does that of target means, and with it their thresholds.
+            np.testing.assert_allclose(ours.nodes[field], theirs.nodes[field], rtol=1e-12)
     assert_same_predictions(found, expected, X)
     assert_clean(client)
 

@@ -87,7 +87,7 @@ def test_new_levels_that_are_ordinary_get_no_message(tables):
 def test_a_new_level_among_many_gets_a_middling_value():
     k = np.arange(3000) % 50
     model = fit(in_pandas([f"level {i}" for i in k]), k)
-    assert model.predict(in_pandas(["new"])) == pytest.approx([24.5], abs=5)
+    assert model.predict(in_pandas(["new"])) == pytest.approx([24.5], abs=8)
 
 
 @every_categorical

@@ -169,7 +169,7 @@ def test_a_further_member_takes_under_a_quarter_of_the_table(monkeypatch):
     monkeypatch.setattr(CpuBackend, "histogram_bytes", 2**20)  # as in a large table
     monkeypatch.setattr(CpuBackend, "can_record", lambda *_: False)
     monkeypatch.setattr("gpuboost.data.view.SAMPLE_ROWS", 500)
-    X, y = table(100_000, 28)
+    X, y = table(200_000, 28)
     gpuboost.GPUBoostRegressor(num_iterations=8, n_bags=2).fit(X[:300], y[:300])  # loads kernels
 
     def peak(n_bags):

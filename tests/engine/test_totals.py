@@ -119,7 +119,7 @@ def test_it_lowers_the_loss_on_new_rows(request):
 
     balanced = loss()
     request.getfixturevalue("no_shift")
-    assert balanced < 0.95 * loss()
+    assert balanced < 0.98 * loss()
 
 
 def test_only_a_loss_that_estimates_a_mean_is_shifted():

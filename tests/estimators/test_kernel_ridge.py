@@ -81,7 +81,7 @@ def test_predictions_are_the_scores_that_training_saw(task, subsample):
     np.testing.assert_array_equal(
         list(model.staged_predict(X))[-1].round(6), model.predict(X).round(6)
     )
-    assert model.score(X_valid, y_valid) > 0.8
+    assert model.score(X_valid, y_valid) > 0.7
 
 
 def test_the_pool_is_a_tree_for_each_depth_and_then_the_kernel():

@@ -73,7 +73,8 @@ def test_a_weightless_class_on_the_gpu():
 def test_a_warm_start_keeps_the_weightless_class():
     model = classifier(num_iterations=5, warm_start=True).fit(X, Y, Y != 1)
     model.set_params(num_iterations=20).fit(X, Y, Y != 1)
-    assert_allclose(model.predict_proba(X), classifier().fit(X, Y, Y != 1).predict_proba(X))
+    expected = classifier().fit(X, Y, Y != 1).predict_proba(X)
+    assert_allclose(model.predict_proba(X), expected, rtol=1e-5)  # Fourier terms are float32
 
 
 @pytest.mark.parametrize("junk", [None, np.nan, np.inf, 0.5, "?"])

@@ -104,7 +104,7 @@ def naive_scores(trees, matrix):
 def paged():
     """A model with sets on several pages, and rows with seen, unseen and missing levels."""
     X, y, _ = stores(700, 14_000)
-    model = gpuboost.SnapBoostRegressor(**TREES).fit(X, y)
+    model = gpuboost.SnapBoostRegressor(**TREES | {"min_max_depth": 5}).fit(X, y)
     (trees,) = model.get_model().unshifted().merged_terms
     assert isinstance(trees, Trees)
     assert len({*trees.nodes["threshold"][trees.nodes["has_set"]]}) == 3

@@ -68,7 +68,7 @@ def test_many_fourier_features_approach_kernel_ridge(kernel):
     y = np.sin(4 * X[:, 0]) * X[:, 1]
     y -= y.mean()
     model = SnapBoostRegressor(num_iterations=1, learning_rate=1, p_tree=0, random_state=0)
-    model.set_params(kernel_types=[kernel], gamma=0.5, alpha=2.0, n_components=1500)
+    model.set_params(kernel_types=[kernel], gamma=0.5, alpha=2.0, n_components=3000)
     z = (X - X.mean(axis=0)) / X.std(axis=0)
 
     def distance(gamma):

@@ -22,7 +22,7 @@ BOOSTERS = {
     ),
     "SnapBoost": (regressor(**MIXED), "regression", {"trees", "Fourier ridge", "linear ridge"}),
     "HNBM": (
-        gb.HNBMClassifier(**FEW, base_learners=OWN_POOL, verbose=False),
+        gb.HNBMClassifier(**FEW | {"num_iterations": 20}, base_learners=OWN_POOL, verbose=False),
         "multiclass",
         {"Ridge", "DecisionTreeRegressor", "trees"},
     ),
