@@ -7,6 +7,7 @@ allowed for, so this never changes which split is made.
 import math
 from typing import NamedTuple
 
+from gpuboost.cpu.histograms import RUN_ROWS, count_bits
 from gpuboost.cpu.jit import lean_helper
 from gpuboost.cpu.lanes import (
     LANES,
@@ -70,25 +71,26 @@ def most_cut_gain(
 
     A cut gains Σ(g - mean * h)² * span / (h * (span - h)), for the sums g and h on its left.
     """
-    n_bins, shift = histogram.shape[1], rough.h_shift
-    h_gaps = (histogram[-2, start] >> shift) * skips_gaps
-    middle = histogram[-1, start] * skips_gaps + rough.n_rows / 2
+    n_bins, bits = histogram.shape[1], count_bits(histogram, width + 1)
+    shift, count_mask, counts = rough.h_shift + bits, RUN_ROWS if bits else -1, n_bins * (not bits)
+    h_gaps = (histogram[width, start] >> shift) * skips_gaps
+    middle = (histogram[-1, start] & count_mask) * skips_gaps + rough.n_rows / 2
     reach = rough.n_rows / 2 - rough.min_rows  # of a cut's count, from the middle
     left_penalty, right_penalty = rough.penalty - skips_gaps, rough.penalty - 2
     most = times(0.0, 0.0)
     for first in range(start, stop, LANES):
         at = min(first, stop - LANES)  # the last lanes may overlap those before
         hs = width * n_bins + at
-        left = plus(load_lanes(histogram, hs, shift, h_gaps), left_penalty)
-        right = minus(right_penalty, load_lanes(histogram, hs, shift, h_gaps + rough.h_total))
+        left = plus(load_lanes(histogram, hs, shift, -1, h_gaps), left_penalty)
+        right = minus(right_penalty, load_lanes(histogram, hs, shift, -1, h_gaps + rough.h_total))
         squares = times(-0.0, 0.0)
         for v in range(width):
             g_gaps = (histogram[v, start] >> G_SHIFT) * skips_gaps
-            g = load_lanes(histogram, v * n_bins + at, G_SHIFT, g_gaps)
+            g = load_lanes(histogram, v * n_bins + at, G_SHIFT, -1, g_gaps)
             excess = plus(magnitude(minus(g, times(left, pulls[v, 0]))), pulls[v, 1])
             squares = plus(squares, times(excess, excess))
         gains = over(squares, larger(times(left, right), 0.0))
-        off_middle = magnitude(minus(load_lanes(histogram, hs + n_bins, 0, 0), middle))
+        off_middle = magnitude(minus(load_lanes(histogram, hs + counts, 0, count_mask, 0), middle))
         most = larger(zero_if_positive(gains, minus(off_middle, reach)), most)
     return float(largest_lane(most)) * rough.gain_unit
 

@@ -83,12 +83,14 @@ def transpose_codes(by_column: HostArray, words: HostArray, worker: int, n_worke
                 tile[i, word] = packed[i]
 
 
-def codes_of(bins: Bins) -> Codes:
-    return _lasting_codes(bins) if bins.serve_many_trees else _codes(bins)
+def codes_of(bins: Bins, n_derivatives: int = 2) -> Codes:
+    """Bundles serve only trees of one output."""
+    if bins.serve_many_trees:
+        return _lasting_codes(bins, True)
+    return _codes(bins, n_derivatives == 2 and len(bins.by_row) >= FEWEST_BUNDLED_ROWS)
 
 
-def _codes(bins: Bins) -> Codes:
-    is_worth_trying = bins.serve_many_trees or len(bins.by_row) >= FEWEST_BUNDLED_ROWS
+def _codes(bins: Bins, is_worth_trying: bool) -> Codes:
     most_values = is_worth_trying * min(256, len(bins.by_row) // ROWS_PER_BUNDLE_VALUE)
     starts, members = choose_bundles(bins.by_column, bins.offsets, most_values)
     by_row, by_column = bins.by_row, bins.by_column

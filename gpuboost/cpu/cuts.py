@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.cpu import gains
+from gpuboost.cpu.histograms import COUNT_BITS, RUN_ROWS
 from gpuboost.cpu.jit import lean_helper, trailing_zeros
 from gpuboost.cpu.sets import Ranking
 from gpuboost.model.arrays import HostArray
@@ -63,15 +64,24 @@ def sum_rows(by_row: HostArray, column: int, rows: HostArray, scratch: Scratch) 
 @lean_helper
 def list_bins(histogram: HostArray, start: int, stop: int, scratch: Scratch) -> int:
     """The same from a histogram's running sums."""
-    n, before, counts, codes = np.uint64(0), 0, histogram[-1, start:stop], scratch.listed_codes
-    for b in range(len(counts)):
+    n, before, codes, n_derivatives = (
+        np.uint64(0),
+        0,
+        scratch.listed_codes,
+        scratch.listed.shape[1] - 1,
+    )
+    lasts = histogram[-1, start:stop]  # which rise with each row
+    for b in range(len(lasts)):
         codes[n] = b
-        n, before = n + np.uint64(counts[b] > before), counts[b]
+        n, before = n + np.uint64(lasts[b] > before), lasts[b]
     for channel in range(len(histogram)):
         sums, before = histogram[channel, start:stop], 0
         for i in range(n):
             through = sums[np.uint64(codes[i])]
             scratch.listed[i, channel], before = through - before, through
+    for i in range(n * np.uint64(len(histogram) == n_derivatives)):
+        both = scratch.listed[i, -2]
+        scratch.listed[i, -2], scratch.listed[i, -1] = both >> COUNT_BITS, both & RUN_ROWS
     return int(np.int64(n))
 
 

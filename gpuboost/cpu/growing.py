@@ -52,7 +52,9 @@ class TreeKernels(Recorder):
         rows = growth.rows[0].reshape(n_trees, growth.rows.shape[1] // n_trees)
         nodes = as_nodes(growth.nodes)
         self._step(roots.set_roots, nodes, words, lists, rows, inputs.n_drawn, inputs.seed)
-        growth.workspace = None if self.is_recording else codes_of(growth.bins)
+        growth.workspace = (
+            None if self.is_recording else codes_of(growth.bins, growth.derivatives.shape[2])
+        )
         return np.arange(n_trees, dtype=np.uint32)[None]
 
     def grow_subtrees(self, growth: Growth, level: Level) -> HostArray:

@@ -1,7 +1,8 @@
 """The histogram kernel, where a large fit spends most of its time.
 
 A histogram is (channels, bins), and holds running sums through each column's bins. Those subtract
-as plain sums do, and the cuts of a column can then be judged side by side.
+as plain sums do, and the cuts of a column can then be judged side by side. In a tree of few
+rows it is compact: the counts stay in the low bits of the last Hessians, and have no channel.
 
 `add_rows` is the plain way. The others are for one output and many rows. They add a run of rows
 and a stripe of columns to a small packed table, where one 128-bit addition updates a bin.
@@ -36,9 +37,27 @@ Buffers = tuple[HostArray, HostArray, HostArray]
 
 
 @lean_helper
+def count_bits(histogram: HostArray, n_derivatives: int) -> int:
+    """By how many the last Hessians are shifted."""
+    return COUNT_BITS * (len(histogram) == n_derivatives)
+
+
+@lean_helper
+def sum_at(histogram: HostArray, channel: int, b: int, n_derivatives: int) -> int:
+    """As if the counts had their own channel."""
+    bits = count_bits(histogram, n_derivatives)
+    if channel == n_derivatives:
+        return int(histogram[-1, b] & (RUN_ROWS if bits else -1))
+    return int(histogram[channel, b] >> bits * (channel + 1 == n_derivatives))
+
+
+@lean_helper
 def deposit(hs: HostArray, counts: HostArray, b: int, h_and_count: int, is_first: bool) -> None:
     h, count = h_and_count >> COUNT_BITS, h_and_count & RUN_ROWS
-    hs[b], counts[b] = (h, count) if is_first else (h + hs[b], count + counts[b])
+    if hs.ctypes.data == counts.ctypes.data:  # it is compact
+        hs[b] = h_and_count
+    else:
+        hs[b], counts[b] = (h, count) if is_first else (h + hs[b], count + counts[b])
 
 
 @lean_helper
@@ -69,7 +88,7 @@ def add_rows(
                     total += sums[start + np.uint64(k), np.uint64(channel - first)]
                     out[k] = total if is_first else total + out[k]
             if has_count:
-                hs, counts, total = histogram[-2, start:stop], histogram[-1, start:], 0
+                hs, counts, total = histogram[last, start:stop], histogram[-1, start:], 0
                 for k in range(len(hs)):
                     total += sums[start + np.uint64(k), LANES - 1]
                     deposit(hs, counts, k, total, is_first)
@@ -128,16 +147,20 @@ def unpack(
         for member in range(starts[k], starts[k + 1]):
             column, lowest = codes.members[member, 0], codes.members[member, 1]
             worth, origin = codes.members[member, 2], codes.offsets[column]
-            for channel in range(3 * is_first):
+            for channel in range(len(histogram) * is_first):
                 histogram[channel, origin] = 0
             start, stop = origin + lowest, codes.offsets[column + 1]
-            gs, hs, counts = histogram[0, start:stop], histogram[1, start:], histogram[2, start:]
+            gs, hs, counts = histogram[0, start:stop], histogram[1, start:], histogram[-1, start:]
             g = h_and_count = 0
             if member + 1 == starts[k + 1]:
-                for b in range(len(gs)):
+                is_compact = len(histogram) == 2
+                for b in range(len(gs) * is_compact):
+                    g, h_and_count = g + sums[b, 0], h_and_count + sums[b, 1]
+                    gs[b], hs[b] = g, h_and_count
+                for b in range(len(gs) * (not is_compact)):
                     g, h_and_count = g + sums[b, 0], h_and_count + sums[b, 1]
                     sums[b, 0], sums[b, 1] = g, h_and_count
-                for b in range(len(gs)):  # apart, so that it vectorises
+                for b in range(len(gs) * (not is_compact)):  # apart, so that it vectorises
                     gs[b] = sums.flat[2 * b] if is_first else sums.flat[2 * b] + gs[b]
                     deposit(hs, counts, b, sums.flat[2 * b + 1], is_first)
                 for i in range(2 * len(gs)):

@@ -27,8 +27,8 @@ register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind,
 
 
 @intrinsic_of
-def load_lanes(_typing: Any, array: Any, index: Any, shift: Any, origin: Any) -> Any:
-    """`(array.flat[index : index + 8] >> shift) - origin`, which must fit int32, in some order."""
+def load_lanes(_typing: Any, array: Any, index: Any, shift: Any, mask: Any, origin: Any) -> Any:
+    """`(array.flat[index : index + 8] >> shift & mask) - origin` in int32, in some order."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = builder.bitcast(element(context, builder, signature, arguments), _SUMS.as_pointer())
@@ -37,9 +37,10 @@ def load_lanes(_typing: Any, array: Any, index: Any, shift: Any, origin: Any) ->
         words = builder.shuffle_vector(
             *(builder.bitcast(own, _WORDS) for own in shifted), _LOW_WORDS
         )
-        return builder.sitofp(builder.sub(words, repeat(builder, _WORDS, arguments[3])), _FLOATS)
+        mask, origin = (repeat(builder, _WORDS, word) for word in arguments[3:])
+        return builder.sitofp(builder.sub(builder.and_(words, mask), origin), _FLOATS)
 
-    return _LANES(array, index, numba.int64, numba.int32), generate
+    return _LANES(array, index, numba.int64, numba.int32, numba.int32), generate
 
 
 @intrinsic_of

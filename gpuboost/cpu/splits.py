@@ -9,6 +9,7 @@ from gpuboost.cpu import bounds
 from gpuboost.cpu.codes import Codes
 from gpuboost.cpu.cuts import Scratch, best_scalar_cut, best_vector_cut, list_bins, sum_rows
 from gpuboost.cpu.gains import leaf_value, penalty_of
+from gpuboost.cpu.histograms import sum_at
 from gpuboost.cpu.jit import helper, inlined, kernel, lean_helper
 from gpuboost.cpu.sets import count_levels, mark_set, most_gain, new_ranking, rank_levels
 from gpuboost.model.arrays import HostArray
@@ -193,7 +194,7 @@ def split_node(
         gather(search.derivatives[own], rows, scratch.own_derivatives, totals)
     else:
         for channel in range(len(totals)):
-            totals[channel] = histogram[channel, offsets[1] - 1]
+            totals[channel] = sum_at(histogram, channel, offsets[1] - 1, len(totals) - 1)
     if node_id == node["tree"]:  # any node but a root got its value from its parent
         set_values(search, node_id, totals, node)
         min_rows = max(min_rows, int(search.root_share * totals[-1]))

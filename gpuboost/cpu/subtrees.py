@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuboost.backend import Growth, Level, TreeSize, as_nodes
 from gpuboost.cpu.codes import codes_of
-from gpuboost.cpu.histograms import fill_histogram, packing_room
+from gpuboost.cpu.histograms import RUN_ROWS, fill_histogram, packing_room
 from gpuboost.cpu.jit import copy, fetch_add, kernel
 from gpuboost.cpu.partition import divide
 from gpuboost.cpu.splits import Search, make_children, new_scratch, search_of, split_node, subtract
@@ -60,7 +60,7 @@ def whole_trees(threads: Threads, growth: Growth) -> Callable[[], None]:
 
     def step() -> None:
         counters[NEXT_TASK], counters[NEXT_RECORD] = 0, len(roots[0])
-        own = search or search_of(growth, codes_of(bins))
+        own = search or search_of(growth, codes_of(bins, growth.derivatives.shape[2]))
         threads.run(grow_subtrees, work, own, rows, roots, NO_PARENTS, limits, counters)
 
     return step
@@ -142,7 +142,8 @@ def grow_subtrees(
     (rows, spare_rows), (n_levels, few_rows, n_slots) = row_buffers, limits
     nodes, codes = search.nodes, search.codes
     n_bins, n_derivatives = np.int64(codes.offsets[-1]), search.derivatives.shape[2]
-    histograms = np.empty((n_slots, n_derivatives + 1, n_bins), np.int64)
+    is_compact = not len(parent_histograms) and nodes[ids[0, 0]]["count"] <= RUN_ROWS
+    histograms = np.empty((n_slots, n_derivatives + (not is_compact), n_bins), np.int64)
     packing, scratch = packing_room(codes, n_derivatives), new_scratch(search, few_rows)
     # Each entry is a pair of siblings, their level, and the slot with their parent's histogram.
     # The larger sibling's takes the place of the parent's, and the smaller's goes in the next slot.
