@@ -10,7 +10,7 @@ from contest import Settings
 from gpuboost.backend import CodeColumns
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.cpu.codes import Codes, codes_of
-from gpuboost.cpu.histograms import fill_histogram, packing_room
+from gpuboost.cpu.histograms import fill_histogram, new_portion
 from gpuboost.data.bins import as_bins, fit_binning
 from gpuboost.data.stats import column_stats
 
@@ -66,6 +66,6 @@ def _two_cycles_each(n_steps: int) -> int:
 
 @numba.njit
 def _fill_each(codes: Codes, derivatives: np.ndarray, rows: np.ndarray, ends: np.ndarray) -> None:
-    histogram, room = np.empty((3, 256 * COLUMNS), np.int64), packing_room(codes, 2)
+    histogram, room = np.empty((3, 256 * COLUMNS), np.int64), new_portion(codes, 2, 0, 1)
     for part in range(len(ends) - 1):
         fill_histogram(codes, derivatives, rows[ends[part] : ends[part + 1]], histogram, room)

@@ -14,6 +14,9 @@ from gpuboost.cpu.jit import lean_helper, trailing_zeros
 from gpuboost.cpu.sets import Ranking
 from gpuboost.model.arrays import HostArray
 
+# The turn of a column that another thread searches.
+OTHERS = 2
+
 
 class Scratch(NamedTuple):
     """A thread's working memory."""
@@ -28,7 +31,7 @@ class Scratch(NamedTuple):
     matrix: HostArray
     ranking: Ranking
     hopes: HostArray  # for each column, the most that it may score
-    is_drawn: HostArray
+    turns: HostArray  # and in which it is searched: 0 if drawn, 1 if not, or OTHERS
     pulls: HostArray  # see `bounds.roughen`
 
 

@@ -8,12 +8,14 @@ rows it is compact: the counts stay in the low bits of the last Hessians, and ha
 and a stripe of columns to a small packed table, where one 128-bit addition updates a bin.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpuboost.backend import HESSIAN_BITS
 from gpuboost.cpu.codes import WORD_COLUMNS, Codes
 from gpuboost.cpu.jit import add_lanes, inlined, kernel, lean_helper, prefetch
-from gpuboost.cpu.shares import share_of_nodes
+from gpuboost.cpu.shares import share, share_of_nodes
 from gpuboost.model.arrays import HostArray
 
 # In the packed table, the count rides in the low bits of the Hessian sum. Runs are short enough
@@ -32,8 +34,16 @@ PREFETCH_ROWS = 24
 # The plain way adds so many channels with one instruction.
 LANES = 4
 
-# The packed table, a tile's packed derivatives, and the plain way's table.
-Buffers = tuple[HostArray, HostArray, HostArray]
+
+class Portion(NamedTuple):
+    """The columns that one thread sums, and its room for that."""
+
+    first: int  # with `stop`: words of bundles, or columns for the plain way
+    stop: int
+    columns: HostArray
+    packed: HostArray
+    pairs: HostArray  # a tile's packed derivatives
+    sums: HostArray  # the plain way's
 
 
 @lean_helper
@@ -65,18 +75,23 @@ def add_rows(
     codes: Codes,
     fixed: HostArray,
     rows: HostArray,
+    columns: tuple[int, int],
     sums: HostArray,
     histogram: HostArray,
     is_first: bool,
 ) -> None:
-    """Through `sums`, of (bins, LANES), which come and are left as zeros."""
-    by_row, offsets, last = codes.by_row, codes.offsets, fixed.shape[1] - 1
+    """A range of `columns`, through `sums` of (bins, LANES), which are left as zeros."""
+    by_row, offsets, last = (
+        codes.by_row,
+        codes.offsets[columns[0] : columns[1] + 1],
+        fixed.shape[1] - 1,
+    )
     for first in range(0, last + 1, LANES):
         # Lanes past the last channel repeat it. The count rides in the last lane.
         a, b, c, d = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
         has_count = d == last
         for i in range(len(rows)):
-            own, row_codes = fixed[rows[i]], by_row[rows[i]]
+            own, row_codes = fixed[rows[i]], by_row[rows[i], columns[0] :]
             lanes = own[a], own[b], own[c], (own[d] << COUNT_BITS) + 1 if has_count else own[d]
             for j in range(len(offsets) - 1):
                 add_lanes(sums, (offsets[j] + row_codes[j]) * LANES, lanes)
@@ -142,7 +157,7 @@ def unpack(
     packed: HostArray, codes: Codes, starts: HostArray, histogram: HostArray, is_first: bool
 ) -> None:
     """Move a stripe's sums to the histogram, and leave `packed` empty."""
-    for k in range(min(STRIPE_COLUMNS, len(starts) - 1)):
+    for k in range(len(starts) - 1):
         sums = packed[k]
         for member in range(starts[k], starts[k + 1]):
             column, lowest = codes.members[member, 0], codes.members[member, 1]
@@ -176,7 +191,7 @@ def unpack(
                     add_lanes(sums, 2 * i, (own_g, own_h))
                 gs[b] = g if is_first else g + gs[b]
                 deposit(hs, counts, b, h_and_count, is_first)
-    for k in range(len(starts) - 1, STRIPE_COLUMNS):
+    for k in range(len(starts) - 1, len(packed)):
         packed[k, 0, 0] = packed[k, 0, 1] = 0  # where padding lands
 
 
@@ -191,36 +206,41 @@ def are_consecutive(rows: HostArray) -> bool:
 
 
 @inlined
-def packing_room(codes: Codes, n_derivatives: int) -> Buffers:
-    packed = np.zeros((STRIPE_COLUMNS * (n_derivatives == 2), COLUMN_BINS, 2), np.int64)
-    is_plain = n_derivatives > 2 or len(codes.starts) < len(codes.offsets)
+def new_portion(codes: Codes, n_derivatives: int, rank: int, size: int) -> Portion:
+    is_plain = n_derivatives > 2
+    first, stop = share(
+        len(codes.members) if is_plain else codes.bundles_by_row.shape[1], rank, size
+    )
+    starts = codes.starts[WORD_COLUMNS * first : WORD_COLUMNS * stop + 1]
+    columns = np.empty(stop - first if is_plain else starts[-1] - starts[0], np.int64)
+    for i in range(len(columns)):
+        columns[i] = first + i if is_plain else codes.members[starts[0] + i, 0]
+    width = 0 if is_plain else min(STRIPE_COLUMNS, WORD_COLUMNS * (stop - first))
+    packed, pairs = np.zeros((width, COLUMN_BINS, 2), np.int64), np.empty((TILE_ROWS, 2), np.int64)
     sums = np.zeros((is_plain * np.int64(codes.offsets[-1]), LANES), np.int64)
-    return packed, np.empty((TILE_ROWS, 2), np.int64), sums
+    return Portion(first, stop, columns, packed, pairs, sums)
 
 
 @lean_helper
 def fill_histogram(
-    codes: Codes, fixed: HostArray, rows: HostArray, histogram: HostArray, buffers: Buffers
+    codes: Codes, fixed: HostArray, rows: HostArray, histogram: HostArray, own: Portion
 ) -> None:
-    (packed, pairs, sums), bundles = buffers, codes.bundles_by_column
-    # With few rows for each bin, parting bundles costs more than they save.
-    is_plain = fixed.shape[1] > 2 or (
-        len(sums) and len(rows) * len(codes.offsets) <= 128 * len(bundles)
-    )
+    stripe_words = STRIPE_COLUMNS // WORD_COLUMNS
     for start in range(0, max(1, len(rows)), RUN_ROWS):
         run = rows[start : start + RUN_ROWS]
-        if is_plain:
-            add_rows(codes, fixed, run, sums, histogram, start == 0)
+        if fixed.shape[1] > 2:
+            add_rows(codes, fixed, run, (own.first, own.stop), own.sums, histogram, start == 0)
             continue
         consecutive = are_consecutive(run)
-        for j in range(0, len(bundles), STRIPE_COLUMNS):
-            stripe = bundles[j : j + STRIPE_COLUMNS]
+        for first in range(own.first, own.stop, stripe_words):
+            stop = min(first + stripe_words, own.stop)
             if consecutive:
-                add_neighbours(stripe, fixed, run[0], run[0] + len(run), packed, pairs)
+                stripe = codes.bundles_by_column[WORD_COLUMNS * first : WORD_COLUMNS * stop]
+                add_neighbours(stripe, fixed, run[0], run[0] + len(run), own.packed, own.pairs)
             else:
-                first, stop = j // WORD_COLUMNS, (j + len(stripe)) // WORD_COLUMNS
-                add_scattered(codes.bundles_by_row, first, stop, fixed, run, packed)
-            unpack(packed, codes, codes.starts[j:], histogram, start == 0)
+                add_scattered(codes.bundles_by_row, first, stop, fixed, run, own.packed)
+            starts = codes.starts[WORD_COLUMNS * first : WORD_COLUMNS * stop + 1]
+            unpack(own.packed, codes, starts, histogram, start == 0)
 
 
 @kernel
@@ -236,7 +256,7 @@ def build_histograms(
     n_workers: int,
 ) -> int:
     """Returns the slot to which `remainders[worker]` is still to be added, or -1."""
-    buffers, continued_slot = packing_room(codes, derivatives.shape[2]), -1
+    portion, continued_slot = new_portion(codes, derivatives.shape[2], 0, 1), -1
     pieces = share_of_nodes(nodes, ids, worker, n_workers)
     for p in range(len(pieces)):
         slot, piece = pieces[p, 0], rows[pieces[p, 1] : pieces[p, 2]]
@@ -244,5 +264,5 @@ def build_histograms(
         if not pieces[p, 3]:
             histogram, continued_slot = remainders[worker], slot
         fixed = derivatives[nodes[ids[slot]]["tree"] % len(derivatives)]
-        fill_histogram(codes, fixed, piece, histogram, buffers)
+        fill_histogram(codes, fixed, piece, histogram, portion)
     return continued_slot

@@ -203,6 +203,6 @@ def fetch_add(_typing: Any, array: Any, index: Any, amount: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = element(context, builder, signature, arguments)
-        return builder.atomic_rmw("add", address, arguments[2], "monotonic")
+        return builder.atomic_rmw("add", address, arguments[2], "acq_rel")
 
     return numba.int64(array, index, numba.int64), generate

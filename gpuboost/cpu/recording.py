@@ -12,6 +12,9 @@ from gpuboost.backend.recording import Arena, write_draws
 from gpuboost.cpu.threads import Threads
 from gpuboost.model.arrays import HostArray
 
+# A recorded round's arrays are in one core's cache, out of which other threads must pull them.
+CACHED_SPEED_UP = 4
+
 
 @dataclass(frozen=True)
 class StepList:
@@ -58,6 +61,7 @@ class Recorder:
 
     def _shared_step(self, kernel: Callable[..., object], work: int, *arguments: Any) -> None:
         """For a kernel that `Threads.run` takes."""
+        work //= CACHED_SPEED_UP if self.is_recording else 1
         if self.is_recording and self._threads.shares_for(work) == 1:
             self._step(kernel, *arguments, 0, 1)
         else:

@@ -7,7 +7,7 @@ import numpy as np
 from gpuboost.backend import MOST_COUPLED, Growth, as_nodes
 from gpuboost.cpu import bounds
 from gpuboost.cpu.codes import Codes
-from gpuboost.cpu.cuts import Scratch, best_scalar_cut, best_vector_cut, list_bins, sum_rows
+from gpuboost.cpu.cuts import OTHERS, Scratch, best_scalar_cut, best_vector_cut, list_bins, sum_rows
 from gpuboost.cpu.gains import leaf_value, penalty_of
 from gpuboost.cpu.histograms import sum_at
 from gpuboost.cpu.jit import helper, inlined, kernel, lean_helper
@@ -46,7 +46,11 @@ def search_of(growth: Growth, codes: Codes) -> Search:
 
 
 @inlined
-def new_scratch(search: Search, few_rows: int) -> Scratch:
+def new_scratch(search: Search, few_rows: int, columns: HostArray) -> Scratch:
+    """For a thread that searches those `columns`."""
+    turns = np.full(len(search.directions), OTHERS, np.int8)
+    for i in range(len(columns)):
+        turns[columns[i]] = 0
     n_channels = search.derivatives.shape[2] + 1
     return Scratch(
         np.zeros((4, n_channels), np.int64),
@@ -59,7 +63,7 @@ def new_scratch(search: Search, few_rows: int) -> Scratch:
         np.empty((search.values.shape[1] + 1, MOST_COUPLED)),
         new_ranking(n_channels),
         np.empty(len(search.directions)),
-        np.empty(len(search.directions), np.bool_),
+        turns,
         np.empty((search.values.shape[1], 2), np.float32),
     )
 
@@ -123,13 +127,20 @@ def make_children(search: Search, node: np.void, first: int, slot: int, sums: Ho
 
 
 @lean_helper
-def subtract(parent: HostArray, sibling: HostArray, own: HostArray) -> None:
-    if own.ctypes.data == parent.ctypes.data:  # the other loop vectorises only for distinct arrays
-        for i in range(own.size):
-            own.flat[i] -= sibling.flat[i]
-    else:
-        for i in range(own.size):
-            own.flat[i] = parent.flat[i] - sibling.flat[i]
+def subtract(parent: HostArray, sibling: HostArray, own: HostArray, start: int, stop: int) -> None:
+    """In a range of bins."""
+    for channel in range(len(own)):
+        whole, part, rest = (
+            parent[channel, start:],
+            sibling[channel, start:],
+            own[channel, start:stop],
+        )
+        if own.ctypes.data == parent.ctypes.data:  # the other loop vectorises only if they differ
+            for i in range(len(rest)):
+                rest[i] -= part[i]
+        else:
+            for i in range(len(rest)):
+                rest[i] = whole[i] - part[i]
 
 
 @lean_helper
@@ -141,6 +152,14 @@ def gather(derivatives: HostArray, rows: HostArray, own: HostArray, totals: Host
             total += own[i, channel]
         totals[channel] = total
     totals[-1] = len(rows)
+
+
+@lean_helper
+def first_own(turns: HostArray) -> int:
+    column = 0
+    while turns[column] == OTHERS:
+        column += 1
+    return column
 
 
 @lean_helper
@@ -163,8 +182,11 @@ def rate_columns(
     favourite, highest, n_left_to_draw = 0, -np.inf, search.columns_per_split
     for column in range(n_columns):
         draw, start, stop = mix(node["key"], 2 + column), offsets[column], offsets[column + 1]
-        drawn = scratch.is_drawn[column] = is_drawn(draw, n_left_to_draw, n_columns - column)
+        drawn = is_drawn(draw, n_left_to_draw, n_columns - column)
         n_left_to_draw, scratch.hopes[column] = n_left_to_draw - drawn, np.inf
+        if scratch.turns[column] == OTHERS:
+            continue
+        scratch.turns[column] = not drawn
         if (
             not (drawn and is_bounded)
             or search.is_nominal[column]
@@ -181,10 +203,11 @@ def rate_columns(
 @lean_helper
 def split_node(
     search: Search, node_id: int, histogram: HostArray, rows: HostArray, scratch: Scratch
-) -> None:
+) -> tuple[int, float]:
     """Write the best split, if any, into the node, and its sides' sums into `scratch.sums`.
 
-    The node is read from `rows` if they are given, and otherwise from its histogram.
+    The node is read from `rows` if they are given, and otherwise from its histogram. Returns the
+    turn in which the split was found, and its score.
     """
     node, offsets, n_columns = search.nodes[node_id], search.codes.offsets, len(search.directions)
     own = node["tree"] % len(search.derivatives)
@@ -193,8 +216,9 @@ def split_node(
     if len(rows):
         gather(search.derivatives[own], rows, scratch.own_derivatives, totals)
     else:
+        last_bin = offsets[first_own(scratch.turns) + 1] - 1
         for channel in range(len(totals)):
-            totals[channel] = sum_at(histogram, channel, offsets[1] - 1, len(totals) - 1)
+            totals[channel] = sum_at(histogram, channel, last_bin, len(totals) - 1)
     if node_id == node["tree"]:  # any node but a root got its value from its parent
         set_values(search, node_id, totals, node)
         min_rows = max(min_rows, int(search.root_share * totals[-1]))
@@ -209,7 +233,7 @@ def split_node(
             column = visit if visit >= 0 else favourite
             if (
                 visit == favourite
-                or scratch.is_drawn[column] == turn
+                or scratch.turns[column] != turn
                 or scratch.hopes[column] < best_score
             ):
                 continue
@@ -271,6 +295,7 @@ def split_node(
             break
     for channel in range(len(left)):
         scratch.sums[1, channel] = totals[channel] - left[channel]
+    return (turn if node["gain"] > 0 else OTHERS), best_score
 
 
 @kernel
@@ -284,7 +309,12 @@ def split_nodes(
     worker: int,
     n_workers: int,
 ) -> None:
-    scratch, n_built, no_rows = new_scratch(search, 0), ids.shape[1], ids[0, :0]
+    scratch, n_built, no_rows = (
+        new_scratch(search, 0, np.arange(len(search.directions))),
+        ids.shape[1],
+        ids[0, :0],
+    )
+    offsets = search.codes.offsets
     for slot in range(worker, ids.size, n_workers):
         node_id, child = int(np.int64(ids.flat[slot])), first_child + 2 * slot
         node = search.nodes[node_id]
@@ -293,7 +323,7 @@ def split_nodes(
             continue
         if slot >= n_built:
             parent = parent_histograms[node["parent_slot"]]
-            subtract(parent, histograms[slot - n_built], histograms[slot])
+            subtract(parent, histograms[slot - n_built], histograms[slot], offsets[0], offsets[-1])
         split_node(search, node_id, histograms[slot], no_rows, scratch)
         if node["gain"] > 0:
             make_children(search, node, child, slot, scratch.sums)

@@ -1,18 +1,15 @@
-"""The steps of a level, taken depth first by one thread, once nodes are too small to share.
+"""Which subtrees `depth_first` grows, and on which threads."""
 
-A subtree's rows and histograms then stay in that core's cache, and Python has no part in it.
-"""
-
+import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gpuboost.backend import Growth, Level, TreeSize, as_nodes
+from gpuboost.backend import Bins, Growth, Level, TreeSize, as_nodes
 from gpuboost.cpu.codes import codes_of
-from gpuboost.cpu.histograms import RUN_ROWS, fill_histogram, packing_room
-from gpuboost.cpu.jit import copy, fetch_add, kernel
-from gpuboost.cpu.partition import divide
-from gpuboost.cpu.splits import Search, make_children, new_scratch, search_of, split_node, subtract
+from gpuboost.cpu.crew import Thrift
+from gpuboost.cpu.depth_first import NEXT_RECORD, NEXT_TASK, Subtrees, grow_subtrees
+from gpuboost.cpu.splits import search_of
 from gpuboost.cpu.threads import Threads
 from gpuboost.model.arrays import HostArray
 
@@ -32,14 +29,16 @@ MOST_HISTOGRAM_BYTES = 2**28
 # A replay clears and copies the records of all those leaves.
 MOST_RECORDED_LEAVES = 2**12
 
-NEXT_TASK, NEXT_RECORD = 0, 1
+# Each of a crew should get so many cells of a tree. It waits a look for so many to assemble.
+CREW_CELLS, CELLS_PER_LOOK = 100_000, 8
+
 NO_PARENTS = np.empty((0, 0, 0), np.int64)
 
 
 def grows_whole(size: TreeSize, n_threads: int) -> bool:
     """Whether one call of the kernel can grow these trees."""
     cells = size.n_rows * size.n_columns * size.n_derivatives // 2 * size.depth
-    is_fair = n_threads == 1 or size.n_trees >= SUBTREES_PER_THREAD * n_threads
+    is_fair = n_threads <= 2 or size.n_trees >= SUBTREES_PER_THREAD * n_threads  # two are a crew
     return (
         size.n_trees << min(size.depth, 32) <= MOST_RECORDED_LEAVES
         and size.n_trees * cells <= MOST_CELLS
@@ -51,17 +50,25 @@ def grows_whole(size: TreeSize, n_threads: int) -> bool:
 def whole_trees(threads: Threads, growth: Growth) -> Callable[[], None]:
     """A step that grows the trees from their roots. There must be records for all nodes."""
     bins, depth, counters = growth.bins, growth.rule.max_depth, np.empty(2, np.int64)
-    few_rows = int(FEW_ROWS_PER_BIN * bins.n_bins / bins.n_columns)
-    roots = np.arange(growth.n_trees, dtype=np.uint32)[None]
-    cells = growth.rows.shape[1] * bins.n_columns * growth.derivatives.shape[2] // 2 * depth
-    work = 2 * cells * (growth.n_trees - 1) // growth.n_trees
-    rows, limits = (growth.rows_at(0), growth.rows_at(1)), (depth, few_rows, depth + 1)
-    search = search_of(growth, codes_of(bins)) if bins.serve_many_trees else None
+    n_trees, n_derivatives = growth.n_trees, growth.derivatives.shape[2]
+    roots, limits = np.arange(n_trees, dtype=np.uint32)[None], (depth, _few_rows(bins), depth + 1)
+    trees = Subtrees(growth.rows_at(0), growth.rows_at(1), roots, NO_PARENTS, *limits, counters)
+    cells = growth.rows.shape[1] * bins.n_columns * n_derivatives // 2 * depth
+    is_shared = n_trees >= SUBTREES_PER_THREAD * threads.count or n_trees % threads.count == 0
+    work, most = 2 * cells * is_shared, 1 if is_shared else min(threads.count, cells // CREW_CELLS)
+    search, thrift = search_of(growth, codes_of(bins)) if bins.serve_many_trees else None, Thrift()
 
     def step() -> None:
-        counters[NEXT_TASK], counters[NEXT_RECORD] = 0, len(roots[0])
-        own = search or search_of(growth, codes_of(bins, growth.derivatives.shape[2]))
-        threads.run(grow_subtrees, work, own, rows, roots, NO_PARENTS, limits, counters)
+        counters[NEXT_TASK], counters[NEXT_RECORD] = 0, n_trees
+        own = search or search_of(growth, codes_of(bins, n_derivatives))
+        if has_crew := most > 1 and thrift.pays:
+            threads.call_crew(most)
+        crew, started = (
+            (threads.board, most if has_crew else 1, int(cells / CELLS_PER_LOOK)),
+            time.perf_counter(),
+        )
+        threads.run(grow_subtrees, work, own, trees, *crew)
+        thrift.note(time.perf_counter() - started, had_crew=has_crew)
 
     return step
 
@@ -70,7 +77,7 @@ def grow_small_subtrees(threads: Threads, growth: Growth, level: Level) -> HostA
     """`Backend.grow_subtrees`."""
     bins, n_levels = growth.bins, growth.rule.max_depth - level.depth
     row_cells = bins.n_columns * growth.derivatives.shape[2] // 2 * min(n_levels, 32)
-    few_rows = int(FEW_ROWS_PER_BIN * bins.n_bins / bins.n_columns)
+    few_rows = _few_rows(bins)
 
     counts = as_nodes(growth.nodes)["count"][level.ids].sum(axis=0)
     order = counts.argsort()[::-1]  # the largest first, so that threads end together
@@ -92,18 +99,17 @@ def grow_small_subtrees(threads: Threads, growth: Growth, level: Level) -> HostA
         growth.reserve(np, 2 * min(n_rows // growth.rule.min_samples_leaf, tops.size << n_levels))
         counters = np.array([0, growth.n_nodes])
         work = min(2 * (n_rows - sizes[turn.start]) * row_cells, MOST_CELLS)
-        threads.run(
-            grow_subtrees,
-            work,
+        trees, search = (
+            Subtrees(*rows, tops, parents, *limits, counters),
             search_of(growth, growth.workspace),
-            rows,
-            tops,
-            parents,
-            limits,
-            counters,
         )
+        threads.run(grow_subtrees, work, search, trees, threads.board, 1, 0)
         growth.n_nodes = int(counters[NEXT_RECORD])
     return np.ascontiguousarray(ids[:, :n_large])
+
+
+def _few_rows(bins: Bins) -> int:
+    return int(FEW_ROWS_PER_BIN * bins.n_bins / bins.n_columns)
 
 
 def _turns(sizes: list[int], start: int, most_rows: int) -> Iterator[slice]:
@@ -125,68 +131,3 @@ def _count_large(sizes: list[int], n_threads: int, least_shared: int, most_rows:
             return place
         remaining -= size
     return len(sizes)
-
-
-@kernel
-def grow_subtrees(
-    search: Search,
-    row_buffers: tuple[HostArray, HostArray],
-    ids: HostArray,
-    parent_histograms: HostArray,
-    limits: tuple[int, int, int],
-    counters: HostArray,
-    worker: int,
-    n_workers: int,
-) -> None:
-    """Threads take the columns of `ids`, and records for new nodes, from shared `counters`."""
-    (rows, spare_rows), (n_levels, few_rows, n_slots) = row_buffers, limits
-    nodes, codes = search.nodes, search.codes
-    n_bins, n_derivatives = np.int64(codes.offsets[-1]), search.derivatives.shape[2]
-    is_compact = not len(parent_histograms) and nodes[ids[0, 0]]["count"] <= RUN_ROWS
-    histograms = np.empty((n_slots, n_derivatives + (not is_compact), n_bins), np.int64)
-    packing, scratch = packing_room(codes, n_derivatives), new_scratch(search, few_rows)
-    # Each entry is a pair of siblings, their level, and the slot with their parent's histogram.
-    # The larger sibling's takes the place of the parent's, and the smaller's goes in the next slot.
-    stack = np.zeros((n_slots, 4), np.int64)
-    while True:
-        task = fetch_add(counters, NEXT_TASK, 1)
-        if task >= ids.shape[1]:
-            return
-        stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = ids[0, task], ids[-1, task], 0, 0
-        height = 1
-        while height:
-            height -= 1
-            smaller, larger, level, slot = stack[height]
-            built = nodes[smaller]
-            if nodes[larger]["count"] > few_rows:
-                fixed = search.derivatives[built["tree"] % len(search.derivatives)]
-                own_slot = slot + (smaller != larger)  # a root is its own sibling
-                own_rows = rows[built["start"] : built["stop"]]
-                fill_histogram(codes, fixed, own_rows, histograms[own_slot], packing)
-                if smaller != larger:
-                    parent = histograms[slot] if level else parent_histograms[built["parent_slot"]]
-                    subtract(parent, histograms[own_slot], histograms[slot])
-
-            for side in range(1 + (smaller != larger)):
-                node_id = smaller if side else larger
-                node = nodes[node_id]
-                if node["count"] < 2 * search.min_rows and smaller != larger:
-                    continue
-                own_rows = rows[node["start"] : node["stop"]]
-                listed = own_rows if len(own_rows) <= few_rows else own_rows[:0]
-                split_node(search, node_id, histograms[slot + side], listed, scratch)
-                if not node["gain"] > 0:
-                    continue
-                left = fetch_add(counters, NEXT_RECORD, 2)
-                make_children(search, node, left, 0, scratch.sums)
-                n_left, n_right = scratch.sums[0, -1], scratch.sums[1, -1]
-                if level + 1 == n_levels or max(n_left, n_right) < 2 * search.min_rows:
-                    continue
-                rights = spare_rows[node["start"] :]
-                divide(codes.by_column, node, own_rows, own_rows, rights)
-                copy(rights, n_right, own_rows[n_left:])
-                nodes[left]["stop"] = nodes[left + 1]["start"] = node["start"] + n_left
-                entry = stack[height]
-                entry[0], entry[1] = left + (n_left >= n_right), left + (n_left < n_right)
-                entry[2], entry[3] = level + 1, slot + side
-                height += 1

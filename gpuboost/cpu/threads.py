@@ -12,6 +12,7 @@ import joblib
 from threadpoolctl import ThreadpoolController
 
 from gpuboost.backend import Item, Result, ceil_div
+from gpuboost.cpu import crew
 
 # Work is counted in cells of a histogram, which take under a nanosecond each. Waking a thread takes
 # tens of microseconds, so it needs this many to pay.
@@ -91,6 +92,8 @@ class Threads:
         self.cancelled = False
         self._helpers: list[threading.Thread] = []
         self._jobs: SimpleQueue[Any] = SimpleQueue()
+        self.board, self._crew_jobs = crew.new_board(), 0
+        self._crew_replies: SimpleQueue[Any] = SimpleQueue()
         _serial_blas.hold()
 
     @cached_property
@@ -99,7 +102,7 @@ class Threads:
 
     def close(self) -> None:
         try:
-            self.cancelled = True
+            self.cancelled = self.board[crew.IS_DISMISSED] = True
             self._jobs.put(None)
             for helper in self._helpers:
                 helper.join()
@@ -136,13 +139,23 @@ class Threads:
         turns = (jobs[first : first + self.count] for first in range(0, n_shares, self.count))
         return [result for turn in turns for result in self._run_together(turn)]
 
+    def call_crew(self, n_threads: int) -> None:
+        """Have so many threads, this one included, watch the `board` for a while."""
+        self.board[crew.IS_DISMISSED] = False
+        while not self._crew_replies.empty():
+            self._crew_jobs -= 1
+            if isinstance(error := self._crew_replies.get(), BaseException):
+                raise error
+        while self._crew_jobs < n_threads - 1:
+            self._start_helpers(n_threads - 1)
+            self._crew_jobs += 1
+            self._jobs.put((partial(crew.help_out, self.board), self._crew_replies))
+
     def _run_together(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         if self.cancelled:
             raise CancelledError
-        while len(self._helpers) < len(jobs) - 1:
-            helper = threading.Thread(target=self._serve, name="gpuboost", daemon=True)
-            helper.start()
-            self._helpers.append(helper)
+        self.board[crew.IS_DISMISSED] = True
+        self._start_helpers(len(jobs) - 1)
         replies: list[SimpleQueue[Any]] = [SimpleQueue() for _ in jobs[1:]]
         for job, reply in zip(jobs[1:], replies, strict=True):
             self._jobs.put((job, reply))
@@ -151,6 +164,12 @@ class Threads:
             if isinstance(result, BaseException):
                 raise result
         return results
+
+    def _start_helpers(self, count: int) -> None:
+        while len(self._helpers) < count:
+            helper = threading.Thread(target=self._serve, name="gpuboost", daemon=True)
+            helper.start()
+            self._helpers.append(helper)
 
     def _serve(self) -> None:
         """Plain queues hand work over in half the time that futures take, or less."""
