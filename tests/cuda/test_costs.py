@@ -12,7 +12,6 @@ from gpuboost.learners.neural import mlp
 from tests.cuda.counting import LastRound
 from tests.cuda.tables import table
 from tests.emulation import shared_atomics
-from tests.emulation.standin.graphs import Graph
 from tests.learners.growing import Problem, grow_problem
 
 LEARNERS = {
@@ -93,14 +92,12 @@ def test_sixteen_rounds_wait_once(emulated, options):
 def test_a_gpuboost_round_is_a_graph_for_each_member(emulated, monkeypatch, n_classes):
     monkeypatch.setattr(selection, "OPENING_ROUNDS", 0)  # so each kind of tree has a turn
     monkeypatch.setattr(selection, "BLEND_ROUND", 99)
-    nodes, run = [], Graph.run
-    monkeypatch.setattr(Graph, "run", lambda graph: nodes.append(graph.n_nodes) or run(graph))
     kind = GPUBoostClassifier if n_classes else GPUBoostRegressor
     model = kind(num_iterations=7, n_bags=2, max_bins=16, device="cuda", random_state=0)
     model.fit(*table(150, n_classes=n_classes))
-    assert len(nodes) == 2 * 7
+    assert emulated.machine.graphs == 2 * 7
     # With its plan, its results and a copy of its scores.
-    assert np.mean(nodes) + 3 <= 40
+    assert emulated.machine.graph_nodes / (2 * 7) + 3 <= 40
 
 
 def test_a_histogram_cell_is_four_atomics_with_no_bank_conflict(emulated):

@@ -23,7 +23,7 @@ def fit_bounds(table: Table, schema: Schema, matrix: Array) -> tuple[Schema, Arr
     given = matrix
     matrix, is_infinite, *fetched = _scan(table, given, _reach(table, given, rows))
     (reach,) = fetched
-    if comm.any(has_infinity):
+    if comm.any(is_infinite):
         reach = as_array(_reach(table, xp.where(xp.isinf(matrix), np.nan, matrix), None))
     elif matrix is not given:  # which the device has misread
         reach = as_array(_reach(table, matrix, rows))

@@ -13,8 +13,6 @@ class Graph:
         self._known = sorted(machine.current().buffers.values(), key=lambda buffer: buffer.start)
         self._starts = [buffer.start for buffer in self._known]
 
-    n_nodes = property(lambda self: len(self._nodes))
-
     def add(self, kernel, grid, block, arguments, shared_bytes):
         for argument in arguments:
             if isinstance(argument, np.ndarray):
@@ -39,6 +37,7 @@ class Graph:
         self.run()
 
     def run(self):
+        machine.current().graph_nodes += len(self._nodes)
         for kernel, grid, block, arguments, shared_bytes in self._nodes:
             kernel(grid, block, arguments, shared_mem=shared_bytes)
             machine.current().launches[kernel.name] += 1

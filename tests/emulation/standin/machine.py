@@ -47,7 +47,7 @@ class Machine:
 
     def reset_counters(self):
         self.waits = 0
-        self.graphs = 0  # Their kernels also count as launches.
+        self.graphs = self.graph_nodes = 0  # The nodes also count as launches.
         self.launches = Counter()  # Hand-written kernels, by name.
         self.operations = Counter()  # CuPy's own kernels, copies and fills, by name.
         self.bytes_uploaded = 0
