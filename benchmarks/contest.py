@@ -74,6 +74,25 @@ class Settings:
         limits = {"num_leaves": 2**self.depth, "min_child_samples": LEAF_ROWS}
         return LGBMClassifier(verbose=-1, **limits, **self._tree_settings())
 
+    def hessboost(self) -> Any:
+        """It has XGBoost's settings."""
+        from hessboost.sklearn import HessboostClassifier
+
+        return HessboostClassifier(**self._tree_settings())
+
+    def bonsai(self) -> Any:
+        from bonsai import BonsaiClassifier
+
+        return BonsaiClassifier(
+            n_iters=self.rounds,
+            learning_rate=RATE,
+            max_depth=self.depth,
+            max_leaves=2**self.depth,
+            grower="depthwise",
+            n_threads=self.threads,
+            params={"tree.min_data_in_leaf": LEAF_ROWS},
+        )
+
     def _tree_settings(self) -> dict[str, Any]:
         size = {"n_estimators": self.rounds, "max_depth": self.depth}
         return {**size, "learning_rate": RATE, "n_jobs": self.threads, "random_state": 0}

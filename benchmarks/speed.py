@@ -54,10 +54,12 @@ class Races:
     def shapes(self) -> Iterator[str]:
         for name, split in self._real("flights", "letter"):
             yield self._fit(name, [split])
-        # On one table this short, any two boosters' losses differ by over 1% by chance.
-        for shape in (20_000, 1000), (2000, 20):
-            splits = [made_up(*shape, 20_000, seed) for seed in range(3)]
-            yield self._fit("three of {:,} × {:,}".format(*shape), splits)
+        yield self._fit("three of 20,000 × 1,000", _three_tables(20_000, 1000))
+
+    def small(self) -> Iterator[str]:
+        for shape in (500, 20), (2000, 20), (5000, 28), (20_000, 28):
+            label = "three of {:,} × {:,}".format(*shape)
+            yield self._fit(label, _three_tables(*shape), (*TREE_PEERS, "hessboost", "bonsai"))
 
     def mixed(self) -> Iterator[str]:
         for peer, n_rows in ("snapml", 500_000), ("snapboost", 50_000):
@@ -135,6 +137,11 @@ class Races:
             verdict += ", which does not count at this loss"
         details = "; ".join(f"{n} {times[n]:.3g} s, loss {losses[n]:.4f}" for n in entries)
         return f"{label}: {verdict} (turns: {len(turns[peer])}; {details})"
+
+
+def _three_tables(n_rows: int, n_columns: int) -> list[Split]:
+    """On one short table, any two boosters' losses differ by over 1% by chance."""
+    return [made_up(n_rows, n_columns, 20_000, seed) for seed in range(3)]
 
 
 def main() -> None:
