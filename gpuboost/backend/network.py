@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gpuboost.backend.losses import KernelLoss
 from gpuboost.model.arrays import Array
 
-HIDDEN_UNITS = (64, 64)  # cuda/kernels/mlp.cu has the same
+HIDDEN_UNITS = 64  # in each of two layers; cuda/kernels/mlp.cu has the same
 
 
 class NetworkTask(NamedTuple):

@@ -39,10 +39,10 @@ class Arena:
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         if not (n_bytes := math.prod(shape) * np.dtype(dtype).itemsize):
             return self._xp.empty(shape, dtype)
-        room = [len(block) - used for block, used in zip(self._blocks, self._used, strict=True)]
-        fitting = [place for place, free in enumerate(room) if free >= n_bytes]
-        place = min(fitting, key=room.__getitem__, default=len(room))
-        if not fitting:
+        place = 0
+        while place < len(self._blocks) and self._used[place] + n_bytes > len(self._blocks[place]):
+            place += 1
+        if place == len(self._blocks):
             self._blocks.append(self._xp.empty(max(n_bytes, SMALLEST_BLOCK), np.uint8))
             self._used.append(0)
         start = self._used[place]

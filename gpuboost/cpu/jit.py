@@ -92,6 +92,11 @@ def fused_helper(function: Function) -> Function:
     return helper(function, fastmath={"contract"})
 
 
+def leaf_helper(function: Function) -> Function:
+    """One that allocates nothing, and is too large to repeat in its callers."""
+    return helper(function, _nrt=False)
+
+
 def summing_helper(function: Function) -> Function:
     return helper(function, _nrt=False, fastmath={"reassoc"})
 

@@ -1,4 +1,4 @@
-"""Eight float32 numbers as one value, for a loop over int64, which LLVM would give four lanes."""
+"""Eight float32 numbers as one value, for the loops that LLVM does not vectorise well itself."""
 
 from collections.abc import Callable
 from typing import Any
@@ -41,6 +41,26 @@ def load_lanes(_typing: Any, array: Any, index: Any, shift: Any, mask: Any, orig
         return builder.sitofp(builder.sub(builder.and_(words, mask), origin), _FLOATS)
 
     return _LANES(array, index, numba.int64, numba.int32, numba.int32), generate
+
+
+@intrinsic_of
+def load_floats(_typing: Any, array: Any, index: Any) -> Any:
+    """Eight neighbours, from so many float32 past the array's start."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = element(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+
+    return _LANES(array, index), generate
+
+
+@intrinsic_of
+def store_floats(_typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = element(context, builder, signature, arguments)
+        builder.store(arguments[2], builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+
+    return numba.void(array, index, lanes), generate
 
 
 @intrinsic_of

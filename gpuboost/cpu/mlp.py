@@ -3,21 +3,29 @@
 import numpy as np
 
 from gpuboost.backend import HIDDEN_UNITS
-from gpuboost.cpu.jit import copy, helper, kernel
+from gpuboost.cpu.jit import copy, helper, kernel, lean_helper
 from gpuboost.cpu.losses import Loss, evaluate, new_tile, read_labels
+from gpuboost.cpu.products import TILE_COLUMNS, multiply
 from gpuboost.model.arrays import HostArray
 
+assert HIDDEN_UNITS % TILE_COLUMNS == 0
+
 HALF, ONE = np.float32(0.5), np.float32(1)
+
+
+@lean_helper
+def gated(x: np.float32) -> tuple[np.float32, np.float32]:
+    """A unit's value and slope."""
+    reciprocal = ONE / np.sqrt(ONE + x * x)
+    sine = x * reciprocal
+    opening = HALF + HALF * sine
+    return x * opening, opening + HALF * sine * reciprocal * reciprocal
 
 
 @kernel
 def gate(inputs: HostArray, values: HostArray) -> None:
     for i in range(len(inputs)):
-        x = inputs[i]
-        reciprocal = ONE / np.sqrt(ONE + x * x)
-        sine = x * reciprocal
-        opening = HALF + HALF * sine
-        values[i], inputs[i] = x * opening, opening + HALF * sine * reciprocal * reciprocal
+        values[i], inputs[i] = gated(inputs[i])
     for i in range(len(inputs), len(values)):
         values[i] = ONE
 
@@ -27,28 +35,48 @@ def layers_at(
     vector: HostArray, n_inputs: int, n_outputs: int
 ) -> tuple[HostArray, HostArray, HostArray]:
     """Of parameters or gradients, after the inputs' factors. Each is (units, inputs + 1)."""
-    lower, upper = HIDDEN_UNITS
-    second, last = n_inputs * (1 + lower), n_inputs * (1 + lower) + upper * (lower + 1)
+    second = n_inputs * (1 + HIDDEN_UNITS)
+    last = second + HIDDEN_UNITS * (HIDDEN_UNITS + 1)
     return (
-        vector[n_inputs:second].reshape((lower, n_inputs)),
-        vector[second:last].reshape((upper, lower + 1)),
-        vector[last:].reshape((n_outputs, upper + 1)),
+        vector[n_inputs:second].reshape((HIDDEN_UNITS, n_inputs)),
+        vector[second:last].reshape((HIDDEN_UNITS, HIDDEN_UNITS + 1)),
+        vector[last:].reshape((n_outputs, HIDDEN_UNITS + 1)),
     )
 
 
 @helper
-def activate(layer: HostArray, inputs: HostArray) -> tuple[HostArray, HostArray]:
-    """A hidden layer's values and slopes, by unit."""
-    slopes = np.dot(layer, inputs)
-    values = np.empty((len(slopes) + 1, slopes.shape[1]), np.float32)
-    gate(slopes.reshape(-1), values.reshape(-1))
-    return values, slopes
+def by_input(layer: HostArray) -> HostArray:
+    """Its transpose, padded to whole tiles."""
+    turned = np.zeros((layer.shape[1], len(layer) + -len(layer) % TILE_COLUMNS), np.float32)
+    for j in range(len(turned)):
+        for u in range(len(layer)):
+            turned[j, u] = layer[u, j]
+    return turned
 
 
 @helper
-def pass_back(errors: HostArray, layer: HostArray, slopes: HostArray) -> None:
-    """The errors of the layer below take the place of its slopes."""
-    below = np.dot(layer.T, errors)
+def activate(inputs: HostArray, turned: HostArray, values: HostArray, slopes: HostArray) -> None:
+    """A hidden layer, by row. The `values` end in a one."""
+    multiply(inputs, turned, slopes)
+    for i in range(len(slopes)):
+        own, out = slopes[i], values[i]
+        for u in range(len(own)):
+            out[u], own[u] = gated(own[u])
+        out[-1] = ONE
+
+
+@helper
+def pass_back(
+    errors: HostArray, layer: HostArray, values: HostArray, slopes: HostArray, of_layer: HostArray
+) -> None:
+    """From a layer's errors to its gradient. The errors of the units below replace their slopes."""
+    multiply(errors.T, values, of_layer[:, :-1])
+    sums, below = np.zeros(len(layer), np.float32), np.empty(slopes.shape, np.float32)
+    for i in range(len(errors)):
+        for u in range(len(sums)):
+            sums[u] += errors[i, u]
+    copy(sums, len(sums), of_layer[:, -1])
+    multiply(errors, layer, below)
     for i in range(slopes.size):
         slopes.flat[i] *= below.flat[i]
 
@@ -77,34 +105,37 @@ def network_gradient(
         row, previous = row + batch[1], previous + batch[3]
         row -= len(inputs) * (row >= len(inputs))
         previous -= len(inputs) * (previous >= len(inputs))
-    folded = np.empty(first.shape, np.float32)
-    for u in range(len(first)):
-        for j in range(n_inputs):
-            folded[u, j] = first[u, j] * parameters[j]
-
-    lower, lower_errors = activate(folded, x.T)
-    upper, upper_errors = activate(second, lower)
-    errors = np.dot(last, upper)
-    for k in range(len(errors)):
-        for i in range(n_rows):
-            tile.f[k, i] = errors[k, i] * unit[0] + base_score[k]
-    evaluate(loss, tile, n_rows)
-    for k in range(len(errors)):
-        for i in range(n_rows):
-            penalty = np.float32(output_penalty) * errors[k, i]
-            errors[k, i] = np.float32(tile.g[k, i] / gradient_unit[0]) + penalty
-
-    pass_back(errors, last, upper_errors)
-    pass_back(upper_errors, second, lower_errors)
-    np.dot(errors, upper.T, of_last)
-    np.dot(upper_errors, lower.T, of_second)
-    np.dot(lower_errors, x, of_first)
+    folded = by_input(first)
     for j in range(n_inputs):
-        gradient[j] = 0
-    for u in range(len(first)):
-        for j in range(n_inputs):
-            gradient[j] += of_first[u, j] * first[u, j]
-            of_first[u, j] *= parameters[j]
+        for u in range(len(first)):
+            folded[j, u] *= parameters[j]
+
+    values = np.empty((2, n_rows, HIDDEN_UNITS + 1), np.float32)
+    slopes, turned = np.empty((2, n_rows, HIDDEN_UNITS), np.float32), by_input(last)
+    activate(x, folded, values[0], slopes[0])
+    activate(values[0], by_input(second), values[1], slopes[1])
+    outputs = np.empty((n_rows, turned.shape[1]), np.float32)
+    multiply(values[1], turned, outputs)
+    for k in range(len(last)):
+        for i in range(n_rows):
+            tile.f[k, i] = outputs[i, k] * unit[0] + base_score[k]
+    evaluate(loss, tile, n_rows)
+    errors, per_unit = np.empty((n_rows, len(last)), np.float32), 1 / gradient_unit[0]
+    for i in range(n_rows):
+        for k in range(len(last)):
+            errors[i, k] = (
+                np.float32(tile.g[k, i] * per_unit) + np.float32(output_penalty) * outputs[i, k]
+            )
+
+    pass_back(errors, last, values[1], slopes[1], of_last)
+    pass_back(slopes[1], second, values[0], slopes[0], of_second)
+    multiply(x.T, slopes[0], folded)
+    for j in range(n_inputs):
+        of_factor = np.float32(0)
+        for u in range(len(first)):
+            of_factor += folded[j, u] * first[u, j]
+            of_first[u, j] = folded[j, u] * parameters[j]
+        gradient[j] = of_factor
 
 
 @kernel

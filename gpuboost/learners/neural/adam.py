@@ -24,7 +24,7 @@ class Training:
         self, backend: Backend, factors: HostArray, n_outputs: int, rng: np.random.Generator
     ) -> None:
         n_inputs = len(factors)
-        self._backend, self._sizes = backend, (n_inputs, *HIDDEN_UNITS, n_outputs)
+        self._backend, self._sizes = backend, (n_inputs, HIDDEN_UNITS, HIDDEN_UNITS, n_outputs)
         size = n_inputs + 1 + sum((inputs + 1) * units for inputs, units in pairwise(self._sizes))
         start = np.zeros(size, np.float32)
         first_factors, layers = self._views(start)

@@ -55,7 +55,7 @@ GAIN_POWER = 0.5
 MOST_ROWS = 2**19
 
 UNIT_ROWS = 4096
-ROW_CELLS = 4 * max(HIDDEN_UNITS)
+ROW_CELLS = 4 * HIDDEN_UNITS
 
 
 @dataclass(frozen=True)

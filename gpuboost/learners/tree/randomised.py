@@ -145,6 +145,8 @@ class RandomTreeFitter(PlannedFitter):
     ) -> HostArray:
         """A share of the table's binned columns, or of those at the places `among`."""
         columns = self.data.binning.columns
+        if self._learner.column_share == 1 and among is None and not self._paged:
+            return np.arange(len(columns))
         places = rng.permutation(len(columns) if among is None else among)
         # An identifier of thousands of levels would otherwise take most of every tree's time.
         for column in self._paged:
