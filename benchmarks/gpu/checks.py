@@ -24,8 +24,9 @@ from benchmarks.gpu.tables import Sizes, flights, made_up, messy_frame, print_he
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", "--tb=short"]
 KERNEL_TESTS = [
     "tests/cuda/test_kernels.py",
-    "tests/cuda/test_fused.py",
+    "tests/cuda/test_steps.py",
     "tests/cuda/test_survey.py",
+    "tests/cuda/test_graphs.py",
 ]
 PACKAGES = ("cupy", "numpy", "numba", "scikit-learn", "xgboost", "bonsai")
 

@@ -149,10 +149,8 @@ class CpuBackend(TreeKernels, CpuSurvey):
         if isinstance(update := move.update, GrownTrees):
             leaves = self.find_leaves(update)
             update = self.leaf_scores(leaves, update.values[:, :, None], NO_MATRIX)[:, 0]
-        scores, losses = (
-            (move.before, np.ascontiguousarray(update), move.after),
-            self.empty((len(parts),)),
-        )
+        scores = move.before, np.ascontiguousarray(update), move.after
+        losses = self.empty((len(parts),))
         for place, part in enumerate(parts):
             g, h, largest = (not place and derivatives) or (NO_MATRIX, NO_MATRIX, None)
             loss = loss_of(part.kind, part.floor, part.y, part.weights)

@@ -67,12 +67,10 @@ def sum_rows(by_row: HostArray, column: int, rows: HostArray, scratch: Scratch) 
 @lean_helper
 def list_bins(histogram: HostArray, start: int, stop: int, scratch: Scratch) -> int:
     """The same from a histogram's running sums."""
-    n, before, codes, n_derivatives = (
-        np.uint64(0),
-        0,
-        scratch.listed_codes,
-        scratch.listed.shape[1] - 1,
-    )
+    n = np.uint64(0)
+    before = 0
+    codes = scratch.listed_codes
+    n_derivatives = scratch.listed.shape[1] - 1
     lasts = histogram[-1, start:stop]  # which rise with each row
     for b in range(len(lasts)):
         codes[n] = b

@@ -162,10 +162,8 @@ def grow_portion(
     n_rows = search.nodes[trees.ids[0, 0]]["count"]
     is_compact = not len(trees.parent_histograms) and n_rows <= RUN_ROWS
     shape = trees.n_slots, n_derivatives + (not is_compact), np.int64(search.codes.offsets[-1])
-    stack, scratch = (
-        np.zeros((trees.n_slots, 4), np.int64),
-        new_scratch(search, trees.few_rows, portion.columns),
-    )
+    stack = np.zeros((trees.n_slots, 4), np.int64)
+    scratch = new_scratch(search, trees.few_rows, portion.columns)
     room = np.empty(shape, np.int64), stack, portion, scratch
     if size == 1 or meet(crew, 1):  # once all have their copies
         walk(search, trees, crew, room)

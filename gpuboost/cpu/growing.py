@@ -37,11 +37,12 @@ class TreeKernels(Recorder):
         return self.comm.is_local and grows_whole(size, self._threads.count)
 
     def init_growth(self, growth: Growth, inputs: TreeInputs) -> HostArray:
-        g, h, n_trees = (
-            np.ascontiguousarray(inputs.g),
-            np.ascontiguousarray(inputs.h),
-            growth.n_trees,
-        )
+        g = np.ascontiguousarray(inputs.g)
+        h = np.ascontiguousarray(inputs.h)
+        n_trees = growth.n_trees
+        if self.is_recording:  # a replay clears and copies all records, so keep those that can fill
+            most = 2 * n_trees * max(1, inputs.n_drawn // growth.rule.min_samples_leaf)
+            growth.nodes, growth.values = growth.nodes[:most], growth.values[:most]
         scaled = g, h, inputs.largest, inputs.gradient_bits
         self._shared_step(roots.to_fixed_point, 3 * g.size, *scaled, growth.derivatives)
         sample, l2 = (inputs.sample.start, inputs.sample.step), np.ravel(growth.rule.l2)

@@ -81,11 +81,9 @@ def add_rows(
     is_first: bool,
 ) -> None:
     """A range of `columns`, through `sums` of (bins, LANES), which are left as zeros."""
-    by_row, offsets, last = (
-        codes.by_row,
-        codes.offsets[columns[0] : columns[1] + 1],
-        fixed.shape[1] - 1,
-    )
+    by_row = codes.by_row
+    offsets = codes.offsets[columns[0] : columns[1] + 1]
+    last = fixed.shape[1] - 1
     for first in range(0, last + 1, LANES):
         # Lanes past the last channel repeat it. The count rides in the last lane.
         a, b, c, d = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)

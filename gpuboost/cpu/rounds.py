@@ -69,11 +69,9 @@ def end_part(
 def sum_findings(findings: HostArray, size: int, mean_loss: HostArray, largest: HostArray) -> None:
     loss = g = h = 0.0
     for place in range(len(findings)):
-        loss, g, h = (
-            loss + findings[place, 0],
-            max(g, findings[place, 1]),
-            max(h, findings[place, 2]),
-        )
+        loss = loss + findings[place, 0]
+        g = max(g, findings[place, 1])
+        h = max(h, findings[place, 2])
     mean_loss[0] = loss / size
     if len(largest):
         largest[0, 0], largest[0, 1] = g, h

@@ -130,11 +130,9 @@ def make_children(search: Search, node: np.void, first: int, slot: int, sums: Ho
 def subtract(parent: HostArray, sibling: HostArray, own: HostArray, start: int, stop: int) -> None:
     """In a range of bins."""
     for channel in range(len(own)):
-        whole, part, rest = (
-            parent[channel, start:],
-            sibling[channel, start:],
-            own[channel, start:stop],
-        )
+        whole = parent[channel, start:]
+        part = sibling[channel, start:]
+        rest = own[channel, start:stop]
         if own.ctypes.data == parent.ctypes.data:  # the other loop vectorises only if they differ
             for i in range(len(rest)):
                 rest[i] -= part[i]
@@ -309,11 +307,9 @@ def split_nodes(
     worker: int,
     n_workers: int,
 ) -> None:
-    scratch, n_built, no_rows = (
-        new_scratch(search, 0, np.arange(len(search.directions))),
-        ids.shape[1],
-        ids[0, :0],
-    )
+    scratch = new_scratch(search, 0, np.arange(len(search.directions)))
+    n_built = ids.shape[1]
+    no_rows = ids[0, :0]
     offsets = search.codes.offsets
     for slot in range(worker, ids.size, n_workers):
         node_id, child = int(np.int64(ids.flat[slot])), first_child + 2 * slot

@@ -63,10 +63,8 @@ def whole_trees(threads: Threads, growth: Growth) -> Callable[[], None]:
         own = search or search_of(growth, codes_of(bins, n_derivatives))
         if has_crew := most > 1 and thrift.pays:
             threads.call_crew(most)
-        crew, started = (
-            (threads.board, most if has_crew else 1, int(cells / CELLS_PER_LOOK)),
-            time.perf_counter(),
-        )
+        crew = threads.board, most if has_crew else 1, int(cells / CELLS_PER_LOOK)
+        started = time.perf_counter()
         threads.run(grow_subtrees, work, own, trees, *crew)
         thrift.note(time.perf_counter() - started, had_crew=has_crew)
 
@@ -99,10 +97,8 @@ def grow_small_subtrees(threads: Threads, growth: Growth, level: Level) -> HostA
         growth.reserve(np, 2 * min(n_rows // growth.rule.min_samples_leaf, tops.size << n_levels))
         counters = np.array([0, growth.n_nodes])
         work = min(2 * (n_rows - sizes[turn.start]) * row_cells, MOST_CELLS)
-        trees, search = (
-            Subtrees(*rows, tops, parents, *limits, counters),
-            search_of(growth, growth.workspace),
-        )
+        trees = Subtrees(*rows, tops, parents, *limits, counters)
+        search = search_of(growth, growth.workspace)
         threads.run(grow_subtrees, work, search, trees, threads.board, 1, 0)
         growth.n_nodes = int(counters[NEXT_RECORD])
     return np.ascontiguousarray(ids[:, :n_large])

@@ -38,6 +38,9 @@ from gpuboost.model.terms import Scaling, Trees
 # card to it.
 POOL_GROWTH = 1 / 16
 
+# To share a wait, arrays come through pinned memory, which is scarce and which CuPy then keeps.
+MOST_PINNED_BYTES = 2**26
+
 # The rows of a block walk the same trees at about the same time, so a larger block reads fewer from
 # beyond its cache. With room for too few rows in shared memory, they are read where they lie.
 PREDICTION_WARPS, FEWEST_STAGED_WARPS = 32, 8
@@ -64,13 +67,14 @@ class CudaBackend(TreeKernels, LeafKernels, SamplingKernels, LossKernels, CudaSu
     def __exit__(self, *exception: object) -> None:
         if isinstance(error := exception[1], cupy.cuda.memory.OutOfMemoryError):
             error.add_note(MEMORY_ADVICE)
-        if self._in_flight.replays or self._in_flight.downloads:  # after Ctrl-C, say
-            self.wait()
-        self._arena = Arena(cupy)
-        pool = cupy.get_default_memory_pool()
-        if pool.total_bytes() - self._pooled_bytes > POOL_GROWTH * self._device.memory_bytes:
-            pool.free_all_blocks()
-        self._scope.__exit__(*exception)
+        try:
+            if self._in_flight.replays or self._in_flight.downloads:  # after Ctrl-C, say
+                self.wait()
+            self._arena, pool = Arena(cupy), cupy.get_default_memory_pool()
+            if pool.total_bytes() - self._pooled_bytes > POOL_GROWTH * self._device.memory_bytes:
+                pool.free_all_blocks()
+        finally:
+            self._scope.__exit__(*exception)
 
     def require_memory(self, n_bytes: int) -> None:
         self._device.require_memory(n_bytes)
@@ -112,13 +116,11 @@ class CudaBackend(TreeKernels, LeafKernels, SamplingKernels, LossKernels, CudaSu
     def to_host(self, arrays: Sequence[Array]) -> list[HostArray]:
         if all(isinstance(array, np.ndarray) for array in arrays):
             return list(arrays)
-        if len(arrays) == 1:
-            return [transfers.download(arrays[0], self._n_threads)]
+        if len(arrays) == 1 or sum(array.nbytes for array in arrays) > MOST_PINNED_BYTES:
+            return [transfers.download(array, self._n_threads) for array in arrays]
         pinned = self.to_host_later(arrays)
         self.wait()
-        return [
-            array.copy() for array in pinned
-        ]  # a model may keep them, and pinned memory is scarce
+        return [array.copy() for array in pinned]  # since a model may keep them
 
     def to_host_later(self, arrays: Sequence[Array]) -> list[HostArray]:
         pinned = transfers.download_later(arrays)

@@ -51,12 +51,10 @@ class LeafKernels(Recorder):
     def _products(
         self, leaves: Array, shape: tuple[int, int, int], a: Array, b: Array, h: Array | None
     ) -> Array:
-        device, n_rows, (n_records, n_a, n_b), size = (
-            self._device,
-            a.shape[1],
-            shape,
-            math.prod(shape),
-        )
+        device = self._device
+        n_rows = a.shape[1]
+        n_records, n_a, n_b = shape
+        size = math.prod(shape)
         staged_bytes = 8 * n_records * n_b
         is_staged = staged_bytes <= DEFAULT_SHARED_BYTES
         words = self._clear(self.empty((size + ceil_div(size, 2),), np.int64))

@@ -47,10 +47,14 @@ class DataView:
     `trained` ones. Without `robust_scaling`, columns are standardised by their weighted moments.
     """
 
-    def __init__(self, dataset: Dataset, bag: Bag, *, robust_scaling: bool = True) -> None:
+    def __init__(
+        self, dataset: Dataset, bag: Bag, *, n_members: int = 1, robust_scaling: bool = True
+    ) -> None:
         self.backend = backend = dataset.backend
         self.directions, self.code_columns = dataset.directions, dataset.code_columns
         self._dataset, self._bag, self._robust_scaling = dataset, bag, robust_scaling
+        # What a learner may take to keep columns that it could make again in each round.
+        self.spare_bytes = 2 * backend.histogram_bytes // max(2, n_members)
         self._scalings: dict[Hashable, Any] = {}
         self._shared: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
         self.matrix, self._means = dataset.matrix, None

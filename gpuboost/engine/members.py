@@ -38,7 +38,8 @@ class Members:
         largest = empty((1, 2)) if shape[0] == 1 else None
         workspace = Workspace(Derivatives(empty(shape), empty(shape), largest))
         kind = Member if objective.kind is None else FusedMember
-        views = [DataView(dataset, bag) for bag in data.bags]  # first, so that they share a wait
+        # The views come first, so that they share a wait.
+        views = [DataView(dataset, bag, n_members=len(data.bags)) for bag in data.bags]
         self._downloads = dataset.downloads
         self._members = [
             kind(view, _start(objective, bag), config, place, workspace)

@@ -103,6 +103,10 @@ def _encode_validation(
     if objective.estimates_mean and (
         found := find_outliers(data.backend, table, examples, VALIDATION_Y, known)
     ):
+        if not data.backend.comm.any(found.is_usual.any()):
+            raise ValueError(
+                f"All of {VALIDATION_Y} lies far outside y. Check that it has y's units."
+            )
         return _encode_validation(*weigh_rows(table, examples.labels, found.is_usual), data, config)
     return examples
 

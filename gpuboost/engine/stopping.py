@@ -31,10 +31,8 @@ class EarlyStopping:
     ) -> None:
         self._best = best = BestRound(config.min_delta, config.patience, config.tolerance)
         if data.holdout.get("is_forward"):
-            best.slack, best.fewest_kept = (
-                FORWARD_SLACK,
-                round(FORWARD_REACH / config.learning_rate),
-            )
+            best.slack = FORWARD_SLACK
+            best.fewest_kept = round(FORWARD_REACH / config.learning_rate)
         if booster.n_rounds:  # what an earlier fit recorded counts only if it is of the same rows
             recorded, now = record.history["validation_loss"], booster.losses[VALIDATION:]
             if now and recorded and math.isclose(recorded[-1], now[0], rel_tol=1e-6):

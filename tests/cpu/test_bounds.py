@@ -30,11 +30,9 @@ def bound(histogram, penalty, min_rows):
 def test_a_bound_holds(kind):
     rng = np.random.default_rng(0)
     for _ in range(60):
-        n_rows, n_bins, width = (
-            rng.integers(30, 3000),
-            rng.integers(bounds.FEWEST_BINS, 257),
-            rng.choice([1, 1, 3]),
-        )
+        n_rows = rng.integers(30, 3000)
+        n_bins = rng.integers(bounds.FEWEST_BINS, 257)
+        width = rng.choice([1, 1, 3])
         g, h = rng.normal(size=(width, n_rows)), rng.random(n_rows)
         if kind == "one-sided":
             g = h * (1 + 1e-7 * g)
@@ -44,10 +42,8 @@ def test_a_bound_holds(kind):
             rng.integers(1, [45, 32]) if kind == "tiny" else (62 - int(n_rows).bit_length(), 32)
         )
         rows = [*(g / abs(g).max() * 2.0**g_bits), np.maximum(h * 2.0**h_bits, 1), np.ones(n_rows)]
-        sums, codes = (
-            np.zeros((n_bins, width + 2), np.int64),
-            rng.integers(rng.integers(2), n_bins, n_rows),
-        )
+        sums = np.zeros((n_bins, width + 2), np.int64)
+        codes = rng.integers(rng.integers(2), n_bins, n_rows)
         np.add.at(sums, codes, np.transpose(rows).astype(np.int64))
         penalty, min_rows = int(rng.choice([0, 10]) << h_bits), int(rng.choice([1, 10]))
         most = bound(np.ascontiguousarray(sums.cumsum(axis=0).T), float(penalty), min_rows)

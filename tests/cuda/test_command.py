@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.gpu import __main__ as command
 from benchmarks.gpu import race
+from benchmarks.gpu.checks import KERNEL_TESTS
 from benchmarks.gpu.tables import TINY, made_up
 from tests.emulation import require_compiler
 
@@ -67,3 +68,7 @@ def test_a_peer_that_fell_back_to_the_cpu_is_refused():
         pytest.skip("needs XGBoost's CPU build")
     with pytest.raises(RuntimeError, match="XGBoost ran on 'cpu'"):
         race.fit_xgboost(TINY._replace(is_emulated=False), 2, *made_up(100))
+
+
+def test_the_tests_that_it_runs_on_a_card_exist():
+    assert all((Path(__file__).parents[2] / path).is_file() for path in KERNEL_TESTS)

@@ -69,11 +69,9 @@ def test_prediction_and_scaling(gpu, either_order, name, dtype):
 
 def test_sums_and_scores_by_leaf(gpu, either_order):
     rng = np.random.default_rng(0)
-    leaves, a, b = (
-        rng.integers(5, size=300, dtype="u4"),
-        rng.normal(size=(4, 300)),
-        rng.random((2, 300)),
-    )
+    leaves = rng.integers(5, size=300, dtype="u4")
+    a = rng.normal(size=(4, 300))
+    b = rng.random((2, 300))
     a[0] *= 1e30
     values = rng.normal(size=(6, 2, 3))
     for backend in CpuBackend(), gpu.backend():

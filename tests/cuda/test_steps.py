@@ -34,15 +34,11 @@ def member_on(kind, backend, n_classes, *, weighted):
     y, classes = (y.astype(np.float32), np.arange(n_classes)) if n_classes else (y, None)
     whole = Labels(y, 1 + np.arange(len(y)) % 3 if weighted else None, classes=classes)
     objective, rows = OBJECTIVES[n_classes].start(whole), np.arange(len(y), dtype=np.uint32)
-    examples, bag = (
-        [Examples(X[own], whole[own].normalised()) for own in np.split(rows, [1000])],
-        Bag(),
-    )
+    examples = [Examples(X[own], whole[own].normalised()) for own in np.split(rows, [1000])]
+    bag = Bag()
     if weighted:  # the other way to have validation rows
-        examples, bag = (
-            [Examples(X, whole.normalised())],
-            Bag(rows[rows % 5 > 0], rows[rows % 5 == 0]),
-        )
+        examples = [Examples(X, whole.normalised())]
+        bag = Bag(rows[rows % 5 > 0], rows[rows % 5 == 0])
     data = DataView(Dataset(backend, examples, np.zeros(X.shape[1], np.int8), 255), bag)
     config = TrainConfig(
         objective=type(objective), pool=[TreeLearner(2, 50, None)], learning_rate=0.9
@@ -160,10 +156,8 @@ def test_adam_adds_up_the_parts_of_a_gradient(gpu, either_order):
     for backend in CpuBackend(), gpu.backend():
         parts = np.random.default_rng(0).integers(-9, 9, (19, 70)).astype(np.float32)
         with backend:
-            parameters, moments = (
-                backend.xp.ones(70, np.float32),
-                backend.xp.ones((2, 70), np.float32),
-            )
+            parameters = backend.xp.ones(70, np.float32)
+            moments = backend.xp.ones((2, 70), np.float32)
             gradient = (
                 backend.xp.asarray(parts) if backend.xp is not np else parts.sum(axis=0)[None]
             )

@@ -96,6 +96,12 @@ def test_validation_values_are_compared_with_those_of_training():
     assert regressor().fit(X, y, eval_set=(X[rows], y[rows])).score(X, y) > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:.*eval_set's y")
+def test_validation_values_that_are_all_wild_are_refused():
+    with pytest.raises(ValueError, match="All of eval_set's y lies far outside y"):
+        regressor().fit(X, Y, eval_set=(X[:1], [5000]))
+
+
 @pytest.mark.filterwarnings("ignore:Kept [24] wild rows")
 @pytest.mark.parametrize("count", [2, 4, 20])
 def test_a_rare_effect_that_a_column_explains_is_fitted(count):

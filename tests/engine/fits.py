@@ -25,10 +25,8 @@ FITS = {
 def frame(n_rows=700, n_classes=0, seed=0):
     """With gaps, indicators, and a category of more levels than one page holds."""
     pd, rng = pytest.importorskip("pandas"), np.random.default_rng(seed)
-    X, shops = (
-        pd.DataFrame(rng.normal(size=(n_rows, 4)), columns=[*"abcd"]),
-        rng.zipf(1.1, n_rows) % 400,
-    )
+    X = pd.DataFrame(rng.normal(size=(n_rows, 4)), columns=[*"abcd"])
+    shops = rng.zipf(1.1, n_rows) % 400
     y = (X.a + X.b * X.c + shops % 2 + rng.normal(size=n_rows)).to_numpy()
     X = X.assign(
         d=X.d.where(X.d < 1), shop=[f"s{k}" for k in shops], kind=rng.choice([*"uvw"], n_rows)

@@ -8,6 +8,7 @@ import gpuboost
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.engine import booster, member, stretch
 from gpuboost.learners.neural import mlp
+from gpuboost.learners.tree import plain
 from tests.engine.fits import FITS, TREES, assert_same, frame
 
 
@@ -68,3 +69,11 @@ def test_rounds_after_an_overflow_end_in_its_error(family, n_classes):
     settings = {"p_tree": 1} if family == "SnapBoost" else {}
     with pytest.raises(FloatingPointError, match=r"not finite after round [12]\."):
         model(learning_rate=1.7e308, random_state=0, **settings).fit(*frame(n_classes=n_classes))
+
+
+def test_deep_trees_on_few_rows_copy_few_records(monkeypatch):
+    read = spy(monkeypatch, plain.TreeFitter, "read")
+    gpuboost.SnapBoostRegressor(**TREES | {"min_max_depth": 12, "max_max_depth": 12}).fit(
+        *frame(150)
+    )
+    assert max(len(records) for _, rounds in read for records, *_ in rounds) <= 2 * 15

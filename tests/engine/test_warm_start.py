@@ -155,10 +155,8 @@ def test_new_levels_are_learned(n_first, n_later, keeps_old_rows, tmp_path):
     effects = 3 * rng.normal(size=n_later)
 
     def shops(n_levels):
-        shop, x = (
-            rng.integers(n_levels, size=400 + 25 * n_levels),
-            rng.normal(size=400 + 25 * n_levels),
-        )
+        shop = rng.integers(n_levels, size=400 + 25 * n_levels)
+        x = rng.normal(size=400 + 25 * n_levels)
         return pd.DataFrame({"x": x, "shop": [f"s{k}" for k in shop], "y": x + effects[shop]})
 
     first, later, test = shops(n_first), shops(n_later), shops(n_later)

@@ -115,10 +115,8 @@ def paged():
 
 def test_prediction_follows_the_sets_for_any_number_of_rows(paged):
     model, rows = paged
-    (encoding, _), (trees, *shift) = (
-        model.get_model().schema.encodings,
-        model.get_model().merged_terms,
-    )
+    encoding, _ = model.get_model().schema.encodings
+    trees, *shift = model.get_model().merged_terms
     codes = rows.store.map(encoding.levels).to_numpy(float)
     means = encoding.table[np.nan_to_num(codes, nan=-1).astype(int), 0]
     expected = naive_scores(trees, np.column_stack([means, codes, rows.price]))

@@ -31,15 +31,11 @@ def plain_forward(layers, values):
 
 def test_a_networks_gradient_matches_finite_differences(backend):
     rng = np.random.default_rng(0)
-    network, inputs = (
-        Training(backend, np.ones(3), 2, rng),
-        rng.standard_normal((4, 20), np.float32),
-    )
+    network = Training(backend, np.ones(3), 2, rng)
+    inputs = rng.standard_normal((4, 20), np.float32)
     network.parameters += 0.1 * rng.standard_normal(len(network.parameters), np.float32)
-    gradient, start = (
-        network.gradient(inputs, lambda outputs: outputs)[0],
-        network.parameters.copy(),
-    )
+    gradient = network.gradient(inputs, lambda outputs: outputs)[0]
+    start = network.parameters.copy()
 
     def loss(place, change):
         network.parameters[:] = start
@@ -94,11 +90,9 @@ def test_each_linear_leaf_is_a_ridge_fit_about_its_centre(backend):
 
 def test_importance_sampling_favours_large_gradients_and_keeps_sums_unbiased():
     rng = np.random.default_rng(0)
-    g, h, (counts, weights) = (
-        rng.standard_normal((2, 100)) ** 3,
-        rng.random((2, 100)),
-        np.zeros((2, 100)),
-    )
+    g = rng.standard_normal((2, 100)) ** 3
+    h = rng.random((2, 100))
+    counts, weights = np.zeros((2, 100))
     is_held_out = np.isin(np.arange(100), [0, 1, 50, 99])
     g[:, is_held_out] = h[:, is_held_out] = 0
     for _ in range(3000):

@@ -59,10 +59,8 @@ def _reach(table: Table, matrix: Array, rows: HostArray | None) -> Array:
         own = xp.arange(len(matrix), dtype=np.uint32) if rows is None else xp.asarray(rows)
         return backend.column_reach(matrix, own)
     sample = matrix if rows is None else matrix.take(rows, 0)
-    lowest, highest = (
-        np.fmin.reduce(sample, initial=np.inf),
-        np.fmax.reduce(sample, initial=-np.inf),
-    )
+    lowest = np.fmin.reduce(sample, initial=np.inf)
+    highest = np.fmax.reduce(sample, initial=-np.inf)
     return np.array([-lowest, highest], np.float64)
 
 

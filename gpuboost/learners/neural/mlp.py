@@ -118,29 +118,21 @@ class _Network:
         sample = sample[backend.to_device(rng.permutation(len(sample)))]
         gradient_of = self._gradient_function(step, sample, own_size)
 
+        # On a cluster, each part of a batch counts for the rows that it stands for.
+        weight = n_own / n_rows * size / max(1, own_size)
+
         def take_steps(batches: Array, factors: Array) -> tuple[None, list[Array]]:
             for taken in range(run):
                 gradient = gradient_of(batches[taken])
-                if (
-                    not comm.is_local
-                ):  # each part of the batch counts for the rows that it stands for
-                    weight = n_own / n_rows * size / max(1, own_size)
-                    (gradient,) = all_reduce(
-                        backend, [weight * gradient.sum(axis=0, keepdims=True)]
-                    )
+                if not comm.is_local:
+                    own = weight * gradient.sum(axis=0, keepdims=True)
+                    (gradient,) = all_reduce(backend, [own])
                 self._training.descend(gradient, factors[taken])
             return None, []
 
-        taken = np.arange(n_steps)
-        rates = (
-            PEAK_RATE
-            * np.minimum((taken + 1) / WARM_UP, (n_steps - taken) / (1 - WARM_UP))
-            / n_steps
-        )
-        batches = _batches(len(sample), own_size, n_steps, rng)
-        runs = [
-            *zip(batches.reshape(-1, run, 4), adam_factors(rates).reshape(-1, run, 4), strict=True)
-        ]
+        batches = _batches(len(sample), own_size, n_steps, rng).reshape(-1, run, 4)
+        factors = adam_factors(_rates(n_steps)).reshape(-1, run, 4)
+        runs = list(zip(batches, factors, strict=True))
         recording = backend.record(take_steps, runs[0]) if step.loss and comm.is_local else None
         for draws in runs:
             if comm.is_past(step.deadline):
@@ -204,6 +196,13 @@ class _Network:
         g, _ = step.afresh(rows, outputs * self._unit)
         penalty = OUTPUT_PENALTY / len(outputs) * outputs
         return (g / self._gradient_unit).astype(np.float32) + penalty
+
+
+def _rates(n_steps: int) -> HostArray:
+    taken = np.arange(n_steps)
+    rising, falling = (taken + 1) / WARM_UP, (n_steps - taken) / (1 - WARM_UP)
+    rates: HostArray = PEAK_RATE * np.minimum(rising, falling) / n_steps
+    return rates
 
 
 def _batches(n_rows: int, size: int, n_steps: int, rng: np.random.Generator) -> HostArray:

@@ -21,12 +21,20 @@ from gpuboost.learners.base import Fitter
 from gpuboost.learners.gains import best_columns, draw_by_weight, numeric_columns
 from gpuboost.learners.planned import Plan
 from gpuboost.learners.step import NewtonStep
-from gpuboost.learners.tree.randomised import Drawn, RandomTreeFitter, RandomTreeLearner, Shape
+from gpuboost.learners.tree.randomised import (
+    Drawn,
+    RandomTreeFitter,
+    RandomTreeLearner,
+    Shape,
+    without_recording,
+)
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Scaling, Term, WidenedTrees
 
 # The slopes of a tree are drawn among so many of the best columns.
 CANDIDATES = 24
+# Of `DataView.spare_bytes`. Scaling a few columns in each round costs a large table little.
+KEPT_SHARE = 0.25
 SLOPE_PENALTY = 2.0  # times that of a leaf's value
 
 
@@ -44,13 +52,13 @@ class LinearLeafTreeLearner(RandomTreeLearner):
 
 
 class _Amounts:
-    """The columns that a leaf may slope on. They are kept scaled if histograms may take as much."""
+    """The columns that a leaf may slope on. They are kept scaled if there is room."""
 
     def __init__(self, data: DataView) -> None:
         backend, self.scaling = data.backend, data.scaling_in_range(fenced=True)
         self.columns, self.kept = numeric_columns(data), None
         self.free = np.flatnonzero(data.binned_columns.directions == 0)
-        if 0 < 8 * len(self.columns) * len(data.matrix) <= backend.histogram_bytes:
+        if 0 < 8 * len(self.columns) * len(data.matrix) <= data.spare_bytes * KEPT_SHARE:
             on_device = scaling_on_device(backend, self.scaling.take(self.columns))
             self.kept = backend.standardise(data.matrix[:], on_device)
 
@@ -67,10 +75,7 @@ class _LinearLeafFitter(RandomTreeFitter):
         chosen = self._draw_columns(step.number, rng, amounts.free)
         sloped = best.take(draw_by_weight(gains.take(best), MOST_SLOPES, rng))
         plan = self._plan(step, chosen, rng, amounts.columns.searchsorted(sloped).astype(np.uint32))
-        if amounts.kept is None:
-            shape = plan.shape._replace(unkept=tuple(sloped.tolist()))
-            return plan._replace(shape=shape, is_recordable=False)
-        return plan
+        return without_recording(plan, sloped) if amounts.kept is None else plan
 
     def fit(self, step: NewtonStep, shape: Shape, *draws: Array) -> tuple[Update, Sequence[Array]]:
         backend, amounts, drawn = self.backend, self._amounts, Drawn(*draws)

@@ -16,7 +16,13 @@ from gpuboost.learners.base import Fitter
 from gpuboost.learners.gains import FeatureGains, best_columns, draw_by_weight, numeric_columns
 from gpuboost.learners.planned import LOOK_ROUNDS, Plan, last_look
 from gpuboost.learners.step import NewtonStep
-from gpuboost.learners.tree.randomised import Drawn, RandomTreeFitter, RandomTreeLearner, Shape
+from gpuboost.learners.tree.randomised import (
+    Drawn,
+    RandomTreeFitter,
+    RandomTreeLearner,
+    Shape,
+    without_recording,
+)
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Pairs, Term, WidenedTrees
 
@@ -58,13 +64,12 @@ class _PairFitter(RandomTreeFitter):
         drawn, n_own = pairs.draw(step.number, rng), len(self.data.binning.columns)
         chosen = np.concatenate([self._draw_columns(step.number, rng), n_own + drawn])
         plan = self._plan(step, chosen, rng)
-        if not pairs.is_kept:  # the tree's own table has only its pairs
-            Drawn(*plan.draws).places[-len(drawn) :] = pairs.offer.places[
-                n_own : n_own + len(drawn)
-            ]
-            shape = plan.shape._replace(unkept=tuple(drawn.tolist()))
-            return plan._replace(shape=shape, is_recordable=False)
-        return plan
+        if pairs.is_kept:
+            return plan
+        # The tree gets a table of its own pairs alone.
+        draws = Drawn(*plan.draws)
+        places = np.append(draws.places[: -len(drawn)], pairs.offer.places[n_own:][: len(drawn)])
+        return without_recording(plan._replace(draws=draws._replace(places=places)), drawn)
 
     def read(self, plans: Sequence[Plan], arrays: Sequence[Sequence[HostArray]]) -> Sequence[Term]:
         if (pairs := self._pairs) is None:
@@ -80,7 +85,7 @@ class _PairFitter(RandomTreeFitter):
 class _BinnedPairs:
     """All pairs of some columns, and what each has gained.
 
-    Their codes are kept if they take no more than histograms may. If not, each tree bins its own.
+    Their codes are kept if there is room. If not, each tree bins its own.
     """
 
     def __init__(self, data: DataView, columns: HostArray) -> None:
@@ -92,13 +97,11 @@ class _BinnedPairs:
         stats = column_stats(backend, sample, PAIR_BINS)
         self._binning = binning = fit_binning(stats)
         self.gains = FeatureGains(len(stats), width)
-        self.is_kept = len(stats) * len(data.matrix) <= backend.histogram_bytes
+        self.is_kept = len(stats) * len(data.matrix) <= data.spare_bytes
         tables = (data.matrix.codes(binning, self._make, len(stats)),) if self.is_kept else ()
         # In a tree, they are numbered as the columns after the table's own.
-        widened, n = (
-            replace(binning, columns=binning.columns + np.uint32(width)),
-            len(binning.columns),
-        )
+        widened = replace(binning, columns=binning.columns + np.uint32(width))
+        n = len(binning.columns)
         own = BinnedColumns(widened, np.zeros(n, np.int8), tables, np.arange(n, dtype=np.uint32))
         self.offer = data.binned_columns.join(own)
 

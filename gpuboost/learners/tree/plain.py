@@ -77,10 +77,8 @@ class TreeFitter(PlannedFitter):
         has_every_page = step.number % EVERY_PAGE_ROUNDS == 0 or not self._has_later_pages
         shape = Shape(has_every_page, self.has_even_root(step.number))
         if self._is_recordable is None:
-            bins, n_trees = (
-                self.data.bins,
-                max(len(step.g), 0 if step.rows is None else len(step.rows)),
-            )
+            bins = self.data.bins
+            n_trees = max(len(step.g), 0 if step.rows is None else len(step.rows))
             size = n_trees, step.n_drawn, bins.n_columns, bins.n_bins, 2, self._learner.max_depth
             self._is_recordable = self.backend.can_record(TreeSize(*size))
         self._rule(shape)  # making it and its bins must not be recorded

@@ -178,9 +178,8 @@ class RandomTreeFitter(PlannedFitter):
 
         offsets, bounds = offsets_of(offer.binning.sizes.take(chosen)), offer.most_bins
         n_channels = 1 + min(width, MOST_SEARCHED)
-        size = TreeSize(
-            1, self._n_drawn, n_columns, bounds[n_columns - 1], n_channels, self._learner.max_depth
-        )
+        limits = bounds[n_columns - 1], n_channels, self._learner.max_depth
+        size = TreeSize(1, self._n_drawn, n_columns, *limits)
         is_one_tree = directions is None or len(step.g) == 1
         is_recordable = is_one_tree and not step.is_robust and self.backend.can_record(size)
         n_bins = size.n_bins if is_recordable else int(offsets[-1])  # one size serves all draws
@@ -209,12 +208,10 @@ class RandomTreeFitter(PlannedFitter):
 
         With several outputs, only the splits count, unless each output needs its own tree.
         """
-        backend, xp, learner, n_rows = (
-            self.backend,
-            self.backend.xp,
-            self._learner,
-            self.data.training.size,
-        )
+        backend = self.backend
+        xp = self.backend.xp
+        learner = self._learner
+        n_rows = self.data.training.size
         if self._n_drawn:
             sample = backend.importance_sample(step.g, step.h, self._n_drawn, drawn.offset)
         else:  # a worker may have no rows
@@ -255,6 +252,11 @@ class RandomTreeFitter(PlannedFitter):
             for plan, trees in zip(plans, rounds, strict=True):
                 gains.credit(plan.notes.number, trees)
         return rounds
+
+
+def without_recording(plan: Plan, unkept: HostArray) -> Plan:
+    """For a tree with columns that array code must make."""
+    return plan._replace(shape=plan.shape._replace(unkept=(*unkept.tolist(),)), is_recordable=False)
 
 
 def robust_penalty(data: DataView, step: NewtonStep) -> Array:

@@ -46,16 +46,12 @@ def read_trees(
     roots = np.arange(n_trees, dtype=np.uint32)
     outputs = roots % n_sets * values.shape[1]
     if slope_columns is None:
-        slopes, by_round = (
-            np.empty((*values.shape, 0)),
-            np.empty((len(rounds), n_trees, 0), np.uint32),
-        )
+        slopes = np.empty((*values.shape, 0))
+        by_round = np.empty((len(rounds), n_trees, 0), np.uint32)
     else:
-        slopes, values, by_round = (
-            values[..., :-1].copy(),
-            values[..., -1].copy(),
-            slope_columns[:, None],
-        )
+        slopes = values[..., :-1].copy()
+        values = values[..., -1].copy()
+        by_round = slope_columns[:, None]
     spans = zip(pairwise(ends.tolist()), by_round, pairwise(set_ends), strict=True)
     return [
         Trees(nodes[a:b], values[a:b], roots, outputs, slopes[a:b], sloped, all_sets[c:d])
@@ -73,10 +69,8 @@ def _order_nodes(
     """
     nodes, n_rounds = as_nodes(records), len(firsts)
     splits = np.flatnonzero(nodes["gain"] > 0)
-    parents, owners = (
-        as_nodes(records.take(splits, axis=0)),
-        firsts.searchsorted(splits, "right") - 1,
-    )
+    parents = as_nodes(records.take(splits, axis=0))
+    owners = firsts.searchsorted(splits, "right") - 1
     n_trees = (int(np.count_nonzero(nodes["count"])) - 2 * len(splits)) // n_rounds
     # A node has fewer rows than its parent, and a key that follows from its path.
     sizes = ((owners * n_trees + parents["tree"]) << COUNT_BITS) - parents["count"]
