@@ -14,8 +14,10 @@ extern "C" __global__ void pair_columns(
             return operation > 2 ? z[j * table.n_rows + row] : value_at(table, row, columns[j]);
         };
         const double p = operand(a), q = operand(b);
-        const double result =
-            operation == 1 ? p * q : operation == 2 ? p / q : operation == 3 ? p + q : p - q;
+        const double result = operation == 1 ? p * q
+            : operation == 2                 ? p / q
+            : operation == 3                 ? p + q
+                                             : p - q;
         made[i] = result + 0 * result;  // turns infinity into NaN
     }
 }
