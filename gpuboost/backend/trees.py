@@ -115,6 +115,7 @@ class TreeSize(NamedTuple):
     n_bins: int
     n_derivatives: int  # of a row
     depth: int
+    n_scores: int  # of the table that they will score
 
 
 @dataclass(frozen=True)

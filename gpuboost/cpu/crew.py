@@ -5,7 +5,6 @@ Helpers watch a board for a while. A kernel posts a job there, and does it with 
 
 import math
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -13,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from gpuboost.cpu.jit import element, fetch_add, helper, intrinsic_of, kernel, lean_helper
+from gpuboost.cpu.jit import element, fetch_add, intrinsic_of, kernel, lean_helper
 from gpuboost.model.arrays import HostArray
 
 # A board's words.
@@ -75,29 +74,33 @@ def _call(_typing: Any, function: Any, arguments: Any, rank: Any, size: Any) -> 
     return numba.int64(*[numba.int64] * 4), generate
 
 
-def as_job(function: Any) -> Callable[..., tuple[int, int]]:
-    """For `run_job`: from a tuple of arguments, to `function(*arguments, rank, size)`."""
+@intrinsic_of
+def own_entry(_typing: Any) -> Any:
+    """For `run_job`: the address of the calling kernel, whose last arguments are `rank, size`.
 
-    def typing(typing_context: Any, arguments: Any) -> Any:
-        kinds = (*arguments, numba.int64, numba.int64)
-        compiled = function.get_compile_result(numba.void(*kinds))
+    A kernel that named its job would have all of that job's code compiled a second time.
+    """
 
-        def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-            context.add_linking_libs([compiled.library])
-            room = cgutils.alloca_once(builder, given[0].type)
-            builder.store(given[0], room)
-            entry = ir.Function(builder.module, _JOB, builder.module.get_unique_name("job"))
-            entry.linkage, inner = "internal", ir.IRBuilder(entry.append_basic_block())
-            own = cgutils.unpack_tuple(inner, inner.load(inner.inttoptr(entry.args[0], room.type)))
-            call = compiled.fndesc, compiled.signature, [*own, *entry.args[1:]]
-            status, _ = context.call_internal_no_propagate(inner, *call)
-            inner.ret(inner.zext(status.is_error, _INT64))
-            addresses = [builder.ptrtoint(address, _INT64) for address in (entry, room)]
-            return context.make_tuple(builder, signature.return_type, addresses)
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        kinds, returned = context.fndesc.argtypes, context.fndesc.restype
+        room = context.get_value_type(numba.types.Tuple(kinds[:-2])).as_pointer()
+        entry = ir.Function(builder.module, _JOB, builder.module.get_unique_name("job"))
+        entry.linkage, inner = "internal", ir.IRBuilder(entry.append_basic_block())
+        own = cgutils.unpack_tuple(inner, inner.load(inner.inttoptr(entry.args[0], room)))
+        call = builder.function, returned, kinds, [*own, *entry.args[1:]]
+        status, _ = context.call_conv.call_function(inner, *call)
+        inner.ret(inner.zext(status.is_error, _INT64))
+        return builder.ptrtoint(entry, _INT64)
 
-        return numba.types.UniTuple(numba.int64, 2)(arguments), generate
+    return numba.int64(), generate
 
-    return intrinsic_of(typing)
+
+@intrinsic_of
+def _on_stack(_typing: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once_value(builder, given[0]), _INT64)
+
+    return numba.int64(value), generate
 
 
 @lean_helper
@@ -118,13 +121,13 @@ def wait_for(board: HostArray, array: HostArray, index: int, least: int) -> bool
     return True
 
 
-@helper
-def run_job(board: HostArray, job: tuple[int, int], held: object, most: int, patience: int) -> None:
-    """With the helpers that come within so many looks. Only one thread may ask for any.
+@kernel
+def run_job(board: HostArray, entry: int, arguments: object, most: int, patience: int) -> None:
+    """Call a kernel with the helpers that come within so many looks. One thread at a time may.
 
-    `held` are the job's arguments, which Numba would otherwise free before it runs.
+    `entry` is its `own_entry` for these very `arguments`, which the caller must keep alive.
     """
-    size = 1
+    size, job = 1, (entry, _on_stack(arguments))
     if most > 1:
         board[FUNCTION], board[ARGUMENTS], board[MOST] = job[0], job[1], most
         board[SIZE] = board[N_DONE] = n_looks = 0

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.cpu.crew import as_job, publish, run_job, wait_for
+from gpuboost.cpu.crew import new_board, own_entry, publish, run_job, wait_for
 from gpuboost.cpu.cuts import Scratch
 from gpuboost.cpu.histograms import RUN_ROWS, Portion, fill_histogram, new_portion
-from gpuboost.cpu.jit import copy, fetch_add, helper, kernel, lean_helper
+from gpuboost.cpu.jit import copy, fetch_add, inlined, kernel, lean_helper
 from gpuboost.cpu.partition import NODE_WORDS, divide
 from gpuboost.cpu.splits import Search, make_children, new_scratch, split_node, subtract
 from gpuboost.model.arrays import HostArray
@@ -22,6 +22,8 @@ NEXT_TASK, NEXT_RECORD = 0, 1
 # The words of a post, in which one of a crew tells its best split. The sides' sums follow the node.
 NUMBER, TURN, SCORE, COLUMN, RECORD = range(5)
 SUMS, LINE_WORDS = RECORD + NODE_WORDS, 16
+
+NO_BOARD, NO_POSTS = new_board(), np.empty((0, 0, 0), np.int64)
 
 
 class Subtrees(NamedTuple):
@@ -89,7 +91,7 @@ def subtract_columns(
             first = i + 1
 
 
-@lean_helper
+@inlined
 def walk(
     search: Search, trees: Subtrees, crew: Crew, room: tuple[HostArray, HostArray, Portion, Scratch]
 ) -> None:
@@ -148,10 +150,13 @@ def walk(
                 height += 1
 
 
-@helper
+@kernel
 def grow_portion(
     search: Search, trees: Subtrees, board: HostArray, posts: HostArray, rank: int, size: int
-) -> None:
+) -> int:
+    """For a crew of none, it returns its `own_entry`."""
+    if not size:
+        return int(own_entry())
     if rank:
         tables = search.nodes.copy(), search.values.copy()
         search = Search(*(search[:2] + tables + search[4:]))
@@ -167,24 +172,18 @@ def grow_portion(
     room = np.empty(shape, np.int64), stack, portion, scratch
     if size == 1 or meet(crew, 1):  # once all have their copies
         walk(search, trees, crew, room)
+    return 0
 
 
-growing_job = as_job(grow_portion)
+def grow_apart(search: Search, trees: Subtrees, worker: int, n_workers: int) -> None:
+    """For `Threads.run`: each thread takes whole subtrees."""
+    grow_portion(search, trees, NO_BOARD, NO_POSTS, 0, 1)
 
 
-@kernel
-def grow_subtrees(
-    search: Search,
-    trees: Subtrees,
-    board: HostArray,
-    most: int,
-    patience: int,
-    worker: int,
-    n_workers: int,
+def grow_with_crew(
+    search: Search, trees: Subtrees, board: HostArray, most: int, patience: int
 ) -> None:
-    """With a crew of at `most` so many, for which see `run_job`."""
     most = min(most, search.codes.bundles_by_row.shape[1])
     n_words = SUMS + 2 * (search.derivatives.shape[2] + 1) + LINE_WORDS  # a cache line apart
-    posts = np.zeros((2, most, n_words), np.int64)
-    arguments = search, trees, board, posts
-    run_job(board, growing_job(arguments), arguments, most, patience)
+    arguments = search, trees, board, np.zeros((2, most, n_words), np.int64)
+    run_job(board, grow_portion(*arguments, 0, 0), arguments, most, patience)

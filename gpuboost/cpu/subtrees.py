@@ -8,7 +8,7 @@ import numpy as np
 from gpuboost.backend import Bins, Growth, Level, TreeSize, as_nodes
 from gpuboost.cpu.codes import codes_of
 from gpuboost.cpu.crew import Thrift
-from gpuboost.cpu.depth_first import NEXT_RECORD, NEXT_TASK, Subtrees, grow_subtrees
+from gpuboost.cpu.depth_first import NEXT_RECORD, NEXT_TASK, Subtrees, grow_apart, grow_with_crew
 from gpuboost.cpu.splits import search_of
 from gpuboost.cpu.threads import Threads
 from gpuboost.model.arrays import HostArray
@@ -28,6 +28,8 @@ MOST_LEAVES = 2**17
 MOST_HISTOGRAM_BYTES = 2**28
 # A replay clears and copies the records of all those leaves.
 MOST_RECORDED_LEAVES = 2**12
+# A recording keeps all its arrays at once, which take about 50 bytes for each score.
+MOST_RECORDED_SCORES = 2**19
 
 # Each of a crew should get so many cells of a tree. It waits a look for so many to assemble.
 CREW_CELLS, CELLS_PER_LOOK = 100_000, 8
@@ -41,7 +43,8 @@ def grows_whole(size: TreeSize, n_threads: int) -> bool:
     is_fair = n_threads <= 2 or size.n_trees >= SUBTREES_PER_THREAD * n_threads  # two are a crew
     return (
         size.n_trees << min(size.depth, 32) <= MOST_RECORDED_LEAVES
-        and size.n_trees * cells <= MOST_CELLS
+        and size.n_scores <= MOST_RECORDED_SCORES
+        and size.n_trees * cells <= MOST_CELLS * min(n_threads, 2)
         and (is_fair or cells < LEAST_SHARED_CELLS)
         and 8 * (size.depth + 1) * size.n_bins * size.n_derivatives <= MOST_HISTOGRAM_BYTES
     )
@@ -61,11 +64,12 @@ def whole_trees(threads: Threads, growth: Growth) -> Callable[[], None]:
     def step() -> None:
         counters[NEXT_TASK], counters[NEXT_RECORD] = 0, n_trees
         own = search or search_of(growth, codes_of(bins, n_derivatives))
-        if has_crew := most > 1 and thrift.pays:
+        has_crew, started = most > 1 and thrift.pays, time.perf_counter()
+        if has_crew:
             threads.call_crew(most)
-        crew = threads.board, most if has_crew else 1, int(cells / CELLS_PER_LOOK)
-        started = time.perf_counter()
-        threads.run(grow_subtrees, work, own, trees, *crew)
+            grow_with_crew(own, trees, threads.board, most, int(cells / CELLS_PER_LOOK))
+        else:
+            threads.run(grow_apart, work, own, trees)
         thrift.note(time.perf_counter() - started, had_crew=has_crew)
 
     return step
@@ -99,7 +103,7 @@ def grow_small_subtrees(threads: Threads, growth: Growth, level: Level) -> HostA
         work = min(2 * (n_rows - sizes[turn.start]) * row_cells, MOST_CELLS)
         trees = Subtrees(*rows, tops, parents, *limits, counters)
         search = search_of(growth, growth.workspace)
-        threads.run(grow_subtrees, work, search, trees, threads.board, 1, 0)
+        threads.run(grow_apart, work, search, trees)
         growth.n_nodes = int(counters[NEXT_RECORD])
     return np.ascontiguousarray(ids[:, :n_large])
 

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 import gpuboost
 from gpuboost.cpu import crew, subtrees
-from gpuboost.cpu.jit import fetch_add, helper
+from gpuboost.cpu.jit import fetch_add
 from gpuboost.cpu.threads import Threads
 from tests.engine.fits import assert_same, frame
 
@@ -44,21 +44,19 @@ def test_it_is_the_same_model(monkeypatch, model, n_classes, n_jobs):
     assert_same(alone, together, X)
 
 
-@helper
+@numba.njit(nogil=True)
 def count_or_fail(board, counts, failing, rank, size):
+    if not size:
+        return crew.own_entry()
     if rank == failing:
         counts[0] = np.empty(2**59)[0]
     fetch_add(counts, 0, 1)
-    crew.wait_for(board, counts, 0, size)
+    return crew.wait_for(board, counts, 0, size)
 
 
-counting_job = crew.as_job(count_or_fail)
-
-
-@numba.njit(nogil=True)
 def count(board, failing, patience):
     arguments = board, np.zeros(1, np.int64), failing
-    crew.run_job(board, counting_job(arguments), arguments, 2, patience)
+    crew.run_job(board, count_or_fail(*arguments, 0, 0), arguments, 2, patience)
     return arguments[1][0]
 
 

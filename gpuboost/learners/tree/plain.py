@@ -80,7 +80,7 @@ class TreeFitter(PlannedFitter):
             bins = self.data.bins
             n_trees = max(len(step.g), 0 if step.rows is None else len(step.rows))
             size = n_trees, step.n_drawn, bins.n_columns, bins.n_bins, 2, self._learner.max_depth
-            self._is_recordable = self.backend.can_record(TreeSize(*size))
+            self._is_recordable = self.backend.can_record(TreeSize(*size, step.g.size))
         self._rule(shape)  # making it and its bins must not be recorded
         return Plan(shape, [draw_seed(rng)], self._is_recordable)
 

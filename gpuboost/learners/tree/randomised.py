@@ -179,7 +179,7 @@ class RandomTreeFitter(PlannedFitter):
         offsets, bounds = offsets_of(offer.binning.sizes.take(chosen)), offer.most_bins
         n_channels = 1 + min(width, MOST_SEARCHED)
         limits = bounds[n_columns - 1], n_channels, self._learner.max_depth
-        size = TreeSize(1, self._n_drawn, n_columns, *limits)
+        size = TreeSize(1, self._n_drawn, n_columns, *limits, step.g.size)
         is_one_tree = directions is None or len(step.g) == 1
         is_recordable = is_one_tree and not step.is_robust and self.backend.can_record(size)
         n_bins = size.n_bins if is_recordable else int(offsets[-1])  # one size serves all draws
