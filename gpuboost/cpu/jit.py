@@ -1,5 +1,6 @@
 """How kernels are compiled, and the machine instructions that Numba does not offer."""
 
+import gc
 import hashlib
 import logging
 import time
@@ -28,10 +29,13 @@ _FINGERPRINT = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdiges
 
 
 class CompileListener(event.Listener):  # type: ignore[misc]
-    """Warns once of a long wait. Numba reports each kernel and helper, under one lock."""
+    """Warns once of a long wait. Numba reports each kernel and helper, under one lock.
+
+    It also pauses the garbage collector, which would walk the compiler's objects again and again.
+    """
 
     def __init__(self) -> None:
-        self.is_cached = True
+        self.is_cached, self._was_collecting = True, False
         self._depth, self._seconds, self._since, self._has_warned = 0, 0.0, 0.0, False
         event.register("numba:compile", self)
 
@@ -43,12 +47,17 @@ class CompileListener(event.Listener):  # type: ignore[misc]
 
     def _record(self, compiling: Any, change: int) -> None:
         module = getattr(compiling.data["dispatcher"].py_func, "__module__", None) or ""
-        if self._has_warned or not module.startswith("gpuboost."):
+        if not module.startswith("gpuboost."):
             return
         now = time.monotonic()
         self._seconds += now - self._since if self._depth else 0
         self._depth, self._since = self._depth + change, now
-        if self._seconds >= QUIET_SECONDS:
+        if change > 0 and self._depth == 1:
+            self._was_collecting = gc.isenabled()
+            gc.disable()
+        elif not self._depth and self._was_collecting:
+            gc.enable()
+        if self._seconds >= QUIET_SECONDS and not self._has_warned:
             self._has_warned = True
             logging.getLogger("gpuboost").warning(
                 "gpuboost is compiling its kernels for this processor. %s",
