@@ -9,8 +9,8 @@ from sklearn.base import clone
 
 import gpuboost
 from gpuboost.cpu import crew, subtrees
+from gpuboost.cpu.depth_first import grow_with_crew
 from gpuboost.cpu.jit import fetch_add
-from gpuboost.cpu.threads import Threads
 from tests.engine.fits import assert_same, frame
 
 TREES = {"p_tree": 1, "num_iterations": 6, "min_max_depth": 7, "max_max_depth": 7}
@@ -28,19 +28,22 @@ TREES = {"p_tree": 1, "num_iterations": 6, "min_max_depth": 7, "max_max_depth": 
 )
 def test_it_is_the_same_model(monkeypatch, model, n_classes, n_jobs):
     monkeypatch.setattr(subtrees, "CREW_CELLS", 1)
-    monkeypatch.setattr(subtrees, "CELLS_PER_LOOK", 1e-4)  # so that it waits for all
+    monkeypatch.setattr(subtrees, "CELLS_PER_LOOK", 1e-3)  # so that it waits long for helpers
     monkeypatch.setattr(crew.Thrift, "pays", True)
-    sizes, close = [], Threads.close
-    monkeypatch.setattr(
-        Threads, "close", lambda self: sizes.append(self.board[crew.SIZE]) or close(self)
-    )
+    sizes = []
+
+    def noting_size(search, trees, board, *limits):
+        grow_with_crew(search, trees, board, *limits)
+        sizes.append(board[crew.SIZE])
+
+    monkeypatch.setattr(subtrees, "grow_with_crew", noting_size)
     X, y = frame(1500, n_classes)
     flags = np.random.default_rng(0).integers(2, size=(14, len(X)))  # which are bundled
     X = X.assign(twin=X.b, **{f"f{j}": flags[j] * X.a.abs() ** (j % 2) for j in range(14)})
     alone, together = (
         clone(model).set_params(n_jobs=n, random_state=0).fit(X, y) for n in (1, n_jobs)
     )
-    assert sizes[-1] > 1
+    assert max(sizes) > 1
     assert_same(alone, together, X)
 
 

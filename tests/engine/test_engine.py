@@ -96,7 +96,9 @@ class DeepeningTrees(Learner):
 def test_a_stateful_learner_is_one_class_and_one_registration(monkeypatch, tmp_path):
     monkeypatch.setitem(LEARNERS, "deepening", Known(DeepeningTrees, ["most"]))
     X, y = table()
-    model = gpuboost.GPUBoostRegressor(learners=[DeepeningTrees(3)], num_iterations=3, n_bags=2)
+    model = gpuboost.GPUBoostRegressor(
+        learners=[DeepeningTrees(3)], num_iterations=3, n_bags=2, random_state=0
+    )
     model.fit(X, y).save(tmp_path / "model.zip")
     first_two = model.get_model().terms[:2]
     assert [[len(own.nodes) for own in term.parts] for term in first_two] == [[3, 3], [7, 7]]
@@ -175,7 +177,9 @@ def test_a_further_member_takes_under_a_quarter_of_the_table(monkeypatch):
     def peak(n_bags):
         tracemalloc.start()
         try:
-            gpuboost.GPUBoostRegressor(num_iterations=8, n_bags=n_bags, n_jobs=1).fit(X, y)
+            gpuboost.GPUBoostRegressor(
+                num_iterations=8, n_bags=n_bags, n_jobs=1, random_state=0
+            ).fit(X, y)
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
