@@ -25,7 +25,6 @@ from gpuboost.backend.trees import (
     LEVEL_PRIOR_ROWS,
     MOST_COUPLED,
     MOST_SLOPES,
-    MOST_TABLES,
     NODE,
     SHARINGS,
     Bins,

@@ -72,6 +72,11 @@ class CodeColumns(NamedTuple):
     tables: tuple[Array, ...]
     places: Array  # uint32, counted through all the tables
 
+    @property
+    def padded_tables(self) -> tuple[Array, ...]:
+        """Always `MOST_TABLES`, so that one compiled kernel serves any number."""
+        return self.tables + self.tables[:1] * (MOST_TABLES - len(self.tables))
+
 
 @dataclass(frozen=True, eq=False)
 class Bins:

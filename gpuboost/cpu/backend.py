@@ -26,7 +26,7 @@ from gpuboost.backend.communicator import LOCAL
 from gpuboost.backend.memory import require_host_memory
 from gpuboost.cpu import leaves as leaf_kernels
 from gpuboost.cpu import mlp, roots, rounds, routing, sampling
-from gpuboost.cpu.codes import gather_codes, padded_tables, transpose_codes, whole_words
+from gpuboost.cpu.codes import gather_codes, transpose_codes, whole_words
 from gpuboost.cpu.columns import bin_values, standardise
 from gpuboost.cpu.cosine import cosine
 from gpuboost.cpu.forest import forest_of
@@ -124,7 +124,7 @@ class CpuBackend(TreeKernels, CpuSurvey):
 
     def lay_out(self, columns: CodeColumns, rows: HostArray) -> tuple[HostArray, HostArray]:
         by_column = self.empty((whole_words(len(columns.places)), len(rows)), np.uint8)
-        source = padded_tables(columns.tables), columns.places
+        source = columns.padded_tables, columns.places
         self._shared_step(gather_codes, by_column.size, *source, rows, by_column)
         return self._transposed(by_column), by_column
 

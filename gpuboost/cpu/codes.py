@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backend import MOST_TABLES, Bins
+from gpuboost.backend import Bins
 from gpuboost.cpu.jit import inlined, kernel, lean_helper
 from gpuboost.cpu.shares import share
 from gpuboost.model.arrays import HostArray
@@ -36,11 +36,7 @@ class Codes(NamedTuple):
     members: HostArray  # (columns, 3): a column, its lowest code, and its digit's worth
 
 
-Tables = tuple[HostArray, ...]  # `CodeColumns.tables`, padded so that one compilation serves all
-
-
-def padded_tables(tables: Tables) -> Tables:
-    return tables + tables[:1] * (MOST_TABLES - len(tables))
+Tables = tuple[HostArray, ...]  # `CodeColumns.padded_tables`
 
 
 @inlined

@@ -13,7 +13,7 @@ from gpuboost.backend import (
     as_nodes,
 )
 from gpuboost.cpu import roots, routing
-from gpuboost.cpu.codes import codes_of, padded_tables
+from gpuboost.cpu.codes import codes_of
 from gpuboost.cpu.histograms import build_histograms
 from gpuboost.cpu.partition import partition
 from gpuboost.cpu.recording import Recorder
@@ -97,9 +97,9 @@ class TreeKernels(Recorder):
         self._threads.run(partition, 2 * _rows_held(nodes, ids), *arguments)
 
     def find_leaves(self, trees: GrownTrees, columns: CodeColumns | None = None) -> HostArray:
-        tables, places = columns or ((trees.bins.by_column,), NO_PLACES)
-        leaves = self.empty((trees.n_trees, tables[0].shape[1]), np.uint32)
+        columns = columns or CodeColumns((trees.bins.by_column,), NO_PLACES)
+        leaves = self.empty((trees.n_trees, columns.tables[0].shape[1]), np.uint32)
         nodes = as_nodes(trees.records), trees.bins.is_nominal is not None
-        arguments = padded_tables(tables), places, *nodes, leaves
+        arguments = columns.padded_tables, columns.places, *nodes, leaves
         self._shared_step(routing.find_leaves, 4 * leaves.size, *arguments)
         return leaves

@@ -3,7 +3,6 @@
 import numpy as np
 
 from gpuboost.backend import (
-    MOST_TABLES,
     SHARINGS,
     CodeColumns,
     Derivatives,
@@ -20,8 +19,7 @@ PADDED_COLUMNS = 16  # as in the kernels
 
 
 def columns_struct(device: CudaDevice, columns: CodeColumns) -> Struct:
-    tables, places = columns
-    first, second, third = tables + tables[:1] * (MOST_TABLES - len(tables))
+    (first, second, third), places = columns.padded_tables, columns.places
     arrays = {"first": first, "second": second, "third": third, "places": places}
     sizes = {"n_first": len(first), "n_second": len(second), "n_places": len(places)}
     return device.struct("CodeColumns", **arrays, **sizes, n_rows=first.shape[1])

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gpuboost.backend import Backend, ceil_div
+from gpuboost.backend import Backend
 from gpuboost.data.stats import sample_rows
 from gpuboost.model.arrays import Array, HostArray
 
@@ -18,10 +18,6 @@ MOST_PAGES = 32
 # A level with fewer rows is not worth a page. The tree knows it by its mean target.
 FEWEST_ROWS = 8
 COUNTED_ROWS = 1_000_000
-
-
-def most_pages(n_levels: int) -> int:
-    return min(ceil_div(n_levels, PAGE_LEVELS), MOST_PAGES)
 
 
 def page_cuts(
