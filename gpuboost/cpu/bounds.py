@@ -7,8 +7,8 @@ allowed for, so this never changes which split is made.
 import math
 from typing import NamedTuple
 
+from gpuboost.cpu.compiling import lean_helper
 from gpuboost.cpu.histograms import RUN_ROWS, count_bits
-from gpuboost.cpu.jit import lean_helper
 from gpuboost.cpu.lanes import (
     LANES,
     larger,

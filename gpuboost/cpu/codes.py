@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.backend import Bins
-from gpuboost.cpu.jit import inlined, kernel, lean_helper
+from gpuboost.cpu.compiling import inlined, kernel, lean_helper
 from gpuboost.cpu.shares import share
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.caching import weak_cache

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.cpu.jit import helper, kernel
+from gpuboost.cpu.compiling import helper, kernel
 from gpuboost.cpu.shares import share
 from gpuboost.model.arrays import HostArray
 

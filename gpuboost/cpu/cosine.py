@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gpuboost.cpu.jit import fused_kernel
+from gpuboost.cpu.compiling import fused_kernel
 from gpuboost.model.arrays import HostArray
 
 TURNS = np.float32(1 / math.tau)

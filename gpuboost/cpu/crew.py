@@ -12,7 +12,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from gpuboost.cpu.jit import element, fetch_add, intrinsic_of, kernel, lean_helper
+from gpuboost.cpu.compiling import kernel, lean_helper
+from gpuboost.cpu.jit import element, fetch_add, intrinsic_of
 from gpuboost.model.arrays import HostArray
 
 # A board's words.

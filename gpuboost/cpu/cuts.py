@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.cpu import gains
+from gpuboost.cpu.compiling import lean_helper
 from gpuboost.cpu.histograms import COUNT_BITS, RUN_ROWS
-from gpuboost.cpu.jit import lean_helper, trailing_zeros
+from gpuboost.cpu.jit import trailing_zeros
 from gpuboost.cpu.sets import Ranking
 from gpuboost.model.arrays import HostArray
 

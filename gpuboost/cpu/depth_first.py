@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuboost.cpu.compiling import inlined, kernel, lean_helper
 from gpuboost.cpu.crew import new_board, own_entry, publish, run_job, wait_for
 from gpuboost.cpu.cuts import Scratch
 from gpuboost.cpu.histograms import RUN_ROWS, Portion, fill_histogram, new_portion
-from gpuboost.cpu.jit import copy, fetch_add, inlined, kernel, lean_helper
+from gpuboost.cpu.jit import copy, fetch_add
 from gpuboost.cpu.partition import NODE_WORDS, divide
 from gpuboost.cpu.splits import Search, make_children, new_scratch, split_node, subtract
 from gpuboost.model.arrays import HostArray

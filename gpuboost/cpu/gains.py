@@ -5,7 +5,7 @@ Sums are laid out as `Growth.derivatives` is, with a count of rows after them.
 
 import numpy as np
 
-from gpuboost.cpu.jit import fused_helper, helper, lean_helper
+from gpuboost.cpu.compiling import fused_helper, helper, lean_helper
 from gpuboost.model.arrays import HostArray
 
 # Gains below these shares of the parent's strength are rounding errors, as in a pure node.

@@ -14,7 +14,8 @@ import numpy as np
 
 from gpuboost.backend import HESSIAN_BITS
 from gpuboost.cpu.codes import WORD_COLUMNS, Codes
-from gpuboost.cpu.jit import add_lanes, inlined, kernel, lean_helper, prefetch
+from gpuboost.cpu.compiling import inlined, kernel, lean_helper
+from gpuboost.cpu.jit import add_lanes, prefetch
 from gpuboost.cpu.shares import share, share_of_nodes
 from gpuboost.model.arrays import HostArray
 

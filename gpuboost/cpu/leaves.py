@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpuboost.backend import MOST_SLOPES
-from gpuboost.cpu.jit import add_eight, copy, fused_kernel, kernel, lean_helper
+from gpuboost.cpu.compiling import fused_kernel, kernel, lean_helper
+from gpuboost.cpu.jit import add_eight, copy
 from gpuboost.cpu.shares import share
 from gpuboost.model.arrays import HostArray
 

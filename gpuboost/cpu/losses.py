@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.backend import LossKind
-from gpuboost.cpu.jit import copy, fused_lean_helper, helper, inlined, lean_helper, read_only
+from gpuboost.cpu.compiling import fused_lean_helper, helper, inlined, lean_helper
+from gpuboost.cpu.jit import copy, read_only
 from gpuboost.model.arrays import HostArray
 
 EPSILON = float(np.finfo(np.float64).eps)

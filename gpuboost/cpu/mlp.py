@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpuboost.backend import HIDDEN_UNITS
-from gpuboost.cpu.jit import copy, helper, kernel, lean_helper
+from gpuboost.cpu.compiling import helper, kernel, lean_helper
+from gpuboost.cpu.jit import copy
 from gpuboost.cpu.losses import Loss, evaluate, new_tile, read_labels
 from gpuboost.cpu.products import TILE_COLUMNS, multiply
 from gpuboost.model.arrays import HostArray

@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpuboost.backend import NODE, node_word
-from gpuboost.cpu.jit import copy, fetch_add, helper, kernel, lean_helper, prefetch
+from gpuboost.cpu.compiling import helper, kernel, lean_helper
+from gpuboost.cpu.jit import copy, fetch_add, prefetch
 from gpuboost.cpu.shares import share_of_nodes
 from gpuboost.model.arrays import HostArray
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpuboost.cpu.jit import leaf_helper, lean_helper
+from gpuboost.cpu.compiling import leaf_helper, lean_helper
 from gpuboost.cpu.lanes import LANES, load_floats, plus, store_floats, times
 from gpuboost.model.arrays import HostArray
 

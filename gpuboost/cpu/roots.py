@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from gpuboost.backend import HESSIAN_BITS
-from gpuboost.cpu.jit import copy, helper, kernel, lean_helper, summing_helper
+from gpuboost.cpu.compiling import helper, kernel, lean_helper, summing_helper
+from gpuboost.cpu.jit import copy
 from gpuboost.cpu.shares import share
 from gpuboost.model.arrays import HostArray
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gpuboost.cpu.jit import copy, kernel, lean_helper, summing_helper
+from gpuboost.cpu.compiling import kernel, lean_helper, summing_helper
+from gpuboost.cpu.jit import copy
 from gpuboost.cpu.losses import Loss, evaluate, new_tile, read_labels
 from gpuboost.cpu.roots import largest_magnitude
 from gpuboost.cpu.shares import share

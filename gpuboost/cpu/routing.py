@@ -8,8 +8,9 @@ from llvmlite import ir
 
 from gpuboost.cpu.codes import Tables, column_at
 from gpuboost.cpu.columns import bin_tile
+from gpuboost.cpu.compiling import inlined, kernel, lean_helper
 from gpuboost.cpu.forest import Forest, Routes
-from gpuboost.cpu.jit import copy, inlined, intrinsic_of, kernel, lean_helper, repeat
+from gpuboost.cpu.jit import copy, intrinsic_of, repeat
 from gpuboost.cpu.partition import goes_right, has_set, is_in_set
 from gpuboost.cpu.shares import share
 from gpuboost.model.arrays import HostArray

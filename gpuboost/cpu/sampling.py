@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuboost.backend import SHARINGS
-from gpuboost.cpu.jit import kernel, summing_kernel
+from gpuboost.cpu.compiling import kernel, summing_kernel
 from gpuboost.cpu.roots import largest_magnitude
 from gpuboost.cpu.rounds import total
 from gpuboost.model.arrays import HostArray

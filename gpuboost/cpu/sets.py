@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.backend import FEWEST_LEVEL_ROWS, LEVEL_PRIOR_ROWS
-from gpuboost.cpu.jit import inlined, lean_helper
+from gpuboost.cpu.compiling import inlined, lean_helper
 from gpuboost.model.arrays import HostArray
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.cpu.jit import helper
+from gpuboost.cpu.compiling import helper
 from gpuboost.model.arrays import HostArray
 
 # What a node costs beyond its rows, counted in rows.

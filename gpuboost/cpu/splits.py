@@ -7,10 +7,10 @@ import numpy as np
 from gpuboost.backend import MOST_COUPLED, Growth, as_nodes
 from gpuboost.cpu import bounds
 from gpuboost.cpu.codes import Codes
+from gpuboost.cpu.compiling import helper, inlined, kernel, lean_helper
 from gpuboost.cpu.cuts import OTHERS, Scratch, best_scalar_cut, best_vector_cut, list_bins, sum_rows
 from gpuboost.cpu.gains import leaf_value, penalty_of
 from gpuboost.cpu.histograms import sum_at
-from gpuboost.cpu.jit import helper, inlined, kernel, lean_helper
 from gpuboost.cpu.sets import count_levels, mark_set, most_gain, new_ranking, rank_levels
 from gpuboost.model.arrays import HostArray
 

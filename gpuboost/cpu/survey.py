@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuboost.backend import ceil_div
 from gpuboost.backend.survey import CLEAR_JUMP, JUMP_ROWS, ColumnCuts
-from gpuboost.cpu.jit import helper, kernel, read_only
+from gpuboost.cpu.compiling import helper, kernel
+from gpuboost.cpu.jit import read_only
 from gpuboost.cpu.shares import share
 from gpuboost.cpu.threads import Threads
 from gpuboost.model.arrays import HostArray

@@ -12,8 +12,8 @@ import gpuboost
 
 PROGRAM = """
 import numpy as np
-from gpuboost.cpu import backend, jit
-jit.QUIET_SECONDS = {quiet}
+from gpuboost.cpu import backend, compiling
+compiling.QUIET_SECONDS = {quiet}
 print(backend.CpuBackend().cosine(np.zeros(1, np.float32)), backend.__file__)
 """
 
@@ -50,7 +50,7 @@ def test_it_works_and_says_once_that_it_is_compiling(tmp_path, package, quiet, n
 
 
 def test_an_edit_to_a_helper_in_another_file_reaches_a_cached_kernel(tmp_path, package):
-    imports = "from gpuboost.cpu.jit import helper, kernel\n"
+    imports = "from gpuboost.cpu.compiling import helper, kernel\n"
     (package / "cpu" / "outer.py").write_text(
         f"{imports}from gpuboost.cpu.inner import inner\n@kernel\ndef outer(): return inner()\n"
     )
