@@ -22,8 +22,10 @@ from gpuboost.backend.rows import (
 from gpuboost.backend.trees import (
     FEWEST_LEVEL_ROWS,
     HESSIAN_BITS,
+    LEAST_SAMPLE_SHARE,
     LEVEL_PRIOR_ROWS,
     MOST_COUPLED,
+    MOST_SCREENED_DEPTH,
     MOST_SLOPES,
     NODE,
     SHARINGS,
@@ -34,6 +36,7 @@ from gpuboost.backend.trees import (
     Level,
     LibraryTree,
     Sample,
+    Screen,
     SplitRule,
     TreeInputs,
     TreeSize,

@@ -170,14 +170,34 @@ class Backend(SurveyKernels, Protocol):
     def take_rows(self, table: Array, places: Array) -> Array:
         """`table[places]`, of a float64 matrix."""
 
-    def lay_out(self, columns: CodeColumns, rows: Array) -> tuple[Array, Array]:
-        """The codes of some columns in some rows, by row and by column, as `bin` returns them."""
+    def lay_out(self, columns: CodeColumns, rows: Array | None) -> tuple[Array, Array]:
+        """The codes of some columns in some rows or all, as `bin` returns them."""
 
     def init_growth(self, growth: Growth, inputs: TreeInputs) -> Array:
         """Fill the arrays of a new `growth`, and return the roots' `Level.ids`.
 
-        A Hessian is at least one unit of the fixed point.
+        A Hessian is at least one unit of the fixed point. Screened roots get no rows yet.
         """
+
+    def draw_sample(self, growth: Growth, inputs: TreeInputs) -> None:
+        """Give each root its sample, with derivatives that are divided by the rows' chances.
+
+        Two thirds of the chances follow abs(g), and one follows h. They add up to three quarters of
+        (Σ|g|)²/Σg², which doubles a sum's noise at most, but to a share of the rows between
+        `LEAST_SAMPLE_SHARE` and the screen's. A hash of the row's number decides.
+        """
+
+    def sum_leaves(self, growth: Growth, inputs: TreeInputs) -> Array:
+        """The g, h and count of all rows in each leaf of the screened levels, as int64.
+
+        Workers can add them together. The layout is the backend's own.
+        """
+
+    def settle(self, growth: Growth, inputs: TreeInputs, sums: Array) -> None:
+        """Give every node the count and the value of all its rows, from `sum_leaves`."""
+
+    def hand_out(self, growth: Growth, inputs: TreeInputs, own_sums: Array) -> Array:
+        """Give the leaves all their rows, with plain derivatives. Returns their `Level.ids`."""
 
     def grow_subtrees(self, growth: Growth, level: Level) -> Array:
         """Grow to the end any siblings for which the backend has a quicker way.

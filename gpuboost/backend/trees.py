@@ -22,6 +22,12 @@ FEWEST_LEVEL_ROWS = 3
 # By chance, the best set of k levels gains about 2k/π times what one split does, give or take √k.
 LEVEL_PENALTY = 1.0
 
+# A screened tree's sample has at least this share of the rows. No weight then takes a derivative
+# more than so many bits past the largest.
+LEAST_SAMPLE_SHARE, WEIGHT_BITS = 1 / 8, 5
+# Levels that can be grown on a sample. A GPU's block has a sum for each of their leaves.
+MOST_SCREENED_DEPTH = 10
+
 # In an importance sample, what is cut off a chance above one is shared out again, this many times.
 SHARINGS = 3
 
@@ -121,6 +127,14 @@ class TreeSize(NamedTuple):
     n_derivatives: int  # of a row
     depth: int
     n_scores: int  # of the table that they will score
+    is_handed_out: bool = False  # whether all rows take over from a sample, part of the way down
+
+
+class Screen(NamedTuple):
+    """The first levels of each tree are searched on a sample that is drawn by gradient size."""
+
+    depth: int
+    share: float  # of the rows, at most; see `Backend.draw_sample`
 
 
 @dataclass(frozen=True)
@@ -149,7 +163,7 @@ class Growth:
     rule: SplitRule
     derivatives: Array  # (sets, rows, V + W) int64; tree t fits set t % sets
     penalties: Array  # (sets, 1 or V): `rule.l2` in fixed point
-    spreads: Array  # (sets, 2): Σg² and Σh over a sample, whose ratio a split gains by chance
+    spreads: Array  # (sets, 3): Σg², Σh and Σ|g| over a survey. A split gains Σg²/Σh by chance
     units: Array  # (2, sets): what a value and a gain in fixed point are worth
     n_trees: int
     rows: Array  # (2, drawn rows of all trees) uint32; see `rows_at`
@@ -157,6 +171,7 @@ class Growth:
     values: Array  # (capacity, V) float64
     n_nodes: int  # records that have been handed out
     workspace: Any = None  # the backend's own
+    leaves: Array | None = None  # `Backend.find_leaves`, if a step has come by them
 
     @property
     def is_coupled(self) -> bool:
@@ -166,6 +181,12 @@ class Growth:
     def slot_bytes(self) -> int:
         """The size of one node's histogram."""
         return int(8 * self.bins.n_bins * (self.derivatives.shape[2] + 1))
+
+    @property
+    def trees(self) -> "GrownTrees":
+        """As far as they have grown."""
+        used = self.nodes[: self.n_nodes], self.values[: self.n_nodes]
+        return GrownTrees(self.bins, self.n_trees, *used, self.units[1], self.leaves)
 
     def rows_at(self, depth: int) -> Array:
         """The rows of the nodes at a depth. Partitioning writes them into the other buffer."""
@@ -191,21 +212,25 @@ class TreeInputs(NamedTuple):
     rows: Array | None
     largest: Array  # of `Backend.largest_magnitudes`
     n_drawn: int  # rows of a tree
-    sample: slice  # this worker's rows for `Growth.spreads`
+    survey: slice  # this worker's rows for `Growth.spreads`
+    n_surveyed: int
+    first_row: int  # how many the workers before this one have
     seed: Array  # (1,) int64
+    screen: Screen | None
 
     @property
-    def gradient_bits(self) -> int:
-        """The most that leave a tree's sum within int64."""
-        return 62 - self.n_drawn.bit_length()
+    def bits(self) -> tuple[int, int]:
+        """Of the largest g and h: the most that leave a tree's sum within int64."""
+        most, spare = 62 - self.n_drawn.bit_length(), WEIGHT_BITS * bool(self.screen)
+        return most - spare, min(most, HESSIAN_BITS) - spare
 
 
 @dataclass(frozen=True)
 class Level:
     """Nodes of one depth that are handled together. A node's slot is its flat index in `ids`.
 
-    `ids[0]` are the nodes whose histograms are built: the roots, or the smaller of each pair of
-    siblings. Below the roots, `ids[1]` are the larger siblings, whose histograms are subtracted.
+    `ids[0]` are the nodes whose histograms are built. Where their parents have histograms of the
+    same rows, they are the smaller siblings, and those of the larger, `ids[1]`, are subtracted.
     """
 
     depth: int
@@ -225,6 +250,7 @@ class GrownTrees:
     records: Array
     values: Array  # (records, V)
     gain_units: Array  # (sets,)
+    leaves: Array | None = None  # as in `Growth`
 
     @property
     def arrays(self) -> tuple[Array, Array, Array]:

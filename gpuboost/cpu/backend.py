@@ -30,7 +30,7 @@ from gpuboost.cpu.codes import gather_codes, transpose_codes, whole_words
 from gpuboost.cpu.columns import bin_values, standardise
 from gpuboost.cpu.cosine import cosine
 from gpuboost.cpu.forest import forest_of
-from gpuboost.cpu.growing import NO_PLACES, TreeKernels
+from gpuboost.cpu.growing import NO_LISTS, NO_PLACES, TreeKernels
 from gpuboost.cpu.jit import read_only
 from gpuboost.cpu.losses import loss_of
 from gpuboost.cpu.survey import CpuSurvey
@@ -122,10 +122,11 @@ class CpuBackend(TreeKernels, CpuSurvey):
         self._threads.run(bin_values, 8 * by_column.size, *arguments)
         return self._transposed(by_column), by_column
 
-    def lay_out(self, columns: CodeColumns, rows: HostArray) -> tuple[HostArray, HostArray]:
-        by_column = self.empty((whole_words(len(columns.places)), len(rows)), np.uint8)
-        source = columns.padded_tables, columns.places
-        self._shared_step(gather_codes, by_column.size, *source, rows, by_column)
+    def lay_out(self, columns: CodeColumns, rows: HostArray | None) -> tuple[HostArray, HostArray]:
+        n_rows = columns.tables[0].shape[1] if rows is None else len(rows)
+        by_column = self.empty((whole_words(len(columns.places)), n_rows), np.uint8)
+        source = columns.padded_tables, columns.places, NO_PLACES if rows is None else rows
+        self._shared_step(gather_codes, by_column.size, *source, by_column)
         return self._transposed(by_column), by_column
 
     def _transposed(self, by_column: HostArray) -> HostArray:
@@ -146,10 +147,10 @@ class CpuBackend(TreeKernels, CpuSurvey):
     def end_round(
         self, parts: list[KernelLoss], move: Move, derivatives: Derivatives | None
     ) -> HostArray:
-        if isinstance(update := move.update, GrownTrees):
-            leaves = self.find_leaves(update)
-            update = self.leaf_scores(leaves, update.values[:, :, None], NO_MATRIX)[:, 0]
-        scores = move.before, np.ascontiguousarray(update), move.after
+        update, leaves = move.update, NO_LISTS
+        if isinstance(update, GrownTrees):
+            update, leaves = update.values.reshape(1, -1), self.find_leaves(update)
+        scores = move.before, np.ascontiguousarray(update), leaves, move.after
         losses = self.empty((len(parts),))
         for place, part in enumerate(parts):
             g, h, largest = (not place and derivatives) or (NO_MATRIX, NO_MATRIX, None)
@@ -157,7 +158,9 @@ class CpuBackend(TreeKernels, CpuSurvey):
             rows = (part.rows.start, NO_PLACES) if isinstance(part.rows, slice) else (0, part.rows)
             findings = self.empty((ceil_div(loss.n_rows, rounds.TILE_ROWS), 3))
             arguments = loss, scores, float(move.step), *rows, (g, h), findings
-            self._shared_step(rounds.end_part, LOSS_WORK * len(update) * loss.n_rows, *arguments)
+            self._shared_step(
+                rounds.end_part, LOSS_WORK * len(move.before) * loss.n_rows, *arguments
+            )
             largest = NO_MATRIX if largest is None else largest
             self._step(rounds.sum_findings, findings, part.size, losses[place:], largest)
         return losses

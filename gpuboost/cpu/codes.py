@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuboost.backend import Bins
 from gpuboost.cpu.compiling import inlined, kernel, lean_helper
+from gpuboost.cpu.jit import copy
 from gpuboost.cpu.shares import share
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.caching import weak_cache
@@ -51,15 +52,19 @@ def column_at(tables: Tables, place: int) -> HostArray:
 def gather_codes(
     tables: Tables, places: HostArray, rows: HostArray, out: HostArray, worker: int, n_workers: int
 ) -> None:
-    begin, end = share(len(rows), worker, n_workers)
+    """Of all rows, if none are listed."""
+    begin, end = share(out.shape[1], worker, n_workers)
     for first in range(begin, end, 16 * TILE_ROWS):
-        tile = rows[first : min(first + 16 * TILE_ROWS, end)]
+        n_rows, tile = min(16 * TILE_ROWS, end - first), rows[first:]
         for j in range(len(places)):
             codes, target = column_at(tables, places[j]), out[j, first:]
-            for i in range(len(tile)):
-                target[i] = codes[tile[i]]
+            if len(rows):
+                for i in range(n_rows):
+                    target[i] = codes[tile[i]]
+            else:
+                copy(codes[first:], n_rows, target)
         for j in range(len(places), len(out)):
-            for i in range(len(tile)):
+            for i in range(n_rows):
                 out[j, first + i] = 0
 
 

@@ -165,8 +165,9 @@ def grow_portion(
         trees = Subtrees(*(rows + trees[2:7] + (trees.counters.copy(),)))
     crew, n_derivatives = Crew(board, posts, rank, size), search.derivatives.shape[2]
     portion = new_portion(search.codes, n_derivatives, rank, size)
-    n_rows = search.nodes[trees.ids[0, 0]]["count"]
-    is_compact = not len(trees.parent_histograms) and n_rows <= RUN_ROWS
+    is_compact = not len(trees.parent_histograms)
+    for node_id in trees.ids[0]:
+        is_compact &= search.nodes[node_id]["count"] <= RUN_ROWS
     shape = trees.n_slots, n_derivatives + (not is_compact), np.int64(search.codes.offsets[-1])
     stack = np.zeros((trees.n_slots, 4), np.int64)
     scratch = new_scratch(search, trees.few_rows, portion.columns)

@@ -12,7 +12,7 @@ from gpuboost.backend import (
     TreeSize,
     as_nodes,
 )
-from gpuboost.cpu import roots, routing
+from gpuboost.cpu import roots, routing, screening
 from gpuboost.cpu.codes import codes_of
 from gpuboost.cpu.histograms import build_histograms
 from gpuboost.cpu.partition import partition
@@ -28,6 +28,11 @@ def _rows_held(nodes: HostArray, ids: HostArray) -> int:
     return int((nodes["stop"][ids] - nodes["start"][ids]).sum())
 
 
+def _scaled(inputs: TreeInputs) -> screening.Scaled:
+    g, h = np.ascontiguousarray(inputs.g), np.ascontiguousarray(inputs.h)
+    return g, h, inputs.largest, inputs.bits
+
+
 class TreeKernels(Recorder):
     """The part of `CpuBackend` that grows trees. A `Growth.workspace` is its `Codes`."""
 
@@ -37,26 +42,59 @@ class TreeKernels(Recorder):
         return self.comm.is_local and grows_whole(size, self._threads.count)
 
     def init_growth(self, growth: Growth, inputs: TreeInputs) -> HostArray:
-        g = np.ascontiguousarray(inputs.g)
-        h = np.ascontiguousarray(inputs.h)
-        n_trees = growth.n_trees
+        scaled, n_trees = _scaled(inputs), growth.n_trees
         if self.is_recording:  # a replay clears and copies all records, so keep those that can fill
             most = 2 * n_trees * max(1, inputs.n_drawn // growth.rule.min_samples_leaf)
             growth.nodes, growth.values = growth.nodes[:most], growth.values[:most]
-        scaled = g, h, inputs.largest, inputs.gradient_bits
-        self._shared_step(roots.to_fixed_point, 3 * g.size, *scaled, growth.derivatives)
-        sample, l2 = (inputs.sample.start, inputs.sample.step), np.ravel(growth.rule.l2)
+        if not inputs.screen:
+            self._fill_derivatives(growth, inputs)
+        survey, l2 = (inputs.survey.start, inputs.survey.step), np.ravel(growth.rule.l2)
         by_set = growth.penalties, growth.spreads, growth.units
-        self._step(roots.set_units, *scaled, sample, l2.astype(float, copy=False), by_set)
+        self._step(roots.set_units, *scaled, survey, l2.astype(float, copy=False), by_set)
         words = growth.nodes.view(np.int64).ravel(), growth.values.view(np.int64).ravel()
         lists = NO_LISTS if inputs.rows is None else np.ascontiguousarray(inputs.rows, np.uint32)
         rows = growth.rows[0].reshape(n_trees, growth.rows.shape[1] // n_trees)
-        nodes = as_nodes(growth.nodes)
-        self._step(roots.set_roots, nodes, words, lists, rows, inputs.n_drawn, inputs.seed)
+        nodes, n_drawn = as_nodes(growth.nodes), 0 if inputs.screen else inputs.n_drawn
+        self._step(roots.set_roots, nodes, words, lists, rows, n_drawn, inputs.seed)
         growth.workspace = (
             None if self.is_recording else codes_of(growth.bins, growth.derivatives.shape[2])
         )
         return np.arange(n_trees, dtype=np.uint32)[None]
+
+    def _fill_derivatives(self, growth: Growth, inputs: TreeInputs) -> None:
+        work = 3 * inputs.g.size
+        self._shared_step(roots.to_fixed_point, work, *_scaled(inputs), growth.derivatives)
+
+    def draw_sample(self, growth: Growth, inputs: TreeInputs) -> None:
+        assert inputs.screen
+        survey = growth.spreads, inputs.n_surveyed, float(inputs.screen.share)
+        written = growth.derivatives, growth.nodes.view(np.int64), growth.rows_at(0)
+        arguments = _scaled(inputs), survey, inputs.seed, inputs.first_row, written
+        self._shared_step(screening.draw_sample, 3 * inputs.g.size, *arguments)
+
+    def sum_leaves(self, growth: Growth, inputs: TreeInputs) -> HostArray:
+        """By record."""
+        growth.leaves, sums = self.find_leaves(growth.trees), self.empty((growth.n_nodes, 3), "i8")
+        self._step(sums.fill, 0)
+        arguments = _scaled(inputs), growth.leaves, sums
+        self._shared_step(screening.sum_leaves, 3 * inputs.g.size, *arguments)
+        return sums
+
+    def settle(self, growth: Growth, inputs: TreeInputs, sums: HostArray) -> None:
+        tables = as_nodes(growth.nodes), growth.values, growth.penalties, growth.units
+        self._step(screening.settle, *tables, sums)
+
+    def hand_out(self, growth: Growth, inputs: TreeInputs, own_sums: HostArray) -> HostArray:
+        assert inputs.screen
+        nodes, leaves = as_nodes(growth.trees.records), self.find_leaves(growth.trees)
+        is_leaf, growth.leaves = nodes["gain"] == 0, None
+        nodes["stop"] = (counts := own_sums[:, 2] * is_leaf).cumsum()
+        nodes["start"] = starts = nodes["stop"] - counts
+        rows = growth.rows_at(inputs.screen.depth)
+        screening.list_by_leaf(leaves, inputs.g.shape[2], starts, rows)
+        self._fill_derivatives(growth, inputs)
+        can_split = is_leaf & (nodes["count"] >= 2 * growth.rule.min_samples_leaf)
+        return np.flatnonzero(can_split).astype(np.uint32)[None]
 
     def grow_subtrees(self, growth: Growth, level: Level) -> HostArray:
         if not self.is_recording:
@@ -97,6 +135,8 @@ class TreeKernels(Recorder):
         self._threads.run(partition, 2 * _rows_held(nodes, ids), *arguments)
 
     def find_leaves(self, trees: GrownTrees, columns: CodeColumns | None = None) -> HostArray:
+        if trees.leaves is not None and not columns:
+            return np.asarray(trees.leaves)
         columns = columns or CodeColumns((trees.bins.by_column,), NO_PLACES)
         leaves = self.empty((trees.n_trees, columns.tables[0].shape[1]), np.uint32)
         nodes = as_nodes(trees.records), trees.bins.is_nominal is not None

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from gpuboost.backend import HESSIAN_BITS
 from gpuboost.cpu.compiling import helper, kernel, lean_helper, summing_helper
 from gpuboost.cpu.jit import copy
 from gpuboost.cpu.shares import share
@@ -36,13 +35,11 @@ def largest_magnitudes(
 
 
 @helper
-def scales_for(largest: HostArray, gradient_bits: int) -> tuple[float, float]:
+def scales_for(largest: HostArray, bits: tuple[int, int]) -> tuple[float, float]:
     """The powers of two that bring the largest g and h just within their bits."""
-    g_shift = gradient_bits - math.frexp(largest[0])[1]
-    h_shift = min(gradient_bits, HESSIAN_BITS) - math.frexp(largest[1])[1]
-    return math.ldexp(1.0, min(g_shift, LARGEST_SHIFT)), math.ldexp(
-        1.0, min(h_shift, LARGEST_SHIFT)
-    )
+    g_shift = min(bits[0] - math.frexp(largest[0])[1], LARGEST_SHIFT)
+    h_shift = min(bits[1] - math.frexp(largest[1])[1], LARGEST_SHIFT)
+    return math.ldexp(1.0, g_shift), math.ldexp(1.0, h_shift)
 
 
 @kernel
@@ -50,7 +47,7 @@ def to_fixed_point(
     g: HostArray,
     h: HostArray,
     largest: HostArray,
-    gradient_bits: int,
+    bits: tuple[int, int],
     fixed: HostArray,
     worker: int,
     n_workers: int,
@@ -58,7 +55,7 @@ def to_fixed_point(
     n_sets, width, n_rows = g.shape
     begin, end = share(n_rows, worker, n_workers)
     for k in range(n_sets):
-        g_scale, h_scale = scales_for(largest[k], gradient_bits)
+        g_scale, h_scale = scales_for(largest[k], bits)
         for first in range(begin, end, TILE_ROWS):
             last = min(first + TILE_ROWS, end)
             out = fixed[k, first:last]
@@ -73,14 +70,14 @@ def to_fixed_point(
 
 @summing_helper
 def sum_powers(values: HostArray, stride: int, scale: float) -> tuple[float, float]:
-    """Of every `stride`th, scaled: their sum, and that of their squares."""
+    """Of every `stride`th, scaled: the sums of their magnitudes and of their squares."""
     total = squares = 0.0
     if stride == 1:  # which vectorises
         for i in range(len(values)):
-            total, squares = total + values[i] * scale, squares + (values[i] * scale) ** 2
+            total, squares = total + abs(values[i] * scale), squares + (values[i] * scale) ** 2
     else:
         for i in range(0, len(values), stride):
-            total, squares = total + values[i] * scale, squares + (values[i] * scale) ** 2
+            total, squares = total + abs(values[i] * scale), squares + (values[i] * scale) ** 2
     return total, squares
 
 
@@ -89,22 +86,24 @@ def set_units(
     g: HostArray,
     h: HostArray,
     largest: HostArray,
-    gradient_bits: int,
-    sample: tuple[int, int],
+    bits: tuple[int, int],
+    survey: tuple[int, int],
     l2: HostArray,
     by_set: tuple[HostArray, HostArray, HostArray],
 ) -> None:
-    (start, stride), (penalties, spreads, units) = sample, by_set
+    (start, stride), (penalties, spreads, units) = survey, by_set
     for k in range(len(g)):
-        g_scale, h_scale = scales_for(largest[k], gradient_bits)
+        g_scale, h_scale = scales_for(largest[k], bits)
         units[0, k], units[1, k] = h_scale / g_scale, h_scale / g_scale / g_scale
-        squares = curvatures = 0.0
+        slopes = squares = curvatures = 0.0
         for v in range(g.shape[1]):
-            squares += sum_powers(g[k, v, start:], stride, g_scale)[1]
+            own = sum_powers(g[k, v, start:], stride, g_scale)
+            slopes, squares = slopes + own[0], squares + own[1]
         for w in range(penalties.shape[1]):
             penalties[k, w] = l2[w % len(l2)] * h_scale
             curvatures += sum_powers(h[k, w, start:], stride, h_scale)[0]
         spreads[k, 0], spreads[k, 1] = squares, curvatures / penalties.shape[1]
+        spreads[k, 2] = slopes
 
 
 @kernel
@@ -116,14 +115,17 @@ def set_roots(
     n_drawn: int,
     seed: HostArray,
 ) -> None:
-    """`rows` is (trees, this worker's rows of each). Without `lists` of them, they are all."""
+    """`rows` is (trees, this worker's rows of each). Without `lists` of them, they are all.
+
+    With no `n_drawn`, the roots get only the room for them.
+    """
     for table in words:  # the records and their values
         for i in range(len(table)):
             table[i] = 0
     for tree in range(len(rows)):
-        root, own = nodes[tree], rows[tree]
+        root, own = nodes[tree], rows[tree, : n_drawn and rows.shape[1]]
         root["tree"] = root["child"] = tree
-        root["start"], root["stop"] = tree * len(own), (tree + 1) * len(own)
+        root["start"], root["stop"] = tree * rows.shape[1], tree * rows.shape[1] + len(own)
         root["lower"], root["upper"] = -np.inf, np.inf
         root["count"], root["cut"], root["key"] = n_drawn, 255, tree + seed[0]
         if len(lists):

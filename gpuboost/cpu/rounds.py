@@ -27,10 +27,18 @@ def add_step(before: HostArray, update: HostArray, step: float, n: int, after: H
         after[i] = before[i] + step * update[i]
 
 
+@lean_helper
+def add_leaves(
+    before: HostArray, values: HostArray, leaves: HostArray, step: float, n: int, after: HostArray
+) -> None:
+    for i in range(n):
+        after[i] = before[i] + step * values[leaves[i]]
+
+
 @kernel
 def end_part(
     loss: Loss,
-    scores: tuple[HostArray, HostArray, HostArray],
+    scores: tuple[HostArray, HostArray, HostArray, HostArray],
     step: float,
     first: int,
     rows: HostArray,
@@ -41,9 +49,10 @@ def end_part(
 ) -> None:
     """For the rows from `first` on, or else for `rows`, whose scores have already moved.
 
+    `scores` are those before, the update, any leaves whose values that is, and those after.
     `findings` gets each tile's loss, and the largest `derivatives` of its first output, if any.
     """
-    (before, update, after), (g, h) = scores, derivatives
+    (before, update, leaves, after), (g, h) = scores, derivatives
     tile = new_tile(len(before), TILE_ROWS)
     begin, end = share(len(findings), worker, n_workers)
     for place in range(begin, end):
@@ -54,9 +63,12 @@ def end_part(
             if len(rows):
                 for i in range(n):
                     tile.f[k, i] = after[k, rows[np.uint64(start + i)]]
+                continue
+            if len(leaves):
+                add_leaves(before[k, at:], update[0], leaves[k, at:], step, n, tile.f[k])
             else:
                 add_step(before[k, at:], update[k, at:], step, n, tile.f[k])
-                copy(tile.f[k], n, after[k, at:])
+            copy(tile.f[k], n, after[k, at:])
         evaluate(loss, tile, n)
         for k in range(len(g)):
             copy(tile.g[k], n, g[k, start:])

@@ -42,7 +42,8 @@ def grows_whole(size: TreeSize, n_threads: int) -> bool:
     cells = size.n_rows * size.n_columns * size.n_derivatives // 2 * size.depth
     is_fair = n_threads <= 2 or size.n_trees >= SUBTREES_PER_THREAD * n_threads  # two are a crew
     return (
-        size.n_trees << min(size.depth, 32) <= MOST_RECORDED_LEAVES
+        not size.is_handed_out
+        and size.n_trees << min(size.depth, 32) <= MOST_RECORDED_LEAVES
         and size.n_scores <= MOST_RECORDED_SCORES
         and size.n_trees * cells <= MOST_CELLS * min(n_threads, 2)
         and (is_fair or cells < LEAST_SHARED_CELLS)

@@ -1,4 +1,4 @@
-"""The launches that grow trees: one to start them, and three for each level."""
+"""The launches that grow trees: one to start them, three for each level, and those of a screen."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -7,9 +7,9 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuboost.backend import Communicator, Growth, Level, TreeInputs, TreeSize, ceil_div
+from gpuboost.backend import Communicator, Growth, Level, Screen, TreeInputs, TreeSize, ceil_div
 from gpuboost.cuda.arguments import Struct
-from gpuboost.cuda.device import WARP, Grid
+from gpuboost.cuda.device import SUMMED_ROWS, WARP, Grid
 from gpuboost.cuda.recording import Recorder
 from gpuboost.model.arrays import Array
 
@@ -55,11 +55,32 @@ class TreeKernels(Recorder):
         self._device.launch(
             "init_growth",
             (self._device.blocks_for(work // 2, shared_by=2 * n_sets), n_sets),
-            *(self._struct_of(growth), self._inputs(inputs, growth.rule.l2)),
+            *(self._struct_of(growth), self._inputs(growth, inputs)),
             *(len(growth.nodes), roots, cleared, n_cells),
             threads=ROOT_THREADS,
         )
         return roots
+
+    def draw_sample(self, growth: Growth, inputs: TreeInputs) -> None:
+        self._over_rows("draw_sample", growth, inputs)
+
+    def sum_leaves(self, growth: Growth, inputs: TreeInputs) -> Array:
+        """By tree and slot."""
+        assert inputs.screen
+        sums = self._clear(self.empty((growth.n_trees, 2**inputs.screen.depth, 3), np.int64))
+        self._over_rows("sum_leaves", growth, inputs, sums)
+        return sums
+
+    def settle(self, growth: Growth, inputs: TreeInputs, sums: Array) -> None:
+        self._over_slots("settle", growth, sums)
+
+    def hand_out(self, growth: Growth, inputs: TreeInputs, own_sums: Array) -> Array:
+        growth.reserve(cupy, 1)
+        unused, ids = growth.n_nodes, self.empty((1, own_sums.size // 3), np.uint32)
+        growth.n_nodes += 1
+        self._over_slots("open_leaves", growth, own_sums, unused, ids)
+        self._over_rows("hand_out", growth, inputs, ids)
+        return ids
 
     def grow_subtrees(self, growth: Growth, level: Level) -> Array:
         return level.ids
@@ -110,6 +131,16 @@ class TreeKernels(Recorder):
     ) -> None:
         self._device.launch(kernel, grid, self._struct_of(growth), *arguments, **options)
 
+    def _over_rows(self, kernel: str, growth: Growth, inputs: TreeInputs, *arguments: Any) -> None:
+        n_trees, _, n_rows = inputs.g.shape
+        grid = self._device.blocks_for(n_rows // SUMMED_ROWS, shared_by=n_trees), n_trees
+        self._launch(kernel, grid, growth, self._inputs(growth, inputs), *arguments)
+
+    def _over_slots(self, kernel: str, growth: Growth, sums: Array, *arguments: Any) -> None:
+        n_trees, n_slots, _ = sums.shape
+        depth, threads = n_slots.bit_length() - 1, max(WARP, n_slots)
+        self._launch(kernel, (1, n_trees), growth, depth, sums, *arguments, threads=threads)
+
     def _plan_clearing(self, growth: Growth, n_slots: int, most_bytes: int) -> Array | None:
         """The next level's histograms, for the kernel before it to clear, if it comes whole."""
         if n_slots * growth.slot_bytes > most_bytes:
@@ -120,18 +151,19 @@ class TreeKernels(Recorder):
     def _empty_histograms(self, growth: Growth, n_slots: int) -> Array:
         return self.empty((n_slots, growth.bins.n_bins, growth.derivatives.shape[2] + 1), np.int64)
 
-    def _inputs(self, inputs: TreeInputs, l2: Array) -> Struct:
-        has_entries = isinstance(l2, cupy.ndarray)
+    def _inputs(self, growth: Growth, inputs: TreeInputs) -> Struct:
+        has_entries = isinstance(l2 := growth.rule.l2, cupy.ndarray)
         return self._device.struct(
             "TreeInputs",
-            inputs._asdict(),
+            inputs._asdict() | (inputs.screen or Screen(0, 0))._asdict(),
             l2_entries=l2 if has_entries else None,
             l2=0.0 if has_entries else l2,
             n_l2_entries=l2.size if has_entries else 0,
             n_row_lists=1 if inputs.rows is None else len(inputs.rows),
-            gradient_bits=inputs.gradient_bits,
-            sample_start=inputs.sample.start,
-            sample_step=inputs.sample.step,
+            gradient_bits=inputs.bits[0],
+            hessian_bits=inputs.bits[1],
+            survey_start=inputs.survey.start,
+            survey_step=inputs.survey.step,
         )
 
     def _struct_of(self, growth: Growth) -> Struct:

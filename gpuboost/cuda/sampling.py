@@ -74,10 +74,11 @@ class SamplingKernels(Recorder):
         self._device.launch("take_rows", grid, table, width, places, taken)
         return taken
 
-    def lay_out(self, columns: CodeColumns, rows: Array) -> tuple[Array, Array]:
-        by_column = self.empty((len(columns.places), len(rows)), np.uint8)
+    def lay_out(self, columns: CodeColumns, rows: Array | None) -> tuple[Array, Array]:
+        n_rows = columns.tables[0].shape[1] if rows is None else len(rows)
+        by_column = self.empty((len(columns.places), n_rows), np.uint8)
         by_row, grid = self._tiled_rows(*by_column.shape)
-        source = columns_struct(self._device, columns), rows, len(rows)
+        source = columns_struct(self._device, columns), rows, n_rows
         self._device.launch("lay_out", grid, *source, by_row, by_column)
         return by_row, by_column
 

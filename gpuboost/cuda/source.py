@@ -19,6 +19,7 @@ _FILES = (
     "splits.cuh",
     "search.cu",
     "partition.cu",
+    "screening.cu",
     "leaves.cu",
     "losses.cu",
     "mlp.cu",

@@ -2,12 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpuboost.data.bins import Binning
+from gpuboost.data.bins import Binning, offsets_of
 from gpuboost.model.arrays import Array, HostArray
+
+
+class DrawnColumns(NamedTuple):
+    """What the device needs to know of one tree's columns."""
+
+    places: Array
+    offsets: Array
+    is_nominal: Array | None
+    directions: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +33,11 @@ class BinnedColumns:
             self.tables + other.tables,
             np.concatenate([self.places, other.places + sum(map(len, self.tables))]),
         )
+
+    def draw(self, chosen: HostArray) -> DrawnColumns:
+        is_nominal, _, directions = (own if own is None else own.take(chosen) for own in self.kinds)
+        offsets = offsets_of(self.binning.sizes.take(chosen))
+        return DrawnColumns(self.places.take(chosen), offsets, is_nominal, directions)
 
     @cached_property
     def most_bins(self) -> list[int]:

@@ -108,8 +108,7 @@ class DataView:
             return self.binning, self.bins
         backend, binning = self.backend, self.binning.take(firsts)
         columns = CodeColumns((self.bins.by_column,), backend.to_device(firsts.astype(np.uint32)))
-        rows = backend.xp.arange(len(self.matrix), dtype=np.uint32)
-        return binning, as_bins(backend, *backend.lay_out(columns, rows), binning)
+        return binning, as_bins(backend, *backend.lay_out(columns, None), binning)
 
     @collective_property
     def binned_columns(self) -> BinnedColumns:

@@ -12,10 +12,12 @@ import numpy as np
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.data import TrainData
 from gpuboost.engine.members import TRAINING, VALIDATION, Members, Summary
+from gpuboost.engine.resuming import past_rounds
 from gpuboost.engine.stretch import Stretch
 from gpuboost.inference.scores import raw_scores
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.planned import LOOK_ROUNDS, PlannedFitter, last_look
+from gpuboost.learners.step import PastRound
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Term
@@ -81,6 +83,8 @@ class Booster:
         is_usable = [data.has_validation or not each.is_blended for each in config.pool]
         self._selection = config.selection(config.pool, config.chances * is_usable, config.seed)
         self.members = members = Members(data, objective, config)
+        if config.checkpoint:
+            members.past += past_rounds(config.checkpoint)
         first = next(iter(members))
         planned = {i for i, fitter in first.fitters.items() if isinstance(fitter, PlannedFitter)}
         self._planned = set() if config.line_search else planned
@@ -125,6 +129,8 @@ class Booster:
         self._ceiling = ceiling if is_blended else min(self._ceiling, ceiling)
         self._terms.append(self.members.average(terms))
         self._steps.append(step)
+        fall = before[TRAINING] - self.losses[TRAINING]
+        self.members.past.append(PastRound(self._terms[-1], step, fall))
         return Round(number, index, step, *self.losses)
 
     def _run_stretch(self, most: int) -> list[_Outcome]:

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -25,7 +25,7 @@ from gpuboost.engine.streams import Stream
 from gpuboost.inference.scores import constant_scores
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.planned import Plan, PlannedFitter
-from gpuboost.learners.step import NewtonStep, draw_rows
+from gpuboost.learners.step import NewtonStep, PastRound, draw_rows
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import SimpleTerm, Sum, Term, simple_terms
 from gpuboost.objectives import Objective
@@ -35,10 +35,11 @@ from gpuboost.objectives.scale import sampled_rows
 
 @dataclass
 class Workspace:
-    """One array of derivatives serves all members, which take turns."""
+    """What members share. One array of derivatives serves all, since they take turns."""
 
     derivatives: Derivatives
     owner: int | None = None  # the place of the member at whose scores they were taken
+    past: list[PastRound] = field(default_factory=list)  # the model's rounds
 
 
 class Member:
@@ -161,7 +162,8 @@ class Member:
             places = draw_rows(self._xp, n_own, self._n_drawn, len(self.scores), rng)
             self._drawn[...] = places if own is None else own[places]
         (g, h, _), afresh = self._workspace.derivatives, partial(self._derivatives_afresh, scale)
-        return NewtonStep(g, h, self._drawn, self._training_scores, number, afresh, **more)
+        more |= {"number": number, "afresh": afresh, "past": self._workspace.past}
+        return NewtonStep(g, h, self._drawn, self._training_scores, **more)
 
     def _residual_sample(self) -> tuple[Labels, Array]:
         rows = sampled_rows(self._xp, self.data.n_trained, self._backend.comm)

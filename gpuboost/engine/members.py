@@ -37,6 +37,7 @@ class Members:
         empty, shape = data.backend.xp.empty, (len(objective.base_score), len(dataset.labels[0]))
         largest = empty((1, 2)) if shape[0] == 1 else None
         workspace = Workspace(Derivatives(empty(shape), empty(shape), largest))
+        self.past = workspace.past
         kind = Member if objective.kind is None else FusedMember
         # The views come first, so that they share a wait.
         views = [DataView(dataset, bag, n_members=len(data.bags)) for bag in data.bags]

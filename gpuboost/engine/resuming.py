@@ -15,8 +15,9 @@ from gpuboost.data.reading.table import Table
 from gpuboost.data.reading.text import GAP_WORDS
 from gpuboost.engine.config import Checkpoint
 from gpuboost.learners.base import Learner
+from gpuboost.learners.step import PastRound
 from gpuboost.model.arrays import Array, HostArray
-from gpuboost.model.record import FitRecord, amend_rounds, keep_rounds
+from gpuboost.model.record import FitRecord, History, amend_rounds, keep_rounds
 from gpuboost.model.schema import CategoryEncoding, EmptyEncoding, RankEncoding, Schema
 from gpuboost.objectives import CustomLoss, Objective
 
@@ -42,17 +43,30 @@ def check_continues(earlier: Checkpoint, record: FitRecord, objective: Objective
 
 def inherit_rounds(earlier: Checkpoint, record: FitRecord, losses: list[float]) -> None:
     """Give the `record` the earlier rounds, at whose end the new rows have these `losses`."""
-    (model, before), n_rounds = earlier, len(earlier.model.terms)
+    before, n_rounds = earlier.record, len(earlier.model.terms)
     if record.most_rounds < n_rounds:
         refuse_change(f"num_iterations={record.most_rounds} is the total, and it has {n_rounds}")
-    history = keep_rounds(before.history, range(n_rounds))
-    if model.unshifted() is not model:
-        history = amend_rounds(history, model.last_move, before.unshifted)
+    history = _history(earlier)
     is_same = math.isclose(history["training_loss"][-1], losses[0], rel_tol=1e-4)
     if record.most_rounds == n_rounds and not is_same:
         refuse_change(f"it has all {n_rounds} already, and would learn nothing of new rows")
     record.history, record.best_round = history, before.best_round
     record.starts = {number: own for number, own in before.starts.items() if number < n_rounds}
+
+
+def past_rounds(earlier: Checkpoint) -> list[PastRound]:
+    model, record = earlier.model.unshifted(), replace(earlier.record, history=_history(earlier))
+    falls = record.losses_before()[:, 0] - record.history["training_loss"]
+    return [*map(PastRound, model.terms, model.steps, falls.tolist())]
+
+
+def _history(earlier: Checkpoint) -> History:
+    """Of the rounds that the model kept, before any shift."""
+    model, record = earlier
+    history = keep_rounds(record.history, range(len(model.terms)))
+    if model.unshifted() is model:
+        return history
+    return amend_rounds(history, model.last_move, record.unshifted)
 
 
 def _loss_key(record: FitRecord) -> tuple[str, list[float]]:

@@ -1,13 +1,21 @@
 """What a round hands to its learners: weighted derivatives, and the rows drawn for each output."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuboost.backend import KernelLoss
 from gpuboost.model.arrays import Array, Namespace
+from gpuboost.model.terms import Term
+
+
+class PastRound(NamedTuple):
+    term: Term
+    step: float
+    fall: float  # of the mean training loss
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,7 @@ class NewtonStep:
     loss: KernelLoss | None = None  # on the training rows, if the kernels know it
     largest: Array | None = None  # `Backend.largest_magnitudes` of g and h, if that is known
     is_robust: bool = False  # if so, h is inverse to a row's residual, and says nothing of noise
+    past: Sequence[PastRound] | None = None  # up to the last look at least; None if it fits alone
 
     @property
     def n_drawn(self) -> int:

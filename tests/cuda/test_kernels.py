@@ -11,6 +11,7 @@ from gpuboost.data.scaling import scaling_on_device
 from gpuboost.model.terms import TREE_NODE, Scaling, Trees
 from tests.learners.growing import (
     PROBLEMS,
+    SCREENED,
     ByLevels,
     Problem,
     assert_identical,
@@ -48,6 +49,14 @@ def check_growth(cuda, problem):
 def test_the_same_gradients_give_the_same_integers_and_trees(gpu, either_order, name):
     check_growth(gpu.backend(), PROBLEMS[name])
     assert gpu.launches["build_histograms"] > 0
+
+
+@pytest.mark.parametrize("name", SCREENED)
+def test_screened_trees_are_the_same_too(gpu, either_order, name):
+    problem, cuda = SCREENED[name], gpu.backend()
+    cuda.histogram_bytes = 300_000
+    assert_identical(grow_problem(CpuBackend(), problem), grow_problem(cuda, problem))
+    assert gpu.launches["hand_out"] == (problem.screen.depth < problem.depth)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -12,9 +12,11 @@ from gpuboost.data.bins import as_bins
 from gpuboost.learners.tree.grower import grow, tree_scores
 from gpuboost.learners.tree.reading import read_trees
 from tests.dask.threads import on_workers, stretches
-from tests.learners.growing import PROBLEMS, Problem, assert_identical, grow_problem
+from tests.learners.growing import PROBLEMS, SCREENED, Problem, assert_identical, grow_problem
 
 SPREAD = {name: each for name, each in PROBLEMS.items() if not each.drawn} | {
+    **SCREENED,
+    "surveyed screen": replace(SCREENED["handed out"], rows=40_001),
     "sampled noise": Problem(rows=40_001, columns=3, noise=2.0),
 }
 CUTS = {"1": [], "2": [0.5], "3": [0, 0.3], "4": [0.02, 0.6, 0.6]}
@@ -36,7 +38,7 @@ def grow_apart(new_backend, problem, alone, cuts):
             bins = as_bins(backend, *backend.lay_out(columns, numbers), alone.binning)
             rule, seed = problem.rule(xp, directions), xp.full(1, problem.seed, np.int64)
             own = (xp.asarray(each[..., rows].copy()) for each in (g, h))
-            grown = grow(backend, bins, rule, *own, None, seed)
+            grown = grow(backend, bins, rule, *own, None, seed, screen=problem.screen)
             scores, *arrays = backend.to_host([tree_scores(backend, grown), *grown.arrays])
         return scores, read_trees(alone.binning, [arrays])[0]
 

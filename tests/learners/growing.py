@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuboost.backend import SplitRule
+from gpuboost.backend import Screen, SplitRule
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.learners.tree.grower import grow, tree_scores
 from gpuboost.learners.tree.reading import read_trees
@@ -32,6 +32,7 @@ class Problem:
     levels: int = 0  # in the third column
     level_penalty: float = 0.0
     root_share: float = 0.0
+    screen: Screen | None = None
     seed: int = 0
 
     def arrays(self):
@@ -93,6 +94,7 @@ def grow_problem(backend, problem):
             xp.asarray(h),
             rows,
             xp.full(1, problem.seed, np.int64),
+            screen=problem.screen,
         )
         scores, codes, *arrays = backend.to_host(
             [tree_scores(backend, grown), data.bins.by_row, *grown.arrays]
@@ -157,4 +159,13 @@ PROBLEMS = {
     "levels and a full Hessian": Problem(
         rows=300, levels=9, width=3, hessian="full", l2=1, depth=2
     ),
+}
+SCREENED = {
+    "screened": Problem(rows=4500, columns=4, depth=3, screen=Screen(3, 0.125)),
+    "screened classes": Problem(trees=3, depth=3, screen=Screen(3, 1)),
+    "screened outlier": Problem(outlier=1e9, depth=2, screen=Screen(2, 0.3)),
+    "handed out": Problem(rows=2100, columns=3, trees=2, screen=Screen(2, 0.125)),
+    "handed out from early leaves": Problem(rows=300, columns=2, depth=8, screen=Screen(6, 0.2)),
+    "handed out constraints": Problem(constrained=True, l2=1, screen=Screen(2, 0.3)),
+    "handed out levels": Problem(levels=20, root_share=0.3, depth=3, screen=Screen(1, 0.3)),
 }

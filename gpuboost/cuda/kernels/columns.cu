@@ -61,7 +61,7 @@ INLINE i64 row_stride() { return i64(gridDim.y) * blockDim.x; }
 extern "C" __global__ void lay_out(
     CodeColumns columns, const u32* rows, i64 n_rows, u8* by_row, u8* by_column) {
     for (i64 row = first_row(); row < n_rows; row += row_stride()) {
-        const CodeRow codes{columns, rows[row]};
+        const CodeRow codes{columns, rows ? rows[row] : row};
         write_row(by_row, row, columns.n_places, [&](int, i64 column) {
             return by_column[column * n_rows + row] = codes[column];
         });

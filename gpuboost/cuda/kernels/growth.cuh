@@ -76,13 +76,17 @@ struct CodeRow {
 };
 
 template <typename Codes>
+INLINE bool goes_right(const Node& node, const Route& route, const Codes& codes) {
+    const u8 code = codes[route.column];
+    return has_set(route) ? is_in_set(node.rights, code) : is_past_cut(route, code);
+}
+
+template <typename Codes>
 INLINE u32 leaf_of(const Node* nodes, u32 root, const Codes& codes) {
     for (u32 at = root;;) {
         const Route route = nodes[at].route;
         if (route.child == at) return at;
-        const u8 code = codes[route.column];
-        at = route.child +
-            (has_set(route) ? is_in_set(nodes[at].rights, code) : is_past_cut(route, code));
+        at = route.child + goes_right(nodes[at], route, codes);
     }
 }
 

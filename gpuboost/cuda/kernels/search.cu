@@ -5,7 +5,7 @@ struct Level {
     const u32* ids;
     u32 n_built;
     i64* histograms;
-    const i64* parent_histograms;  // null at the roots, which have no siblings
+    const i64* parent_histograms;  // null if all histograms were built
     Candidate* candidates;
     u32 first_child;
     u32* children;
@@ -93,8 +93,9 @@ INLINE void search(const Growth& growth, const Level& level) {
     };
     const auto is_too_small = [&](int side) { return node_of(side).count < 2 * growth.min_rows; };
     // The second sibling is the larger. A root goes on whatever its size, to get its value.
-    const int n_sides = level.n_sides(),
-              first_side = n_sides == 2 ? is_too_small(0) + is_too_small(1) : 0;
+    const int n_sides = level.n_sides();
+    const bool is_root = level.ids[pair] < growth.n_trees;
+    const int first_side = is_root ? 0 : is_too_small(0) + (n_sides == 2 && is_too_small(1));
     if (column == 0 && threadIdx.x < first_side)
         level.list_children(level.slot_of(pair, threadIdx.x), true);
     const int n_bins = growth.offsets[column + 1] - growth.offsets[column];
@@ -119,7 +120,8 @@ INLINE void search(const Growth& growth, const Level& level) {
                     level_key(growth, bins, draw_for(node, column), threadIdx.x);
                 __syncthreads();
             }
-            if (n_sides == 1) min_rows = max(min_rows, i64(growth.root_share * node.count));
+            const i64 count = bins.all(growth.n_derivatives);
+            if (is_root) min_rows = max(min_rows, i64(growth.root_share * count));
         }
         const Candidate best = best_cut<IS_PLAIN>(growth, node, bins, direction, keys, min_rows);
         if (lane_index() == 0) of_warps[side][warp_index()] = best;

@@ -62,7 +62,7 @@ INLINE void keep_best(double& score, int& place) {
 template <bool IS_PLAIN>
 INLINE int best_column(
     const Growth& growth, const Node& node, const Candidate* candidates, double node_penalty) {
-    const double* spread = growth.spreads + 2 * set_of(growth, node);
+    const double* spread = growth.spreads + 3 * set_of(growth, node);
     const double chance = spread[0] / fmax(spread[1], 1.0);
     const int n_columns = growth.n_columns;
     int n_wanted = growth.columns_per_split, best = -1;

@@ -1,5 +1,7 @@
 """The depth-wise histogram grower. It grows a batch of trees together, a level at a time."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpuboost.backend import (
@@ -9,6 +11,7 @@ from gpuboost.backend import (
     GrownTrees,
     Growth,
     Level,
+    Screen,
     SplitRule,
     TreeInputs,
     all_reduce,
@@ -20,7 +23,7 @@ from gpuboost.model.arrays import Array
 COUNT_WORD = node_word("count")
 
 # Enough rows to tell what a split gains by chance.
-NOISE_ROWS = 2**14
+SURVEYED_ROWS = 2**14
 
 
 def grow(
@@ -32,6 +35,7 @@ def grow(
     rows: Array | None,
     seed: Array,
     largest: Array | None = None,
+    screen: Screen | None = None,
 ) -> GrownTrees:
     """Fit trees to gradients (sets, V, training rows) and Hessians (sets, W, training rows).
 
@@ -39,16 +43,31 @@ def grow(
     each tree, with repeats if wanted; None is all. Tree t fits set `t % sets`. The training rows
     are the first rows of the bins. On a cluster, each worker passes its own, and all get one tree.
     `largest` is the derivatives' `Backend.largest_magnitudes`, if those are known. `seed` is an
-    array of one int64.
+    array of one int64. A `screen` needs all rows, and leaves of one value.
     """
     largest = backend.largest_magnitudes(g, h) if largest is None else largest
-    inputs = _tree_inputs(backend, g, h, rows, largest, seed)
+    inputs = _tree_inputs(backend, g, h, rows, largest, seed, screen)
     growth = _make_room(backend, bins, rule, inputs)
-    pending = _Frontier(backend, growth)
     roots = backend.init_growth(growth, inputs)
-    if (rule.noise or bins.is_nominal is not None) and not backend.comm.is_local:
+    if (rule.noise or screen or bins.is_nominal is not None) and not backend.comm.is_local:
         (growth.spreads[...],) = all_reduce(backend, [growth.spreads])
-    pending.add(0, roots, None)
+    if screen:
+        backend.draw_sample(growth, inputs)
+        growth.rule = replace(rule, max_depth=screen.depth)
+        _grow_levels(backend, growth, 0, roots)
+        growth.rule, sums = rule, backend.sum_leaves(growth, inputs)
+        backend.settle(growth, inputs, *all_reduce(backend, [sums]))
+        if screen.depth < rule.max_depth:
+            _grow_levels(backend, growth, screen.depth, backend.hand_out(growth, inputs, sums))
+    else:
+        _grow_levels(backend, growth, 0, roots)
+    return growth.trees
+
+
+def _grow_levels(backend: Backend, growth: Growth, depth: int, ids: Array) -> None:
+    """From nodes of one depth that have their rows, down to the rule's."""
+    pending = _Frontier(backend, growth)
+    pending.add(depth, ids, None)
     while level := pending.pop():
         growth.reserve(backend.xp, 2 * level.ids.size)
         histograms = backend.build_histograms(growth, level)
@@ -57,13 +76,9 @@ def grow(
             (built[...],) = all_reduce(backend, [built])
         children = backend.split(growth, level, histograms, growth.n_nodes)
         growth.n_nodes += 2 * level.ids.size
-        if level.depth + 1 < rule.max_depth:
+        if level.depth + 1 < growth.rule.max_depth:
             backend.partition(growth, level)
             pending.add(level.depth + 1, children, histograms)
-    used = slice(growth.n_nodes)
-    return GrownTrees(
-        bins, growth.n_trees, growth.nodes[used], growth.values[used], growth.units[1]
-    )
 
 
 def tree_scores(backend: Backend, trees: GrownTrees, leaves: Array | None = None) -> Array:
@@ -74,15 +89,21 @@ def tree_scores(backend: Backend, trees: GrownTrees, leaves: Array | None = None
 
 
 def _tree_inputs(
-    backend: Backend, g: Array, h: Array, rows: Array | None, largest: Array, seed: Array
+    backend: Backend,
+    g: Array,
+    h: Array,
+    rows: Array | None,
+    largest: Array,
+    seed: Array,
+    screen: Screen | None,
 ) -> TreeInputs:
     comm, n_own = backend.comm, g.shape[2]
     own = n_own, n_own if rows is None else rows.shape[1]
     n_rows, n_drawn = zip(*comm.gather(own), strict=True)
     (largest,) = all_reduce(backend, [largest], np.maximum)
-    stride = ceil_div(sum(n_rows), NOISE_ROWS)
-    sample = slice(-sum(n_rows[: comm.rank]) % stride, None, stride)
-    return TreeInputs(g, h, rows, largest, sum(n_drawn), sample, seed)
+    stride, first_row = ceil_div(sum(n_rows), SURVEYED_ROWS), sum(n_rows[: comm.rank])
+    survey = slice(-first_row % stride, None, stride), ceil_div(sum(n_rows), stride)
+    return TreeInputs(g, h, rows, largest, sum(n_drawn), *survey, first_row, seed, screen)
 
 
 def _make_room(backend: Backend, bins: Bins, rule: SplitRule, inputs: TreeInputs) -> Growth:
@@ -98,7 +119,7 @@ def _make_room(backend: Backend, bins: Bins, rule: SplitRule, inputs: TreeInputs
         rule,
         derivatives=empty((n_sets, n_rows, width + n_hessians), np.int64),
         penalties=empty((n_sets, min(width, n_hessians))),
-        spreads=empty((n_sets, 2)),
+        spreads=empty((n_sets, 3)),
         units=empty((2, n_sets)),
         n_trees=n_trees,
         rows=empty((2, n_trees * n_drawn), np.uint32),
@@ -121,12 +142,12 @@ class _Frontier:
 
     def add(self, depth: int, ids: Array, parent_histograms: Array | None) -> None:
         backend, growth = self._backend, self._growth
-        if backend.comm.is_local:  # or else a subtree's rows lie with all the workers
+        if backend.comm.is_local and ids.size:  # or else a subtree's rows lie with all the workers
             ids = backend.grow_subtrees(growth, Level(depth, ids, parent_histograms))
         if not ids.size:
             return
         if depth >= max(1, backend.dense_depth):  # wait, to drop the pairs that cannot be split
-            larger = growth.nodes.view(np.int64)[:, COUNT_WORD][ids[1]]
+            larger = growth.nodes.view(np.int64)[:, COUNT_WORD][ids[-1]]
             ids, counts = backend.to_host([ids, larger])
             can_split = counts >= 2 * growth.rule.min_samples_leaf
             ids = backend.xp.asarray(ids.compress(can_split, axis=1))

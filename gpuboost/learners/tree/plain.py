@@ -7,7 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backend import Bins, GrownTrees, SplitRule, TreeSize, Update, collective_property
+from gpuboost.backend import (
+    Bins,
+    CodeColumns,
+    Draws,
+    GrownTrees,
+    Screen,
+    SplitRule,
+    TreeSize,
+    Update,
+    collective_property,
+)
+from gpuboost.data.binned import BinnedColumns, DrawnColumns
 from gpuboost.data.bins import Binning
 from gpuboost.data.view import DataView
 from gpuboost.learners.base import Fitter, Learner
@@ -15,6 +26,7 @@ from gpuboost.learners.planned import Plan, PlannedFitter, draw_seed
 from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.grower import grow, tree_scores
 from gpuboost.learners.tree.reading import read_trees
+from gpuboost.learners.tree.screening import Screening
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Trees
 
@@ -64,25 +76,32 @@ class TreeLearner(Learner):
 class Shape(NamedTuple):
     has_every_page: bool
     has_even_root: bool
+    screen: Screen | None = None
+    n_columns: int | None = None  # that were drawn, if not all are searched
 
 
 class TreeFitter(PlannedFitter):
     def __init__(self, learner: TreeLearner, data: DataView) -> None:
         super().__init__(data)
-        self._learner = learner
+        self._learner, self._screening = learner, data.shared(Screening)
         self._rules: dict[Shape, SplitRule] = {}
-        self._is_recordable: bool | None = None
+        self._offers: dict[bool, BinnedColumns] = {}
+        self._is_recordable: dict[Shape, bool] = {}
 
     def plan(self, step: NewtonStep, rng: np.random.Generator) -> Plan:
         has_every_page = step.number % EVERY_PAGE_ROUNDS == 0 or not self._has_later_pages
-        shape = Shape(has_every_page, self.has_even_root(step.number))
-        if self._is_recordable is None:
-            bins = self.data.bins
-            n_trees = max(len(step.g), 0 if step.rows is None else len(step.rows))
-            size = n_trees, step.n_drawn, bins.n_columns, bins.n_bins, 2, self._learner.max_depth
-            self._is_recordable = self.backend.can_record(TreeSize(*size, step.g.size))
-        self._rule(shape)  # making it and its bins must not be recorded
-        return Plan(shape, [draw_seed(rng)], self._is_recordable)
+        screen, seed = self._screening.rows(step, self._learner.max_depth), draw_seed(rng)
+        shape, chosen = Shape(has_every_page, self.has_even_root(step.number), screen), None
+        offer = self._offer(shape)
+        if not screen and self._learner.max_features is None:
+            chosen = self._screening.columns(step, offer.binning.columns, rng)
+        draws: Draws = [seed]
+        if chosen is not None:
+            shape, draws = shape._replace(n_columns=len(chosen)), [seed, *offer.draw(chosen)]
+        if shape not in self._is_recordable:
+            self._is_recordable[shape] = self.backend.can_record(self._size(step, shape))
+            self._rule(shape)  # making it must not be recorded
+        return Plan(shape, draws, self._is_recordable[shape], chosen)
 
     def fit(self, step: NewtonStep, shape: Shape, *draws: Array) -> tuple[Update, Sequence[Array]]:
         grown = self.grow(step, shape, *draws)
@@ -90,11 +109,19 @@ class TreeFitter(PlannedFitter):
         return grown if step.loss else tree_scores(self.backend, grown)[:, 0], grown.arrays
 
     def read(self, plans: Sequence[Plan], arrays: Sequence[Sequence[HostArray]]) -> list[Trees]:
-        return read_trees(self._columns(plans[0].shape)[0], arrays)
+        chosen = np.array([plan.notes for plan in plans]) if plans[0].shape.n_columns else None
+        return read_trees(self._columns(plans[0].shape)[0], arrays, chosen)
 
-    def grow(self, step: NewtonStep, shape: Shape, seed: Array) -> GrownTrees:
-        g, h, bins = step.g[:, None], step.h[:, None], self._columns(shape)[1]
-        return grow(self.backend, bins, self._rule(shape), g, h, step.rows, seed, step.largest)
+    def grow(self, step: NewtonStep, shape: Shape, seed: Array, *columns: Array) -> GrownTrees:
+        backend, bins, rule = self.backend, self._columns(shape)[1], self._rule(shape)
+        if columns:
+            drawn, offer = DrawnColumns(*columns), self._offer(shape)
+            layout = backend.lay_out(CodeColumns(offer.tables, drawn.places), None)
+            sizes = offer.most_bins[len(drawn.places) - 1], offer.most_bins[0]
+            bins = Bins(*layout, drawn.offsets, drawn.is_nominal, *sizes, serve_many_trees=False)
+            rule = replace(rule, columns_per_split=bins.n_columns, directions=drawn.directions)
+        g, h = step.g[:, None], step.h[:, None]
+        return grow(backend, bins, rule, g, h, step.rows, seed, step.largest, shape.screen)
 
     def has_even_root(self, number: int) -> bool:
         return number % 2 == 1 and self._learner.max_depth > 2 and self._has_many_levels
@@ -110,6 +137,21 @@ class TreeFitter(PlannedFitter):
     def _columns(self, shape: Shape) -> tuple[Binning, Bins]:
         data = self.data
         return (data.binning, data.bins) if shape.has_every_page else data.first_pages
+
+    def _offer(self, shape: Shape) -> BinnedColumns:
+        if (key := shape.has_every_page) not in self._offers:
+            binning, bins = self._columns(shape)
+            directions, places = self.data.directions[binning.columns], np.arange(bins.n_columns)
+            table = (bins.by_column,), places.astype(np.uint32)
+            self._offers[key] = BinnedColumns(binning, directions, *table)
+        return self._offers[key]
+
+    def _size(self, step: NewtonStep, shape: Shape) -> TreeSize:
+        bounds, depth = self._offer(shape).most_bins, self._learner.max_depth
+        n_trees = max(len(step.g), 0 if step.rows is None else len(step.rows))
+        n_columns = shape.n_columns or len(bounds)
+        size = n_trees, step.n_drawn, n_columns, bounds[n_columns - 1], 2, depth, step.g.size
+        return TreeSize(*size, is_handed_out=bool(shape.screen and shape.screen.depth < depth))
 
     def _rule(self, shape: Shape) -> SplitRule:
         if shape not in self._rules:

@@ -19,7 +19,6 @@ from gpuboost.backend import (
     all_reduce,
 )
 from gpuboost.data.binned import BinnedColumns
-from gpuboost.data.bins import offsets_of
 from gpuboost.data.pages import PAGE_LEVELS
 from gpuboost.data.view import DataView
 from gpuboost.learners.base import Fitter, Learner
@@ -165,18 +164,18 @@ class RandomTreeFitter(PlannedFitter):
         sloped: HostArray | None = None,
     ) -> Plan:
         offer, n_columns = self.offer, len(chosen)
-        is_nominal, many_levels, directions = (
-            None if own is None else own.take(chosen) for own in offer.kinds
-        )
-        directions = directions if directions is not None and directions.any() else None
-        has_many_levels = many_levels is not None and bool(many_levels.any())
+        columns, many_levels = offer.draw(chosen), offer.kinds[1]
+        if columns.directions is not None and not columns.directions.any():
+            columns = columns._replace(directions=None)
+        directions = columns.directions
+        has_many_levels = many_levels is not None and bool(many_levels.take(chosen).any())
         # Levels may differ in a slope, and in nothing else.
         width = len(step.g) * (2 if sloped is not None and has_many_levels else 1)
         mixing = None
         if width > MOST_SEARCHED and directions is None:
             mixing = rng.normal(0, width**-0.5, (MOST_SEARCHED, width))
 
-        offsets, bounds = offsets_of(offer.binning.sizes.take(chosen)), offer.most_bins
+        offsets, bounds = columns.offsets, offer.most_bins
         n_channels = 1 + min(width, MOST_SEARCHED)
         limits = bounds[n_columns - 1], n_channels, self._learner.max_depth
         size = TreeSize(1, self._n_drawn, n_columns, *limits, step.g.size)
@@ -185,7 +184,6 @@ class RandomTreeFitter(PlannedFitter):
         n_bins = size.n_bins if is_recordable else int(offsets[-1])  # one size serves all draws
         shape = Shape(n_columns, n_bins, bounds[0], directions is not None, has_many_levels)
         seed, offset = draw_seed(rng), np.array([self.backend.comm.own_rng(rng).random()])
-        columns = offer.places.take(chosen), offsets, is_nominal, directions
         draws = Drawn(seed, offset, *columns, mixing, sloped)
         return Plan(shape, draws, is_recordable, Notes(step.number, chosen))
 

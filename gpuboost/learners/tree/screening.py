@@ -1,0 +1,82 @@
+"""How a large table's plain trees search fewer cells: a sample of the rows, or of the columns.
+
+The choices rest on the model's earlier rounds alone, so a warm start makes the same ones.
+"""
+
+import numpy as np
+
+from gpuboost.backend import LEAST_SAMPLE_SHARE, MOST_SCREENED_DEPTH, Screen
+from gpuboost.data.view import DataView
+from gpuboost.learners.gains import FeatureGains, draw_by_weight
+from gpuboost.learners.planned import FIRST_LOOK, LOOK_ROUNDS, last_look
+from gpuboost.learners.step import NewtonStep
+from gpuboost.model.arrays import HostArray
+from gpuboost.model.terms import Trees
+
+# Rows times trees. A smaller table is searched in full.
+FEWEST_SCORES = 2**18
+
+# A level is screened if its average node has so many of the sample's rows.
+NODE_ROWS = 1500
+# Screening saves nothing with a larger sample, or with fewer levels before all rows take over.
+MOST_SHARE, FEWEST_LEVELS = 1 / 3, 5
+# Most of a class's gradient is in its own rows. So with many classes, small samples lose little.
+MANY_CLASSES, FEWEST_CLASS_ROWS = 8, 8000
+
+# If the loss bears out less of what the trees gained on their samples, chance is steering them.
+# From then on, nodes need so many times the rows.
+LEAST_BORNE_OUT, CAUTION = 0.6, 4
+
+# A wide table's trees each get a share of the columns, by what those have lately gained.
+WIDE_COLUMNS, WIDE_CELLS, COLUMN_SHARE = 256, 2**22, 0.4
+LEAST_GAIN = 0.25  # that a column counts as having, over the mean
+
+
+class Screening:
+    """For `DataView.shared`."""
+
+    def __init__(self, data: DataView) -> None:
+        self._n_rows, self._gains = data.training.size, FeatureGains(data.matrix.shape[1])
+        self._next_look, self._caution = FIRST_LOOK, 1
+        self._has_all_rows = data.trained is None  # or the model has seen rows that it holds out
+
+    def rows(self, step: NewtonStep, depth: int) -> Screen | None:
+        n_rows, n_trees = self._n_rows, len(step.g)
+        if step.past is None or step.rows is not None or n_rows * n_trees < FEWEST_SCORES:
+            return None
+        self._look_back(step)
+        node_share = self._caution * NODE_ROWS / n_rows
+        if depth <= MOST_SCREENED_DEPTH:
+            share = node_share * 2 ** (depth - 1)
+            has_classes = n_trees >= MANY_CLASSES and n_rows >= FEWEST_CLASS_ROWS
+            if share <= MOST_SHARE or (has_classes and self._caution == 1):
+                return Screen(depth, min(max(share, LEAST_SAMPLE_SHARE), 1))
+        n_levels = min(int(LEAST_SAMPLE_SHARE / node_share).bit_length(), MOST_SCREENED_DEPTH)
+        return Screen(n_levels, LEAST_SAMPLE_SHARE) if n_levels >= FEWEST_LEVELS else None
+
+    def columns(
+        self, step: NewtonStep, columns: HostArray, rng: np.random.Generator
+    ) -> HostArray | None:
+        """Rising places among these derived columns, or None for all."""
+        is_wide = len(columns) >= WIDE_COLUMNS and len(columns) * self._n_rows >= WIDE_CELLS
+        if step.past is None or step.number < FIRST_LOOK or not (is_wide and self._has_all_rows):
+            return None
+        self._look_back(step)
+        gains = self._gains.at(step.number).take(columns)
+        weights = gains + LEAST_GAIN * gains.mean()
+        return np.sort(draw_by_weight(weights, round(COLUMN_SHARE * len(columns)), rng))
+
+    def _look_back(self, step: NewtonStep) -> None:
+        assert step.past is not None
+        while self._next_look <= last_look(step.number):
+            promised = fallen = 0.0
+            for number in range(max(0, self._next_look - LOOK_ROUNDS), self._next_look):
+                trees, size, fall = step.past[number]
+                if isinstance(trees, Trees):
+                    self._gains.credit(number, trees)
+                    # What so long a Newton step takes off a quadratic loss.
+                    promised += trees.nodes["gain"].sum() * size * (1 - min(size, 1) / 2)
+                    fallen += fall * self._n_rows
+            if fallen < LEAST_BORNE_OUT * promised:
+                self._caution = min(self._caution * CAUTION, self._n_rows)
+            self._next_look += LOOK_ROUNDS
