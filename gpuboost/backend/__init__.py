@@ -19,6 +19,7 @@ from gpuboost.backend.rows import (
     sum_blocks,
     upload_draws,
 )
+from gpuboost.backend.survey import rounded_down
 from gpuboost.backend.trees import (
     FEWEST_LEVEL_ROWS,
     HESSIAN_BITS,

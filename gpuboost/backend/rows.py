@@ -14,7 +14,7 @@ from gpuboost.model.arrays import Array, HostArray
 FEWEST_BLOCK_ROWS = 1024
 
 # An array on the host is searched for infinity in blocks of so many cells, which threads share.
-CHECKED_CELLS = 2**22
+CHECKED_CELLS = 2**20
 
 
 def all_reduce(

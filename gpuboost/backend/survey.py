@@ -14,6 +14,14 @@ CLEAR_JUMP = 20
 JUMP_ROWS = 16
 
 
+def rounded_down(thresholds: HostArray) -> HostArray:
+    """To the float32 that the same float32 values lie above."""
+    with np.errstate(over="ignore", under="ignore"):
+        nearest = thresholds.astype(np.float32)
+        np.nextafter(nearest, -np.inf, out=nearest, where=nearest > thresholds)
+    return nearest
+
+
 class ColumnCuts(NamedTuple):
     """Where columns are cut into bins. Each array has a row for each column."""
 

@@ -21,6 +21,7 @@ from gpuboost.backend import (
     ceil_div,
     has_infinity,
     mixed_width,
+    rounded_down,
 )
 from gpuboost.backend.communicator import LOCAL
 from gpuboost.backend.memory import require_host_memory
@@ -118,8 +119,9 @@ class CpuBackend(TreeKernels, CpuSurvey):
         self, matrix: HostArray, columns: HostArray, edges: HostArray
     ) -> tuple[HostArray, HostArray]:
         by_column = np.zeros((whole_words(len(columns)), len(matrix)), np.uint8)
+        edges = rounded_down(edges) if matrix.dtype == np.float32 else edges
         arguments = read_only(matrix), (columns, edges), by_column
-        self._threads.run(bin_values, 8 * by_column.size, *arguments)
+        self._threads.run(bin_values, 3 * by_column.size, *arguments)
         return self._transposed(by_column), by_column
 
     def lay_out(self, columns: CodeColumns, rows: HostArray | None) -> tuple[HostArray, HostArray]:
@@ -141,8 +143,9 @@ class CpuBackend(TreeKernels, CpuSurvey):
         return z
 
     def add_trees(self, matrix: HostArray, trees: Trees, scores: HostArray) -> None:
-        work = 4 * len(matrix) * len(trees.roots)
-        self._threads.run(routing.add_trees, work, read_only(matrix), forest_of(trees), scores)
+        (edges, forest), work = forest_of(trees), 2 * len(matrix) * len(trees.roots)
+        arguments = read_only(matrix), edges[matrix.dtype.char], forest, scores
+        self._threads.run(routing.add_trees, work, *arguments)
 
     def end_round(
         self, parts: list[KernelLoss], move: Move, derivatives: Derivatives | None

@@ -4,51 +4,54 @@ import numpy as np
 
 from gpuboost.cpu.compiling import helper, kernel
 from gpuboost.cpu.shares import share
+from gpuboost.cpu.vectors import COUNTED_EDGES, count_below
 from gpuboost.model.arrays import HostArray
 
 # Rows that stay in the cache while each of their columns is read in turn.
 TILE_ROWS = 256
 
-Binning = tuple[HostArray, HostArray]  # the columns and edges that `Backend.bin` takes
+Binning = tuple[
+    HostArray, HostArray
+]  # the columns and edges that `Backend.bin` takes, in the matrix's type
 
 
 @helper
 def bin_tile(matrix: HostArray, binning: Binning, by_column: HostArray, start: int) -> None:
     """Write the codes of `matrix` into `by_column`, from row `start` on.
 
-    A binary search takes each step for all rows in turn, so that none waits for the one before.
+    A column's values are compared with every eighth edge, and then each with the eight that follow.
     """
     columns, edges = binning
-    values, found = np.empty(TILE_ROWS), np.empty(TILE_ROWS, np.uint64)
+    values, found = np.empty(TILE_ROWS, matrix.dtype), np.empty(TILE_ROWS, np.uint32)
     for first in range(0, len(matrix), TILE_ROWS):
         tile = matrix[first : first + TILE_ROWS]
         for j in range(len(columns)):
             column, own, codes = columns[j], edges[j], by_column[j, start + first :]
-            if own[3] == np.inf:  # an indicator, say
-                a, b, c = own[0], own[1], own[2]
+            if own[COUNTED_EDGES] == np.inf:  # an indicator, say
                 for i in range(len(tile)):
-                    x = tile[i, column]
-                    codes[i] = (a < x) + (b < x) + (c < x)
+                    codes[i] = count_below(own, 0, tile[i, column])
                 continue
             for i in range(len(tile)):
-                values[i] = tile[i, column]
-            step = 32
-            while step > 1 and own[4 * step - 1] == np.inf:
-                step //= 2
-            # The first three steps at once, as a count that vectorises.
-            a, b, c, d = own[step - 1], own[2 * step - 1], own[3 * step - 1], own[4 * step - 1]
-            e, f, g = own[5 * step - 1], own[6 * step - 1], own[7 * step - 1]
+                values[i], found[i] = tile[i, column], 0
+            for quarter in range(4):
+                ahead = own[64 * quarter :]
+                a, b, c, d = ahead[7], ahead[15], ahead[23], ahead[31]
+                e, f, g, h = ahead[39], ahead[47], ahead[55], ahead[63]
+                for i in range(len(tile) * (a < np.inf)):
+                    x = values[i]
+                    found[i] += (
+                        (a < x)
+                        + (b < x)
+                        + (c < x)
+                        + (d < x)
+                        + (e < x)
+                        + (f < x)
+                        + (g < x)
+                        + (h < x)
+                    )
             for i in range(len(tile)):
-                x = values[i]
-                n_below = (a < x) + (b < x) + (c < x) + (d < x) + (e < x) + (f < x) + (g < x)
-                found[i] = step * n_below
-            while step > 1:
-                step //= 2
-                ahead = own[step - 1 :]
-                for i in range(len(tile)):
-                    found[i] += np.uint64(step) * np.uint64(ahead[found[i]] < values[i])
-            for i in range(len(tile)):
-                codes[i] = found[i]
+                n_below = COUNTED_EDGES * found[i]
+                codes[i] = n_below + count_below(own, n_below, values[i])
 
 
 @kernel

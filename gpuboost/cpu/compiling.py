@@ -125,7 +125,7 @@ def fused_helper(function: Function) -> Function:
 
 def leaf_helper(function: Function) -> Function:
     """One that allocates nothing, and is too large to repeat in its callers."""
-    return helper(function, _nrt=False)
+    return helper(function, _nrt=False, forceinline=False)
 
 
 def summing_helper(function: Function) -> Function:

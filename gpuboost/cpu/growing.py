@@ -17,6 +17,7 @@ from gpuboost.cpu.codes import codes_of
 from gpuboost.cpu.histograms import build_histograms
 from gpuboost.cpu.partition import partition
 from gpuboost.cpu.recording import Recorder
+from gpuboost.cpu.routes import new_routes, plan_routes
 from gpuboost.cpu.splits import search_of, split_nodes
 from gpuboost.cpu.subtrees import grow_small_subtrees, grows_whole, whole_trees
 from gpuboost.model.arrays import HostArray
@@ -139,7 +140,11 @@ class TreeKernels(Recorder):
             return np.asarray(trees.leaves)
         columns = columns or CodeColumns((trees.bins.by_column,), NO_PLACES)
         leaves = self.empty((trees.n_trees, columns.tables[0].shape[1]), np.uint32)
-        nodes = as_nodes(trees.records), trees.bins.is_nominal is not None
-        arguments = columns.padded_tables, columns.places, *nodes, leaves
-        self._shared_step(routing.find_leaves, 4 * leaves.size, *arguments)
+        sizes = len(trees.records), trees.n_trees, trees.bins.n_columns
+        routes = new_routes(self.empty, *sizes, trees.bins.is_nominal is not None)
+        self._step(
+            plan_routes, as_nodes(trees.records), np.arange(trees.n_trees, dtype="u4"), routes
+        )
+        arguments = columns.padded_tables, columns.places, routes, leaves
+        self._shared_step(routing.find_leaves, 2 * leaves.size, *arguments)
         return leaves

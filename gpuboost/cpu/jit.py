@@ -32,7 +32,7 @@ def copy(source: HostArray, count: int, target: HostArray) -> None:
 def element(context: Any, builder: Any, signature: Any, arguments: Any, place: int = 0) -> Any:
     """The address of `array.flat[index]`, for a call with (array, index) at that `place`."""
     array = context.make_array(signature.args[place])(context, builder, arguments[place])
-    index = context.cast(builder, arguments[place + 1], signature.args[place + 1], numba.uint64)
+    index = context.cast(builder, arguments[place + 1], signature.args[place + 1], numba.int64)
     return builder.gep(array.data, [index])
 
 

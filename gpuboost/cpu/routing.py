@@ -1,188 +1,215 @@
-"""Kernels that send rows down trees. None branches on a row's side, which is unpredictable."""
+"""Kernels that send blocks of rows along the `Routes` of trees."""
 
-from typing import Any
+from typing import NamedTuple
 
-import numba
 import numpy as np
-from llvmlite import ir
 
 from gpuboost.cpu.codes import Tables, column_at
 from gpuboost.cpu.columns import bin_tile
-from gpuboost.cpu.compiling import inlined, kernel, lean_helper
-from gpuboost.cpu.forest import Forest, Routes
-from gpuboost.cpu.jit import copy, intrinsic_of, repeat
-from gpuboost.cpu.partition import goes_right, has_set, is_in_set
+from gpuboost.cpu.compiling import inlined, kernel, leaf_helper, lean_helper
+from gpuboost.cpu.forest import Forest
+from gpuboost.cpu.jit import copy, prefetch
+from gpuboost.cpu.partition import is_in_set
+from gpuboost.cpu.routes import (
+    BLOCK_ROWS,
+    CHILD,
+    CUT,
+    FIRST_MARK,
+    FIRST_STEP,
+    LANE,
+    N_LANES,
+    N_WALKS,
+    STEP_PLACES,
+    STEPPED_SPLITS,
+    Routes,
+)
 from gpuboost.cpu.shares import share
+from gpuboost.cpu.vectors import TABLE_BYTES, VECTOR_BYTES, find_places, mark_members
 from gpuboost.model.arrays import HostArray
-from gpuboost.model.terms import SET_BYTES
 
-TILE_ROWS = 8192
-# Sweeping beats walking up to a level of this many nodes, and from one vector of rows on.
-MOST_PLACES = 128
-FEWEST_SWEPT_ROWS = 32
+LINE_BYTES = 64
 
-# A set is tried on a vector of codes at once, which Numba's loops cannot be made to do.
-VECTOR_BYTES = 32  # as many as a set has
-_BYTE, _LANE = ir.IntType(8), ir.IntType(32)
-_VECTOR = ir.VectorType(_BYTE, VECTOR_BYTES)
-
-Buffers = tuple[HostArray, HostArray, HostArray]
+# Leaves of so many values are added a row at a time, and narrower ones a score at a time.
+WIDE_LEAF = 6
 
 
-def _look_up(builder: Any, table: Any, indices: Any) -> Any:
-    """`table[indices]`, in the form that LLVM turns into byte shuffles."""
-    found = _VECTOR(ir.Undefined)
-    for lane in map(_LANE, range(VECTOR_BYTES)):
-        byte = builder.extract_element(table, builder.extract_element(indices, lane))
-        found = builder.insert_element(found, byte, lane)
-    return found
+# Trees of one number for the same score are added so many at a time.
+TOGETHER = 4
 
 
-@intrinsic_of
-def move_vector(_typing: Any, codes: Any, rights: Any, here: Any, new: Any, places: Any) -> Any:
-    """Where the first `places` are `here` and the set `rights` has their `codes`, write `new`."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def start_of(i: int) -> Any:
-            array = context.make_array(signature.args[i])(context, builder, arguments[i])
-            return builder.bitcast(array.data, _VECTOR.as_pointer())
-
-        codes, rights, places = (builder.load(start_of(i), align=1) for i in (0, 1, 4))
-        here, new = (repeat(builder, _VECTOR, byte) for byte in arguments[2:4])
-        found = _look_up(builder, rights, builder.lshr(codes, _VECTOR(3)))
-        bits = builder.and_(found, builder.shl(_VECTOR(1), builder.and_(codes, _VECTOR(7))))
-        is_member = builder.icmp_unsigned("!=", bits, _VECTOR(0))
-        moves = builder.and_(is_member, builder.icmp_unsigned("==", places, here))
-        builder.store(builder.select(moves, new, places), start_of(4), align=1)
-
-    return numba.void(codes, rights, numba.uint8, numba.uint8, places), generate
+class Block(NamedTuple):
+    lanes: HostArray  # int8; a tree's marks lie before them
+    places: HostArray  # (TOGETHER, rows)
+    leaves: HostArray
 
 
 @inlined
-def routing_buffers(n_rows: int) -> Buffers:
-    return np.empty(MOST_PLACES, np.uint32), np.empty(n_rows, np.uint8), np.empty(n_rows, np.uint32)
+def new_block(routes: Routes) -> Block:
+    n_marks, n_rows = min(STEPPED_SPLITS, routes.trees[-1, FIRST_MARK]), routes.block_rows
+    room = np.empty((n_marks + max(1, routes.trees[-1, N_LANES])) * n_rows, np.int8)
+    places, leaves = np.empty((TOGETHER, n_rows), np.uint8), np.empty(n_rows, np.uint32)
+    return Block(room[n_marks * n_rows :], places, leaves)
 
 
 @lean_helper
-def move_members(
-    codes: HostArray, rights: HostArray, here: np.uint8, new: np.uint8, places: HostArray
-) -> None:
-    """Rows at the place `here` go to `new` if their codes are in a set."""
-    n_whole = len(places) - len(places) % VECTOR_BYTES
-    for first in range(0, n_whole, VECTOR_BYTES):
-        move_vector(codes[first:], rights, here, new, places[first:])
-    for i in range(n_whole, len(places)):
-        if places[i] == here and is_in_set(codes[i], rights):
-            places[i] = new
+def fill_lane(codes: HostArray, source: int, n_rows: int, lane: HostArray) -> None:
+    offset = np.uint8(128 - source % 2)  # below the lowest code, a gap wraps around
+    for i in range(n_rows):
+        lane[i] = codes[i] + offset
+
+
+@leaf_helper
+def take_steps(steps: HostArray, lanes: HostArray, places: HostArray) -> None:
+    for i in range(0, len(places), VECTOR_BYTES):
+        find_places(places, i, lanes, i, steps)
 
 
 @lean_helper
-def sweep(
-    by_column: HostArray, first: int, routes: Routes, node_at: HostArray, places: HostArray
-) -> bool:
-    """Try each of a tree's first splits on all rows, which vectorises. True if none is left.
-
-    The root is `node_at[0]`, and row `first + i` ends at `node_at[places[i]]`.
-    """
-    for i in range(len(places)):
-        places[i] = 0
-    n_places, is_done = 1, False
-    while not is_done:  # a level at a time
-        is_done = True
-        for place in range(n_places):
-            node_id = node_at[place]
-            node = routes.nodes[node_id]
-            if node["child"] == node_id:
-                continue
-            if n_places == MOST_PLACES or len(places) < FEWEST_SWEPT_ROWS:
-                return False
-            # The left child takes over its parent's place, and the right one gets a new one.
-            node_at[place], node_at[n_places] = node["child"], node["child"] + 1
-            codes, low, cut = by_column[node["column"], first:], node["low"], node["cut"]
-            here, new = np.uint8(place), np.uint8(n_places)
-            if has_set(node):
-                move_members(codes, routes.sets[node_id], here, new, places)
-            else:
-                for i in range(len(places)):
-                    moves = (places[i] == here) & goes_right(codes[i], low, cut)
-                    places[i] = new if moves else places[i]
-            n_places, is_done = n_places + 1, False
-    return True
+def place_rows(routes: Routes, tree: int, lanes: HostArray, places: HostArray) -> int:
+    """Returns where the tree's places begin in `node_at`."""
+    own, following = routes.trees[tree], routes.trees[tree + 1]
+    for mark in range(following[FIRST_MARK] - own[FIRST_MARK]):
+        node = routes.marked[own[FIRST_MARK] + mark]
+        source, target = routes.forks[node, LANE], -(mark + 1) * routes.block_rows
+        for i in range(0, len(places), TABLE_BYTES):
+            mark_members(lanes, target + i, lanes, source + i, routes.sets[node])
+    take_steps(routes.steps[own[FIRST_STEP] : following[FIRST_STEP]], lanes, places)
+    return int(STEP_PLACES * own[FIRST_STEP])
 
 
 @lean_helper
-def descend(
-    by_column: HostArray, first: int, routes: Routes, root: int, at: HostArray, buffers: Buffers
-) -> None:
-    """Write the leaves of the rows from `first` on into `at`."""
-    (nodes, sets), (node_at, places, descending) = routes, buffers
-    node_at[0] = root
-    is_done = sweep(by_column, first, routes, node_at, places[: len(at)])
-    for i in range(len(at)):
-        at[i] = node_at[places[i]]
-    # Further down, rows take each step together, so that their loads overlap.
-    n_descending = 0 if is_done else len(at)
-    for i in range(n_descending):
-        descending[i] = i
-    while n_descending:
-        n_before, n_descending = n_descending, 0
-        for place in range(n_before):
-            i = descending[place]
-            node, was_at = nodes[at[i]], at[i]
-            code = by_column[node["column"], np.uint64(first + i)]
-            is_right = goes_right(code, node["low"], node["cut"])
-            if len(sets):
-                is_right |= is_in_set(code, sets[was_at])
-            at[i] = node["child"] + is_right
-            descending[np.uint64(n_descending)] = i
-            n_descending += node["child"] != was_at
+def descend(routes: Routes, tree: int, block: Block, leaves: HostArray) -> None:
+    """Find the rows' `leaves`. Where they walk, all go together, so that their loads overlap."""
+    lanes, places, forks = block.lanes, block.places[0, : len(leaves)], routes.forks
+    node_at = routes.node_at[place_rows(routes, tree, lanes, places) :]
+    for i in range(len(leaves)):
+        leaves[i] = node_at[places[i]]
+    for _ in range(routes.trees[tree, N_WALKS]):
+        if len(routes.sets):
+            for i in range(len(leaves)):
+                fork = np.uint64(3 * leaves[i])
+                code = lanes[np.uint64(forks.flat[fork + LANE] + i)]
+                is_member = is_in_set(code + 128, routes.sets[leaves[i]])
+                leaves[i] = forks.flat[fork + CHILD] + ((code > forks.flat[fork + CUT]) | is_member)
+            continue
+        for i in range(len(leaves)):
+            fork = np.uint64(3 * leaves[i])
+            code = lanes[np.uint64(forks.flat[fork + LANE] + i)]
+            leaves[i] = forks.flat[fork + CHILD] + (code > forks.flat[fork + CUT])
 
 
 @kernel
 def find_leaves(
     tables: Tables,
     places: HostArray,
-    nodes: HostArray,
-    has_sets: bool,
+    routes: Routes,
     leaves: HostArray,
     worker: int,
     n_workers: int,
 ) -> None:
     """Of the columns at the `places`, or with none, of the first table's."""
-    begin, end = share(leaves.shape[1], worker, n_workers)
-    n_rows = min(TILE_ROWS, end - begin)
-    buffers, gathered = routing_buffers(n_rows), np.empty((len(places), n_rows), np.uint8)
-    routes = Routes(nodes, np.empty((has_sets * len(nodes), SET_BYTES), np.uint8))
-    for i in range(len(routes.sets)):
-        copy(nodes[i]["rights"], SET_BYTES, routes.sets[i])
-    for first in range(begin, end, TILE_ROWS):
-        n_rows = min(TILE_ROWS, end - first)
-        for j in range(len(places)):
-            copy(column_at(tables, places[j])[first:], n_rows, gathered[j])
-        codes, start = (gathered, 0) if len(places) else (tables[0], first)
+    (begin, end), block = share(leaves.shape[1], worker, n_workers), new_block(routes)
+    for first in range(begin, end, routes.block_rows):
+        n_rows = min(routes.block_rows, end - first)
+        for lane in range(routes.trees[-1, N_LANES]):
+            column = routes.sources[lane] // 2
+            codes = column_at(tables, places[column] if len(places) else column)[first:]
+            fill_lane(codes, routes.sources[lane], n_rows, block.lanes[lane * routes.block_rows :])
+            for ahead in range(n_rows, n_rows + BLOCK_ROWS, LINE_BYTES):
+                prefetch(codes, ahead)
         for tree in range(len(leaves)):
-            descend(codes, start, routes, tree, leaves[tree, first : first + n_rows], buffers)
+            descend(routes, tree, block, leaves[tree, first : first + n_rows])
+
+
+@lean_helper
+def is_plain_run(forest: Forest, first: int) -> bool:
+    """Whether `add_together` can take the trees from this one on."""
+    is_plain = len(forest.value_at) > 0 and first + TOGETHER <= len(forest.outputs)
+    for tree in range(first, first + TOGETHER * is_plain):
+        is_plain &= (
+            forest.outputs[tree] == forest.outputs[first] and not forest.routes.trees[tree, N_WALKS]
+        )
+    return is_plain
+
+
+@lean_helper
+def add_together(forest: Forest, tree: int, block: Block, out: HostArray) -> None:
+    places, starts = block.places, block.leaves  # the leaves are not needed
+    for k in range(TOGETHER):
+        starts[k] = place_rows(forest.routes, tree + k, block.lanes, places[k, : len(out)])
+    a, b = forest.value_at[starts[0] :], forest.value_at[starts[1] :]
+    c, d = forest.value_at[starts[2] :], forest.value_at[starts[3] :]
+    for i in range(len(out)):
+        out[i] = out[i] + a[places[0, i]] + b[places[1, i]] + c[places[2, i]] + d[places[3, i]]
+
+
+@lean_helper
+def add_narrow(
+    forest: Forest, tree: int, leaves: HostArray, tile: HostArray, scores: HostArray, first: int
+) -> None:
+    for v in range(forest.values.shape[1]):
+        out = scores[forest.outputs[tree] + v, first:]
+        for i in range(len(leaves)):
+            out[i] += forest.values[leaves[i], v]
+        for j in range(forest.slopes.shape[1]):
+            column = forest.slope_columns[tree, j]
+            for i in range(len(leaves)):
+                out[i] += forest.slopes[leaves[i], j, v] * tile[i, column]
+
+
+@lean_helper
+def add_wide(
+    forest: Forest, tree: int, leaves: HostArray, tile: HostArray, by_row: HostArray
+) -> None:
+    for i in range(len(leaves)):
+        out, values = by_row[i, forest.outputs[tree] :], forest.values[leaves[i]]
+        for v in range(len(values)):
+            out[v] += values[v]
+        for j in range(forest.slopes.shape[1]):
+            slopes, x = forest.slopes[leaves[i], j], tile[i, forest.slope_columns[tree, j]]
+            for v in range(len(slopes)):
+                out[v] += slopes[v] * x
 
 
 @kernel
 def add_trees(
-    matrix: HostArray, forest: Forest, scores: HostArray, worker: int, n_workers: int
+    matrix: HostArray,
+    edges: HostArray,
+    forest: Forest,
+    scores: HostArray,
+    worker: int,
+    n_workers: int,
 ) -> None:
-    begin, end = share(len(matrix), worker, n_workers)
-    n_rows = min(forest.tile_rows, end - begin)
-    buffers, leaves = routing_buffers(n_rows), np.empty(n_rows, np.uint32)
-    by_column = np.empty((len(forest.columns), n_rows), np.uint8)
-    for first in range(begin, end, forest.tile_rows):
-        tile = matrix[first : min(first + n_rows, end)]
-        bin_tile(tile, (forest.columns, forest.edges), by_column, 0)
-        at = leaves[: len(tile)]
-        for tree in range(len(forest.roots)):
-            descend(by_column, 0, forest.routes, forest.roots[tree], at, buffers)
-            for v in range(forest.values.shape[1]):
-                out = scores[forest.outputs[tree] + v, first:]
-                for i in range(len(at)):
-                    out[i] += forest.values[at[i], v]
-                for j in range(forest.slopes.shape[2]):
-                    column = forest.slope_columns[tree, j]
-                    for i in range(len(at)):
-                        out[i] += forest.slopes[at[i], v, j] * tile[i, column]
+    """`edges` are the forest's, in the matrix's type."""
+    (begin, end), routes = share(len(matrix), worker, n_workers), forest.routes
+    block, size = new_block(routes), routes.block_rows
+    is_wide = forest.values.shape[1] >= WIDE_LEAF
+    by_column, by_row = (
+        np.empty((len(edges), size), np.uint8),
+        np.empty((size, is_wide * len(scores))),
+    )
+    for first in range(begin, end, size):
+        tile = matrix[first : min(first + size, end)]
+        n_rows, leaves = len(tile), block.leaves[: len(tile)]
+        bin_tile(tile, (forest.columns, edges), by_column, 0)
+        for lane in range(routes.trees[-1, N_LANES]):
+            source = routes.sources[lane]
+            fill_lane(by_column[source // 2], source, n_rows, block.lanes[lane * size :])
+        for k in range(by_row.shape[1]):
+            copy(scores[k, first:], n_rows, by_row[:, k])
+        tree = 0
+        while tree < len(forest.outputs):
+            if is_plain_run(forest, tree):
+                add_together(
+                    forest, tree, block, scores[forest.outputs[tree], first : first + n_rows]
+                )
+                tree += TOGETHER
+                continue
+            descend(routes, tree, block, leaves)
+            if is_wide:
+                add_wide(forest, tree, leaves, tile, by_row)
+            else:
+                add_narrow(forest, tree, leaves, tile, scores, first)
+            tree += 1
+        for k in range(by_row.shape[1]):
+            copy(by_row[:, k], n_rows, scores[k, first:])

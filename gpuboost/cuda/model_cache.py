@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuboost.backend import Item, Result
+from gpuboost.backend import Item, Result, rounded_down
 from gpuboost.cuda.arguments import Struct
 from gpuboost.cuda.device import CudaDevice
 from gpuboost.model.arrays import HostArray
@@ -69,7 +69,7 @@ def _forks(nodes: HostArray, dtype: np.dtype[Any], is_staged: bool) -> HostArray
     thresholds = np.where(is_split, nodes["threshold"], np.inf)
     set_places = np.flatnonzero(is_split[nodes["has_set"]])
     thresholds.view(np.uint64)[nodes["has_set"] & is_split] = QUIET_NAN + set_places
-    forks["threshold"] = _rounded_down(thresholds) if dtype == np.float32 else thresholds
+    forks["threshold"] = _single(thresholds) if dtype == np.float32 else thresholds
     return forks
 
 
@@ -79,11 +79,9 @@ def _sets(trees: Trees) -> HostArray:
     return np.hstack([thresholds.view(np.uint8), trees.sets])
 
 
-def _rounded_down(thresholds: HostArray) -> HostArray:
-    """To the float32 that the same values lie above, and never to a subnormal one."""
-    with np.errstate(over="ignore", under="ignore"):
-        nearest = thresholds.astype(np.float32)
-        below: HostArray = np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
+def _single(thresholds: HostArray) -> HostArray:
+    """`rounded_down`, and never to a subnormal number."""
+    below = rounded_down(thresholds)
     smallest = np.finfo(np.float32).smallest_normal
     below[(below < 0) & (below > -smallest)] = -smallest
     below[(below > 0) & (below < smallest)] = 0

@@ -5,9 +5,10 @@ scikit-learn. Meta-estimators that resample by weights, such as bagging, count o
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from gpuboost.losses import EPSILON, Logistic, Softmax
 from gpuboost.model.arrays import Array, HostArray, Namespace
@@ -16,10 +17,9 @@ from gpuboost.model.arrays import Array, HostArray, Namespace
 RULED_OUT = math.log(EPSILON)
 
 
-@dataclass(frozen=True)
-class ClassLayout:
+class ClassLayout(NamedTuple):
     n_classes: int
-    trained: HostArray  # the places of the classes that have weight
+    trained: HostArray | range  # the places of the classes that have weight
 
     def best(self, scores: Array) -> Array:
         """The place of each row's likeliest class among those that were trained on."""
@@ -31,7 +31,9 @@ class ClassLayout:
         if len(self.trained) == 1:
             own = xp.ones((len(scores), 1))
         elif scores.ndim == 1:  # σ(-f), since 1 - σ(f) would round a small probability to zero
-            own = Logistic.probabilities(scores[:, None] * xp.asarray(np.array([-1.0, 1.0])), xp=xp)
+            own = xp.empty((len(scores), 2))
+            own[:, 0], own[:, 1] = -scores, scores
+            own = expit(own, own) if xp is np else Logistic.probabilities(own, xp=xp)
         else:
             own = xp.ascontiguousarray(Softmax.probabilities(scores, xp=xp))
         return self._spread(xp, own, 0.0)

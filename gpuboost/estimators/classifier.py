@@ -77,7 +77,7 @@ class Classifier(ClassifierMixin, BaseBooster):  # type: ignore[misc]
     @property
     def _layout(self) -> ClassLayout:
         n_classes, trained = len(self.classes_), self._record.trained_classes
-        return ClassLayout(n_classes, np.arange(n_classes) if trained is None else trained)
+        return ClassLayout(n_classes, range(n_classes) if trained is None else trained)
 
     def _scores(self, xp: Namespace, scores: Array) -> Array:
         return self._layout.scores(xp, scores)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuboost.backend import Backend
 from gpuboost.data.encoding.matrix import encode
 from gpuboost.data.reading.table import is_on_gpu, read_table
-from gpuboost.device import choose_backend
+from gpuboost.device import choose_backend, score_few_rows
 from gpuboost.estimators import saving
 from gpuboost.inference.scores import by_row, raw_scores
 from gpuboost.model.arrays import Array, Namespace
@@ -118,6 +118,10 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any, finish: Finish) -> Array:
         if not self.__sklearn_is_fitted__():  # scikit-learn's check takes longer than a row does
             check_is_fitted(self)
+        if self._model.link == "identity":
+            scores = score_few_rows(self.device, self.n_jobs, self._model, X)
+            if scores is not None:
+                return finish(np, by_row(scores))
         with self._backend() as backend:
             matrix = upload(X, self._model, type(self).__name__, backend)
             scores = raw_scores(backend, self._model, matrix)

@@ -1,14 +1,17 @@
 """Raw scores of a fitted model, on any backend."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from gpuboost.backend import Backend, for_blocks, row_blocks
-from gpuboost.data.pairs import n_pair_columns, pair_columns
+from gpuboost.data.pairs import pair_columns
 from gpuboost.inference.activations import ACTIVATIONS, gaussian
 from gpuboost.inference.mlp import forward, squash
 from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.caching import weak_cache
+from gpuboost.model.columns import narrowing, tree_columns
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import (
     MLP,
@@ -17,6 +20,7 @@ from gpuboost.model.terms import (
     Linear,
     Opaque,
     Pairs,
+    Scaling,
     Term,
     Trees,
     WidenedTrees,
@@ -97,22 +101,42 @@ def opaque_input(
     return np.delete(copied, hidden, axis=1) if hidden else copied
 
 
+@dataclass(frozen=True, eq=False)
+class _Inputs:
+    """The columns that widened trees read."""
+
+    own: HostArray
+    scaling: Scaling
+    pairs: HostArray | None  # places among all pairs of the scaling's columns, or None for its z
+
+
+@weak_cache
+def _narrowed(term: WidenedTrees, width: int) -> tuple[_Inputs, Trees]:
+    """Its inputs, and trees of those alone."""
+    columns, extra = np.union1d(tree_columns(term.trees), np.uint32(0)), term.extra
+    own, places = columns[columns < width], columns[columns >= width] - np.uint32(width)
+    trees = narrowing(columns, 1 + columns[-1])(term.trees)
+    if isinstance(extra, Pairs):
+        return _Inputs(own, extra.scaling, places), trees
+    return _Inputs(own, extra.take(extra.columns[places]), None), trees
+
+
 def _add_widened_trees(backend: Backend, term: WidenedTrees, matrix: Array, scores: Array) -> None:
-    xp, extra = backend.xp, term.extra
-    scaling = backend.resident(extra.scaling if isinstance(extra, Pairs) else extra)
-    n_extra = len(scaling.columns)
-    width = matrix.shape[1] + (n_pair_columns(n_extra) if isinstance(extra, Pairs) else n_extra)
+    inputs, trees = _narrowed(term, matrix.shape[1])
+    xp, inputs, n_own = backend.xp, backend.resident(inputs), len(inputs.own)
+    width = n_own + len(inputs.scaling.columns if inputs.pairs is None else inputs.pairs)
     # One block after another, since the trees' kernel has threads of its own.
     for rows in row_blocks(backend, len(matrix), width):
         block = matrix[rows]
         wide, own = xp.empty((len(block), width)), xp.zeros((len(scores), len(block)))
-        wide[:, : block.shape[1]] = block
-        wide[:, block.shape[1] :] = (
-            pair_columns(backend, block, scaling)
-            if isinstance(extra, Pairs)
-            else backend.standardise(block, scaling)[:-1].T
-        )
-        backend.add_trees(wide, term.trees, own)
+        wide[:, :n_own] = block.take(inputs.own, axis=1)
+        if width > n_own:
+            wide[:, n_own:] = (
+                backend.standardise(block, inputs.scaling)[:-1].T
+                if inputs.pairs is None
+                else pair_columns(backend, block, inputs.scaling, inputs.pairs)
+            )
+        backend.add_trees(wide, trees, own)
         scores[:, rows] += own
 
 

@@ -87,13 +87,14 @@ class Trees:
     def merge(cls, terms: Sequence[Self], steps: Sequence[float]) -> Self:
         sizes = [len(term.nodes) for term in terms]
         starts = np.cumsum([0, *sizes[:-1]], dtype=np.uint32)
-        nodes = np.concatenate([term.nodes for term in terms], dtype=TREE_NODE)
+        # As bytes: NumPy takes far longer to match the fields of each array.
+        nodes = np.frombuffer(bytearray().join(term.nodes.tobytes() for term in terms), TREE_NODE)
         nodes["child"] += np.repeat(starts, sizes)
-        node_steps = np.repeat(steps, sizes)[:, None]
+        node_steps, roots = np.repeat(steps, sizes)[:, None], [term.roots for term in terms]
         return cls(
             nodes,
             np.concatenate([term.values for term in terms]) * node_steps,
-            np.concatenate([term.roots + start for term, start in zip(terms, starts, strict=True)]),
+            np.concatenate(roots) + starts.repeat([*map(len, roots)]),
             np.concatenate([term.outputs for term in terms]),
             np.concatenate([term.slopes for term in terms]) * node_steps[:, :, None],
             np.concatenate([term.slope_columns for term in terms]),

@@ -1,0 +1,152 @@
+"""Trees as steps that a block of rows takes together, with no branch on any row's side.
+
+A *lane* is a column's codes in the block, as signed bytes in which a gap lies on the side that it
+goes to. A row's *place* is a byte too. A step takes the rows at one place through a split and the
+two below it, to four new places. Below a tree's first splits, rows walk from fork to fork.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuboost.cpu.compiling import kernel, lean_helper
+from gpuboost.cpu.partition import has_set
+from gpuboost.model.arrays import HostArray
+from gpuboost.model.terms import SET_BYTES
+
+# A block's lanes should stay in the first-level cache. But where rows walk, a longer one shares the
+# cost of fetching the forks.
+BLOCK_ROWS, LONG_BLOCK_ROWS = 256, 2176
+
+# So many splits make at most 64 steps, whose places fit in a byte.
+STEPPED_SPLITS, STEP_PLACES = 127, 4
+NEVER = 127  # a cut that no code is above
+
+# The fields of a step. Each of its three splits has a lane, and a bound below which codes go left.
+LANES, BOUNDS, HERE, LAST_PLACE, STEP_FIELDS = 0, 3, 6, 7, 8
+# Of a fork. A leaf is its own child.
+LANE, CUT, CHILD = range(3)
+# Of a tree. The lanes that all trees need are counted after the last.
+FIRST_STEP, FIRST_MARK, N_WALKS = range(3)
+N_LANES = N_WALKS
+
+
+class Routes(NamedTuple):
+    """Lanes are given by where they start in a block's codes."""
+
+    sources: HostArray  # of each lane: twice its column, and one more if its gaps go right
+    forks: HostArray  # for each node
+    sets: HostArray  # each node's `rights`; empty if none has a set
+    steps: HostArray
+    node_at: HostArray  # for each step's places
+    marked: HostArray  # the steps' nodes with sets. Each gets a lane that marks its members
+    trees: HostArray
+    block_rows: int
+
+
+def new_routes(
+    empty: Callable[..., HostArray], n_nodes: int, n_trees: int, n_columns: int, has_sets: bool
+) -> Routes:
+    n_steps, n_sets = (
+        min(n_nodes // 4, n_trees * (STEPPED_SPLITS // 2)) + n_trees,
+        has_sets * n_nodes,
+    )
+    return Routes(
+        empty((2 * n_columns,), np.uint32),
+        empty((n_nodes, 3), np.int32),
+        empty((n_sets, SET_BYTES), np.uint8),
+        empty((n_steps, STEP_FIELDS), np.int32),
+        empty((n_steps * STEP_PLACES,), np.uint32),
+        empty((n_sets,), np.uint32),
+        empty((n_trees + 1, 3), np.int64),
+        LONG_BLOCK_ROWS if n_nodes > 4 * STEPPED_SPLITS * n_trees else BLOCK_ROWS,
+    )
+
+
+# What `plan_routes` notes of each node of a tree, in breadth-first order.
+ID, DEPTH, LEFT, ROLE, PLACE, N_NOTES = range(6)
+END, BELOW, TOP = range(3)  # of a step
+
+
+@lean_helper
+def list_nodes(
+    nodes: HostArray, root: int, routes: Routes, lane_of: HostArray, notes: HostArray
+) -> int:
+    """Returns how many the tree has, and makes their forks."""
+    n_listed, place, totals = 1, 0, routes.trees[-1]
+    notes[0, ID], notes[0, DEPTH] = root, 0
+    while place < n_listed:
+        own, place = notes[place], place + 1
+        node, fork = nodes[own[ID]], routes.forks[own[ID]]
+        fork[LANE], fork[CUT], fork[CHILD], own[LEFT] = 0, NEVER, node["child"], 0
+        is_split = node["child"] != own[ID]
+        for i in range(SET_BYTES * (len(routes.sets) > 0)):
+            routes.sets[own[ID], i] = node["rights"][i] * (is_split and has_set(node))
+        if not is_split:
+            continue
+        source = 2 * node["column"] + node["low"]
+        if not lane_of[source]:
+            routes.sources[totals[N_LANES]] = source
+            lane_of[source] = totals[N_LANES] = totals[N_LANES] + 1
+        fork[LANE] = (lane_of[source] - 1) * routes.block_rows
+        fork[CUT], own[LEFT] = np.int64(node["cut"]) - node["low"] - 128, n_listed
+        for side in range(2):
+            notes[n_listed, ID], notes[n_listed, DEPTH] = node["child"] + side, own[DEPTH] + 1
+            n_listed += 1
+    return n_listed
+
+
+@lean_helper
+def give_roles(notes: HostArray) -> int:
+    """From the bottom up, so that steps are full. Returns how far rows may have to walk."""
+    n_walks = 0
+    for place in range(len(notes) - 1, -1, -1):
+        own, left = notes[place], notes[place, LEFT]
+        own[ROLE] = END
+        if left > 2 * STEPPED_SPLITS:
+            n_walks = notes[-1, DEPTH] - own[DEPTH]
+        elif left:
+            own[ROLE] = TOP if BELOW in (notes[left, ROLE], notes[left + 1, ROLE]) else BELOW
+    notes[0, ROLE], notes[0, PLACE] = TOP, 0
+    return n_walks
+
+
+@kernel
+def plan_routes(nodes: HostArray, roots: HostArray, routes: Routes) -> None:
+    """From records of `NODE`."""
+    lane_of, notes = (
+        np.zeros(len(routes.sources), np.int64),
+        np.empty((len(nodes), N_NOTES), np.int64),
+    )
+    n_steps = n_marks = routes.trees[-1, N_LANES] = 0
+    for tree in range(len(roots)):
+        n_listed, own = list_nodes(nodes, roots[tree], routes, lane_of, notes), routes.trees[tree]
+        own[FIRST_STEP], own[FIRST_MARK], own[N_WALKS] = (
+            n_steps,
+            n_marks,
+            give_roles(notes[:n_listed]),
+        )
+        for top in range(n_listed):
+            if notes[top, ROLE] != TOP:
+                continue
+            step, first = routes.steps[n_steps], STEP_PLACES * (n_steps - own[FIRST_STEP])
+            step[HERE], step[LAST_PLACE] = notes[top, PLACE], first + STEP_PLACES - 1
+            for k in range(3):
+                split = notes[top, LEFT] + k - 1 if k and notes[top, LEFT] else top
+                node_id, is_taken = notes[split, ID], not k or notes[split, ROLE] == BELOW
+                step[LANES + k] = routes.forks[node_id, LANE]
+                step[BOUNDS + k] = routes.forks[node_id, CUT] + 1 if is_taken else -128
+                if is_taken and notes[split, LEFT] and has_set(nodes[node_id]):
+                    # The marks' lanes come before the first column's.
+                    routes.marked[n_marks], n_marks = node_id, n_marks + 1
+                    step[LANES + k], step[BOUNDS + k] = (
+                        (own[FIRST_MARK] - n_marks) * routes.block_rows,
+                        1,
+                    )
+                for side in range(2 * (k > 0)):  # a split that is not taken sends all right
+                    end, place = notes[split, LEFT] + side if is_taken else split, 2 * k - 2 + side
+                    routes.node_at[STEP_PLACES * n_steps + place] = notes[end, ID]
+                    notes[end, PLACE] = first + place
+            n_steps += 1
+    routes.trees[-1, FIRST_STEP], routes.trees[-1, FIRST_MARK] = n_steps, n_marks
