@@ -8,6 +8,7 @@ import itertools
 import math
 import re
 import warnings
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from gpuboost.data.dependence.repeats import count_pairs, hash_column
 from gpuboost.data.dependence.search import MOST_REPEATS, SHARED_TARGET
 from gpuboost.data.labels import Labels
 from gpuboost.data.reading.table import Table, as_array
+from gpuboost.data.sparse import SparseMatrix
 from gpuboost.data.stats import sample_rows, take_rows
 from gpuboost.model.arrays import Array, HostArray, namespace_of
 
@@ -83,11 +85,21 @@ def find_outliers(
     is_usual = np.abs(labels.y - median) <= usual_size
     rows, are_codes = np.flatnonzero(~is_usual), all(_is_code(row.value) for row in wild)
     n_wild = comm.sum(len(rows))
+    matrix = examples.matrix
+    if isinstance(
+        matrix, SparseMatrix
+    ):  # only a column that all these rows have can set them apart
+        columns, n_stored = np.unique_counts(matrix[rows].indices)
+        hashes, matrix = (
+            matrix.row_hashes(),
+            matrix.columns(columns[n_stored == len(rows)]).toarray(),
+        )
+        examples = replace(examples, matrix=np.hstack([matrix, hashes.sum(axis=1, keepdims=True)]))
     n_records = _count_records(backend, examples, rows)
     if n_records > MOST_WILD and not are_codes:
         return None
     found = _describe(table, name, wild[0], n_wild)
-    if n_records > 1 and _stand_apart(backend, examples.matrix, rows, n_records, are_codes):
+    if n_records > 1 and _stand_apart(backend, matrix, rows, n_records, are_codes):
         if n_records <= MOST_WILD:
             warnings.warn(
                 f"Kept {found}, since a column sets them apart. They outweigh all other rows, and "

@@ -6,6 +6,7 @@ Columns are sorted one by one, so nothing tells which values were in the same ro
 import numpy as np
 
 from gpuboost.backend import Backend, ceil_div
+from gpuboost.data.sparse import SparseMatrix
 from gpuboost.data.stats import sample_places, sample_rows
 from gpuboost.model.arrays import Array, HostArray, namespace_of
 from gpuboost.model.schema import MOST_INDICATORS, CategoryEncoding, Encoding, Schema
@@ -13,6 +14,7 @@ from gpuboost.model.schema import MOST_INDICATORS, CategoryEncoding, Encoding, S
 SAMPLE_ROWS = 2048
 COUNTED_ROWS, SORTED_CELLS = 2**17, 2**22
 TYPICAL_ROWS = 32
+FEWEST_STORED_VALUES = 3
 
 # A sorted column is cut at these shares of its length, and the middle value of each part is kept.
 # The tails are cut finer, so that a column with a rare value does not pass for a constant.
@@ -24,6 +26,8 @@ MIDDLES = EDGES[:-1] + SHARES / 2
 
 def column_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArray:
     """Shape (2, parts, derived columns): values with gaps last, and their shares of the rows."""
+    if isinstance(matrix, SparseMatrix):
+        return _sparse_quantiles(matrix)
     own = [(len(matrix), _own_quantiles(backend, matrix, schema))] if len(matrix) else []
     counts, tables = zip(*backend.comm.sum(own), strict=True)
     if len(tables) == 1:
@@ -73,6 +77,24 @@ def _own_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArray
             ends = np.append(starts, n_rows).take(parts + 1, mode="clip")
             shares[:, span] = (ends - np.append(0, ends[:-1]))[:, None] / n_rows
     return quantiles
+
+
+def _sparse_quantiles(matrix: SparseMatrix) -> HostArray:
+    """Zero has a part to itself. The others are a column's entries, at least a few of them."""
+    entries, n_parts = matrix.by_column, len(SHARES) - 1
+    counts, (values, shares) = np.diff(entries.indptr), np.zeros((2, len(SHARES), matrix.shape[1]))
+    ranks = np.empty(entries.nnz, np.int64)
+    ranks[entries.data.argsort()] = np.arange(entries.nnz)
+    order = (np.arange(len(counts)).repeat(counts) * entries.nnz + ranks).argsort()  # as lexsort
+    ordered, stored = np.append(entries.data[order], 0), counts / len(matrix)
+    n_values = np.ceil(n_parts * stored).clip(FEWEST_STORED_VALUES).astype(int)
+    for part in range(n_parts):
+        middles = (part * n_values // n_parts + 0.5) / n_values * counts
+        values[part] = ordered[np.where(counts, entries.indptr[:-1] + middles.astype(int), -1)]
+    shares[:-1], shares[-1] = stored / n_parts, 1 - stored
+    values[-1] = np.where(stored < 1, 0, values[-2])
+    places = values.argsort(axis=0, kind="stable")
+    return np.array([np.take_along_axis(own, places, axis=0) for own in (values, shares)])
 
 
 def _runs(block: HostArray, codes: HostArray | None) -> tuple[HostArray, HostArray]:

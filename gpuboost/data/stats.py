@@ -10,6 +10,7 @@ from gpuboost.backend import Backend
 from gpuboost.backend.communicator import LOCAL, Communicator
 from gpuboost.backend.survey import MOST_CUTS, ColumnCuts
 from gpuboost.data.sketch import in_order
+from gpuboost.data.sparse import SparseMatrix
 from gpuboost.model.arrays import Array, HostArray, Namespace
 
 BINNING_ROWS = 200_000
@@ -63,7 +64,9 @@ def sample_places(n_own: int, most: int, comm: Communicator = LOCAL) -> HostArra
 
 def take_rows(backend: Backend, matrix: Array, rows: HostArray) -> Array:
     """From a matrix on the host or on the device."""
-    return matrix[rows if isinstance(matrix, np.ndarray) else backend.xp.asarray(rows)]
+    return matrix[
+        rows if isinstance(matrix, np.ndarray | SparseMatrix) else backend.xp.asarray(rows)
+    ]
 
 
 def column_stats(backend: Backend, matrix: Array, max_bins: int) -> ColumnStats:

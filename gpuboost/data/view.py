@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -40,6 +40,13 @@ class Part:
     size: int  # the rows that count, on all workers
 
 
+class Shortlist(NamedTuple):
+    """Of a view that has some columns of a sparse table, for some rounds."""
+
+    lasting: "DataView"  # the member's, for what its learners share through the whole fit
+    gains: HostArray  # that each column promises
+
+
 class DataView:
     """What a learner gets. It scores all rows of the `matrix` at once.
 
@@ -48,8 +55,15 @@ class DataView:
     """
 
     def __init__(
-        self, dataset: Dataset, bag: Bag, *, n_members: int = 1, robust_scaling: bool = True
+        self,
+        dataset: Dataset,
+        bag: Bag,
+        *,
+        n_members: int = 1,
+        robust_scaling: bool = True,
+        shortlist: Shortlist | None = None,
     ) -> None:
+        self.shortlist = shortlist
         self.backend = backend = dataset.backend
         self.directions, self.code_columns = dataset.directions, dataset.code_columns
         self._dataset, self._bag, self._robust_scaling = dataset, bag, robust_scaling

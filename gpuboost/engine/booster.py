@@ -14,7 +14,6 @@ from gpuboost.engine.data import TrainData
 from gpuboost.engine.members import TRAINING, VALIDATION, Members, Summary
 from gpuboost.engine.resuming import past_rounds
 from gpuboost.engine.stretch import Stretch
-from gpuboost.inference.scores import raw_scores
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.planned import LOOK_ROUNDS, PlannedFitter, last_look
 from gpuboost.learners.step import PastRound
@@ -270,8 +269,7 @@ class Booster:
 
     def _take_over(self, model: Ensemble) -> None:
         """Go on from a model that has the objective's base score."""
-        for member in self.members:
-            member.set_scores(raw_scores(self.backend, model, member.data.matrix[:]))
+        self.members.take_over(model)
         self.losses = self.members.measure().tolist()
 
 

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
+import numpy as np
+
 from gpuboost.backend import Backend
 from gpuboost.data.bags import Bag
 from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.encoding.categories import CrossFitted
+from gpuboost.data.sparse import SparseMatrix
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.record import FitRecord
 from gpuboost.model.schema import Schema
@@ -55,16 +58,30 @@ class TrainData:
         return self.eval_set is not None or self.bags[0].held_out is not None
 
     @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.examples.matrix, SparseMatrix)
+
+    @property
     def pieces(self) -> list[Examples]:
         """The table that the members share, and then any `eval_set`."""
         table = self.distinct or self.examples
         return [table, self.eval_set] if self.eval_set else [table]
 
-    def upload(self, max_bins: int) -> Dataset:
-        """Refuses a fit whose table, codes and scores alone are more than the device can hold."""
-        matrices, xp = [own.matrix for own in self.pieces], self.backend.xp
+    def upload(self, max_bins: int, columns: HostArray | None = None) -> Dataset:
+        """Of a sparse table, only some `columns`: by default the first, so that it has its rows.
+
+        It refuses a fit whose table, codes and scores alone are more than the device can hold.
+        """
+        pieces, directions, xp = self.pieces, self.directions, self.backend.xp
+        if self.is_sparse:
+            columns = np.arange(1) if columns is None else columns
+            self.backend.require_memory(10 * len(columns) * sum(len(own.labels) for own in pieces))
+            dense = (own.matrix.columns(columns).on_device(self.backend) for own in pieces)
+            pieces = [*map(Examples, dense, (own.labels for own in pieces))]
+            directions = directions[columns]
+        matrices = [own.matrix for own in pieces]
         n_rows, n_outputs = sum(map(len, matrices)), len(self.objective.base_score)
         uploads = sum(own.nbytes for own in matrices if not isinstance(own, xp.ndarray))
         row_bytes = matrices[0].shape[1] + n_outputs * (ROUND_BYTES + MEMBER_BYTES * len(self.bags))
         self.backend.require_memory(uploads + n_rows * row_bytes)
-        return Dataset(self.backend, self.pieces, self.directions, max_bins, self.code_columns)
+        return Dataset(self.backend, pieces, directions, max_bins, self.code_columns)

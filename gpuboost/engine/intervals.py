@@ -14,7 +14,8 @@ from gpuboost.data.bags import Bag
 from gpuboost.data.dataset import Examples
 from gpuboost.data.labels import Labels, join_labels
 from gpuboost.data.sketch import in_order
-from gpuboost.data.stats import sample_rows
+from gpuboost.data.sparse import stack_rows
+from gpuboost.data.stats import sample_rows, take_rows
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.data import TrainData
 from gpuboost.engine.holdout import held_out_by
@@ -150,9 +151,8 @@ def _residuals(
         rows = np.sort(np.unique(np.concatenate(positions), return_index=True)[1])
     rows = sample_rows(np, rows, MOST_ROWS, backend.comm)
     raw = scores.mean(axis=0)[xp.asarray(rows)]
-    matrix = spread_input(
-        xp, xp.concatenate([own.matrix for own in held_out])[xp.asarray(rows)], raw
-    )
+    matrix = take_rows(backend, stack_rows(xp, [own.matrix for own in held_out]), rows)
+    matrix = spread_input(backend, matrix, raw)
     labels, (raw,) = (
         join_labels([own.labels for own in held_out])[rows].normalised(),
         backend.to_host([raw]),

@@ -21,12 +21,14 @@ from gpuboost.backend import (
 from gpuboost.data.labels import Labels
 from gpuboost.data.view import DataView, Part
 from gpuboost.engine.config import TrainConfig
+from gpuboost.engine.shortlists import Shortlists
 from gpuboost.engine.streams import Stream
 from gpuboost.inference.scores import constant_scores
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.planned import Plan, PlannedFitter
 from gpuboost.learners.step import NewtonStep, PastRound, draw_rows
 from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.columns import Renumbering
 from gpuboost.model.terms import SimpleTerm, Sum, Term, simple_terms
 from gpuboost.objectives import Objective
 from gpuboost.objectives.base import LOSS_CELLS
@@ -58,6 +60,7 @@ class Member:
         config: TrainConfig,
         place: int,
         workspace: Workspace,
+        shortlists: Shortlists | None,
     ) -> None:
         self.data, self._objective = data, objective.at_rate(config.learning_rate)
         self._config, self._place, self._workspace = config, place, workspace
@@ -73,6 +76,7 @@ class Member:
             self._drawn = self._xp.empty((len(self.scores), self._n_drawn), np.uint32)
         usable = config.chances.nonzero()[0].tolist()
         self.fitters = {index: config.pool[index].start(data) for index in usable}
+        self._shortlists, self._renumberings = shortlists, dict[int, Renumbering]()
         self._streams = {
             index: Stream(config.seed, 1 + place, 1 + index) for index in [-1, *usable]
         }
@@ -80,19 +84,21 @@ class Member:
     def propose(self, indices: list[int], number: int, deadline: float) -> list[Proposal]:
         """From each of these learners."""
         step = replace(self._newton_step(number), deadline=deadline)
+        self._renew_columns(step)
 
         def propose(index: int) -> Proposal:
             proposal = self.fitters[index](step, self._streams[index].at(number))
             if self._config.pool[index].is_blended:
                 # The update that, at a step of one, replaces the model.
                 proposal.scores[...] -= self.scores - self._base_score
-            return proposal
+            return replace(proposal, read=lambda *own: self.in_table(index, proposal.read(*own)))
 
         return list(self._backend.map(propose, indices, self._config.candidate_threads))
 
     def run_round(self, index: int, number: int) -> tuple[Plan, Sequence[HostArray]]:
         """Take a planned learner's step unseen. A wait brings its arrays, and last the losses."""
-        fitter, step, backend = self.fitters[index], self._newton_step(number), self._backend
+        self._renew_columns(step := self._newton_step(number))
+        fitter, backend = self.fitters[index], self._backend
         assert isinstance(fitter, PlannedFitter)
         plan = fitter.plan(step, self._streams[index].at(number))
         if not plan.is_recordable:
@@ -104,6 +110,10 @@ class Member:
             work = partial(self._round, fitter, step, plan.shape)
             recording = fitter.recordings[plan.shape] = backend.record(work, plan.draws)
         return plan, self._end(*recording.replay(plan.draws))
+
+    def in_table(self, index: int, term: Term) -> Term:
+        """A learner's term, for the table's own columns."""
+        return self._renumberings[index](term) if self._renumberings else term
 
     def losses_after(self, update: Update, step: float) -> Array:
         """This worker's share of the mean loss of each part of the rows."""
@@ -130,6 +140,23 @@ class Member:
             for part, weight in simple_terms(term, step) if step else ():
                 own[part] -= weight
         return Sum((blended, *own), (1.0, *own.values()))
+
+    def _renew_columns(self, step: NewtonStep) -> None:
+        """A blended learner keeps its first, since it learns the target and not what is left."""
+        if not (self._shortlists and self._shortlists.is_due(step.number)):
+            return
+        pool, terms = self._config.pool, [term for term, _ in self._steps]
+        for is_lasting in (False,) if self._renumberings else (False, True):
+            if not (own := [i for i in self.fitters if pool[i].is_blended == is_lasting]):
+                continue
+            for index in own:  # the old columns go before the new ones come
+                self.fitters[index] = pool[index].start(self.data)
+            view, renumbering = self._shortlists.renew(step, terms, is_lasting=is_lasting)
+            for index in own:
+                self.fitters[index], self._renumberings[index] = (
+                    pool[index].start(view),
+                    renumbering,
+                )
 
     def _round(
         self, fitter: PlannedFitter, step: NewtonStep, shape: Any, *draws: Array

@@ -12,11 +12,15 @@ from gpuboost.backend import Derivatives, Update
 from gpuboost.data.bags import Bag
 from gpuboost.data.dataset import Examples
 from gpuboost.data.labels import Labels, join_labels
+from gpuboost.data.sparse import stack_rows
 from gpuboost.data.view import DataView, Part
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.data import TrainData
 from gpuboost.engine.member import FusedMember, Member, Workspace
+from gpuboost.engine.shortlists import Shortlists
+from gpuboost.inference.scores import raw_scores
 from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Sum, Term
 from gpuboost.objectives import Objective
 
@@ -43,7 +47,14 @@ class Members:
         views = [DataView(dataset, bag, n_members=len(data.bags)) for bag in data.bags]
         self._downloads = dataset.downloads
         self._members = [
-            kind(view, _start(objective, bag), config, place, workspace)
+            kind(
+                view,
+                _start(objective, bag),
+                config,
+                place,
+                workspace,
+                Shortlists(data, config, bag, view, place) if data.is_sparse else None,
+            )
             for place, (view, bag) in enumerate(zip(views, data.bags, strict=True))
         ]
         self._pooling = _pooling(self._members)
@@ -85,13 +96,27 @@ class Members:
         table, *eval_set = self._data.pieces
         return [
             Examples(
-                member.data.matrix[part.rows],
+                self._held_out_matrix(member, bag),
                 eval_set[0].labels if eval_set else bag.held_out_labels(table.labels),
                 bag.held_out,
             )
             for member, bag in zip(self._members, self._data.bags, strict=True)
-            for part in member.data.parts[VALIDATION:]
+            if len(member.data.parts) > VALIDATION
         ]
+
+    def _held_out_matrix(self, member: Member, bag: Bag) -> Array:
+        if not self._data.is_sparse:
+            return member.data.matrix[member.data.parts[VALIDATION].rows]
+        matrix = self._data.pieces[-1].matrix
+        return matrix if bag.held_out is None else matrix[bag.held_out]
+
+    def take_over(self, model: Ensemble) -> None:
+        """Give each member the scores of a model."""
+        for member in self:
+            matrix = member.data.matrix[:]
+            if self._data.is_sparse:
+                matrix = stack_rows(np, [own.matrix for own in self._data.pieces])
+            member.set_scores(raw_scores(self._backend, model, matrix))
 
     def scores(self, part: int) -> Array:
         """A copy of the training or validation scores of all members, side by side: (K, rows)."""

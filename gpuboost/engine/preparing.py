@@ -17,6 +17,7 @@ from gpuboost.data.quantiles import column_quantiles
 from gpuboost.data.reading.columns import factorise
 from gpuboost.data.reading.table import Table, as_array
 from gpuboost.data.selectors import categorical_places, constraint_signs
+from gpuboost.data.sparse import SparseMatrix, as_sparse, densified, in_best_form
 from gpuboost.data.targets import as_classes, as_numbers, read_rows, weigh_rows, with_other_labels
 from gpuboost.engine import resuming
 from gpuboost.engine.config import TrainConfig
@@ -40,8 +41,12 @@ def prepare(
     started = time.monotonic()
     table, read = read_rows(X, labels, backend)
     table = replace(table, categorical=categorical_places(config.categorical, table))
+    table = table.densified() if table.categorical else table
     factors = class_factors(config.class_weight, read)
-    table, data = encode_training(backend, *weigh_classes(table, read, factors, "y"), config)
+    may_be_sparse = backend.comm.is_local and not any(own.needs_all_columns for own in config.pool)
+    table, data = encode_training(
+        backend, *weigh_classes(table, read, factors, "y"), config, may_be_sparse
+    )
     record = _record(data, labels, config)
 
     if eval_set is not None:
@@ -57,7 +62,7 @@ def prepare(
 
 
 def encode_training(
-    backend: Backend, table: Table, labels: Labels, config: TrainConfig
+    backend: Backend, table: Table, labels: Labels, config: TrainConfig, may_be_sparse: bool = False
 ) -> tuple[Table, TrainData]:
     """As one bag, and without any rows whose y would decide a mean."""
     signs = constraint_signs(config.constraints, table)
@@ -76,10 +81,13 @@ def encode_training(
             f"monotonic_cst needs regression or two classes, but y has {coded.n_outputs}."
         )
 
+    matrix = in_best_form(matrix) if may_be_sparse and schema.is_plain else densified(matrix)
     examples = Examples(matrix, coded)
     objective = config.objective.start(coded, config.objective_parameter)
     if objective.estimates_mean and (found := find_outliers(backend, table, examples, "y")):
-        table, data = encode_training(backend, *weigh_rows(table, coded, found.is_usual), config)
+        table, data = encode_training(
+            backend, *weigh_rows(table, coded, found.is_usual), config, may_be_sparse
+        )
         data.record.left_out.insert(0, found.description)
         return table, data
     return table, TrainData(
@@ -98,6 +106,10 @@ def _encode_validation(
 ) -> Examples:
     known, objective = data.examples.labels, data.objective
     matrix = encode(table, data.schema, config.name)
+    if not data.is_sparse:
+        matrix = densified(matrix)
+    elif not isinstance(matrix, SparseMatrix):
+        matrix = as_sparse(as_array(matrix))
     examples = Examples(matrix, _code(labels, VALIDATION_Y, config, known.classes))
     objective.check_target(examples.labels.y, VALIDATION_Y)
     if objective.estimates_mean and (

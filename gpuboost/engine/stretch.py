@@ -37,7 +37,9 @@ class Run:
             fitter, own = self._member.fitters[index], [self._rounds[place] for place in places]
             assert isinstance(fitter, PlannedFitter)
             read = fitter.read([plan for plan, _ in own], [arrays[:-1] for _, arrays in own])
-            terms.update(zip(places, read, strict=True))
+            terms.update(
+                zip(places, (self._member.in_table(index, own) for own in read), strict=True)
+            )
         return [terms[place] for place in range(len(terms))]
 
 

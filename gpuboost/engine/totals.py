@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuboost.backend import row_blocks
 from gpuboost.data.labels import Labels, join_labels
+from gpuboost.data.sparse import on_device
 from gpuboost.data.stats import sample_places, take_rows
 from gpuboost.engine.booster import Booster
 from gpuboost.engine.calibration import balancing_shift, relative_predictions
@@ -105,7 +106,7 @@ def _predict(data: TrainData, model: Ensemble, rows: HostArray) -> Array:
             encoding = encodings[columns.start]
             assert isinstance(encoding, CategoryEncoding)
             block[:, columns] = encoding.table[codes[own], :n_outputs]
-        return raw_scores(backend, model, backend.to_device(block))
+        return raw_scores(backend, model, on_device(backend, block))
 
     blocks = row_blocks(backend, len(rows), 1)
     return backend.xp.concatenate([score(rows[block]) for block in blocks], axis=1)

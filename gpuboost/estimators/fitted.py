@@ -1,6 +1,7 @@
 """What a fitted booster can do, whichever family fitted it."""
 
 import copy
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -18,6 +19,7 @@ from gpuboost.estimators import parameters
 from gpuboost.estimators.predictor import Finish, Predictor, deliver, upload
 from gpuboost.estimators.summary import summarise
 from gpuboost.explain.background import Background, made_up
+from gpuboost.explain.columns import Focus, focus
 from gpuboost.explain.explanation import Explanation, as_explanation
 from gpuboost.explain.importances import importances
 from gpuboost.explain.shapley import Game
@@ -109,10 +111,18 @@ class FittedBooster(Predictor):
         # Threads take whole rows, and each row is scored alone, so that it depends on no other.
         with choose_backend("cpu", self.n_jobs) as threads, choose_backend("cpu", 1) as serial:
             table = read_table(X, serial)
-            matrix = encode(table, model.schema, name)
-            game = Game(serial, model, self._background(background, serial), n_coalitions)
-            values = np.array([*threads.map(game.shapley_values, matrix)])
-        if not np.isfinite(values).all():
+            matrix, own = (
+                encode(table, model.schema, name),
+                focus(model, self._record.column_quantiles),
+            )
+            shape = len(matrix), len(model.schema.encodings), len(model.base_score)
+            serial.require_memory(8 * math.prod(shape))
+            game = Game(serial, own.model, self._background(background, serial, own), n_coalitions)
+            values = np.zeros(shape)
+            values[:, own.columns] = found = np.array(
+                [*threads.map(game.shapley_values, own.rows(matrix))]
+            )
+        if not np.isfinite(found).all():
             raise FloatingPointError(
                 "Some scores overflowed. X or background holds values far outside those of fit."
             )
@@ -186,14 +196,14 @@ class FittedBooster(Predictor):
         """From a last axis for the model's raw scores to one for those that users get."""
         return values
 
-    def _background(self, given: Any, backend: Backend) -> Background:
+    def _background(self, given: Any, backend: Backend, own: Focus) -> Background:
         if given is None:
-            return made_up(backend, self._model, self._record.column_quantiles, MOST_ADDED_ROWS)
+            return made_up(backend, own.model, own.quantiles, MOST_ADDED_ROWS)
         try:
             matrix = upload(given, self._model, type(self).__name__, backend)
         except ValueError as error:
             raise ValueError(f"background must be a table like X. {error}") from error
-        rows: HostArray = sample_rows(np, matrix, MOST_BACKGROUND_ROWS)
+        rows = own.rows(sample_rows(np, matrix, MOST_BACKGROUND_ROWS))
         return Background(rows, np.full(len(rows), 1 / len(rows)))
 
     def _fitted_attributes(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from gpuboost.model.arrays import HostArray
 
 
 def permutation_importance(estimator: Any, X: Any, y: Any, scoring: Any, **options: Any) -> Bunch:
-    source = read_table(X, choose_backend("cpu")).source
+    source = read_table(X, choose_backend("cpu")).densified().source
     y = as_array(y)
     if not isinstance(source, nw.DataFrame):
         return inspection.permutation_importance(estimator, source, y, scoring=scoring, **options)

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuboost.backend import Backend
 from gpuboost.data.encoding.matrix import encode
 from gpuboost.data.reading.table import is_on_gpu, read_table
+from gpuboost.data.sparse import SparseMatrix, on_device
 from gpuboost.device import choose_backend, score_few_rows
 from gpuboost.estimators import saving
 from gpuboost.inference.scores import by_row, raw_scores
@@ -135,9 +136,9 @@ def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
         backend.require_memory(X.nbytes)
         X = backend.adopt(X)  # where it is far quicker to check
     matrix = encode(read_table(X, backend), model.schema, model_name)
-    to_send = 0 if isinstance(matrix, backend.xp.ndarray) else matrix.nbytes
+    to_send = 0 if isinstance(matrix, (backend.xp.ndarray, SparseMatrix)) else matrix.nbytes
     backend.require_memory(to_send + 16 * len(matrix) * len(model.base_score))
-    return backend.to_device(matrix)
+    return on_device(backend, matrix)
 
 
 def _is_float_matrix(X: Any) -> bool:

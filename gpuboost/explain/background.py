@@ -20,6 +20,8 @@ from gpuboost.model.ensemble import Ensemble
 
 MOST_COPIES = 32
 LEAST_EFFECT = 0.002  # of a copy, as a share of the swings of all columns
+# With more in use, no one value counts for much, and trying them all would take long.
+MANY_COLUMNS = 512
 
 
 class Background(NamedTuple):
@@ -77,6 +79,8 @@ def _rows_and_copies(
         for own, low in zip(shares, lows, strict=True)
     ]
     rows = np.hstack([own[middle] for own, middle in zip(values, middles, strict=True)])
+    if len(columns_in_use(model)) > MANY_COLUMNS:
+        return rows, []
     copies, swings = [], 0.0
     for j, own, scores in profiles(backend, model, quantiles, rows):
         swings += (own @ np.abs(scores)).mean()

@@ -12,6 +12,7 @@ import numpy as np
 from gpuboost.data.reading.columns import is_missing
 from gpuboost.data.reading.names import match_columns
 from gpuboost.data.reading.table import Table, as_array
+from gpuboost.data.sparse import SparseMatrix
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.schema import Schema
 
@@ -94,7 +95,11 @@ def as_explanation(
 def _cells(table: Table, places: Sequence[int | None]) -> HostArray:
     """A copy: numbers if all columns hold them, and otherwise objects."""
     if table.is_numeric_array:
-        return np.array(table.source)
+        return (
+            as_array(table.source)
+            if isinstance(table.source, SparseMatrix)
+            else np.array(table.source)
+        )
     source = table.source
     columns = [*(source.iter_columns() if isinstance(source, nw.DataFrame) else source.T)]
     absent = np.full(table.n_rows, np.nan)

@@ -1,10 +1,12 @@
 """Prediction intervals from a fitted model."""
 
 import numpy as np
+import scipy.sparse
 
 from gpuboost.backend import Backend
+from gpuboost.data.sparse import SparseMatrix, as_sparse
 from gpuboost.inference.scores import raw_scores
-from gpuboost.model.arrays import Array, Namespace
+from gpuboost.model.arrays import Array
 from gpuboost.model.ensemble import Ensemble
 
 
@@ -25,13 +27,17 @@ def interval_ends(backend: Backend, model: Ensemble, matrix: Array, coverage: fl
         )
     errors = np.interp([tail, 1 - tail], intervals.levels, intervals.errors)
     raw = raw_scores(backend, model, matrix).mean(axis=0)  # of several quantiles, say
-    spread = raw_scores(backend, intervals.spread, spread_input(xp, matrix, raw))[0]
+    spread = raw_scores(backend, intervals.spread, spread_input(backend, matrix, raw))[0]
     offsets = xp.exp(spread)[:, None] * xp.asarray(errors)
     if model.link == "log":
         return xp.maximum(xp.exp(raw)[:, None] + offsets, 0)
     return raw[:, None] + offsets
 
 
-def spread_input(xp: Namespace, matrix: Array, raw: Array) -> Array:
+def spread_input(backend: Backend, matrix: Array, raw: Array) -> Array:
     """What the spread is a function of."""
-    return xp.concatenate([matrix, raw[:, None]], axis=1)
+    if isinstance(matrix, SparseMatrix):
+        return as_sparse(
+            scipy.sparse.hstack([matrix.plain, backend.to_host([raw])[0][:, None]], "csr")
+        )
+    return backend.xp.concatenate([matrix, raw[:, None]], axis=1)

@@ -7,11 +7,12 @@ import numpy as np
 
 from gpuboost.backend import Backend, for_blocks, row_blocks
 from gpuboost.data.pairs import pair_columns
+from gpuboost.data.sparse import SparseMatrix
 from gpuboost.inference.activations import ACTIVATIONS, gaussian
 from gpuboost.inference.mlp import forward, squash
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.caching import weak_cache
-from gpuboost.model.columns import narrowing, tree_columns
+from gpuboost.model.columns import narrowed, narrowing, tree_columns
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import (
     MLP,
@@ -28,6 +29,8 @@ from gpuboost.model.terms import (
 
 # Hidden units or kernel centres taken at a time, so that a large model needs no larger blocks.
 UNITS_PER_PASS = 256
+# Rows of a sparse table are made dense in so many blocks of cells at once, for threads to share.
+SPARSE_BLOCKS = 8
 
 
 def raw_scores(backend: Backend, model: Ensemble, matrix: Array) -> Array:
@@ -51,6 +54,8 @@ def constant_scores(backend: Backend, constants: HostArray, n_rows: int) -> Arra
 
 def add_term(backend: Backend, term: Term, matrix: Array, scores: Array) -> None:
     match term:
+        case _ if isinstance(matrix, SparseMatrix):
+            _add_from_sparse(backend, term, matrix, scores)
         case Trees():
             backend.add_trees(matrix, term, scores)
         case WidenedTrees():
@@ -66,6 +71,18 @@ def add_term(backend: Backend, term: Term, matrix: Array, scores: Array) -> None
         case Opaque():
             (on_host,) = backend.to_host([matrix])
             scores += backend.to_device(opaque_scores(term, on_host, len(scores)))
+
+
+def _add_from_sparse(backend: Backend, term: Term, matrix: SparseMatrix, scores: Array) -> None:
+    """Only the columns that the term reads are made dense, a block of rows at a time."""
+    columns, narrow = (None, term) if isinstance(term, Opaque) else narrowed(term, matrix.shape[1])
+    matrix = matrix if columns is None else matrix.columns(columns)
+    size = max(1, SPARSE_BLOCKS * backend.block_cells // matrix.shape[1])
+    for first in range(0, len(matrix), size):
+        rows = slice(first, first + size)
+        own = backend.xp.ascontiguousarray(scores[:, rows])
+        add_term(backend, narrow, matrix[rows].on_device(backend), own)
+        scores[:, rows] = own
 
 
 def add_kernel(backend: Backend, on_device: Kernel, matrix: Array, scores: Array) -> None:
@@ -111,7 +128,7 @@ class _Inputs:
 
 
 @weak_cache
-def _narrowed(term: WidenedTrees, width: int) -> tuple[_Inputs, Trees]:
+def _with_inputs(term: WidenedTrees, width: int) -> tuple[_Inputs, Trees]:
     """Its inputs, and trees of those alone."""
     columns, extra = np.union1d(tree_columns(term.trees), np.uint32(0)), term.extra
     own, places = columns[columns < width], columns[columns >= width] - np.uint32(width)
@@ -122,7 +139,7 @@ def _narrowed(term: WidenedTrees, width: int) -> tuple[_Inputs, Trees]:
 
 
 def _add_widened_trees(backend: Backend, term: WidenedTrees, matrix: Array, scores: Array) -> None:
-    inputs, trees = _narrowed(term, matrix.shape[1])
+    inputs, trees = _with_inputs(term, matrix.shape[1])
     xp, inputs, n_own = backend.xp, backend.resident(inputs), len(inputs.own)
     width = n_own + len(inputs.scaling.columns if inputs.pairs is None else inputs.pairs)
     # One block after another, since the trees' kernel has threads of its own.

@@ -22,20 +22,25 @@ class FeatureGains:
     def credit(self, number: int, trees: Trees) -> None:
         self._unheeded[number] = trees
 
+    def add(self, gains: HostArray) -> None:
+        self._values *= MEMORY
+        if 0 < (total := gains.sum()) < np.inf:
+            self._values += gains[self._first :] / total
+
     def at(self, number: int) -> HostArray:
         """As a round may know them."""
         for earlier in sorted(filter(last_look(number).__gt__, self._unheeded)):
             nodes = self._unheeded.pop(earlier).nodes
-            gains = np.bincount(nodes["column"], nodes["gain"], self._first + len(self._values))
-            self._values *= MEMORY
-            if 0 < (total := gains.sum()) < np.inf:
-                self._values += gains[self._first :] / total
+            self.add(np.bincount(nodes["column"], nodes["gain"], self._first + len(self._values)))
         return self._values
 
 
 def feature_gains(data: DataView) -> FeatureGains:
     """For `DataView.shared`."""
-    return FeatureGains(data.matrix.shape[1])
+    gains = FeatureGains(data.matrix.shape[1])
+    if data.shortlist:
+        gains.add(data.shortlist.gains)
+    return gains
 
 
 def numeric_columns(data: DataView) -> HostArray:

@@ -19,6 +19,7 @@ from gpuboost.model.terms import Opaque
 class SklearnLearner(Learner):
     """It reads the derived columns, with medians in the gaps unless it takes gaps itself."""
 
+    needs_all_columns = True
     regressor: Any
 
     def start(self, data: DataView) -> Fitter:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuboost.model.arrays import HostArray
+from gpuboost.model.caching import weak_cache
 from gpuboost.model.terms import (
     MLP,
     HiddenLayer,
@@ -83,3 +84,10 @@ def narrowing(columns: HostArray, width: int) -> Renumbering:
     numbers = np.zeros(width, np.uint32)
     numbers[columns] = np.arange(len(columns))
     return Renumbering(numbers, len(columns))
+
+
+@weak_cache
+def narrowed(term: Term, width: int) -> tuple[HostArray, Term]:
+    """The columns that it reads, at least one, and the same term for a table of those alone."""
+    columns = np.union1d(columns_read(term, width), np.uint32(0))
+    return columns, narrowing(columns, width)(term)

@@ -17,9 +17,10 @@ from gpuboost.data.dependence import near_copies, order, repeats
 from gpuboost.data.dependence.near_copies import NearCopies
 from gpuboost.data.dependence.repeats import Agreement, count_pairs, hash_column, sizes_of
 from gpuboost.data.labels import Labels
+from gpuboost.data.sparse import SparseMatrix
 from gpuboost.data.stats import sample_places, take_rows
 from gpuboost.model.arrays import HostArray
-from gpuboost.model.schema import CategoryEncoding, DateEncoding, Schema
+from gpuboost.model.schema import CategoryEncoding, DateEncoding, NumberEncoding, Schema
 
 FEWEST_ROWS = 60
 
@@ -89,6 +90,8 @@ class Dependence:
 
 @np.errstate(over="ignore", invalid="ignore")  # values near the largest float count as far apart
 def find_dependence(backend: Backend, examples: Examples, schema: Schema) -> Dependence:
+    if isinstance(examples.matrix, SparseMatrix):
+        return _find_in_sparse(backend, examples, schema)
     rows = _Rows(backend, examples, schema)
     sample = rows.draw()
     if len(sample.y) < FEWEST_ROWS:
@@ -106,6 +109,19 @@ def find_dependence(backend: Backend, examples: Examples, schema: Schema) -> Dep
     one_of_each = sample.first_of(sampled)
     found = _find_time(rows, sample if found.are_subjects else one_of_each, one_of_each, found)
     return replace(found, copies=copies)
+
+
+def _find_in_sparse(backend: Backend, examples: Examples, schema: Schema) -> Dependence:
+    """Among the columns that most rows have, and two that stand for all of each row."""
+    matrix = examples.matrix
+    columns = np.flatnonzero(np.diff(matrix.by_column.indptr) > len(matrix) / 2)
+    dense = np.hstack([matrix.columns(columns).toarray(), matrix.row_hashes()])
+    names = *(schema.names[j] if schema.names else j for j in columns.tolist()), "", ""
+    plain = Schema(names, (NumberEncoding(),) * len(names))
+    found = find_dependence(backend, replace(examples, matrix=dense), plain)
+    places = dict(enumerate(columns.tolist()))
+    key = tuple(places[j] for j in found.key if j in places)
+    return replace(found, key=key, clock=None if found.clock is None else places.get(found.clock))
 
 
 def take_census(groups: HostArray, comm: Communicator) -> GroupCounts:

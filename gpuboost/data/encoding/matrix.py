@@ -15,6 +15,7 @@ from gpuboost.data.reading.names import check_header, is_saved_index, match_colu
 from gpuboost.data.reading.numerals import MULTIPLE
 from gpuboost.data.reading.table import Table
 from gpuboost.data.reading.text import interpret, parse
+from gpuboost.data.sparse import SparseMatrix
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.schema import (
     MOST_INDICATORS,
@@ -41,7 +42,7 @@ def fit_schema(
         plain = Schema(None, (NumberEncoding(),) * table.n_columns)
         return fit_bounds(table, plain, _as_matrix(table))
 
-    check_header(table)
+    check_header(table := table.densified())
     means = TargetMeans.of(labels, seed)
     fitted = [_fit_column(table, j, means, bool(constraints[j])) for j in range(table.n_columns)]
     encodings, derived = zip(*fitted, strict=True)
@@ -71,10 +72,11 @@ def read_levels(table: Table, index: int) -> Levels:
 
 
 def encode(table: Table, schema: Schema, model_name: str) -> Array:
-    """The derived columns of new rows: C-contiguous, float32 or float64, with NaN for gaps."""
+    """The derived columns of new rows: floats with NaN for gaps, C-contiguous unless sparse."""
     positions = match_columns(table, schema, model_name)
     if schema.is_plain and _needs_no_encoding(table):
         return bound(table, schema, _as_matrix(table))
+    table = table.densified()
     derived = [
         _all_missing(table.n_rows)
         if index is None or isinstance(encoding, EmptyEncoding)
@@ -226,6 +228,8 @@ def _float_type(*dtypes: np.dtype[np.generic]) -> type[np.floating]:
 
 def _as_matrix(table: Table) -> Array:
     """A numeric array, with no copy if it is already in shape."""
+    if isinstance(table.source, SparseMatrix):
+        return table.source
     return table.source.astype(_float_type(table.source.dtype), order="C", copy=False)
 
 

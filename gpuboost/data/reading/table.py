@@ -15,11 +15,11 @@ from gpuboost.backend import Backend
 from gpuboost.backend.communicator import LOCAL, Communicator
 from gpuboost.data.reading import columns
 from gpuboost.data.reading.columns import Column, Numbers, factorise, read_column
+from gpuboost.data.sparse import SparseMatrix, as_sparse, densified, is_wide
 from gpuboost.model.arrays import Array, HostArray, Namespace
 
 MAX_ROWS = 2**31 - 1
-MAX_COLUMNS = 10**6
-MAX_DENSIFIED_CELLS = 2**31
+MAX_COLUMNS = 2**20
 
 # DLPack's codes for CUDA memory and CUDA managed memory.
 CUDA_MEMORY = (2, 13)
@@ -33,7 +33,7 @@ FEW_ROWS = 32
 
 @dataclass(frozen=True)
 class Table:
-    source: Any  # a Narwhals frame, or a two-dimensional array
+    source: Any  # a Narwhals frame, a two-dimensional array, or a `SparseMatrix`
     names: tuple[Hashable, ...] | None
     xp: Namespace = np  # the array's own
     categorical: frozenset[int] = frozenset()  # columns to read as if they had a categorical type
@@ -62,6 +62,9 @@ class Table:
     def take(self, rows: HostArray) -> Self:
         positions = rows if self.positions is None else self.positions[rows]
         return replace(self, source=self.source[self.xp.asarray(rows)], positions=positions)
+
+    def densified(self) -> Self:
+        return replace(self, source=densified(self.source))
 
     def column(self, index: int) -> Column:
         declared = index in self.categorical
@@ -111,7 +114,10 @@ class Table:
 
 
 def read_table(X: Any, backend: Backend, comm: Communicator = LOCAL) -> Table:
-    """An array on a GPU moves to the backend's device. Any other table is read on the host."""
+    """An array on a GPU moves to the backend's device. Any other table is read on the host.
+
+    A wide sparse matrix stays sparse, except on a cluster.
+    """
     frame = X if isinstance(X, np.ndarray) else nw.from_native(_plain_arrow(X), pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(
@@ -121,8 +127,11 @@ def read_table(X: Any, backend: Backend, comm: Communicator = LOCAL) -> Table:
         table = Table(frame, tuple(frame.columns), comm=comm)
     elif is_on_gpu(X):
         table = Table(_checked(backend.adopt(X)), None, backend.xp, comm=comm, backend=backend)
+    elif comm.is_local and _stays_sparse(X):
+        dtype = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
+        table = Table(as_sparse(X, dtype), None, backend=backend)
     else:
-        table = Table(_checked(_as_rows(_densified(X))), None, comm=comm, backend=backend)
+        table = Table(_checked(_as_rows(densified(X))), None, comm=comm, backend=backend)
 
     shape = comm.sum(table.n_rows), table.n_columns
     for size, what in zip(shape, ("sample", "feature"), strict=True):
@@ -146,6 +155,8 @@ def as_array(values: Any) -> HostArray:
     """`np.asarray` from any device, without ignoring masks or turning numbers into text."""
     if type(values) is np.ndarray:
         return values
+    if isinstance(values, SparseMatrix):
+        return np.asarray(densified(values))
     if is_on_gpu(values) or (hasattr(values, "__dlpack__") and not hasattr(values, "__array__")):
         return np.from_dlpack(values, device="cpu")
     series = nw.from_native(values, series_only=True, pass_through=True)
@@ -190,15 +201,8 @@ def _as_rows(X: Any) -> HostArray:
     return array
 
 
-def _densified(X: Any) -> Any:
-    if not scipy.sparse.issparse(X):
-        return X
-    if np.prod(X.shape, dtype=float) > MAX_DENSIFIED_CELLS:
-        raise ValueError(
-            f"X is a sparse matrix of shape {X.shape}. It has to be made dense, and the limit for "
-            f"that is {MAX_DENSIFIED_CELLS:,} cells. Select or combine columns first."
-        )
-    return X.toarray()
+def _stays_sparse(X: Any) -> bool:
+    return scipy.sparse.issparse(X) and X.ndim == 2 and X.dtype.kind != "c" and is_wide(X.shape)
 
 
 def _checked(array: Array) -> Array:

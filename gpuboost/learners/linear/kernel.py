@@ -24,6 +24,7 @@ class KernelLearner(Learner):
     All rounds of a fit share one kernel matrix, and their terms share one copy of the rows.
     """
 
+    needs_all_columns = True
     gamma: float | str
     alpha: float
     scale_features: bool

@@ -26,6 +26,7 @@ BATCH_ROWS = 2**17
 class LayerLearner(StatelessLearner):
     """One layer for each output. Its samples grow from layer to layer."""
 
+    needs_all_columns = True
     restriction = (
         "DeepGBoost's layer, whose samples follow that family's own count of rounds. Use a "
         "DeepGBoost estimator, or put a HistogramTreeRegressor in its place"

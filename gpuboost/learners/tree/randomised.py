@@ -106,7 +106,8 @@ class _Prior:
 class RandomTreeFitter(PlannedFitter):
     def __init__(self, learner: RandomTreeLearner, data: DataView) -> None:
         super().__init__(data)
-        self._learner, self._prior = learner, data.shared(_Prior)
+        self._learner = learner
+        self._prior = (data.shortlist.lasting if data.shortlist else data).shared(_Prior)
         self._gains = data.shared(feature_gains)
         self._row_share = min(ROW_SHARE, ROWS_PER_ROOT / math.sqrt(data.training.size))
         self._n_drawn = math.ceil(self._row_share * data.n_trained)

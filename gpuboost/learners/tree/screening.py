@@ -38,7 +38,8 @@ class Screening:
     def __init__(self, data: DataView) -> None:
         self._n_rows, self._gains = data.training.size, FeatureGains(data.matrix.shape[1])
         self._next_look, self._caution = FIRST_LOOK, 1
-        self._has_all_rows = data.trained is None  # or the model has seen rows that it holds out
+        # The model's gains must be of these columns, and must not know of rows that are held out.
+        self._can_draw = data.trained is None and not data.shortlist
 
     def rows(self, step: NewtonStep, depth: int) -> Screen | None:
         n_rows, n_trees = self._n_rows, len(step.g)
@@ -59,7 +60,7 @@ class Screening:
     ) -> HostArray | None:
         """Rising places among these derived columns, or None for all."""
         is_wide = len(columns) >= WIDE_COLUMNS and len(columns) * self._n_rows >= WIDE_CELLS
-        if step.past is None or step.number < FIRST_LOOK or not (is_wide and self._has_all_rows):
+        if step.past is None or step.number < FIRST_LOOK or not (is_wide and self._can_draw):
             return None
         self._look_back(step)
         gains = self._gains.at(step.number).take(columns)
