@@ -15,8 +15,8 @@ from gpuboost.cpu.partition import has_set
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import SET_BYTES
 
-# A block's lanes should stay in the first-level cache. But where rows walk, a longer one shares the
-# cost of fetching the forks.
+# A block's lanes should stay in the first-level cache. But a longer one is quicker to fill for one
+# tree, and where rows walk, it shares the cost of fetching the forks.
 BLOCK_ROWS, LONG_BLOCK_ROWS = 256, 2176
 
 # So many splits make at most 64 steps, whose places fit in a byte.
@@ -60,7 +60,7 @@ def new_routes(
         empty((n_steps * STEP_PLACES,), np.uint32),
         empty((n_sets,), np.uint32),
         empty((n_trees + 1, 3), np.int64),
-        LONG_BLOCK_ROWS if n_nodes > 4 * STEPPED_SPLITS * n_trees else BLOCK_ROWS,
+        LONG_BLOCK_ROWS if n_trees == 1 or n_nodes > 4 * STEPPED_SPLITS * n_trees else BLOCK_ROWS,
     )
 
 

@@ -8,10 +8,9 @@ from gpuboost.cpu.codes import Tables, column_at
 from gpuboost.cpu.columns import bin_tile
 from gpuboost.cpu.compiling import inlined, kernel, leaf_helper, lean_helper
 from gpuboost.cpu.forest import Forest
-from gpuboost.cpu.jit import copy, prefetch
+from gpuboost.cpu.jit import copy
 from gpuboost.cpu.partition import is_in_set
 from gpuboost.cpu.routes import (
-    BLOCK_ROWS,
     CHILD,
     CUT,
     FIRST_MARK,
@@ -26,8 +25,6 @@ from gpuboost.cpu.routes import (
 from gpuboost.cpu.shares import share
 from gpuboost.cpu.vectors import TABLE_BYTES, VECTOR_BYTES, find_places, mark_members
 from gpuboost.model.arrays import HostArray
-
-LINE_BYTES = 64
 
 # Leaves of so many values are added a row at a time, and narrower ones a score at a time.
 WIDE_LEAF = 6
@@ -52,10 +49,16 @@ def new_block(routes: Routes) -> Block:
 
 
 @lean_helper
-def fill_lane(codes: HostArray, source: int, n_rows: int, lane: HostArray) -> None:
-    offset = np.uint8(128 - source % 2)  # below the lowest code, a gap wraps around
-    for i in range(n_rows):
-        lane[i] = codes[i] + offset
+def fill_lanes(
+    tables: Tables, places: HostArray, routes: Routes, rows: tuple[int, int], lanes: HostArray
+) -> None:
+    """From the columns at the `places`, or with none, from the first table's."""
+    for number in range(routes.trees[-1, N_LANES]):
+        column, low = routes.sources[number] // 2, routes.sources[number] % 2
+        codes = column_at(tables, places[column] if len(places) else column)[rows[0] : rows[1]]
+        lane, offset = lanes[number * routes.block_rows :], np.uint8(128 - low)
+        for i in range(len(codes)):
+            lane[i] = codes[i] + offset  # below the lowest code, a gap wraps around
 
 
 @leaf_helper
@@ -107,16 +110,10 @@ def find_leaves(
     worker: int,
     n_workers: int,
 ) -> None:
-    """Of the columns at the `places`, or with none, of the first table's."""
     (begin, end), block = share(leaves.shape[1], worker, n_workers), new_block(routes)
     for first in range(begin, end, routes.block_rows):
         n_rows = min(routes.block_rows, end - first)
-        for lane in range(routes.trees[-1, N_LANES]):
-            column = routes.sources[lane] // 2
-            codes = column_at(tables, places[column] if len(places) else column)[first:]
-            fill_lane(codes, routes.sources[lane], n_rows, block.lanes[lane * routes.block_rows :])
-            for ahead in range(n_rows, n_rows + BLOCK_ROWS, LINE_BYTES):
-                prefetch(codes, ahead)
+        fill_lanes(tables, places, routes, (first, first + n_rows), block.lanes)
         for tree in range(len(leaves)):
             descend(routes, tree, block, leaves[tree, first : first + n_rows])
 
@@ -192,9 +189,7 @@ def add_trees(
         tile = matrix[first : min(first + size, end)]
         n_rows, leaves = len(tile), block.leaves[: len(tile)]
         bin_tile(tile, (forest.columns, edges), by_column, 0)
-        for lane in range(routes.trees[-1, N_LANES]):
-            source = routes.sources[lane]
-            fill_lane(by_column[source // 2], source, n_rows, block.lanes[lane * size :])
+        fill_lanes((by_column,), forest.columns[:0], routes, (0, n_rows), block.lanes)
         for k in range(by_row.shape[1]):
             copy(scores[k, first:], n_rows, by_row[:, k])
         tree = 0

@@ -67,7 +67,7 @@ def test_a_column_of_unusable_values_is_named(X):
         ([{"age": 1}] * 240, ValueError, "type list.* Make a data frame"),
         ([[1, 2]] * 239 + [[1]], ValueError, "as many values in each row"),
         (in_polars(K).lazy(), TypeError, "lazy frame. Collect"),
-        (scipy.sparse.csr_array((240, 10**8)), ValueError, "sparse matrix .* limit"),
+        (scipy.sparse.csr_array((240, 10**8)), ValueError, "100,000,000 columns, and the limit"),
     ],
 )
 def test_a_table_of_the_wrong_form_is_explained(X, error, message):

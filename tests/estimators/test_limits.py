@@ -40,7 +40,7 @@ REFUSALS = {
     "DeepGBoostRegressor(n_trees=10**7).fit(column, counts)": "the machine has 16.0 GiB",
     "GPUBoostRegressor().fit(endless[:, :1], endless[:, 0])": "2,147,483,648 rows",
     "GPUBoostRegressor().fit(endless[:9], counts[:9])": "2,097,152 columns",
-    "GPUBoostRegressor().fit(scipy.sparse.eye(10**6), counts)": "has to be made dense",
+    "DeepGBoostRegressor().fit(scipy.sparse.eye(10**6), counts)": "has to be made dense",
     "GPUBoostRegressor(n_bags=10**6).fit(column, counts)": "n_bags",
     "SnapBoostRegressor(max_max_depth=10**9).fit(column, counts)": "from 1 to 1000",
     "SnapBoostRegressor(n_components=10**6).fit(column, counts)": "from 1 to 10000",

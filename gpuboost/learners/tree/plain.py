@@ -90,7 +90,10 @@ class TreeFitter(PlannedFitter):
 
     def plan(self, step: NewtonStep, rng: np.random.Generator) -> Plan:
         has_every_page = step.number % EVERY_PAGE_ROUNDS == 0 or not self._has_later_pages
-        screen, seed = self._screening.rows(step, self._learner.max_depth), draw_seed(rng)
+        screen, seed = (
+            self._screening.rows(step, self._learner.max_depth, self._has_many_levels),
+            draw_seed(rng),
+        )
         shape, chosen = Shape(has_every_page, self.has_even_root(step.number), screen), None
         offer = self._offer(shape)
         if not screen and self._learner.max_features is None:

@@ -16,20 +16,23 @@ from gpuboost.model.terms import Trees
 # Rows times trees. A smaller table is searched in full.
 FEWEST_SCORES = 2**18
 
-# A level is screened if its average node has so many of the sample's rows.
+# A level is screened if its average node has so many of the sample's rows. Half as many will do
+# if all rows then take over, since the later levels make up for the earlier.
 NODE_ROWS = 1500
+# However shallow the tree, a sample has so many rows. Sets of many levels need so many times more.
+FEWEST_ROWS, FOR_MANY_LEVELS = 2**16, 4
 # Screening saves nothing with a larger sample, or with fewer levels before all rows take over.
-MOST_SHARE, FEWEST_LEVELS = 1 / 3, 5
+MOST_SHARE, FEWEST_LEVELS = 1 / 3, 6
 # Most of a class's gradient is in its own rows. So with many classes, small samples lose little.
 MANY_CLASSES, FEWEST_CLASS_ROWS = 8, 8000
 
 # If the loss bears out less of what the trees gained on their samples, chance is steering them.
 # From then on, nodes need so many times the rows.
-LEAST_BORNE_OUT, CAUTION = 0.6, 4
+LEAST_BORNE_OUT, CAUTION = 0.7, 4
 
 # A wide table's trees each get a share of the columns, by what those have lately gained.
-WIDE_COLUMNS, WIDE_CELLS, COLUMN_SHARE = 256, 2**22, 0.4
-LEAST_GAIN = 0.25  # that a column counts as having, over the mean
+WIDE_COLUMNS, WIDE_CELLS, COLUMN_SHARE = 256, 2**22, 0.25
+LEAST_GAIN = 0.1  # that a column counts as having, over the mean
 
 
 class Screening:
@@ -41,19 +44,23 @@ class Screening:
         # The model's gains must be of these columns, and must not know of rows that are held out.
         self._can_draw = data.trained is None and not data.shortlist
 
-    def rows(self, step: NewtonStep, depth: int) -> Screen | None:
+    def rows(self, step: NewtonStep, depth: int, has_many_levels: bool) -> Screen | None:
         n_rows, n_trees = self._n_rows, len(step.g)
         if step.past is None or step.rows is not None or n_rows * n_trees < FEWEST_SCORES:
             return None
         self._look_back(step)
-        node_share = self._caution * NODE_ROWS / n_rows
+        for_levels = FOR_MANY_LEVELS if has_many_levels else 1
+        caution = self._caution * for_levels
+        node_share = caution * NODE_ROWS / n_rows
+        least = max(for_levels * FEWEST_ROWS / n_rows, LEAST_SAMPLE_SHARE)
         if depth <= MOST_SCREENED_DEPTH:
-            share = node_share * 2 ** (depth - 1)
+            share = max(node_share * 2 ** (depth - 1), least)
             has_classes = n_trees >= MANY_CLASSES and n_rows >= FEWEST_CLASS_ROWS
-            if share <= MOST_SHARE or (has_classes and self._caution == 1):
-                return Screen(depth, min(max(share, LEAST_SAMPLE_SHARE), 1))
-        n_levels = min(int(LEAST_SAMPLE_SHARE / node_share).bit_length(), MOST_SCREENED_DEPTH)
-        return Screen(n_levels, LEAST_SAMPLE_SHARE) if n_levels >= FEWEST_LEVELS else None
+            if share <= MOST_SHARE or (has_classes and caution == 1):
+                return Screen(depth, min(share, 1))
+        n_levels = min(int(2 * least / node_share).bit_length(), MOST_SCREENED_DEPTH, depth - 1)
+        pays = n_levels >= FEWEST_LEVELS and least <= MOST_SHARE / 2
+        return Screen(n_levels, least) if pays else None
 
     def columns(
         self, step: NewtonStep, columns: HostArray, rng: np.random.Generator
