@@ -1,4 +1,4 @@
-"""The parts of speed.py that need a process of their own: memory, scaling and start-up.
+"""The parts of speed.py that need a process of their own, to measure memory or start-up.
 
 Memory is read from Linux's /proc.
 """
@@ -9,16 +9,20 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 from contest import Settings, take_turns
 from sklearn.base import clone
+from sklearn.metrics import log_loss
 
 from gpuboost import GPUBoostClassifier
 
@@ -55,6 +59,24 @@ def members(settings: Settings) -> Iterator[str]:
     )
 
 
+def sparse(settings: Settings, peers: tuple[str, ...]) -> Iterator[str]:
+    found = {}
+    for name in "gpuboost", *peers:
+        try:
+            found[name] = _in_a_process(_measure_sparse, settings, name)
+        except (TypeError, ValueError, MemoryError, BrokenProcessPool) as error:
+            yield f"{name} cannot fit the sparse table: {error!r:.100}"
+    (seconds, n_bytes, _), *others = found.values()
+    details = "; ".join(
+        f"{n} {s:.3g} s, {b / 2**20:.0f} MiB, loss {x:.4f}" for n, (s, b, x) in found.items()
+    )
+    yield (
+        f"Fit 50,000 × 50,000 at 0.1%: {min(own[0] for own in others) / seconds:.1f}× the fastest "
+        f"peer's speed, in {n_bytes / min(own[1] for own in others):.2f}× the least memory "
+        f"({details})"
+    )
+
+
 def scaling(settings: Settings) -> Iterator[str]:
     base = np.median([_fit_alone(settings, Size()) for _ in range(3)], axis=0)
     for name, value in vars(Size()).items():
@@ -85,8 +107,22 @@ def start_up(settings: Settings, seconds: float) -> Iterator[str]:
 
 
 def _fit_alone(settings: Settings, size: Size, n_bags: int = 0) -> tuple[float, int]:
+    return _in_a_process(_measure, settings, size, n_bags)
+
+
+def _in_a_process(function: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_measure, settings, size, n_bags).result()
+        return process.submit(function, *arguments).result()
+
+
+def _measure_sparse(settings: Settings, name: str) -> tuple[float, int, float]:
+    """Also the test loss. One column in 50 tells of the class."""
+    rng, size = np.random.default_rng(0), 50_000
+    X = scipy.sparse.random(size + 20_000, size, 0.001, "csr", np.float32, rng)
+    y = X @ (8 * rng.normal(size=size) * (rng.random(size) < 0.02)) > rng.logistic(size=X.shape[0])
+    model, X, X_test = getattr(settings, name)(), X[:size], X[size:]
+    getattr(replace(settings, rounds=2), name)().fit(X[:, :600], y[:size])  # loads kernels
+    return *_cost(model, X, y[:size]), log_loss(y[size:], model.predict_proba(X_test))
 
 
 def _measure(settings: Settings, size: Size, n_bags: int = 0) -> tuple[float, int]:
@@ -101,7 +137,10 @@ def _measure(settings: Settings, size: Size, n_bags: int = 0) -> tuple[float, in
         )
     warm_up = clone(model).set_params(num_iterations=45 if n_bags else 10)
     warm_up.fit(X[:100_000, :28], y[:100_000] % 3)  # loads kernels
+    return _cost(model, X, y)
 
+
+def _cost(model: Any, X: Any, y: np.ndarray) -> tuple[float, int]:
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, started = status_bytes("VmRSS"), time.perf_counter()

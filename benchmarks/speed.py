@@ -13,7 +13,7 @@ from contest import Settings, made_up, take_turns
 from protocol import FOLDER_HELP, Split, for_peers, read_tables
 from threadpoolctl import threadpool_limits
 
-TREE_PEERS = ("xgboost", "lightgbm")
+TREE_PEERS = "xgboost", "lightgbm", "hessboost", "bonsai"
 LOSS_MARGIN = 1.01
 
 
@@ -22,7 +22,9 @@ class Entry:
 
     def __init__(self, name: str, settings: Settings, splits: list[Split]) -> None:
         converts = name != "gpuboost" and hasattr(splits[0].train, "columns")
-        self.pairs = [(getattr(settings, name)(), for_peers(s) if converts else s) for s in splits]
+        splits = [for_peers(split) if converts else split for split in splits]
+        splits = [*map(_with_codes, splits)] if converts and name == "bonsai" else splits
+        self.pairs = [(getattr(settings, name)(), split) for split in splits]
 
     def fit(self, rows: slice = slice(None)) -> None:
         for model, split in self.pairs:
@@ -45,6 +47,7 @@ class Races:
     settings: Settings
     folder: Path | None
     seconds: float
+    peers: tuple[str, ...]
 
     def large(self) -> Iterator[str]:
         split = made_up(10**6, 28)
@@ -52,26 +55,33 @@ class Races:
             yield self._fit(f"1,000,000 × 28, depth {depth}", [split], depth=depth)
 
     def shapes(self) -> Iterator[str]:
-        for name, split in self._real("flights", "letter"):
+        for name, split in self._real("flights", "adult", "letter"):
             yield self._fit(name, [split])
+
+    def wide(self) -> Iterator[str]:
         yield self._fit("three of 20,000 × 1,000", _three_tables(20_000, 1000))
+
+    def sparse(self) -> Iterator[str]:
+        return footprint.sparse(self.settings, self.peers)
 
     def small(self) -> Iterator[str]:
         for shape in (500, 20), (2000, 20), (5000, 28), (20_000, 28):
             label = "three of {:,} × {:,}".format(*shape)
-            yield self._fit(label, _three_tables(*shape), (*TREE_PEERS, "hessboost", "bonsai"))
+            yield self._fit(label, _three_tables(*shape))
 
     def mixed(self) -> Iterator[str]:
         for peer, n_rows in ("snapml", 500_000), ("snapboost", 50_000):
             yield self._fit(f"{n_rows:,} × 28, mixed", [made_up(n_rows, 28)], (peer,), p_tree=0.8)
 
     def predict(self) -> Iterator[str]:
-        entries = self._fitted(made_up(50_000, 28, 10**6), rounds=500)
-        yield self._predict("1,000,000 rows, 500 trees", entries, slice(None), 1)
+        split = made_up(50_000, 28, 200_000)
+        for rounds, depth in (100, 6), (100, 7), (100, 10), (1000, 6):
+            entries = self._fitted(split, rounds=rounds, depth=depth)
+            yield self._predict(
+                f"200,000 rows, {rounds} trees of depth {depth}", entries, slice(None), 1
+            )
         for name, split in ("an array", made_up(50_000, 28)), *self._real("flights", "adult"):
             yield self._predict(f"one row of {name}, 100 times", self._fitted(split), slice(1), 100)
-
-        yield self._predict_natively(self._fitted(made_up(50_000, 28)))
 
     def memory(self) -> Iterator[str]:
         return footprint.memory(self.settings)
@@ -96,15 +106,15 @@ class Races:
 
     def _fitted(self, split: Split, **changes: Any) -> dict[str, Entry]:
         settings = replace(self.settings, **changes)
-        entries = {name: Entry(name, settings, [split]) for name in ("gpuboost", *TREE_PEERS)}
+        entries = {name: Entry(name, settings, [split]) for name in ("gpuboost", *self.peers)}
         for entry in entries.values():
             entry.fit()
         return entries
 
     def _fit(
-        self, label: str, splits: list[Split], peers: tuple[str, ...] = TREE_PEERS, **changes: Any
+        self, label: str, splits: list[Split], peers: tuple[str, ...] = (), **changes: Any
     ) -> str:
-        settings = replace(self.settings, **changes)
+        settings, peers = replace(self.settings, **changes), peers or self.peers
         Entry("gpuboost", replace(settings, rounds=10), splits[:1]).fit()  # loads every kernel
         for peer in peers:
             Entry(peer, replace(settings, rounds=1), splits[:1]).fit(slice(2000))
@@ -114,16 +124,6 @@ class Races:
     def _predict(self, label: str, entries: dict[str, Entry], rows: slice, n_calls: int) -> str:
         tasks = {name: entry.predicting(rows, n_calls) for name, entry in entries.items()}
         return self._race(f"Predict {label}", entries, tasks)
-
-    def _predict_natively(self, entries: dict[str, Entry]) -> str:
-        """The peers' own boosters skip the checks of their scikit-learn estimators."""
-        (ours, split), (xgboost, _), (lightgbm, _) = (entry.pairs[0] for entry in entries.values())
-        calls = ours.predict_proba, xgboost.get_booster().inplace_predict, lightgbm.booster_.predict
-        rows = [split.test[:1]] * 100
-        tasks = {n: lambda call=c: [*map(call, rows)] for n, c in zip(entries, calls, strict=True)}
-        return self._race(
-            "Predict one row 100 times, beside the peers' bare boosters", entries, tasks
-        )
 
     def _race(
         self, label: str, entries: dict[str, Entry], tasks: dict[str, Callable[[], object]]
@@ -139,6 +139,16 @@ class Races:
         return f"{label}: {verdict} (turns: {len(turns[peer])}; {details})"
 
 
+def _with_codes(split: Split) -> Split:
+    """For a peer that takes no categories."""
+
+    def coded(table: Any) -> Any:
+        names = table.select_dtypes("category")
+        return table.assign(**{name: table[name].cat.codes for name in names})
+
+    return replace(split, train=coded(split.train), test=coded(split.test))
+
+
 def _three_tables(n_rows: int, n_columns: int) -> list[Split]:
     """On one short table, any two boosters' losses differ by over 1% by chance."""
     return [made_up(n_rows, n_columns, 20_000, seed) for seed in range(3)]
@@ -149,13 +159,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", help=f"for the real tables; {FOLDER_HELP}")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--peers", nargs="+", choices=TREE_PEERS, default=TREE_PEERS)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--seconds", type=float, default=5, help="to repeat each race for")
     options = parser.parse_args()
 
     for threads in options.threads:
         print(f"On {threads} thread(s)", flush=True)
-        races = Races(Settings(threads), options.folder, options.seconds)
+        races = Races(Settings(threads), options.folder, options.seconds, (*options.peers,))
         with threadpool_limits(threads):
             for part in options.parts:
                 for line in getattr(races, part)():

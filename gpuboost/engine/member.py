@@ -60,7 +60,7 @@ class Member:
         config: TrainConfig,
         place: int,
         workspace: Workspace,
-        shortlists: Shortlists | None,
+        shortlists: Shortlists | None = None,
     ) -> None:
         self.data, self._objective = data, objective.at_rate(config.learning_rate)
         self._config, self._place, self._workspace = config, place, workspace

@@ -32,7 +32,8 @@ TREE_PARAMETERS = """\
     min_samples_leaf : int, default=10
         The fewest rows in a leaf, whatever their weights.
     max_features : None, "sqrt", "log2", int or float, default=None
-        How many columns each split tries, as a rule, a count or a share. None is all.
+        How many columns each split tries, as a rule, a count or a share. None is all, but lets the
+        trees of a large table screen its rows or columns. 1.0 searches every cell.
     tree_engine : {"builtin", "library"}, default="builtin"
         "library" fits the trees with scikit-learn on the CPU, and with cuML on CUDA.
 """

@@ -14,7 +14,6 @@ import gpuboost as gb
 from gpuboost.data import sparse
 from gpuboost.data.quantiles import column_quantiles
 from gpuboost.engine.shortlists import column_gains
-from tests.model.helpers import through_a_file
 
 USED = [3, 299, 598]
 
@@ -71,7 +70,8 @@ def test_every_family_of_gpuboost_scores_sparse_rows_as_dense_ones(fitted, tmp_p
     assert fitted.score(rows, y) > 0.98
     assert_allclose(fitted.predict(rows), expected, atol=1e-9)
     assert_allclose([*fitted.staged_predict(rows[:9])][-1], expected[:9], atol=1e-9)
-    assert_allclose(through_a_file(fitted, tmp_path).predict(rows), expected, atol=1e-9)
+    fitted.save(tmp_path / "model.zip")
+    assert_allclose(gb.load(tmp_path / "model.zip").predict(rows), expected, atol=1e-9)
     ends = fitted.predict_interval(rows, 0.8)
     assert_allclose(ends, fitted.predict_interval(X, 0.8), atol=1e-9)
     assert 0.7 < np.mean((ends[:, 0] <= y) & (y <= ends[:, 1])) < 0.95

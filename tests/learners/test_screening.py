@@ -121,7 +121,11 @@ def test_small_tables_drawn_rows_and_lone_trees_are_searched_in_full(screens, mo
     trees(rounds=1).fit(*table(20_000))
     assert screens == {0: None}
     scale_down(monkeypatch)
-    for model in trees(rounds=1, subsample=0.9), HistogramTreeRegressor():
+    for model in (
+        trees(rounds=1, max_features=1.0),
+        trees(rounds=1, subsample=0.9),
+        HistogramTreeRegressor(),
+    ):
         model.fit(*table(4000))
         assert screens == {0: None}
 

@@ -90,17 +90,16 @@ class TreeFitter(PlannedFitter):
 
     def plan(self, step: NewtonStep, rng: np.random.Generator) -> Plan:
         has_every_page = step.number % EVERY_PAGE_ROUNDS == 0 or not self._has_later_pages
-        screen, seed = (
-            self._screening.rows(step, self._learner.max_depth, self._has_many_levels),
-            draw_seed(rng),
-        )
-        shape, chosen = Shape(has_every_page, self.has_even_root(step.number), screen), None
-        offer = self._offer(shape)
-        if not screen and self._learner.max_features is None:
+        shape, chosen = Shape(has_every_page, self.has_even_root(step.number)), None
+        offer, share = self._offer(shape), self._learner.max_features
+        draws: Draws = [draw_seed(rng)]
+        if not (isinstance(share, float) and share == 1):  # which asks for the full search
+            screen = self._screening.rows(step, self._learner.max_depth, self._has_many_levels)
+            shape = shape._replace(screen=screen)
+        if share is None and not shape.screen:
             chosen = self._screening.columns(step, offer.binning.columns, rng)
-        draws: Draws = [seed]
         if chosen is not None:
-            shape, draws = shape._replace(n_columns=len(chosen)), [seed, *offer.draw(chosen)]
+            shape, draws = shape._replace(n_columns=len(chosen)), [*draws, *offer.draw(chosen)]
         if shape not in self._is_recordable:
             self._is_recordable[shape] = self.backend.can_record(self._size(step, shape))
             self._rule(shape)  # making it must not be recorded
