@@ -135,6 +135,7 @@ class Screen(NamedTuple):
 
     depth: int
     share: float  # of the rows, at most; see `Backend.draw_sample`
+    always: Array | None = None  # uint8: one for each row that is in every sample
 
 
 @dataclass(frozen=True)

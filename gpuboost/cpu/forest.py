@@ -9,13 +9,23 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.backend import NODE, rounded_down
-from gpuboost.cpu.routes import FIRST_STEP, STEP_PLACES, Routes, new_routes, plan_routes
+from gpuboost.cpu.routes import (
+    FIRST_STEP,
+    LONG_BLOCK_ROWS,
+    STEP_PLACES,
+    Routes,
+    new_routes,
+    plan_routes,
+)
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.caching import weak_cache
 from gpuboost.model.terms import Trees
 
 # A column with more thresholds than a byte can tell apart is binned several times.
 CUTS_PER_BYTE = 254
+
+# Leaves of so many values are added a row at a time, and narrower ones a score at a time.
+WIDE_LEAF = 6
 
 
 class Forest(NamedTuple):
@@ -37,6 +47,8 @@ def forest_of(trees: Trees) -> tuple[dict[str, HostArray], Forest]:
         trees = replace(trees, **by_tree)
     nodes, columns, edges = _binned(trees)
     routes = new_routes(np.zeros, len(nodes), len(trees.roots), len(columns), len(trees.sets) > 0)
+    if trees.values.shape[1] >= WIDE_LEAF:  # fetching a tree's values takes longer than adding them
+        routes = routes._replace(block_rows=LONG_BLOCK_ROWS)
     # Numba would compile anew for another layout, and for arrays that are read-only.
     arrays = trees.roots, trees.values, trees.outputs, trees.slope_columns, trees.slopes.mT
     roots, *leaves = (np.require(array, requirements=["C", "W"]) for array in arrays)

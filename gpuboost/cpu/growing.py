@@ -70,7 +70,8 @@ class TreeKernels(Recorder):
         assert inputs.screen
         survey = growth.spreads, inputs.n_surveyed, float(inputs.screen.share)
         written = growth.derivatives, growth.nodes.view(np.int64), growth.rows_at(0)
-        arguments = _scaled(inputs), survey, inputs.seed, inputs.first_row, written
+        always = np.empty(0, np.uint8) if inputs.screen.always is None else inputs.screen.always
+        arguments = _scaled(inputs), survey, always, inputs.seed, inputs.first_row, written
         self._shared_step(screening.draw_sample, 3 * inputs.g.size, *arguments)
 
     def sum_leaves(self, growth: Growth, inputs: TreeInputs) -> HostArray:

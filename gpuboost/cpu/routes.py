@@ -11,25 +11,26 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.cpu.compiling import kernel, lean_helper
+from gpuboost.cpu.jit import copy
 from gpuboost.cpu.partition import has_set
+from gpuboost.cpu.vectors import VECTOR_BYTES
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import SET_BYTES
 
 # A block's lanes should stay in the first-level cache. But a longer one is quicker to fill for one
 # tree, and where rows walk, it shares the cost of fetching the forks.
-BLOCK_ROWS, LONG_BLOCK_ROWS = 256, 2176
+BLOCK_ROWS, LONG_BLOCK_ROWS = 2 * VECTOR_BYTES, 17 * VECTOR_BYTES
 
 # So many splits make at most 64 steps, whose places fit in a byte.
 STEPPED_SPLITS, STEP_PLACES = 127, 4
-NEVER = 127  # a cut that no code is above
+NEVER, ALL_RIGHT = 127, -128  # a cut that no code is above, and a bound that none is below
 
 # The fields of a step. Each of its three splits has a lane, and a bound below which codes go left.
 LANES, BOUNDS, HERE, LAST_PLACE, STEP_FIELDS = 0, 3, 6, 7, 8
 # Of a fork. A leaf is its own child.
 LANE, CUT, CHILD = range(3)
-# Of a tree. The lanes that all trees need are counted after the last.
-FIRST_STEP, FIRST_MARK, N_WALKS = range(3)
-N_LANES = N_WALKS
+# Of a tree. The row after the last tree's has the totals, and the lanes that all of them need.
+FIRST_STEP, FIRST_MARK, N_WALKS, N_LANES = range(4)
 
 
 class Routes(NamedTuple):
@@ -40,7 +41,7 @@ class Routes(NamedTuple):
     sets: HostArray  # each node's `rights`; empty if none has a set
     steps: HostArray
     node_at: HostArray  # for each step's places
-    marked: HostArray  # the steps' nodes with sets. Each gets a lane that marks its members
+    marked: HostArray  # the steps' nodes with sets. Lanes before the first mark their members
     trees: HostArray
     block_rows: int
 
@@ -48,10 +49,8 @@ class Routes(NamedTuple):
 def new_routes(
     empty: Callable[..., HostArray], n_nodes: int, n_trees: int, n_columns: int, has_sets: bool
 ) -> Routes:
-    n_steps, n_sets = (
-        min(n_nodes // 4, n_trees * (STEPPED_SPLITS // 2)) + n_trees,
-        has_sets * n_nodes,
-    )
+    n_steps = min(n_nodes // 4, n_trees * (STEPPED_SPLITS // 2)) + n_trees
+    n_sets = has_sets * n_nodes
     return Routes(
         empty((2 * n_columns,), np.uint32),
         empty((n_nodes, 3), np.int32),
@@ -59,7 +58,7 @@ def new_routes(
         empty((n_steps, STEP_FIELDS), np.int32),
         empty((n_steps * STEP_PLACES,), np.uint32),
         empty((n_sets,), np.uint32),
-        empty((n_trees + 1, 3), np.int64),
+        empty((n_trees + 1, 4), np.int64),
         LONG_BLOCK_ROWS if n_trees == 1 or n_nodes > 4 * STEPPED_SPLITS * n_trees else BLOCK_ROWS,
     )
 
@@ -112,41 +111,39 @@ def give_roles(notes: HostArray) -> int:
     return n_walks
 
 
+@lean_helper
+def write_step(nodes: HostArray, notes: HostArray, top: int, routes: Routes, tree: int) -> None:
+    """The next of a tree, whose counts so far are where the following tree's will begin."""
+    start, end = routes.trees[tree], routes.trees[tree + 1]
+    step, first = routes.steps[end[FIRST_STEP]], STEP_PLACES * (end[FIRST_STEP] - start[FIRST_STEP])
+    step[HERE], step[LAST_PLACE] = notes[top, PLACE], first + STEP_PLACES - 1
+    for k in range(3):
+        split = notes[top, LEFT] + k - 1 if k and notes[top, LEFT] else top
+        node_id, is_taken = notes[split, ID], not k or notes[split, ROLE] == BELOW
+        step[LANES + k] = routes.forks[node_id, LANE]
+        step[BOUNDS + k] = routes.forks[node_id, CUT] + 1 if is_taken else ALL_RIGHT
+        if is_taken and notes[split, LEFT] and has_set(nodes[node_id]):
+            routes.marked[end[FIRST_MARK]] = node_id
+            end[FIRST_MARK] += 1
+            step[LANES + k] = (start[FIRST_MARK] - end[FIRST_MARK]) * routes.block_rows
+            step[BOUNDS + k] = 1
+        for side in range(2 * (k > 0)):
+            reached, place = notes[split, LEFT] + side if is_taken else split, 2 * k - 2 + side
+            routes.node_at[STEP_PLACES * end[FIRST_STEP] + place] = notes[reached, ID]
+            notes[reached, PLACE] = first + place  # the right one stays, if the split is not taken
+    end[FIRST_STEP] += 1
+
+
 @kernel
 def plan_routes(nodes: HostArray, roots: HostArray, routes: Routes) -> None:
     """From records of `NODE`."""
-    lane_of, notes = (
-        np.zeros(len(routes.sources), np.int64),
-        np.empty((len(nodes), N_NOTES), np.int64),
-    )
-    n_steps = n_marks = routes.trees[-1, N_LANES] = 0
+    lane_of = np.zeros(len(routes.sources), np.int64)  # counted from one
+    notes, trees = np.empty((len(nodes), N_NOTES), np.int64), routes.trees
+    trees[0, FIRST_STEP] = trees[0, FIRST_MARK] = trees[-1, N_LANES] = 0
     for tree in range(len(roots)):
-        n_listed, own = list_nodes(nodes, roots[tree], routes, lane_of, notes), routes.trees[tree]
-        own[FIRST_STEP], own[FIRST_MARK], own[N_WALKS] = (
-            n_steps,
-            n_marks,
-            give_roles(notes[:n_listed]),
-        )
-        for top in range(n_listed):
-            if notes[top, ROLE] != TOP:
-                continue
-            step, first = routes.steps[n_steps], STEP_PLACES * (n_steps - own[FIRST_STEP])
-            step[HERE], step[LAST_PLACE] = notes[top, PLACE], first + STEP_PLACES - 1
-            for k in range(3):
-                split = notes[top, LEFT] + k - 1 if k and notes[top, LEFT] else top
-                node_id, is_taken = notes[split, ID], not k or notes[split, ROLE] == BELOW
-                step[LANES + k] = routes.forks[node_id, LANE]
-                step[BOUNDS + k] = routes.forks[node_id, CUT] + 1 if is_taken else -128
-                if is_taken and notes[split, LEFT] and has_set(nodes[node_id]):
-                    # The marks' lanes come before the first column's.
-                    routes.marked[n_marks], n_marks = node_id, n_marks + 1
-                    step[LANES + k], step[BOUNDS + k] = (
-                        (own[FIRST_MARK] - n_marks) * routes.block_rows,
-                        1,
-                    )
-                for side in range(2 * (k > 0)):  # a split that is not taken sends all right
-                    end, place = notes[split, LEFT] + side if is_taken else split, 2 * k - 2 + side
-                    routes.node_at[STEP_PLACES * n_steps + place] = notes[end, ID]
-                    notes[end, PLACE] = first + place
-            n_steps += 1
-    routes.trees[-1, FIRST_STEP], routes.trees[-1, FIRST_MARK] = n_steps, n_marks
+        n_listed = list_nodes(nodes, roots[tree], routes, lane_of, notes)
+        trees[tree, N_WALKS] = give_roles(notes[:n_listed])
+        copy(trees[tree], N_WALKS, trees[tree + 1])
+        for place in range(n_listed):
+            if notes[place, ROLE] == TOP:
+                write_step(nodes, notes, place, routes, tree)

@@ -7,7 +7,7 @@ import numpy as np
 from gpuboost.cpu.codes import Tables, column_at
 from gpuboost.cpu.columns import bin_tile
 from gpuboost.cpu.compiling import inlined, kernel, leaf_helper, lean_helper
-from gpuboost.cpu.forest import Forest
+from gpuboost.cpu.forest import WIDE_LEAF, Forest
 from gpuboost.cpu.jit import copy
 from gpuboost.cpu.partition import is_in_set
 from gpuboost.cpu.routes import (
@@ -25,10 +25,6 @@ from gpuboost.cpu.routes import (
 from gpuboost.cpu.shares import share
 from gpuboost.cpu.vectors import TABLE_BYTES, VECTOR_BYTES, find_places, mark_members
 from gpuboost.model.arrays import HostArray
-
-# Leaves of so many values are added a row at a time, and narrower ones a score at a time.
-WIDE_LEAF = 6
-
 
 # Trees of one number for the same score are added so many at a time.
 TOGETHER = 4
@@ -181,23 +177,22 @@ def add_trees(
     (begin, end), routes = share(len(matrix), worker, n_workers), forest.routes
     block, size = new_block(routes), routes.block_rows
     is_wide = forest.values.shape[1] >= WIDE_LEAF
-    by_column, by_row = (
-        np.empty((len(edges), size), np.uint8),
-        np.empty((size, is_wide * len(scores))),
-    )
+    by_column = np.empty((len(edges), size), np.uint8)
+    by_row = np.empty((size, is_wide * len(scores)))
+    # In the types that other kernels give the same helpers, which are then compiled once.
+    tables, zero = (by_column, by_column, by_column), int(np.int64(0))
     for first in range(begin, end, size):
         tile = matrix[first : min(first + size, end)]
         n_rows, leaves = len(tile), block.leaves[: len(tile)]
-        bin_tile(tile, (forest.columns, edges), by_column, 0)
-        fill_lanes((by_column,), forest.columns[:0], routes, (0, n_rows), block.lanes)
+        bin_tile(tile, (forest.columns, edges), by_column, zero)
+        fill_lanes(tables, forest.columns[:0], routes, (zero, n_rows), block.lanes)
         for k in range(by_row.shape[1]):
             copy(scores[k, first:], n_rows, by_row[:, k])
-        tree = 0
+        tree = zero
         while tree < len(forest.outputs):
             if is_plain_run(forest, tree):
-                add_together(
-                    forest, tree, block, scores[forest.outputs[tree], first : first + n_rows]
-                )
+                out = scores[forest.outputs[tree], first : first + n_rows]
+                add_together(forest, tree, block, out)
                 tree += TOGETHER
                 continue
             descend(routes, tree, block, leaves)

@@ -51,6 +51,7 @@ def lot(number: int) -> float:
 def draw_sample(
     scaled: Scaled,
     survey: tuple[HostArray, int, float],
+    always: HostArray,
     seed: HostArray,
     first_row: int,
     growth: tuple[HostArray, HostArray, HostArray],
@@ -68,6 +69,9 @@ def draw_sample(
             salt, n_drawn = seed[0] + tree * 0x632BE5AB + first_row + first, np.uint64(0)
             for i in range(len(gs)):
                 is_drawn[i] = lot(salt + i) < abs(gs[i] * g_scale) * of_g + hs[i] * h_scale * of_h
+            sure = always[first : first + len(gs)]  # which may be empty
+            for i in range(len(sure)):
+                is_drawn[i] |= sure[i]
             for i in range(len(gs)):
                 drawn[n_drawn] = i
                 n_drawn += is_drawn[i]
@@ -77,7 +81,8 @@ def draw_sample(
             for place in range(n_drawn):
                 i = drawn[place]
                 own_g, own_h, listed[place] = gs[i] * g_scale, hs[i] * h_scale, first + i
-                weight = 1 / min(abs(own_g) * of_g + own_h * of_h, 1.0)
+                chance = abs(own_g) * of_g + own_h * of_h + (sure[i] if len(sure) else 0)
+                weight = 1 / min(chance, 1.0)
                 fixed[i, 0], fixed[i, 1] = np.rint(own_g * weight), max(np.rint(own_h * weight), 1)
 
 

@@ -86,15 +86,12 @@ def find_outliers(
     rows, are_codes = np.flatnonzero(~is_usual), all(_is_code(row.value) for row in wild)
     n_wild = comm.sum(len(rows))
     matrix = examples.matrix
-    if isinstance(
-        matrix, SparseMatrix
-    ):  # only a column that all these rows have can set them apart
+    if isinstance(matrix, SparseMatrix):
+        # Only a column that all these rows have can set them apart.
         columns, n_stored = np.unique_counts(matrix[rows].indices)
-        hashes, matrix = (
-            matrix.row_hashes(),
-            matrix.columns(columns[n_stored == len(rows)]).toarray(),
-        )
-        examples = replace(examples, matrix=np.hstack([matrix, hashes.sum(axis=1, keepdims=True)]))
+        hashes = matrix.row_hashes().sum(axis=1, keepdims=True)
+        matrix = matrix.columns(columns[n_stored == len(rows)]).toarray()
+        examples = replace(examples, matrix=np.hstack([matrix, hashes]))
     n_records = _count_records(backend, examples, rows)
     if n_records > MOST_WILD and not are_codes:
         return None

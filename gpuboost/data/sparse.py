@@ -9,8 +9,9 @@ import scipy.sparse
 from gpuboost.backend import Backend
 from gpuboost.model.arrays import Array, HostArray, Namespace
 
-# A table with no more columns or cells, or with more entries, is as well off dense.
-DENSE_COLUMNS, DENSE_CELLS, DENSE_SHARE = 512, 2**22, 0.1
+# A table is wide if it is past both the columns and the cells of one of these. Any other, or one
+# with more than this share of entries, is fitted about as fast when dense, and a little better.
+WIDE_SHAPES, DENSE_SHARE = ((2048, 2**22), (512, 2**26)), 0.1
 MAX_DENSIFIED_CELLS = 2**31
 
 
@@ -53,16 +54,16 @@ class SparseMatrix(scipy.sparse.csr_array):  # type: ignore[misc]
 
 def as_sparse(X: Any, dtype: Any = None) -> SparseMatrix:
     """Of a SciPy matrix or an array, whose memory it shares where nothing needs to change."""
-    matrix = SparseMatrix(X).astype(dtype or X.dtype, copy=False)
+    matrix = SparseMatrix(X)
     if not (matrix.has_canonical_format and matrix.data.all()):
         matrix = matrix.copy()
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-    return matrix  # type: ignore[no-any-return]
+    return matrix.astype(dtype or X.dtype, copy=False)  # type: ignore[no-any-return]
 
 
 def is_wide(shape: tuple[int, ...]) -> bool:
-    return shape[1] > DENSE_COLUMNS and shape[0] * shape[1] > DENSE_CELLS
+    return any(shape[1] > columns and shape[0] * shape[1] > cells for columns, cells in WIDE_SHAPES)
 
 
 def in_best_form(matrix: Array) -> Array:

@@ -153,10 +153,8 @@ class Member:
                 self.fitters[index] = pool[index].start(self.data)
             view, renumbering = self._shortlists.renew(step, terms, is_lasting=is_lasting)
             for index in own:
-                self.fitters[index], self._renumberings[index] = (
-                    pool[index].start(view),
-                    renumbering,
-                )
+                self.fitters[index] = pool[index].start(view)
+                self._renumberings[index] = renumbering
 
     def _round(
         self, fitter: PlannedFitter, step: NewtonStep, shape: Any, *draws: Array

@@ -27,9 +27,9 @@ COLUMNS, COLUMNS_PER_OUTPUT, MOST_COLUMNS = 192, 32, 512
 FEWEST_COLUMNS, FREE_CELLS, CELLS_PER_ENTRY = 64, 2**22, 8
 LASTING_COLUMNS, LASTING_CELLS = 1024, 2**24
 
-# How far the list is filled from each ranking in turn. The rest are drawn by their entries, since
-# a common column may matter only below another's split.
-FULLEST, LATELY_SPLIT, HIGHEST_GAIN = 1 / 16, 5 / 16, 7 / 8
+# How far the list is filled with the fullest columns, those lately split on, and the best.
+# The rest are drawn by their entries, since a common column may matter only below another's split.
+FILLED_SHARES = 1 / 16, 5 / 16, 7 / 8
 
 # A column's gain is shrunk as if it had so many more rows with no gradient.
 PRIOR_ROWS = 5
@@ -49,9 +49,8 @@ class Shortlists:
         wanted = min(COLUMNS + COLUMNS_PER_OUTPUT * len(data.objective.base_score), MOST_COLUMNS)
         room = max(FREE_CELLS, CELLS_PER_ENTRY * self._matrix.nnz) // len(self._matrix)
         self._size = min(wanted, max(room, FEWEST_COLUMNS))
-        self._lasting_size = max(
-            self._size, min(LASTING_COLUMNS, LASTING_CELLS // len(self._matrix))
-        )
+        lasting = min(LASTING_COLUMNS, LASTING_CELLS // len(self._matrix))
+        self._lasting_size = max(self._size, lasting)
 
     def is_due(self, number: int) -> bool:
         return last_look(number) != self._look
@@ -63,34 +62,30 @@ class Shortlists:
 
         `terms` are the member's so far. A list that is to last for the whole fit is longer.
         """
-        self._look, width = last_look(step.number), len(self._counts)
-        gains = column_gains(self._matrix, *self._data.backend.to_host([step.g, step.h]))
-        lately = np.zeros(width)
+        self._look, data = last_look(step.number), self._data
+        gains = column_gains(self._matrix, *data.backend.to_host([step.g, step.h]))
+        size = self._lasting_size if is_lasting else self._size
+        columns = self._choose(size, gains, terms, self._stream.at(step.number))
+        dataset = data.upload(self._max_bins, columns)
+        shortlist = Shortlist(self._view, gains[columns])
+        view = DataView(dataset, self._bag, n_members=len(data.bags), shortlist=shortlist)
+        return view, Renumbering(columns, len(gains))
+
+    def _choose(
+        self, size: int, gains: HostArray, terms: Sequence[Term], rng: np.random.Generator
+    ) -> HostArray:
+        lately, is_chosen = np.zeros(len(gains)), np.zeros(len(gains), bool)
         for term in terms[-LOOK_ROUNDS:]:
             if isinstance(term, Trees):
                 np.add.at(lately, term.nodes["column"], term.nodes["gain"])
-
-        is_chosen, size = np.zeros(width, bool), self._lasting_size if is_lasting else self._size
-        for ranking, share in (
-            (self._counts, FULLEST),
-            (lately, LATELY_SPLIT),
-            (gains, HIGHEST_GAIN),
-        ):
+        for ranking, share in zip((self._counts, lately, gains), FILLED_SHARES, strict=True):
             others = np.flatnonzero((ranking > 0) & ~is_chosen)
             order = np.argsort(-ranking[others], kind="stable")
             is_chosen[others[order[: round(share * size) - is_chosen.sum()]]] = True
-        weights = self._counts * ~is_chosen + 1e-9
-        is_chosen[draw_by_weight(weights, size - is_chosen.sum(), self._stream.at(step.number))] = (
-            True
-        )
-
-        columns = np.flatnonzero(is_chosen)
-        dataset, shortlist = (
-            self._data.upload(self._max_bins, columns),
-            Shortlist(self._view, gains[columns]),
-        )
-        view = DataView(dataset, self._bag, n_members=len(self._data.bags), shortlist=shortlist)
-        return view, Renumbering(columns, width)
+        others = np.flatnonzero((self._counts > 0) & ~is_chosen)
+        is_chosen[others[draw_by_weight(self._counts[others], size - is_chosen.sum(), rng)]] = True
+        is_chosen[0] |= not is_chosen.any()
+        return np.flatnonzero(is_chosen)
 
 
 def column_gains(matrix: SparseMatrix, g: HostArray, h: HostArray) -> HostArray:

@@ -111,10 +111,8 @@ class FittedBooster(Predictor):
         # Threads take whole rows, and each row is scored alone, so that it depends on no other.
         with choose_backend("cpu", self.n_jobs) as threads, choose_backend("cpu", 1) as serial:
             table = read_table(X, serial)
-            matrix, own = (
-                encode(table, model.schema, name),
-                focus(model, self._record.column_quantiles),
-            )
+            matrix = encode(table, model.schema, name)
+            own = focus(model, self._record.column_quantiles)
             shape = len(matrix), len(model.schema.encodings), len(model.base_score)
             serial.require_memory(8 * math.prod(shape))
             game = Game(serial, own.model, self._background(background, serial, own), n_coalitions)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuboost.backend import Backend
 from gpuboost.data.quantiles import TYPICAL_ROWS, distinct
-from gpuboost.explain.columns import columns_in_use
+from gpuboost.explain.columns import MANY_COLUMNS, columns_in_use
 from gpuboost.inference.scores import raw_scores
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.caching import weak_cache
@@ -20,8 +20,6 @@ from gpuboost.model.ensemble import Ensemble
 
 MOST_COPIES = 32
 LEAST_EFFECT = 0.002  # of a copy, as a share of the swings of all columns
-# With more in use, no one value counts for much, and trying them all would take long.
-MANY_COLUMNS = 512
 
 
 class Background(NamedTuple):
@@ -79,7 +77,7 @@ def _rows_and_copies(
         for own, low in zip(shares, lows, strict=True)
     ]
     rows = np.hstack([own[middle] for own, middle in zip(values, middles, strict=True)])
-    if len(columns_in_use(model)) > MANY_COLUMNS:
+    if len(columns_in_use(model)) > MANY_COLUMNS:  # no one value then counts for much
         return rows, []
     copies, swings = [], 0.0
     for j, own, scores in profiles(backend, model, quantiles, rows):

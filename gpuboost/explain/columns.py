@@ -5,13 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuboost.data.reading.table import as_array
-from gpuboost.data.sparse import DENSE_COLUMNS, SparseMatrix
+from gpuboost.data.sparse import SparseMatrix
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.caching import weak_cache
 from gpuboost.model.columns import columns_read, narrowing
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.schema import Schema
 from gpuboost.model.terms import Opaque
+
+# Past so many, trying every value of every column in every row would take long.
+MANY_COLUMNS = 512
 
 
 def columns_in_use(model: Ensemble) -> HostArray:
@@ -43,7 +46,7 @@ class Focus(NamedTuple):
 
 def focus(model: Ensemble, quantiles: HostArray) -> Focus:
     """Of a wide table of numbers, only the columns in use count. Most may be in no tree."""
-    is_wide = len(model.schema.encodings) > DENSE_COLUMNS and model.schema.is_plain
+    is_wide = len(model.schema.encodings) > MANY_COLUMNS and model.schema.is_plain
     if is_wide and not any(isinstance(term, Opaque) for term in model.merged_terms):
         return _narrowed(model, quantiles)
     return Focus(slice(None), model, quantiles)

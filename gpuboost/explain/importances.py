@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.explain.background import MANY_COLUMNS, MOST_COPIES, made_up, profiles
-from gpuboost.explain.columns import columns_in_use, focus
+from gpuboost.explain.background import MOST_COPIES, made_up, profiles
+from gpuboost.explain.columns import MANY_COLUMNS, columns_in_use, focus
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.caching import weak_cache
 from gpuboost.model.ensemble import Ensemble

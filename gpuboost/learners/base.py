@@ -37,10 +37,13 @@ class Learner(ABC):
     # decide what share of the model so far that replaces.
     is_blended: ClassVar[bool] = False
     splits_on_levels: ClassVar[bool] = False  # and so can learn the categories of a warm start
-    # Whether it needs all of a sparse table at once, and not one shortlist after another.
-    needs_all_columns: ClassVar[bool] = False
     # If only its own family can run it: what it is, and what to do in a user's pool.
     restriction: ClassVar[str | None] = None
+
+    @property
+    def needs_all_columns(self) -> bool:
+        """Whether it must see all of a sparse table at once, and not a shortlist at a time."""
+        return False
 
     @property
     def is_opener(self) -> bool:

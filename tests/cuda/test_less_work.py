@@ -20,13 +20,14 @@ def test_a_screened_round_is_one_graph_and_grows_the_cpus_trees(
 ):
     scale_down(monkeypatch)
     (X, y), model = table(*shape), trees(depth=depth, rounds=10, max_bins=15)
+    X[::150, 1] = np.nan  # rows that are always drawn
     expected = clone(model).fit(X, y).predict(X)
     np.testing.assert_allclose(model.set_params(device="cuda").fit(X, y).predict(X), expected)
     assert 0 < gpu.launches[kernel] <= 2  # once for each graph
 
 
 def test_a_sparse_table_is_never_sent_whole(gpu, monkeypatch):
-    monkeypatch.setattr(sparse, "DENSE_CELLS", 1000)
+    monkeypatch.setattr(sparse, "WIDE_SHAPES", [(512, 1000)])
     monkeypatch.setattr(shortlists, "MOST_COLUMNS", 16)
     X, y = problem(300)
     rows, model = scipy.sparse.csr_array(X), snapboost(num_iterations=10, p_tree=0.7, max_bins=15)

@@ -11,8 +11,9 @@ from gpuboost.dask.worker import connect
 from gpuboost.data.bins import as_bins
 from gpuboost.learners.tree.grower import grow, tree_scores
 from gpuboost.learners.tree.reading import read_trees
-from tests.dask.threads import on_workers, stretches
+from tests.dask.threads import fit_apart, on_workers, stretches
 from tests.learners.growing import PROBLEMS, SCREENED, Problem, assert_identical, grow_problem
+from tests.learners.test_screening import scale_down, table, trees
 
 SPREAD = {name: each for name, each in PROBLEMS.items() if not each.drawn} | {
     **SCREENED,
@@ -64,3 +65,12 @@ def test_workers_with_unequal_memory_take_the_same_batches():
     alone = grow_problem(CpuBackend(1), problem)
     for grown in grow_apart(new_backend, problem, alone, CUTS["3"]):
         assert_identical(grown, alone)
+
+
+def test_a_screened_fit_is_that_of_one_machine(monkeypatch):
+    scale_down(monkeypatch)
+    X, y = table(1600, 3)
+    X, model = X.round(1), trees(rounds=26)
+    X[::150, 1] = np.nan  # rows that are always drawn
+    apart = fit_apart(model, X, y, [0, 700])
+    np.testing.assert_allclose(apart.predict(X), model.fit(X, y).predict(X), atol=1e-6)

@@ -32,14 +32,14 @@ def snapboost(**more):
 
 @pytest.fixture(autouse=True)
 def _small_tables_count(monkeypatch):
-    monkeypatch.setattr(sparse, "DENSE_CELLS", 1000)
+    monkeypatch.setattr(sparse, "WIDE_SHAPES", [(512, 1000)])
 
 
 @pytest.fixture(scope="module")
 def fitted():
     X, y = problem()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sparse, "DENSE_CELLS", 1000)
+        patch.setattr(sparse, "WIDE_SHAPES", [(512, 1000)])
         model = gb.GPUBoostRegressor(num_iterations=60, n_bags=2, random_state=0)
         return model.fit(scipy.sparse.csr_array(X), y)
 
@@ -57,7 +57,7 @@ def with_duplicates(X):
 def test_the_model_does_not_depend_on_how_the_table_is_stored(container):
     X, y = problem()
     X[::9, 5], X[4, 3], X[7, 8] = np.nan, np.inf, -np.inf
-    given, model = container(X), snapboost(num_iterations=12, p_tree=0.6, p_linear=0.2)
+    given, model = container(X), snapboost(num_iterations=12, p_tree=0.6)
     before, expected = pickle.dumps(given), model.fit(scipy.sparse.csr_array(X), y).predict(X)
     assert_allclose(model.fit(given, y).predict(given), expected, atol=1e-9)
     assert_array_equal(sparse.densified(given), sparse.densified(pickle.loads(before)))
@@ -114,6 +114,19 @@ def test_the_history_is_the_models_with_weights_an_eval_set_and_a_warm_start(con
         model.fit(scipy.sparse.csr_array(X), y, weights, eval_set=(container(X_new), y_new))
         loss = np.mean((model.predict(X_new) - y_new) ** 2)
         assert model.history_["validation_loss"][-1] == pytest.approx(loss)
+
+
+def test_repeated_entries_of_booleans_are_true():
+    X = scipy.sparse.csr_matrix((np.ones(3, bool), [5, 5, 2], [0, 3]), (1, 9))
+    assert_array_equal(sparse.as_sparse(X, np.float32).toarray(), X.toarray())
+
+
+@pytest.mark.parametrize("settings", [{"p_tree": 0.5, "p_linear": 0.5}, {"max_features": 1.0}])
+def test_linear_rounds_and_the_full_search_see_all_columns(monkeypatch, settings):
+    (X, y), model = problem(), snapboost(num_iterations=4, **settings)
+    predicted = model.fit(scipy.sparse.csr_array(X), y).predict(X)
+    monkeypatch.setattr(sparse, "WIDE_SHAPES", [])
+    assert_array_equal(predicted, model.fit(X, y).predict(X))
 
 
 def test_a_constraint_binds_its_own_column():

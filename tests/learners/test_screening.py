@@ -99,6 +99,17 @@ def test_a_rare_indicator_with_a_large_effect_is_found_at_once(screens):
     assert_allclose(model.predict(X[X[:, 3] > 0]), 30, atol=1)
 
 
+def test_a_rare_indicator_of_barely_a_leafs_rows_is_found_too(screens):
+    X, _ = table(2**18)
+    X[:, 3] = np.arange(len(X)) % 11_000 == 7
+    y = 3 * X[:, 3] + np.random.default_rng(1).normal(size=len(X))
+    model = trees(depth=1, rounds=1, learning_rate=1, min_samples_leaf=22).fit(X, y)
+    assert screens[0]
+    assert_allclose(model.predict(X[X[:, 3] > 0]), 3, atol=0.7)
+    model.set_params(min_samples_leaf=500).fit(X, y)
+    assert not screens[0]
+
+
 def test_a_large_table_loses_next_to_nothing(screens, monkeypatch):
     X, y = table(330_000)
     losses = []

@@ -37,6 +37,7 @@ struct TreeInputs {
     const u32* rows;
     const i64* seed;
     const double* l2_entries;  // null if `l2` is for all
+    const u8* always;  // or null
     double l2;
     double share;  // with `depth`, the screen, or zeros
     i64 depth, n_l2_entries, n_row_lists, n_drawn, gradient_bits, hessian_bits;

@@ -65,7 +65,10 @@ extern "C" __global__ void draw_sample(Growth growth, TreeInputs inputs) {
     const double third = fmin(fmax(0.75 * slope * slope / squares, least), most) / 3;
     const double of_g = rounded_up(2 * third / slope),
                  of_h = rounded_up(third / fmax(spread[1], 1.0));
-    const auto chance = [&](i64 row) { return fabs(rows.g(row)) * of_g + rows.h(row) * of_h; };
+    const auto chance = [&](i64 row) {
+        return fabs(rows.g(row)) * of_g + rows.h(row) * of_h +
+            (inputs.always ? inputs.always[row] : 0);
+    };
     const i64 salt = *inputs.seed + blockIdx.y * 0x632BE5ABll + inputs.first_row;
     Node& root = growth.nodes[blockIdx.y];
 

@@ -18,6 +18,7 @@ MAX_COLUMNS = 10_000
 
 @dataclass(frozen=True)
 class LinearLearner(StatelessLearner):
+    needs_all_columns = True  # many small slopes add up
     alpha: float
     scale_features: bool
 

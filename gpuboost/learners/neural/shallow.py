@@ -28,6 +28,7 @@ class Networks(HiddenLayer):
 class NetworkLearner(StatelessLearner):
     """Each network fits its output's standardised response. All read the same scaled columns."""
 
+    needs_all_columns = True
     descent: Descent
 
     def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:

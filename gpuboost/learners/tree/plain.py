@@ -51,6 +51,11 @@ class TreeLearner(Learner):
     min_samples_leaf: int
     max_features: int | float | str | None
 
+    @property
+    def needs_all_columns(self) -> bool:
+        """A share of 1.0 asks for the full search, of all rows too. The count 1 is one column."""
+        return isinstance(self.max_features, float) and self.max_features == 1
+
     def start(self, data: DataView) -> Fitter:
         return TreeFitter(self, data)
 
@@ -91,12 +96,14 @@ class TreeFitter(PlannedFitter):
     def plan(self, step: NewtonStep, rng: np.random.Generator) -> Plan:
         has_every_page = step.number % EVERY_PAGE_ROUNDS == 0 or not self._has_later_pages
         shape, chosen = Shape(has_every_page, self.has_even_root(step.number)), None
-        offer, share = self._offer(shape), self._learner.max_features
+        learner, offer = self._learner, self._offer(shape)
         draws: Draws = [draw_seed(rng)]
-        if not (isinstance(share, float) and share == 1):  # which asks for the full search
-            screen = self._screening.rows(step, self._learner.max_depth, self._has_many_levels)
-            shape = shape._replace(screen=screen)
-        if share is None and not shape.screen:
+        if not learner.needs_all_columns:
+            limits = learner.max_depth, learner.min_samples_leaf, self._has_many_levels
+            shape = shape._replace(screen=self._screening.rows(step, *limits))
+        if shape.screen:
+            self._screening.rare_rows(learner.min_samples_leaf)  # finding them must not be recorded
+        elif learner.max_features is None:
             chosen = self._screening.columns(step, offer.binning.columns, rng)
         if chosen is not None:
             shape, draws = shape._replace(n_columns=len(chosen)), [*draws, *offer.draw(chosen)]
@@ -122,8 +129,10 @@ class TreeFitter(PlannedFitter):
             sizes = offer.most_bins[len(drawn.places) - 1], offer.most_bins[0]
             bins = Bins(*layout, drawn.offsets, drawn.is_nominal, *sizes, serve_many_trees=False)
             rule = replace(rule, columns_per_split=bins.n_columns, directions=drawn.directions)
+        if screen := shape.screen:
+            screen = screen._replace(always=self._screening.rare_rows(rule.min_samples_leaf))
         g, h = step.g[:, None], step.h[:, None]
-        return grow(backend, bins, rule, g, h, step.rows, seed, step.largest, shape.screen)
+        return grow(backend, bins, rule, g, h, step.rows, seed, step.largest, screen)
 
     def has_even_root(self, number: int) -> bool:
         return number % 2 == 1 and self._learner.max_depth > 2 and self._has_many_levels
