@@ -27,8 +27,6 @@ NEVER, ALL_RIGHT = 127, -128  # a cut that no code is above, and a bound that no
 
 # The fields of a step. Each of its three splits has a lane, and a bound below which codes go left.
 LANES, BOUNDS, HERE, LAST_PLACE, STEP_FIELDS = 0, 3, 6, 7, 8
-# Of a fork. A leaf is its own child.
-LANE, CUT, CHILD = range(3)
 # Of a tree. The row after the last tree's has the totals, and the lanes that all of them need.
 FIRST_STEP, FIRST_MARK, N_WALKS, N_LANES = range(4)
 
@@ -37,7 +35,9 @@ class Routes(NamedTuple):
     """Lanes are given by where they start in a block's codes."""
 
     sources: HostArray  # of each lane: twice its column, and one more if its gaps go right
-    forks: HostArray  # for each node
+    lane_of: HostArray  # these three are each node's fork. A leaf is its own child
+    cut_of: HostArray
+    child_of: HostArray
     sets: HostArray  # each node's `rights`; empty if none has a set
     steps: HostArray
     node_at: HostArray  # for each step's places
@@ -53,7 +53,9 @@ def new_routes(
     n_sets = has_sets * n_nodes
     return Routes(
         empty((2 * n_columns,), np.uint32),
-        empty((n_nodes, 3), np.int32),
+        empty((n_nodes,), np.uint32),
+        empty((n_nodes,), np.int8),
+        empty((n_nodes,), np.uint32),
         empty((n_sets, SET_BYTES), np.uint8),
         empty((n_steps, STEP_FIELDS), np.int32),
         empty((n_steps * STEP_PLACES,), np.uint32),
@@ -70,26 +72,26 @@ END, BELOW, TOP = range(3)  # of a step
 
 @lean_helper
 def list_nodes(
-    nodes: HostArray, root: int, routes: Routes, lane_of: HostArray, notes: HostArray
+    nodes: HostArray, root: int, routes: Routes, numbers: HostArray, notes: HostArray
 ) -> int:
     """Returns how many the tree has, and makes their forks."""
     n_listed, place, totals = 1, 0, routes.trees[-1]
     notes[0, ID], notes[0, DEPTH] = root, 0
     while place < n_listed:
         own, place = notes[place], place + 1
-        node, fork = nodes[own[ID]], routes.forks[own[ID]]
-        fork[LANE], fork[CUT], fork[CHILD], own[LEFT] = 0, NEVER, node["child"], 0
-        is_split = node["child"] != own[ID]
+        node_id, node, own[LEFT] = own[ID], nodes[own[ID]], 0
+        routes.lane_of[node_id], routes.cut_of[node_id] = 0, NEVER
+        routes.child_of[node_id], is_split = node["child"], node["child"] != node_id
         for i in range(SET_BYTES * (len(routes.sets) > 0)):
-            routes.sets[own[ID], i] = node["rights"][i] * (is_split and has_set(node))
+            routes.sets[node_id, i] = node["rights"][i] * (is_split and has_set(node))
         if not is_split:
             continue
         source = 2 * node["column"] + node["low"]
-        if not lane_of[source]:
+        if not numbers[source]:
             routes.sources[totals[N_LANES]] = source
-            lane_of[source] = totals[N_LANES] = totals[N_LANES] + 1
-        fork[LANE] = (lane_of[source] - 1) * routes.block_rows
-        fork[CUT], own[LEFT] = np.int64(node["cut"]) - node["low"] - 128, n_listed
+            numbers[source] = totals[N_LANES] = totals[N_LANES] + 1
+        routes.lane_of[node_id] = (numbers[source] - 1) * routes.block_rows
+        routes.cut_of[node_id], own[LEFT] = np.int64(node["cut"]) - node["low"] - 128, n_listed
         for side in range(2):
             notes[n_listed, ID], notes[n_listed, DEPTH] = node["child"] + side, own[DEPTH] + 1
             n_listed += 1
@@ -120,8 +122,8 @@ def write_step(nodes: HostArray, notes: HostArray, top: int, routes: Routes, tre
     for k in range(3):
         split = notes[top, LEFT] + k - 1 if k and notes[top, LEFT] else top
         node_id, is_taken = notes[split, ID], not k or notes[split, ROLE] == BELOW
-        step[LANES + k] = routes.forks[node_id, LANE]
-        step[BOUNDS + k] = routes.forks[node_id, CUT] + 1 if is_taken else ALL_RIGHT
+        step[LANES + k] = routes.lane_of[node_id]
+        step[BOUNDS + k] = routes.cut_of[node_id] + 1 if is_taken else ALL_RIGHT
         if is_taken and notes[split, LEFT] and has_set(nodes[node_id]):
             routes.marked[end[FIRST_MARK]] = node_id
             end[FIRST_MARK] += 1
@@ -137,11 +139,11 @@ def write_step(nodes: HostArray, notes: HostArray, top: int, routes: Routes, tre
 @kernel
 def plan_routes(nodes: HostArray, roots: HostArray, routes: Routes) -> None:
     """From records of `NODE`."""
-    lane_of = np.zeros(len(routes.sources), np.int64)  # counted from one
+    numbers = np.zeros(len(routes.sources), np.int64)  # of the sources' lanes, from one
     notes, trees = np.empty((len(nodes), N_NOTES), np.int64), routes.trees
     trees[0, FIRST_STEP] = trees[0, FIRST_MARK] = trees[-1, N_LANES] = 0
     for tree in range(len(roots)):
-        n_listed = list_nodes(nodes, roots[tree], routes, lane_of, notes)
+        n_listed = list_nodes(nodes, roots[tree], routes, numbers, notes)
         trees[tree, N_WALKS] = give_roles(notes[:n_listed])
         copy(trees[tree], N_WALKS, trees[tree + 1])
         for place in range(n_listed):

@@ -11,11 +11,8 @@ from gpuboost.cpu.forest import WIDE_LEAF, Forest
 from gpuboost.cpu.jit import copy
 from gpuboost.cpu.partition import is_in_set
 from gpuboost.cpu.routes import (
-    CHILD,
-    CUT,
     FIRST_MARK,
     FIRST_STEP,
-    LANE,
     N_LANES,
     N_WALKS,
     STEP_PLACES,
@@ -28,6 +25,8 @@ from gpuboost.model.arrays import HostArray
 
 # Trees of one number for the same score are added so many at a time.
 TOGETHER = 4
+
+Forks = tuple[HostArray, HostArray, HostArray]  # as in `Routes`
 
 
 class Block(NamedTuple):
@@ -69,7 +68,7 @@ def place_rows(routes: Routes, tree: int, lanes: HostArray, places: HostArray) -
     own, following = routes.trees[tree], routes.trees[tree + 1]
     for mark in range(following[FIRST_MARK] - own[FIRST_MARK]):
         node = routes.marked[own[FIRST_MARK] + mark]
-        source, target = routes.forks[node, LANE], -(mark + 1) * routes.block_rows
+        source, target = np.int64(routes.lane_of[node]), -(mark + 1) * routes.block_rows
         for i in range(0, len(places), TABLE_BYTES):
             mark_members(lanes, target + i, lanes, source + i, routes.sets[node])
     take_steps(routes.steps[own[FIRST_STEP] : following[FIRST_STEP]], lanes, places)
@@ -77,24 +76,41 @@ def place_rows(routes: Routes, tree: int, lanes: HostArray, places: HostArray) -
 
 
 @lean_helper
+def follow(forks: Forks, lanes: HostArray, node: int, row: int) -> int:
+    lane_of, cut_of, child_of = forks
+    return child_of[node] + np.uint32(lanes[np.uint64(lane_of[node] + row)] > cut_of[node])  # type: ignore[no-any-return]
+
+
+@leaf_helper
+def walk_twice(forks: Forks, lanes: HostArray, leaves: HostArray) -> None:
+    for i in range(len(leaves)):
+        leaves[i] = follow(forks, lanes, follow(forks, lanes, leaves[i], i), i)
+
+
+@leaf_helper
+def walk(forks: Forks, sets: HostArray, lanes: HostArray, leaves: HostArray) -> None:
+    """All rows take a level together, so that their loads overlap."""
+    for i in range(len(leaves)):
+        node = leaves[i]
+        leaves[i] = follow(forks, lanes, node, i)
+        if len(sets):
+            leaves[i] += is_in_set(lanes[np.uint64(forks[0][node] + i)] + 128, sets[node])
+
+
+@lean_helper
 def descend(routes: Routes, tree: int, block: Block, leaves: HostArray) -> None:
-    """Find the rows' `leaves`. Where they walk, all go together, so that their loads overlap."""
-    lanes, places, forks = block.lanes, block.places[0, : len(leaves)], routes.forks
-    node_at = routes.node_at[place_rows(routes, tree, lanes, places) :]
+    """Find the rows' `leaves`."""
+    places, n_walks = block.places[0, : len(leaves)], routes.trees[tree, N_WALKS]
+    node_at = routes.node_at[place_rows(routes, tree, block.lanes, places) :]
     for i in range(len(leaves)):
         leaves[i] = node_at[places[i]]
-    for _ in range(routes.trees[tree, N_WALKS]):
-        if len(routes.sets):
-            for i in range(len(leaves)):
-                fork = np.uint64(3 * leaves[i])
-                code = lanes[np.uint64(forks.flat[fork + LANE] + i)]
-                is_member = is_in_set(code + 128, routes.sets[leaves[i]])
-                leaves[i] = forks.flat[fork + CHILD] + ((code > forks.flat[fork + CUT]) | is_member)
-            continue
-        for i in range(len(leaves)):
-            fork = np.uint64(3 * leaves[i])
-            code = lanes[np.uint64(forks.flat[fork + LANE] + i)]
-            leaves[i] = forks.flat[fork + CHILD] + (code > forks.flat[fork + CUT])
+    forks = routes.lane_of, routes.cut_of, routes.child_of
+    if not len(routes.sets):  # the leaves then stay in registers for two levels
+        for _ in range(n_walks // 2):
+            walk_twice(forks, block.lanes, leaves)
+        n_walks %= 2
+    for _ in range(n_walks):
+        walk(forks, routes.sets, block.lanes, leaves)
 
 
 @kernel

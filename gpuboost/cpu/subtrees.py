@@ -33,6 +33,8 @@ MOST_RECORDED_SCORES = 2**19
 
 # Each of a crew should get so many cells of a tree. It waits a look for so many to assemble.
 CREW_CELLS, CELLS_PER_LOOK = 100_000, 8
+# Each partitions all rows, so with more of them, threads do better to divide the rows.
+MOST_CREW_ROWS = 2**17
 
 NO_PARENTS = np.empty((0, 0, 0), np.int64)
 
@@ -40,7 +42,8 @@ NO_PARENTS = np.empty((0, 0, 0), np.int64)
 def grows_whole(size: TreeSize, n_threads: int) -> bool:
     """Whether one call of the kernel can grow these trees."""
     cells = size.n_rows * size.n_columns * size.n_derivatives // 2 * size.depth
-    is_fair = n_threads <= 2 or size.n_trees >= SUBTREES_PER_THREAD * n_threads  # two are a crew
+    is_crew = n_threads == 2 and size.n_rows <= MOST_CREW_ROWS
+    is_fair = n_threads == 1 or is_crew or size.n_trees >= SUBTREES_PER_THREAD * n_threads
     return (
         not size.is_handed_out
         and size.n_trees << min(size.depth, 32) <= MOST_RECORDED_LEAVES
