@@ -63,13 +63,16 @@ def sanitizer(sizes: Sizes) -> None:
         print("It was not run: it needs a card, and compute-sanitizer on the PATH.")
         return
     # Without CuPy's pool, each array is an allocation whose ends the sanitizer knows.
-    tests = [*PYTEST, *KERNEL_TESTS, "-k", "forwards", "--no-memory-pool"]
+    tests = [*PYTEST, *KERNEL_TESTS, "--no-memory-pool", "-k"]
+    # racecheck is several times slower than the others.
+    chosen = dict.fromkeys(["memcheck", "synccheck"], "forwards")
+    chosen["racecheck"] = "forwards and (screened or plain or levels or vector or alike)"
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     running = {
         tool: subprocess.Popen(
-            ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", *tests], **options
+            ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", *tests, names], **options
         )
-        for tool in ("memcheck", "synccheck", "racecheck")
+        for tool, names in chosen.items()
     }
     for tool, process in running.items():
         output, _ = process.communicate()

@@ -8,6 +8,7 @@ import pytest
 from gpuboost import GPUBoostRegressor
 
 pytest.importorskip("pandas")
+pytest.importorskip("distributed")
 on_cpu = importlib.import_module("tests.data.test_dependence")
 
 TABLES = {
