@@ -9,6 +9,7 @@ import numpy as np
 from gpuboost.backend import Backend, Bins, collective_property, row_blocks
 from gpuboost.data.bins import Binning, as_bins, fit_binning
 from gpuboost.data.downloads import Downloads
+from gpuboost.data.interactions import Interactions
 from gpuboost.data.labels import Labels
 from gpuboost.data.pages import page_cuts
 from gpuboost.data.stats import column_stats
@@ -92,10 +93,12 @@ class Dataset:
         directions: HostArray,
         max_bins: int,
         code_columns: Mapping[int, int] = {},
+        interactions: Interactions | None = None,
     ) -> None:
         """`examples` are the table, and then any `eval_set`."""
         self.backend, self.max_bins = backend, max_bins
         self.directions = directions  # the monotone constraint on each derived column
+        self.interactions = interactions
         self.code_columns = code_columns  # see `Schema.code_columns`
         self.matrix = Matrix(backend, [backend.to_device(own.matrix) for own in examples])
         self.labels = [own.labels for own in examples]

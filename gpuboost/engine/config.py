@@ -9,6 +9,7 @@ import numpy as np
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.class_weight import ClassWeight
 from gpuboost.data.dataset import Examples
+from gpuboost.data.interactions import Allowed
 from gpuboost.data.selectors import Constraints
 from gpuboost.engine.data import TrainData
 from gpuboost.engine.selection import RandomSelection, Selection
@@ -47,6 +48,7 @@ class TrainConfig:
     objective_parameter: Any = None
     class_weight: ClassWeight = None
     constraints: Constraints = field(default_factory=dict)
+    interactions: Allowed = None
     categorical: Sequence[Any] = ()
     max_bins: int = MAX_BINS
 

@@ -11,6 +11,7 @@ from gpuboost.backend import Backend
 from gpuboost.data.bags import Bag
 from gpuboost.data.dataset import Dataset, Examples
 from gpuboost.data.encoding.categories import CrossFitted
+from gpuboost.data.interactions import Interactions
 from gpuboost.data.sparse import SparseMatrix
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.record import FitRecord
@@ -46,6 +47,7 @@ class TrainData:
     distinct: Examples | None = None  # if those have copies, one of each, for the members
     eval_set: Examples | None = None
     directions: HostArray  # the monotone constraint on each derived column
+    interactions: Interactions | None = None
     code_columns: dict[int, int]  # see `Schema.code_columns`
     cross_fitted: list[CrossFitted] = field(default_factory=list)
     bags: Sequence[Bag] = (Bag(),)  # the rows of each member
@@ -73,15 +75,19 @@ class TrainData:
         It refuses a fit whose table, codes and scores alone are more than the device can hold.
         """
         pieces, directions, xp = self.pieces, self.directions, self.backend.xp
+        interactions = self.interactions
         if self.is_sparse:
             columns = np.arange(1) if columns is None else columns
             self.backend.require_memory(10 * len(columns) * sum(len(own.labels) for own in pieces))
             dense = (own.matrix.columns(columns).on_device(self.backend) for own in pieces)
             pieces = [*map(Examples, dense, (own.labels for own in pieces))]
-            directions = directions[columns]
+            directions, interactions = (
+                directions[columns],
+                interactions and interactions.take(columns),
+            )
         matrices = [own.matrix for own in pieces]
         n_rows, n_outputs = sum(map(len, matrices)), len(self.objective.base_score)
         uploads = sum(own.nbytes for own in matrices if not isinstance(own, xp.ndarray))
         row_bytes = matrices[0].shape[1] + n_outputs * (ROUND_BYTES + MEMBER_BYTES * len(self.bags))
         self.backend.require_memory(uploads + n_rows * row_bytes)
-        return Dataset(self.backend, pieces, directions, max_bins, self.code_columns)
+        return Dataset(self.backend, pieces, directions, max_bins, self.code_columns, interactions)

@@ -11,6 +11,7 @@ from gpuboost.backend.memory import require_host_memory
 from gpuboost.data.class_weight import class_factors, weigh_classes
 from gpuboost.data.dataset import Examples
 from gpuboost.data.encoding.matrix import encode, find_cross_fitted, fit_schema
+from gpuboost.data.interactions import read_interactions
 from gpuboost.data.labels import Labels
 from gpuboost.data.outliers import find_outliers
 from gpuboost.data.quantiles import column_quantiles
@@ -96,6 +97,7 @@ def encode_training(
         examples=examples,
         objective=objective,
         directions=signs[schema.sources],
+        interactions=read_interactions(config.interactions, table, schema),
         code_columns=code_columns,
         record=FitRecord(backend.name),
     )
@@ -149,6 +151,7 @@ def _record(data: TrainData, given: Labels, config: TrainConfig) -> FitRecord:
         objective_parameters=np.ravel(parameter).tolist() if samples is None and parameter else [],
         loss_samples=samples,
         constraints=data.directions.tolist(),
+        interactions=data.interactions.allowed if data.interactions else None,
         classes=trained.classes,
     )
     if config.checkpoint:

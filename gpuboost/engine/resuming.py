@@ -32,7 +32,7 @@ def refuse_change(what: str) -> NoReturn:
 def check_continues(earlier: Checkpoint, record: FitRecord, objective: Objective) -> None:
     """Refuse a fit whose `record` so far is at odds with the earlier one."""
     before = earlier.record
-    if record.constraints != before.constraints:
+    if (record.constraints, record.interactions) != (before.constraints, before.interactions):
         refuse_change("the constraints changed since it was fitted")
     is_same = _loss_key(record) == _loss_key(before)
     if isinstance(objective, CustomLoss) and before.loss_samples is not None:

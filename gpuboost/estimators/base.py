@@ -26,6 +26,12 @@ WARM_START_PARAMETER = """\
         Let `fit` add rounds to a fitted or loaded model, until it has `num_iterations`.
 """
 
+INTERACTION_PARAMETER = """\
+    interaction_cst : {"no_interactions", "pairwise"} or sequence of lists, optional
+        The sets of columns, by name or position, that may act together. Columns in no list form
+        one more set. It binds the whole model.
+"""
+
 COMMON_PARAMETERS = """\
     early_stopping_rounds : int or None
         Stop after this many rounds with no gain on the validation rows, and keep the best round.

@@ -1,7 +1,7 @@
 """GPUBoost: a bag of members, each boosted from a pool that learns which family helps."""
 
 import inspect
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted
@@ -14,7 +14,13 @@ from gpuboost.engine.holdout import MAX_BAGS
 from gpuboost.engine.intervals import add_intervals
 from gpuboost.engine.selection import AdaptiveSelection
 from gpuboost.estimators import parameters
-from gpuboost.estimators.base import BaseBooster, UserCallback, document, read_eval_set
+from gpuboost.estimators.base import (
+    INTERACTION_PARAMETER,
+    BaseBooster,
+    UserCallback,
+    document,
+    read_eval_set,
+)
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
 from gpuboost.estimators.entries import refuse_bound_learners
 from gpuboost.estimators.families import FAMILIES
@@ -28,7 +34,7 @@ from gpuboost.model.arrays import Array
 # A fit ends once `early_stopping_rounds` rounds have gained less than this share of the loss.
 TOLERANCE = 0.001
 
-PARAMETERS = """\
+PARAMETERS = f"""\
     num_iterations : int, default=3000
         The most rounds. Early stopping usually ends the fit long before.
     learning_rate : float, default=0.1
@@ -47,6 +53,7 @@ PARAMETERS = """\
         Seconds after which no further round starts. The best model so far is kept.
     monotonic_cst : sequence or dict, optional
         -1, 0 or 1 for each column, or by column name. It binds the whole model.
+{INTERACTION_PARAMETER}\
     categorical_features : sequence, optional
         Names, positions or a mask of columns whose numbers stand for categories.
 """
@@ -72,6 +79,7 @@ class GPUBoost(BaseBooster):
     cv: Any = None
     time_limit: float | None = None
     monotonic_cst: Sequence[int] | Mapping[Hashable, int] | None = None
+    interaction_cst: str | Sequence[Iterable[Hashable]] | None = None
     categorical_features: Sequence[Any] | None = None
     verbose: bool | int | None = None
 
@@ -104,6 +112,7 @@ class GPUBoost(BaseBooster):
             "tolerance": TOLERANCE,
             "time_limit": None if seconds is None else parameters.positive("time_limit", seconds),
             "constraints": parameters.constraints(self.monotonic_cst),
+            "interactions": parameters.interactions(self.interaction_cst),
             "categorical": parameters.columns("categorical_features", self.categorical_features),
         }
 

@@ -1,7 +1,7 @@
 """Checks of parameter values. Each returns a plain Python value, or names what is wrong."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from numbers import Integral, Real
 from typing import Any, NoReturn, TypeAlias
 
@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuboost.data.class_weight import ClassWeight
+from gpuboost.data.interactions import Allowed
 from gpuboost.data.selectors import Constraints
 
 MAX_DEPTH = 1000
@@ -131,6 +132,16 @@ def constraints(value: Any) -> Constraints:
     if not all(is_number(sign) and sign in (-1, 0, 1) for sign in signs):
         refuse("monotonic_cst", "made of -1, 0 and 1", value)
     return dict(value) if isinstance(value, Mapping) else list(value)
+
+
+def interactions(value: Any) -> Allowed:
+    if isinstance(value, str):
+        return choice("interaction_cst", value, ("no_interactions", "pairwise"))
+    if value is None:
+        return None
+    if not is_sequence(value) or not all(is_sequence(s) or isinstance(s, Set) for s in value):
+        refuse("interaction_cst", "'no_interactions', 'pairwise' or lists of columns", value)
+    return [[*columns] for columns in value]
 
 
 def columns(name: str, value: Any) -> list[Any]:

@@ -36,6 +36,7 @@ class FitRecord:
     objective_parameters: list[float] = field(default_factory=list)  # as given, such as quantiles
     loss_samples: HostArray | None = None  # see `CustomLoss.samples`
     constraints: list[int] = field(default_factory=list)  # for each derived column
+    interactions: str | list[list[int]] | None = None  # see `Interactions.allowed`
 
     classes: HostArray | None = None
     trained_classes: HostArray | None = None  # the places of those that had weight, if not all did

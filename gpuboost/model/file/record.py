@@ -26,6 +26,7 @@ KEYS: dict[str, tuple[type, ...]] = {
     "objective_parameters": (list,),
     "loss_samples": (np.ndarray, NoneType),
     "constraints": (list,),
+    "interactions": (str, list, NoneType),
     "classes": (np.ndarray, NoneType),
     "trained_classes": (np.ndarray, NoneType),
     "column_quantiles": (np.ndarray,),
