@@ -23,8 +23,10 @@ from gpuboost.estimators.nnboost import (
     make_shallow_nn_pool,
 )
 from gpuboost.estimators.preprocessing import LaplacianSampler, make_tabular_preprocessor
+from gpuboost.estimators.ranker import GPUBoostRanker
 from gpuboost.estimators.saving import load
 from gpuboost.estimators.snapboost import SnapBoostClassifier, SnapBoostRegressor
+from gpuboost.estimators.survival import GPUBoostSurvival
 from gpuboost.losses import Logistic, MeanSquaredError, PseudoHuber, Quantile, Softmax
 from gpuboost.model.file.checks import ModelFileError
 from gpuboost.plot import plot_importance
@@ -35,7 +37,9 @@ __all__ = [
     "DeepGBoostRegressor",
     "DeviceFallbackWarning",
     "GPUBoostClassifier",
+    "GPUBoostRanker",
     "GPUBoostRegressor",
+    "GPUBoostSurvival",
     "HNBMClassifier",
     "HNBMRegressor",
     "HistogramTreeRegressor",

@@ -5,7 +5,15 @@ that deserve a hand-written kernel. Only those that return host arrays wait for 
 """
 
 from gpuboost.backend.communicator import LOCAL, Communicator, collective_property
-from gpuboost.backend.losses import Derivatives, KernelLoss, LossKind, Move, Update
+from gpuboost.backend.losses import (
+    TOP_PLACES,
+    Derivatives,
+    KernelLoss,
+    LossKind,
+    Move,
+    Queries,
+    Update,
+)
 from gpuboost.backend.network import HIDDEN_UNITS, NetworkTask
 from gpuboost.backend.protocol import Backend, Item, Result
 from gpuboost.backend.recording import MOST_REPLAYS, Draws, Recording, Work

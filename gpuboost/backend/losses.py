@@ -26,9 +26,9 @@ class KernelLoss(NamedTuple):
     floor: float  # h is raised to at least this times abs(g)
     base_score: Array  # (K,)
     rows: slice | Array  # of the scores; any numbers are uint32, and among the training rows
-    y: Array  # float64 numbers, or float32 classes
+    y: Array  # float64 numbers, or float32 classes; (rows, K) with gaps for several targets
     weights: Array | None  # float64 or bool
-    size: int  # its rows on all workers
+    size: int  # its rows on all workers, times its targets
 
 
 class Move(NamedTuple):
@@ -46,3 +46,17 @@ class Derivatives(NamedTuple):
     g: Array
     h: Array
     largest: Array | None  # their `Backend.largest_magnitudes`, if there is one output
+
+
+# The places of a ranking that count: a lane of a warp for each.
+TOP_PLACES = 32
+
+
+class Queries(NamedTuple):
+    """Rows to be ranked, query by query. Of rows with equal scores, the earlier ranks higher."""
+
+    rows: Array  # uint32
+    starts: Array  # (queries + 1,) uint32, among the `rows`
+    gains: Array  # of the `rows`, divided by their query's best possible DCG
+    weights: Array  # (queries,)
+    discounts: Array  # (TOP_PLACES,)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
 from gpuboost.backend.communicator import Communicator
-from gpuboost.backend.losses import Derivatives, KernelLoss, Move
+from gpuboost.backend.losses import Derivatives, KernelLoss, Move, Queries
 from gpuboost.backend.network import NetworkTask
 from gpuboost.backend.recording import Draws, Recording, Work
 from gpuboost.backend.survey import SurveyKernels
@@ -112,6 +112,13 @@ class Backend(SurveyKernels, Protocol):
         """A network's units, x(1 + x/√(1 + x²))/2, above a row of ones. x becomes their slopes.
 
         `x` is a contiguous float32 matrix.
+        """
+
+    def rank_queries(self, queries: Queries, f: Array, g: Array | None, h: Array | None) -> Array:
+        """Each query's weight times its NDCG, for the scores `f` of (rows,).
+
+        Any `g` and `h` get LambdaMART's weighted derivatives, in the rows of the queries: those of
+        each pair's logistic loss, times what swapping the two would do to the NDCG.
         """
 
     def record(self, work: Work, draws: Draws) -> Recording:

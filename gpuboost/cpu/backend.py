@@ -15,6 +15,7 @@ from gpuboost.backend import (
     LibraryTree,
     Move,
     NetworkTask,
+    Queries,
     Result,
     Sample,
     SplitRule,
@@ -26,7 +27,7 @@ from gpuboost.backend import (
 from gpuboost.backend.communicator import LOCAL
 from gpuboost.backend.memory import require_host_memory
 from gpuboost.cpu import leaves as leaf_kernels
-from gpuboost.cpu import mlp, roots, rounds, routing, sampling
+from gpuboost.cpu import mlp, ranking, roots, rounds, routing, sampling
 from gpuboost.cpu.codes import gather_codes, transpose_codes, whole_words
 from gpuboost.cpu.columns import bin_values, standardise
 from gpuboost.cpu.cosine import cosine
@@ -167,6 +168,14 @@ class CpuBackend(TreeKernels, CpuSurvey):
             largest = NO_MATRIX if largest is None else largest
             self._step(rounds.sum_findings, findings, part.size, losses[place:], largest)
         return losses
+
+    def rank_queries(
+        self, queries: Queries, f: HostArray, g: HostArray | None, h: HostArray | None
+    ) -> HostArray:
+        found, work = np.empty(len(queries.weights)), len(queries.rows) * (4 if g is None else 64)
+        derivatives = (NO_VECTOR, NO_VECTOR) if g is None else (g, h)
+        self._threads.run(ranking.rank_queries, work, queries, f, *derivatives, found)
+        return found
 
     def cosine(self, x: HostArray) -> HostArray:
         cosine(x.reshape(-1))

@@ -64,20 +64,21 @@ class Loss(NamedTuple):
     kind: int
     floor: float
     n_rows: int
+    n_targets: int
     y: HostArray
     weights: HostArray  # or empty
 
 
 def loss_of(kind: LossKind, floor: float, y: HostArray, weights: HostArray | None = None) -> Loss:
     def as_bytes(array: HostArray) -> HostArray:
-        return read_only(np.ascontiguousarray(array).view(np.uint8))
+        return read_only(np.ascontiguousarray(array).ravel().view(np.uint8))
 
     weights = np.empty(0) if weights is None else weights
-    return Loss(int(kind), floor, len(y), as_bytes(y), as_bytes(weights))
+    return Loss(int(kind), floor, len(y), math.prod(y.shape[1:]), as_bytes(y), as_bytes(weights))
 
 
 class Tile(NamedTuple):
-    """Some rows, while their losses are worked out. `f`, `g` and `h` are (K, room for rows)."""
+    """Some rows, while their losses are worked out. `y`, `f`, `g` and `h` are (K, rows)."""
 
     y: HostArray
     weights: HostArray
@@ -90,18 +91,26 @@ class Tile(NamedTuple):
 
 @inlined
 def new_tile(n_outputs: int, n_rows: int) -> Tile:
-    a, b = np.empty((4, n_rows)), np.empty((3, n_outputs, n_rows + PADDING))
-    return Tile(a[0], a[1], a[2], a[3], b[0], b[1], b[2])
+    a, b = np.empty((3, n_rows)), np.empty((4, n_outputs, n_rows + PADDING))
+    return Tile(b[0], a[0], a[1], a[2], b[1], b[2], b[3])
+
+
+@inlined
+def copy_every(source: HostArray, stride: int, count: int, target: HostArray) -> None:
+    for i in range(count):
+        target[i] = source[np.uint64(i * stride)]
 
 
 @lean_helper
 def read_labels(loss: Loss, first: int, n: int, tile: Tile, at: int) -> None:
     """Of the `n` rows from `first` on, into the tile from `at` on."""
-    y, weights = tile.y[at:], tile.weights[at:]
-    if loss.kind == SQUARED_ERROR:
-        copy(loss.y.view(np.float64)[first:], n, y)
-    else:
-        copy(loss.y.view(np.float32)[first:], n, y)
+    weights = tile.weights[at:]
+    for k in range(loss.n_targets):
+        start, y = first * loss.n_targets + k, tile.y[k, at:]
+        if loss.kind == SQUARED_ERROR:
+            copy_every(loss.y.view(np.float64)[start:], loss.n_targets, n, y)
+        else:
+            copy_every(loss.y.view(np.float32)[start:], loss.n_targets, n, y)
     if len(loss.weights) > loss.n_rows:
         copy(loss.weights.view(np.float64)[first:], n, weights)
     elif len(loss.weights):
@@ -112,33 +121,36 @@ def read_labels(loss: Loss, first: int, n: int, tile: Tile, at: int) -> None:
 
 
 @fused_lean_helper
-def squared_error(tile: Tile, n: int) -> None:
+def squared_error(tile: Tile, k: int, n: int) -> None:
+    y, f, g, h = tile.y[k], tile.f[k], tile.g[k], tile.h[k]
     for i in range(n):
-        error, weight = tile.f[0, i] - tile.y[i], tile.weights[i]
-        tile.losses[i], tile.g[0, i] = error * error * weight, 2 * error * weight
-        tile.h[0, i] = 2 * weight
+        is_gap, weight = y[i] != y[i], tile.weights[i]
+        error = 0.0 if is_gap else f[i] - y[i]
+        tile.losses[i] += error * error * weight
+        g[i], h[i] = 2 * error * weight, (EPSILON if is_gap else 2.0) * weight
 
 
 @fused_lean_helper
-def logistic(tile: Tile, n: int, floor: float) -> None:
+def logistic(tile: Tile, k: int, n: int, floor: float) -> None:
     # In several loops, whose shorter chains of arithmetic overlap better.
-    y, f, odds = tile.y, tile.f[0], tile.spare
+    y, f, g, h, odds = tile.y[k], tile.f[k], tile.g[k], tile.h[k], tile.spare
     for i in range(n):
         odds[i] = exp_of_negative(abs(f[i]))
     for i in range(n):
         margin = (2 * y[i] - 1) * f[i]
-        tile.losses[i] = (log1p(odds[i]) - (0.0 if margin > 0 else margin)) * tile.weights[i]
+        loss = log1p(odds[i]) - (0.0 if margin > 0 else margin)
+        tile.losses[i] += (0.0 if y[i] != y[i] else loss) * tile.weights[i]
     for i in range(n):
-        sign, larger = 2 * y[i] - 1, 1 / (1 + odds[i])
+        is_gap, sign, larger = y[i] != y[i], 2 * y[i] - 1, 1 / (1 + odds[i])
         smaller = odds[i] * larger
         wrong = smaller if sign * f[i] > 0 else larger
-        tile.g[0, i] = -sign * wrong * tile.weights[i]
-        tile.h[0, i] = bounded(smaller * larger, floor * wrong) * tile.weights[i]
+        g[i] = (0.0 if is_gap else -sign * wrong) * tile.weights[i]
+        h[i] = (EPSILON if is_gap else bounded(smaller * larger, floor * wrong)) * tile.weights[i]
 
 
 @fused_lean_helper
 def softmax(tile: Tile, n: int, floor: float) -> None:
-    y, f, g, largest, totals = tile.y, tile.f, tile.g, tile.losses, tile.spare
+    y, f, g, largest, totals = tile.y[0], tile.f, tile.g, tile.losses, tile.spare
     for i in range(n):
         largest[i], totals[i] = f[0, i], 0
     for k in range(1, len(f)):
@@ -163,9 +175,12 @@ def softmax(tile: Tile, n: int, floor: float) -> None:
 @helper
 def evaluate(loss: Loss, tile: Tile, n: int) -> None:
     """From the labels and scores of a tile's first rows, to their weighted losses, g and h."""
-    if loss.kind == SQUARED_ERROR:
-        squared_error(tile, n)
-    elif loss.kind == LOGISTIC:
-        logistic(tile, n, loss.floor)
-    else:
-        softmax(tile, n, loss.floor)
+    for i in range(n):
+        tile.losses[i] = 0
+    for k in range(loss.n_targets):
+        if loss.kind == SQUARED_ERROR:
+            squared_error(tile, k, n)
+        elif loss.kind == LOGISTIC:
+            logistic(tile, k, n, loss.floor)
+        else:
+            softmax(tile, n, loss.floor)

@@ -1,4 +1,4 @@
-"""The launches that take a loss: the pass that ends a round, and a network's step."""
+"""The launches that take a loss: the pass that ends a round, ranking, and a network's step."""
 
 import cupy
 import numpy as np
@@ -10,6 +10,7 @@ from gpuboost.backend import (
     LossKind,
     Move,
     NetworkTask,
+    Queries,
     ceil_div,
 )
 from gpuboost.cuda.arguments import Struct
@@ -39,6 +40,13 @@ class LossKernels(Recorder):
                 *(of_blocks.view(np.uint8), arrivals),
             )
         return losses
+
+    def rank_queries(self, queries: Queries, f: Array, g: Array | None, h: Array | None) -> Array:
+        device, n_queries = self._device, len(queries.weights)
+        found = cupy.empty(n_queries)
+        arguments = device.struct("Queries", queries._asdict()), n_queries, f, g, h, found
+        device.launch("rank_queries", (device.blocks_for(WARP * n_queries),), *arguments)
+        return found
 
     def network_gradient(self, task: NetworkTask, parameters: Array, batch: Array) -> Array:
         (n_rows, n_inputs), base_score = task.inputs.shape, task.loss.base_score

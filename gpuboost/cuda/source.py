@@ -22,6 +22,7 @@ _FILES = (
     "screening.cu",
     "leaves.cu",
     "losses.cu",
+    "ranking.cu",
     "mlp.cu",
     "columns.cu",
     "binning.cu",

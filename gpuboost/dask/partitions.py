@@ -74,7 +74,7 @@ def partition_info(partition: Any) -> PartitionInfo:
     return PartitionInfo(n_rows, columns, IndexSummary.of(partition.index) if has_index else None)
 
 
-def take(partition: Any, rows: slice) -> Any:
+def take(partition: Any, rows: slice | HostArray) -> Any:
     return getattr(partition, "iloc", partition)[rows]
 
 

@@ -14,20 +14,22 @@ from gpuboost.dask.shards import deal_rows
 from gpuboost.dask.watching import REPLY_SECONDS, WorkerMonitor, watch
 from gpuboost.dask.worker import Outcome, take_part
 from gpuboost.data.labels import Labels
+from gpuboost.data.targets import VALIDATION_Y
 from gpuboost.device import check_device, warn_of_fallback
 from gpuboost.engine import TrainConfig
-from gpuboost.engine.preparing import VALIDATION_Y
 from gpuboost.estimators import parameters
-from gpuboost.estimators.base import BaseBooster, read_eval_set
+from gpuboost.estimators.base import BaseBooster
 from gpuboost.estimators.gpuboost import GPUBoost
 from gpuboost.estimators.progress import ProgressBar
+from gpuboost.estimators.scoring import Scorer
 from gpuboost.estimators.snapboost import SnapBoost
+from gpuboost.estimators.validation import EvalSet, read_eval_sets
 
 Estimator = TypeVar("Estimator", bound=BaseBooster)
 
-# What messages call X and each field of its `Labels`.
-TRAINING_NAMES = "X", "y", "sample_weight", "groups"
-VALIDATION_NAMES = "eval_set's X", VALIDATION_Y, "eval_sample_weight", "eval_set's groups"
+# What messages call X and the fields of its `Labels` that users give.
+TRAINING_NAMES = "X", "y", "sample_weight", "groups", "offset"
+VALIDATION_NAMES = "eval_set's X", VALIDATION_Y, "eval_sample_weight", "eval_groups", "eval_offset"
 
 # How long a cluster that is still starting gets for its first worker.
 STARTING_SECONDS = 30
@@ -38,26 +40,31 @@ def fit(
     X: Any,
     y: Any,
     sample_weight: Any = None,
-    eval_set: tuple[Any, Any] | list[tuple[Any, Any]] | None = None,
+    eval_set: EvalSet = None,
     client: Client | None = None,
     *,
     eval_sample_weight: Any = None,
+    offset: Any = None,
+    eval_offset: Any = None,
+    groups: Any = None,
+    eval_groups: Any = None,
 ) -> Estimator:
     """Fit the estimator on a cluster, and return it. If this fails, it is left as it was.
 
     Parameters
     ----------
-    estimator : SnapBoostClassifier, SnapBoostRegressor, GPUBoostClassifier or GPUBoostRegressor
+    estimator : a GPUBoost or SnapBoost estimator
     X : Dask frame or array of shape (rows, columns)
-    y, sample_weight : Dask series or array of shape (rows,), or one in memory
+    y, sample_weight, offset, groups : Dask collection, or one in memory
+        As in the estimator's own `fit`. Rows of one group are brought to one worker.
         Rows are matched to those of X by position, whatever their partitions. If their index or
         the steps that made them put that order in doubt, they are refused.
-    eval_set : (X, y) or [(X, y)], optional
+    eval_set : (X, y) or a list of such pairs, optional
         Validation rows, in Dask collections or in memory.
     client : distributed.Client, optional
         By default the current one.
-    eval_sample_weight : Dask series or array, or one in memory, optional
-        Weights for the rows of `eval_set`.
+    eval_sample_weight, eval_offset, eval_groups : Dask collection, or one in memory, optional
+        For the rows of `eval_set`.
 
     Raises
     ------
@@ -67,10 +74,10 @@ def fit(
         If the client is closed, or loses its scheduler.
     """
     _refuse_estimator(estimator)
-    validation = read_eval_set(eval_set, eval_sample_weight)
-    row_sets = _name_rows(X, Labels(y, sample_weight), validation)
-    config = estimator.get_train_config(has_eval_set=validation is not None)
-    _refuse_settings(config)
+    validation = read_eval_sets(eval_set, eval_sample_weight, eval_groups, eval_offset)
+    row_sets = _name_rows(X, Labels(y, sample_weight, groups, offset), validation)
+    config = estimator.get_train_config(has_eval_set=bool(validation))
+    _refuse_settings(config, has_groups=groups is not None)
     check_device(estimator.device, estimator.n_jobs)
     bar = ProgressBar(config.name, estimator.verbose)
     client = _ready(client)
@@ -138,7 +145,7 @@ def _dismiss(client: Client, name: str) -> None:
         client.run(remove_links, name, on_error="ignore", callback_timeout=REPLY_SECONDS)
 
 
-def _name_rows(X: Any, labels: Labels, validation: tuple[Any, Labels] | None) -> list[RowSet]:
+def _name_rows(X: Any, labels: Labels, validation: list[tuple[Any, Labels]]) -> list[RowSet]:
     if not isinstance(X, dd.DataFrame | da.Array):
         remedy = "For a table in memory, call the estimator's own fit"
         if isinstance(X, dd.Series):
@@ -146,11 +153,10 @@ def _name_rows(X: Any, labels: Labels, validation: tuple[Any, Labels] | None) ->
         raise TypeError(
             f"X must be a Dask frame or array, but is of type {type(X).__name__}. {remedy}."
         )
-    row_sets = [dict(zip(TRAINING_NAMES, [X, *labels.by_row], strict=True))]
-    if validation is not None:
-        row_sets.append(
-            dict(zip(VALIDATION_NAMES, [validation[0], *validation[1].by_row], strict=True))
-        )
+    row_sets = [dict(zip(TRAINING_NAMES, [X, *labels.by_row], strict=False))]
+    for place, (table, own) in enumerate(validation):
+        names = [name + f"[{place}]" * (len(validation) > 1) for name in VALIDATION_NAMES]
+        row_sets.append(dict(zip(names, [table, *own.by_row], strict=False)))
     for rows in row_sets:
         for name in [*rows][:2]:
             if rows[name] is None:
@@ -164,7 +170,7 @@ def _refuse(what: str, remedy: str) -> NoReturn:
 
 def _refuse_estimator(estimator: Any) -> None:
     if not isinstance(estimator, SnapBoost | GPUBoost):
-        _refuse(type(estimator).__name__, "Use a SnapBoost or GPUBoost classifier or regressor")
+        _refuse(type(estimator).__name__, "Use a SnapBoost or GPUBoost estimator")
     if str(estimator.device).startswith("cuda:"):
         _refuse(f"device={estimator.device!r}", "Pass device='cuda', and each uses its own GPU")
     if isinstance(estimator, SnapBoost) and estimator.tree_engine == "library":
@@ -177,9 +183,11 @@ def _refuse_estimator(estimator: Any) -> None:
                 )
 
 
-def _refuse_settings(config: TrainConfig) -> None:
-    if config.checkpoint:
-        _refuse("warm_start=True on a fitted model", "Set warm_start=False to fit anew")
+def _refuse_settings(config: TrainConfig, *, has_groups: bool) -> None:
+    if has_groups and not config.bagging:
+        raise ValueError("groups are for the GPUBoost estimators, which hold out rows. Drop them.")
+    if isinstance(config.scoring, Scorer) and config.scoring.may_read_table:
+        _refuse("a scoring function of X", "Pass a name, or a scorer of make_scorer's")
     if config.bagging and config.bagging.cv is not None:
         _refuse("cv", "Drop it, or pass the held-out rows as eval_set")
 

@@ -8,6 +8,7 @@ from distributed import get_worker, secede
 
 from gpuboost.backend import Backend, Communicator
 from gpuboost.dask.butterfly import ButterflyCommunicator
+from gpuboost.dask.groups import unite_groups
 from gpuboost.dask.links import BrokenLinkError, CommLinks
 from gpuboost.data.labels import Labels
 from gpuboost.device import find_backend
@@ -15,6 +16,8 @@ from gpuboost.engine import Callback, TrainConfig, prepare, train
 from gpuboost.engine.booster import Booster, Round
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.record import FitRecord
+
+SET_SIZE = 5  # X, y, weights, groups and offset
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,7 @@ def take_part(
         return BrokenLinkError(f"Worker {worker.address} has restarted")
     secede()  # two fits that each held a thread for which the other waits would never start
     comm = ButterflyCommunicator(links, links.rank, len(links.addresses))
-    n_labels = len(Labels.__match_args__)
-    sets = [
-        (rows[i], Labels(*rows[i + 1 : i + 1 + n_labels]))
-        for i in range(0, len(rows), 1 + n_labels)
-    ]
+    sets = [(rows[i], Labels(*rows[i + 1 : i + SET_SIZE])) for i in range(0, len(rows), SET_SIZE)]
     n_jobs = n_jobs or -1
     n_threads = n_jobs if n_jobs > 0 else max(1, worker.state.nthreads + 1 + n_jobs)
     outcome = None
@@ -75,8 +74,9 @@ def fit_own_rows(
     backend, problem = find_backend(device, n_threads)
     if problem := next(filter(None, comm.gather(problem)), None):
         backend, _ = find_backend("cpu", n_threads)  # a GPU would only wait for the CPUs
+    training, *validation = (unite_groups(comm, *own) for own in sets)
     with connect(backend, comm):
-        fitted = train(prepare(backend, *sets[0], config, *sets[1:]), config, progress=progress)
+        fitted = train(prepare(backend, *training, config, *validation), config, progress=progress)
     return Outcome(None if comm.rank else fitted, problem)
 
 

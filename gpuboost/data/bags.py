@@ -61,11 +61,11 @@ class Bag:
         if self.training is None:
             return table
         labels = table[self.training]
-        return (labels if self.repeats is None else labels.times(self.repeats)).normalised()
+        return (labels if self.repeats is None else labels.reweighted(self.repeats)).normalised()
 
     def held_out_labels(self, table: Labels) -> Labels:
         labels = table[self.held_out].normalised()
-        return labels if self.held_out_weight is None else labels.times(self.held_out_weight)
+        return labels if self.held_out_weight is None else labels.reweighted(self.held_out_weight)
 
 
 def training_mask(training: HostArray, held_out: HostArray | None, n_rows: int) -> HostArray:
@@ -86,15 +86,17 @@ def draw_splits(
     groups: HostArray | None,
     seed: int,
     fewest_folds: int = FEWEST_FOLDS,
+    most_folds: int = MOST_FOLDS,
 ) -> list[Split]:
     """Hold out a different fold each time, with a like spread of y, and of whole `groups`.
 
     Rows of the group -1 are never held out.
     """
+    labels = labels.flat()
     y, comm = labels.y, labels.comm
     rng = comm.own_rng(np.random.default_rng(seed))
     n_rows = comm.sum(len(y) if groups is None else int((groups >= 0).sum()))
-    n_folds = max(n_splits, min(max(fewest_folds, n_rows // ENOUGH_HELD_OUT), MOST_FOLDS))
+    n_folds = max(n_splits, fewest_folds, min(n_rows // ENOUGH_HELD_OUT, most_folds))
     class_rows = np.empty(0) if labels.classes is None else labels.by_class()
     if groups is None and len(y) > MOST_DEALT_ROWS:
         folds = rng.integers(n_folds, size=len(y), dtype=np.int16)
@@ -157,7 +159,7 @@ def usable_splits(splits: Iterable[Split], labels: Labels, most: int | None = No
     """
     usable: list[Split] = []
     for training, held_out in splits:
-        if labels.classes is not None:
+        if labels.classes is not None and not labels.has_many_targets:
             glanced = training[:: 1 + len(training) // GLANCED_ROWS]
             is_trained = replace(labels, y=labels.y[glanced]).by_class() > 0
             if not is_trained.all():
@@ -193,6 +195,7 @@ class Source:
         examples = Examples(
             take_rows(backend, self.examples.matrix, kept),
             replace(labels, weights=weights)[kept].normalised(),
+            table=self.examples.table and self.examples.table.take(kept),
         )
         cross_fitted = [each._replace(codes=each.codes[kept]) for each in self.cross_fitted]
         repeats = labels.comm.sum(len(copies)) / labels.comm.sum(len(kept))

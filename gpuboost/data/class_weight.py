@@ -16,6 +16,10 @@ def class_factors(class_weight: ClassWeight, labels: Labels) -> dict[Any, float]
     """Factors by class, for the training rows. A class that has none keeps its weight."""
     if class_weight is None:
         return {}
+    if labels.has_many_targets:
+        raise ValueError(
+            "class_weight cannot weigh a row by several labels. Drop it, or pass sample_weight."
+        )
     labels = as_classes(labels, "y")
     assert labels.classes is not None
     classes = labels.classes.tolist()

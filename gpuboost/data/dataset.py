@@ -12,6 +12,7 @@ from gpuboost.data.downloads import Downloads
 from gpuboost.data.interactions import Interactions
 from gpuboost.data.labels import Labels
 from gpuboost.data.pages import page_cuts
+from gpuboost.data.reading.table import Table
 from gpuboost.data.stats import column_stats
 from gpuboost.model.arrays import Array, HostArray
 
@@ -23,6 +24,7 @@ class Examples:
     matrix: Array
     labels: Labels
     rows: HostArray | None = None  # where they stand in the table, if they are a part of it
+    table: Table | None = None  # the same rows as the user gave them, if a scorer may need them
 
 
 class Matrix:
@@ -43,19 +45,21 @@ class Matrix:
 
     def __getitem__(self, rows: slice | Array) -> Array:
         """A copy is made only where it must be. Row numbers must be the table's."""
-        block, n_first = self.pieces[0][rows], len(self.pieces[0])
+        block = self.pieces[0][rows]
         if self._replaced is not None:
             block, (columns, values) = block.copy(), self._replaced
             block[:, columns] = values[rows]
-        if isinstance(rows, slice) and len(self.pieces) > 1:
-            start, stop, _ = rows.indices(len(self))
-            if stop > n_first:
-                rest = self.pieces[1][max(0, start - n_first) : stop - n_first]
-                return self._backend.xp.concatenate([block, rest]) if len(block) else rest
-        return block
+        if not isinstance(rows, slice):
+            return block
+        start, stop, _ = rows.indices(len(self))
+        blocks = [block] if len(block) else []
+        for piece, span in zip(self.pieces[1:], self.spans[1:], strict=True):
+            if start < span.stop and stop > span.start:
+                blocks.append(piece[max(0, start - span.start) : stop - span.start])
+        return self._backend.xp.concatenate(blocks) if len(blocks) > 1 else (*blocks, block)[0]
 
     def blocks(self, width: int) -> list[slice]:
-        """`row_blocks` of each piece, so that none holds rows of both."""
+        """`row_blocks` of each piece, so that none holds rows of two."""
         return [
             slice(span.start + block.start, span.start + block.stop)
             for span in self.spans
@@ -102,6 +106,7 @@ class Dataset:
         self.code_columns = code_columns  # see `Schema.code_columns`
         self.matrix = Matrix(backend, [backend.to_device(own.matrix) for own in examples])
         self.labels = [own.labels for own in examples]
+        self.flat_y = self.labels[0].flat().y
         self.labels_on_device = [own.map(backend.to_device) for own in self.labels]
         self.stats = column_stats(backend, self.matrix.pieces[0], max_bins)
         self.downloads = Downloads(backend)  # so that members can share a wait

@@ -9,7 +9,7 @@ import math
 import re
 import warnings
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from gpuboost.data.labels import Labels
 from gpuboost.data.reading.table import Table, as_array
 from gpuboost.data.sparse import SparseMatrix
 from gpuboost.data.stats import sample_rows, take_rows
+from gpuboost.data.targets import weigh_rows
 from gpuboost.model.arrays import Array, HostArray, namespace_of
 
 # More wild rows than this are a group that a tree can learn, unless they hold a code for a gap.
@@ -62,6 +63,35 @@ class _Row(NamedTuple):
     place: int  # among that worker's rows
 
 
+def without_outliers(
+    backend: Backend,
+    table: Table,
+    examples: Examples,
+    name: str,
+    targets: list[Any] | None,
+    known: Labels | None = None,
+) -> tuple[Table, Labels, str] | None:
+    """The rows that `find_outliers` leaves, and what it found, if anything.
+
+    Of several `targets`, a wild value becomes a gap, and the rest of its row stays.
+    """
+    labels = replace(examples.labels, proxy=None)
+    if not labels.has_many_targets:
+        found = find_outliers(backend, table, examples, name, known)
+        return found and (*weigh_rows(table, labels, found.is_usual), found.description)
+    others = itertools.repeat(None) if known is None else (own for _, own in known.targets())
+    pairs = zip(examples.labels.targets(), others, targets or (), strict=False)
+    for k, ((rows, own), other, target) in enumerate(pairs if labels.classes is None else ()):
+        if not _has_wild(own) and other is None:  # which spares a copy of the table
+            continue
+        part = Examples(take_rows(backend, examples.matrix, rows), own)
+        if found := find_outliers(backend, table.take(rows), part, f"{name}[{target!r}]", other):
+            y = labels.y.copy()
+            y[rows[~found.is_usual], k] = np.nan
+            return table, replace(labels, y=y), found.description
+    return None
+
+
 def find_outliers(
     backend: Backend, table: Table, examples: Examples, name: str, known: Labels | None = None
 ) -> Outliers | None:
@@ -70,6 +100,8 @@ def find_outliers(
     `examples` are the table's rows. Their values are also compared with any `known` ones.
     """
     if (labels := examples.labels).classes is not None:
+        return None
+    if labels.proxy is not None and not _has_wild(labels.flat()):  # an offset explains them
         return None
     comm, parts = labels.comm, [labels] if known is None else [labels, known]
     y = labels.y if known is None else np.append(labels.y, known.y)
@@ -113,6 +145,13 @@ def find_outliers(
         stacklevel=2,
     )
     return Outliers(is_usual, found)
+
+
+def _has_wild(labels: Labels) -> bool:
+    sample = np.concatenate(labels.comm.gather(sample_rows(np, labels.y, SAMPLE_ROWS, labels.comm)))
+    if len(sample) <= FEWEST_TAIL_VALUES:
+        return False
+    return bool(_find_wild(labels.comm, labels.y, [labels], float(np.median(sample)))[0])
 
 
 def _is_code(value: float) -> bool:

@@ -4,36 +4,39 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from gpuboost.backend import LOCAL, Backend, Communicator
+from gpuboost.data import wording
 from gpuboost.data.labels import Labels
 from gpuboost.data.reading.columns import NUMBER_TYPES, factorise, is_missing
 from gpuboost.data.reading.table import Table, as_array, read_table
+from gpuboost.data.sparse import densified
 from gpuboost.model.arrays import HostArray
 
-MAX_CLASSES = 2000
+VALIDATION_Y = "eval_set's y"
+
+MAX_CLASSES = MAX_TARGETS = 2000
 # Above this many, labels that are mostly different in each row are a quantity or an identifier.
 MOST_LONE_CLASSES = 100
 # Of the largest weight. Such a row has no say, and a lighter one could underflow in float32.
 LEAST_WEIGHT = 1e-30
 
 
-def read_rows(
-    X: Any, given: Labels, backend: Backend, y_name: str = "y", weights_name: str = "sample_weight"
-) -> tuple[Table, Labels]:
+def read_rows(X: Any, given: Labels, backend: Backend, prefix: str = "") -> tuple[Table, Labels]:
     """Line up a table with its labels, whose y and groups keep their own values for now.
 
-    Rows of weight zero are dropped before anything else looks at them.
+    Rows of weight zero are dropped before anything else looks at them. The `prefix` is that of the
+    arguments' names: "eval_" for validation rows.
     """
     table = read_table(X, backend, backend.comm)
-    y = read_vector(given.y, table.n_rows, y_name)
-    weights, groups = read_weights(given.weights, table.n_rows, weights_name, table.comm), None
-    if given.groups is not None:
-        groups = read_vector(given.groups, table.n_rows, "groups")
-        refuse_gaps(groups, "groups")
-    return weigh_rows(table, Labels(y, weights, groups, comm=table.comm), 1.0)
+    y = read_target(given.y, table.n_rows, VALIDATION_Y if prefix else "y")
+    weights = read_weights(given.weights, table.n_rows, f"{prefix}sample_weight", table.comm)
+    groups = read_groups(given.groups, table.n_rows, f"{prefix}groups")
+    offset = shape_offset(given.offset, table.n_rows, f"{prefix}offset")
+    return weigh_rows(table, Labels(y, weights, groups, offset, comm=table.comm), 1.0)
 
 
 def weigh_rows(table: Table, labels: Labels, factors: HostArray | float) -> tuple[Table, Labels]:
@@ -50,11 +53,14 @@ def weigh_rows(table: Table, labels: Labels, factors: HostArray | float) -> tupl
 
 
 def as_numbers(labels: Labels, name: str) -> Labels:
-    return replace(labels, y=read_numbers(labels.y, name))
+    read = read_targets if labels.has_many_targets else read_numbers
+    return replace(labels, y=read(labels.y, name))
 
 
 def as_classes(labels: Labels, name: str, known: HostArray | None = None) -> Labels:
     """With y as positions among the `known` classes, or else among its own."""
+    if labels.has_many_targets:
+        return replace(labels, y=read_indicators(labels.y, name), classes=np.arange(2))
     if known is not None:
         return replace(labels, y=find_classes(labels.y, known, name), classes=known)
     classes, positions = read_classes(labels.y, labels.comm)
@@ -63,13 +69,102 @@ def as_classes(labels: Labels, name: str, known: HostArray | None = None) -> Lab
     return replace(labels, y=positions, weights=weights, classes=classes)
 
 
+def require_one_target(labels: Labels, name: str, who: str) -> None:
+    if labels.has_many_targets:
+        raise ValueError(f"{who} takes one target, but {name} has {labels.n_outputs} columns.")
+
+
 def beside_target(
-    predicted: Any, y: Any, weights: Any
+    predicted: Any, y: Any, weights: Any, targets: list[Any] | None = None
 ) -> tuple[HostArray, HostArray, HostArray | None]:
     """A regressor's predictions on the host, and the numbers and weights to score them by."""
     predicted = as_array(predicted)
-    numbers = read_numbers(read_vector(y, len(predicted)), "y")
+    y = read_target(in_order_of(targets, y, "y"), len(predicted))
+    if y.shape[1:] != ((len(targets),) if targets else ()):
+        n_targets = wording.count(len(targets) if targets else 1, "target")
+        raise ValueError(f"y has shape {y.shape}, but the model has {n_targets}.")
+    numbers = as_numbers(Labels(y), "y").y
     return predicted, numbers, read_weights(weights, len(numbers))
+
+
+def target_names(y: Any) -> list[Any] | None:
+    """Those of a frame of several targets."""
+    frame = nw.from_native(y, eager_only=True, pass_through=True)
+    return [*frame.columns] if isinstance(frame, nw.DataFrame) and frame.shape[1] > 1 else None
+
+
+def in_order_of(names: list[Any] | None, y: Any, name: str) -> Any:
+    """Targets are matched by name, if both they and those of the fit have names."""
+    if not (names and (own := target_names(y))) or own == names or names == [*range(len(names))]:
+        return y
+    if {*own} != {*names}:
+        raise ValueError(f"{name} has the columns {own}, but the model's targets are {names}.")
+    return as_array(y)[:, [*map(own.index, names)]]
+
+
+def read_target(y: Any, n_rows: int, name: str = "y") -> HostArray:
+    """A vector, which may have fields, or a column for each of several targets."""
+    values = as_array(densified(y))
+    if not (values.dtype.names or (values.ndim == 2 and values.shape[1] > 1)):
+        return read_vector(None if y is None else values, n_rows, name)
+    if len(values) != n_rows:
+        raise ValueError(f"{name} has {len(values)} rows, but its table has {n_rows}.")
+    if values.ndim == 2 and values.shape[1] > MAX_TARGETS:
+        raise ValueError(f"{name} has {values.shape[1]:,} columns. The limit is {MAX_TARGETS:,}.")
+    return np.ascontiguousarray(values)
+
+
+def read_targets(values: HostArray, name: str) -> HostArray:
+    """Numbers, with NaN for a gap."""
+    is_gap = _are_gaps(values.ravel()).reshape(values.shape)
+    numbers = np.full(values.shape, np.nan)
+    numbers[~is_gap] = read_numbers(values[~is_gap], name)
+    return numbers
+
+
+def read_indicators(values: HostArray, name: str) -> HostArray:
+    advice = f"A {name} of several columns must hold labels of 0 and 1, or False and True"
+    try:
+        numbers = read_targets(values, name)
+    except ValueError as error:
+        raise ValueError(f"{advice}, but {error}") from error
+    if len(others := numbers[(numbers != 0) & (numbers != 1) & ~np.isnan(numbers)]):
+        raise ValueError(
+            f"{advice}, but holds {others[0]:g}. Fit a column of more classes on its own, or use a "
+            "regressor for quantities."
+        )
+    return numbers.astype(np.float32)
+
+
+def read_groups(given: Any, n_rows: int, name: str = "groups") -> HostArray | None:
+    if given is None:
+        return None
+    sizes = as_array(given)
+    if sizes.size != n_rows and sizes.dtype.kind in "iu" and sizes.sum() == n_rows:
+        raise ValueError(
+            f"{name} holds the sizes of groups, but must hold a label for each row. Pass "
+            f"np.repeat(np.arange(len({name})), {name})."
+        )
+    refuse_gaps(groups := read_vector(sizes, n_rows, name), name)
+    return groups
+
+
+def shape_offset(given: Any, n_rows: int, name: str = "offset") -> HostArray | None:
+    """As (rows, columns). One number serves all rows."""
+    if given is None:
+        return None
+    offset = as_array(given)
+    if offset.ndim > 2 or (offset.ndim and len(offset) != n_rows):
+        raise ValueError(f"{name} has shape {offset.shape}, but its table has {n_rows} rows.")
+    return offset if offset.ndim == 2 else np.broadcast_to(offset, n_rows)[:, None]
+
+
+def read_offset(offset: HostArray, n_outputs: int, name: str, *, may_share: bool) -> HostArray:
+    """From `shape_offset`. One column `may_share` itself among the outputs, but for classes."""
+    if offset.shape[1] != n_outputs and not (may_share and offset.shape[1] == 1):
+        wanted = "one value" if n_outputs == 1 else f"{n_outputs} values, one for each raw score,"
+        raise ValueError(f"{name} must have {wanted} in each row, but has {offset.shape[1]}.")
+    return read_numbers(offset.ravel(), name).reshape(offset.shape)
 
 
 def read_vector(y: Any, n_rows: int, name: str = "y") -> HostArray:
@@ -103,7 +198,7 @@ def read_weights(
 def read_numbers(values: HostArray, name: str) -> HostArray:
     refuse_gaps(values, name)
     try:
-        if values.dtype.kind in "cmM":
+        if values.dtype.kind in "cmMV":
             raise TypeError(f"its type is {values.dtype}")
         numbers = values.astype(np.float64, order="C", copy=False)
     except (TypeError, ValueError) as error:
@@ -206,14 +301,18 @@ def find_classes(y: HostArray, classes: HostArray, name: str) -> HostArray:
     return found[column.codes]
 
 
-def refuse_gaps(values: HostArray, name: str) -> None:
-    if values.dtype.kind in "biu":
-        return
+def _are_gaps(values: HostArray) -> HostArray:
     if values.dtype.kind in "OUT":
-        count = sum(map(is_missing, values.tolist()))
-    else:
-        count = int(np.count_nonzero(values != values))
-    if count:
+        return np.fromiter(map(is_missing, values.tolist()), bool, len(values))
+    return np.asarray(values != values)
+
+
+def refuse_gaps(values: HostArray, name: str) -> None:
+    if values.dtype.names:
+        raise ValueError(
+            f"{name} is a structured array. For events and times, use GPUBoostSurvival."
+        )
+    if values.dtype.kind not in "biu" and (count := np.count_nonzero(_are_gaps(values))):
         raise ValueError(
             f"{name} is missing (NaN, null or blank) in {count} of {len(values)} rows. Drop those "
             "rows, or fill them in."

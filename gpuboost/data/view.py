@@ -89,6 +89,10 @@ class DataView:
         """Those that have weight."""
         return self.training.rows if self.trained is None else self.trained
 
+    def host_labels(self) -> list[Labels]:
+        """Those of the `parts`."""
+        return _labels_of_parts(self._dataset, self._bag)
+
     def sample(self, most: int, comm: Communicator = LOCAL) -> Array:
         """Some of the matrix's training rows."""
         if self.trained is None:
@@ -162,7 +166,7 @@ class DataView:
         backend, dataset, rows = self.backend, self._dataset, self._training_sample(SAMPLE_ROWS)
         is_all = len(rows) == self.n_trained
         sample = self.matrix[self.training_rows if is_all else backend.xp.asarray(rows)]
-        self._deviations = deviations_of(dataset.labels[0].y[rows])
+        self._deviations = deviations_of(dataset.flat_y[rows])
         is_screened = dataset.stats.is_coarse & bool(len(rows))
         is_screened[self._mean_columns] = False  # their cuts are yet to be found
         self._screened = columns = np.flatnonzero(is_screened).astype(np.uint32)
@@ -249,19 +253,28 @@ class DataView:
         return replace(scaling, low=low, high=high)
 
 
+def _labels_of_parts(dataset: Dataset, bag: Bag) -> list[Labels]:
+    table, *others = dataset.labels
+    if bag.held_out is not None:
+        others.append(bag.held_out_labels(table))
+    if bag.training is None:
+        return [table, *others]
+    if table.weights is None and bag.repeats is None:  # a byte a row is enough
+        weights = training_mask(bag.training, bag.held_out, len(table))
+    else:
+        weights = np.zeros(len(table))
+        weights[bag.training] = bag.training_labels(table).weights
+    return [replace(table, weights=weights), *others]
+
+
 def _parts(dataset: Dataset, bag: Bag) -> list[Part]:
-    backend, table = dataset.backend, dataset.labels[0]
+    backend, own = dataset.backend, _labels_of_parts(dataset, bag)
     pieces = zip(dataset.matrix.spans, dataset.labels_on_device, strict=True)
     parts = [Part(rows, labels, backend.comm.sum(len(labels))) for rows, labels in pieces]
     if bag.training is not None:
-        if table.weights is None and bag.repeats is None:  # a byte a row is enough
-            weights = training_mask(bag.training, bag.held_out, len(table))
-        else:
-            weights = np.zeros(len(table))
-            weights[bag.training] = bag.training_labels(table).weights
-        labels = replace(parts[0].labels, weights=backend.to_device(weights))
+        labels = replace(parts[0].labels, weights=backend.to_device(own[0].weights))
         parts[0] = Part(parts[0].rows, labels, backend.comm.sum(len(bag.training)))
     if bag.held_out is not None:
-        labels = bag.held_out_labels(table).map(backend.to_device)
+        labels = own[-1].map(backend.to_device)
         parts.append(Part(backend.to_device(bag.held_out), labels, backend.comm.sum(len(labels))))
     return parts

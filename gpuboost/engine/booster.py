@@ -11,8 +11,9 @@ import numpy as np
 
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.data import TrainData
+from gpuboost.engine.grading import Grader
 from gpuboost.engine.members import TRAINING, VALIDATION, Members, Summary
-from gpuboost.engine.resuming import past_rounds
+from gpuboost.engine.resuming import continued, past_rounds
 from gpuboost.engine.stretch import Stretch
 from gpuboost.learners.base import Proposal
 from gpuboost.learners.planned import LOOK_ROUNDS, PlannedFitter, last_look
@@ -44,6 +45,7 @@ class Round:
     learner_weight: float
     training_loss: float
     validation_loss: float | None = None
+    validation_score: float | None = None
 
 
 class _Outcome(NamedTuple):
@@ -54,6 +56,7 @@ class _Outcome(NamedTuple):
     losses: list[float]
     terms: Sequence[Term]  # this and the next by member
     scores: Sequence[Array]
+    for_graders: Sequence[HostArray]
 
 
 class _Mark(NamedTuple):
@@ -70,16 +73,17 @@ class Booster:
 
     def __init__(self, data: TrainData, config: TrainConfig) -> None:
         backend, objective = data.backend, data.objective
-        self._start = Ensemble(data.schema, objective.base_score, (), (), objective.link)
+        self._start = data.blank_model()
         if config.checkpoint:
-            self._start = replace(config.checkpoint.model.unshifted(), schema=data.schema)
-            objective = replace(objective, base_score=self._start.base_score)
+            self._start = continued(config.checkpoint.model, self._start)
+        objective = replace(objective, base_score=self._start.base_score)
         self._terms, self._steps = [*self._start.terms], [*self._start.steps]
 
         self.backend, self._config = backend, config
         self.deadline = data.started + (config.time_limit or math.inf)  # on `time.monotonic`
-        # Only validation rows can tell what share a blended learner deserves.
-        is_usable = [data.has_validation or not each.is_blended for each in config.pool]
+        # Only validation rows that no round has seen can tell what a blended learner deserves.
+        may_blend = data.has_validation and not config.checkpoint
+        is_usable = [may_blend or not each.is_blended for each in config.pool]
         self._selection = config.selection(config.pool, config.chances * is_usable, config.seed)
         self.members = members = Members(data, objective, config)
         if config.checkpoint:
@@ -100,6 +104,10 @@ class Booster:
         if self._terms:
             self._take_over(self._start)
         self._ceiling = self.losses[TRAINING] + self._setback
+        parts = range(VALIDATION, len(self.losses))
+        scoring = config.scoring
+        self._graders = [Grader(scoring, data, members, k, self._start) for k in parts if scoring]
+        self.grades = self._grade(self._fetch_for_graders() if self._terms else ())
 
     @property
     def n_rounds(self) -> int:
@@ -119,10 +127,12 @@ class Booster:
             self._summarise_mark()
             self._ahead.extend(self._run_stretch(most_ahead) or [self._run_judged()])
         number, before = len(self._terms), self.losses
-        index, step, self.losses, terms, self._scores = self._ahead.popleft()
+        index, step, self.losses, terms, self._scores, fetched = self._ahead.popleft()
+        self.grades = self._grade(fetched)
         for member, term in zip(self.members, terms, strict=True):
             member.add_term(term, step)
-        self._selection.record(index, number, before[-1], self.losses[-1])
+        judged = min(VALIDATION, len(before) - 1)
+        self._selection.record(index, number, before[judged], self.losses[judged])
         ceiling = self.losses[TRAINING] + self._setback
         is_blended = self._config.pool[index].is_blended
         self._ceiling = ceiling if is_blended else min(self._ceiling, ceiling)
@@ -130,7 +140,7 @@ class Booster:
         self._steps.append(step)
         fall = before[TRAINING] - self.losses[TRAINING]
         self.members.past.append(PastRound(self._terms[-1], step, fall))
-        return Round(number, index, step, *self.losses)
+        return Round(number, index, step, *self.losses[: VALIDATION + 1], *self.grades[:1])
 
     def _run_stretch(self, most: int) -> list[_Outcome]:
         """The coming rounds that leave nothing to choose, unless one proves unsafe."""
@@ -143,15 +153,21 @@ class Booster:
             indices.append(index)
         if not indices:
             return []
-        stretch = Stretch(self.backend, self.members, first, indices, bool(self._config.patience))
+        stretch = Stretch(
+            self.backend,
+            self.members,
+            first,
+            indices,
+            self._graders,
+            keeps_trail=bool(self._config.patience),
+        )
         ceilings = np.append(self._ceiling, stretch.losses[:-1, TRAINING] + self._setback)
         if not self._is_safe(stretch.losses, np.minimum.accumulate(ceilings)):
             stretch.undo()
             self._judged_until = stop
             return []
-        rounds = zip(
-            indices, stretch.losses.tolist(), stretch.terms(), stretch.scores(), strict=True
-        )
+        found = stretch.losses.tolist(), stretch.terms(), stretch.scores(), stretch.for_graders
+        rounds = zip(indices, *found, strict=True)
         return [_Outcome(index, rate, losses, *own) for index, losses, *own in rounds]
 
     def _run_judged(self) -> _Outcome:
@@ -181,7 +197,17 @@ class Booster:
             if step:
                 member.move(proposal.scores, step)
         scores = [member.scores for member in self.members]
-        return _Outcome(candidates[best], step, after.tolist(), terms, scores)
+        return _Outcome(
+            candidates[best], step, after.tolist(), terms, scores, self._fetch_for_graders()
+        )
+
+    def _fetch_for_graders(self) -> list[HostArray]:
+        scores = [member.scores for member in self.members]
+        return self.backend.to_host([each.send(scores) for each in self._graders])
+
+    def _grade(self, fetched: Sequence[HostArray]) -> list[float]:
+        """One for each set of validation rows, if the fit has a `scoring`."""
+        return [each.grade(own) for each, own in zip(self._graders, fetched, strict=False)]
 
     def _judge(
         self, proposals: list[tuple[Proposal, ...]], steps: list[float]
@@ -250,7 +276,7 @@ class Booster:
             return False
         for member in self.members:
             member.set_scores(update + member.scores)
-        self.losses = after.tolist()
+        self.losses, self.grades = after.tolist(), self._grade(self._fetch_for_graders())
         return True
 
     def model_scores(self) -> Array:

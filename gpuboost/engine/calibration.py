@@ -1,36 +1,38 @@
-"""Corrections to the raw scores after the last round: a factor for classifiers, and a shift."""
-
-import math
-from collections.abc import Callable
+"""The factor on what the rounds have learned that suits the held-out rows best."""
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from gpuboost.backend import Backend, sum_blocks
-from gpuboost.data.dataset import Examples
 from gpuboost.data.labels import Labels, join_labels
+from gpuboost.engine.balancing import by_class
 from gpuboost.engine.data import TrainData
 from gpuboost.engine.holdout import held_out_by
-from gpuboost.losses import EPSILON, Softmax
-from gpuboost.model.arrays import Array, HostArray, Namespace
+from gpuboost.engine.members import VALIDATION, Members
+from gpuboost.losses import Softmax
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.objectives import Objective
-from gpuboost.objectives.base import LOSS_CELLS
 
-FACTOR_RANGE = (0.6, 1.25)
-
-# What counts as none, of a total or of the spread of the scores.
-ROUNDING = 1e-6
-MOST_NEWTON_STEPS = 50
-
-# From a function of some rows' scores and weights, to the mean over all rows of what it sums.
-Averager = Callable[[Callable[[Array, Array], Array]], HostArray]
+FACTOR_RANGE, FACTOR_PRECISION = (0.6, 1.25), 0.005
 
 
-def scale_scores(
-    data: TrainData, model: Ensemble, held_out: list[Examples], scores: Array
-) -> Ensemble:
+def scale_by_loss(data: TrainData, model: Ensemble, members: Members) -> Ensemble:
+    """A `Calibration` for any objective."""
+    if not data.has_validation:
+        return model
+    learned = [member.learned() for member in members]
+    found = minimize_scalar(
+        lambda factor: members.losses_after(learned, factor - 1)[VALIDATION],
+        bounds=FACTOR_RANGE,
+        options={"xatol": FACTOR_PRECISION},
+    )
+    return model.scaled(float(found.x))
+
+
+def scale_scores(data: TrainData, model: Ensemble, members: Members) -> Ensemble:
     """A classifier's `Calibration`."""
+    if not data.has_validation or data.examples.labels.has_many_targets:
+        return scale_by_loss(data, model, members)
+    held_out, scores = members.held_out(), members.scores(VALIDATION)
     held_out, scores = held_out_by(data.holdout.get("expected"), held_out, scores)
     (on_host,) = data.backend.to_host([scores])
     labels = join_labels([own.labels for own in held_out])
@@ -38,12 +40,13 @@ def scale_scores(
 
 
 def calibration_factor(scores: HostArray, base_score: HostArray, labels: Labels) -> float:
-    """The factor on `scores - base_score` with the least log loss. `scores` is (K, rows).
+    """The factor on what the rounds added to `scores`, (K, rows), with the least log loss.
 
     One more row counts, whose label is left to chance. Without it, held-out rows that all happen to
     be right would ask for certainty.
     """
-    base, learned = _by_class(np, base_score[:, None]), _by_class(np, scores - base_score[:, None])
+    starts = base_score[:, None] + (0 if labels.offset is None else labels.offset.T)
+    base, learned = by_class(np, starts), by_class(np, scores - starts)
     comm = labels.comm
     n_rows = comm.sum(len(labels.y))
 
@@ -54,92 +57,3 @@ def calibration_factor(scores: HostArray, base_score: HostArray, labels: Labels)
         return float(observed + by_chance / n_rows)
 
     return float(minimize_scalar(loss, bounds=FACTOR_RANGE).x)
-
-
-def balancing_shift(
-    backend: Backend, objective: Objective, scores: Array, labels: Labels, tolerance: float
-) -> HostArray:
-    """What to add to `scores`, (K, rows), so that the predictions have the target's weighted mean.
-
-    That mean is what the objective's best constant predicts. It may be off by the `tolerance`.
-    """
-    xp, comm, best = backend.xp, labels.comm, objective.base_score
-    n_outputs, n_rows = scores.shape
-    weights = None if labels.weights is None else backend.to_device(labels.weights)
-
-    def average(total: Callable[[Array, Array], Array]) -> HostArray:
-        def of_block(rows: slice) -> Array:
-            own = xp.ones(rows.stop - rows.start) if weights is None else weights[rows]
-            return total(scores[:, rows], own)
-
-        (own,) = backend.to_host([sum_blocks(backend, n_rows, LOSS_CELLS * n_outputs, of_block)])
-        mean: HostArray = comm.sum(own) / comm.sum(n_rows)
-        return mean
-
-    if labels.classes is not None:
-        # Rows that a warm start adds may lack a class, whose share no shift could bring to zero.
-        is_whole = len(best) == n_outputs and _shares(best).min() > 2 * EPSILON
-        return (
-            _shift_of_classes(backend, average, best, tolerance)
-            if is_whole
-            else np.zeros(n_outputs)
-        )
-    if objective.link == "log":
-        (ratio,) = average(lambda f, w: (xp.exp(f - best[0]) * w).sum(axis=1))
-        is_off = tolerance < abs(ratio - 1) < math.inf
-        return np.array([-math.log(ratio) if is_off else 0.0])
-    gap, spread = average(
-        lambda f, w: (xp.concatenate([best[0] - f, xp.abs(best[0] - f)]) * w).sum(axis=1)
-    )
-    # Where y has its zero must neither excuse a gap that shows, nor make one of rounding errors.
-    is_off = abs(gap) > np.clip(tolerance * abs(best[0]), ROUNDING * spread, tolerance * spread)
-    return np.array([gap if is_off else 0.0])
-
-
-def relative_predictions(objective: Objective, scores: HostArray) -> HostArray:
-    """Shape (totals, rows), in the units in which `balancing_shift` takes its tolerance."""
-    best = objective.base_score
-    if objective.is_classification:
-        values, unit = Softmax.probabilities(_by_class(np, scores).T).T, _shares(best)[:, None]
-    elif objective.link == "log":
-        values, unit = np.exp(scores - best[0]), np.ones(1)
-    else:
-        spread = np.abs(scores - best[0]).sum() / max(1, scores.size)
-        values, unit = scores, np.minimum(np.abs(best), spread)
-    relative: HostArray = values / unit
-    return relative
-
-
-def _shift_of_classes(
-    backend: Backend, average: Averager, best: HostArray, tolerance: float
-) -> HostArray:
-    """By Newton's method on the log loss, which is least where the classes' shares are right."""
-    xp, wanted = backend.xp, _shares(best)
-    shift = np.zeros(len(wanted))
-
-    def moments(scores: Array, weights: Array) -> Array:
-        p = Softmax.probabilities(_by_class(xp, scores).T + xp.asarray(shift), xp=xp).T
-        return (p * weights) @ p.T
-
-    for number in range(MOST_NEWTON_STEPS):
-        products = average(moments)
-        shares = products.sum(axis=1)
-        if np.abs(shares / wanted - 1).max() <= (ROUNDING if number else tolerance):
-            break
-        # Only differences count, so the commonest class stays. Units of its share suit a rare one.
-        free = np.arange(len(wanted)) != wanted.argmax()
-        hessian = (np.diag(shares) - products)[free][:, free] / wanted[free, None]
-        step = np.linalg.lstsq(hessian, 1 - shares[free] / wanted[free])[0]
-        length = np.ptp(np.append(step, 0))
-        shift[free] += step * math.log1p(length) / (length or 1)  # so short that it cannot lose
-    return np.diff(shift) if len(best) == 1 else shift
-
-
-def _shares(base_score: HostArray) -> HostArray:
-    shares: HostArray = Softmax.probabilities(_by_class(np, base_score[:, None]).T)[0]
-    return shares
-
-
-def _by_class(xp: Namespace, scores: Array) -> Array:
-    """Two classes share one score, which is the second's beside a zero."""
-    return xp.concatenate([xp.zeros_like(scores), scores]) if len(scores) == 1 else scores

@@ -28,6 +28,8 @@ class RecordHistory:
     def __call__(self, booster: Booster, record: FitRecord, latest: Round) -> None:
         entries = {"learner_index": latest.learner_index, "learner_weight": latest.learner_weight}
         entries |= self.measure(booster)
+        for key in [key for key in entries if key not in record.history]:
+            record.history[key] = []
         for key, values in record.history.items():
             if key in entries and len(values) == latest.iteration:
                 values.append(entries[key])
@@ -36,13 +38,17 @@ class RecordHistory:
 
     def measure(self, booster: Booster) -> dict[str, float]:
         """The losses and any metrics of the booster's scores."""
-        measures = {f"{part}_loss": loss for part, loss in zip(PARTS, booster.losses, strict=False)}
+        parts = [*PARTS, *(f"validation_{i}" for i in range(len(booster.losses) - len(PARTS)))]
+        measures = {f"{part}_loss": loss for part, loss in zip(parts, booster.losses, strict=False)}
+        measures |= {f"{part}_score": x for part, x in zip(parts[1:], booster.grades, strict=False)}
         if self.metric is None:
             return measures
-        members = booster.members
+        members, units = booster.members, booster.model.units
         scores = booster.backend.to_host([*map(members.scores, range(len(members.labels)))])
-        for part, labels, raw in zip(PARTS, members.labels, scores, strict=False):
-            value = self.metric(labels.as_given(), by_row(raw))
+        for part, labels, raw in zip(parts, members.labels, scores, strict=False):
+            value = self.metric(
+                labels.as_given(units), by_row(raw) * (1 if units is None else units)
+            )
             if not hasattr(value, "__float__"):
                 raise TypeError(f"eval_metric must return one number, but returned {value!r}.")
             if not np.isfinite(value := float(value)):

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.class_weight import ClassWeight
-from gpuboost.data.dataset import Examples
 from gpuboost.data.interactions import Allowed
+from gpuboost.data.labels import Labels
 from gpuboost.data.selectors import Constraints
 from gpuboost.engine.data import TrainData
 from gpuboost.engine.selection import RandomSelection, Selection
 from gpuboost.learners.base import Learner
-from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.arrays import HostArray
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.record import FitRecord
 from gpuboost.objectives import Objective
@@ -22,8 +22,20 @@ from gpuboost.objectives import Objective
 # From y and the raw scores, as users get them, to a number for the history.
 Metric: TypeAlias = Callable[[HostArray, HostArray], float]
 
-# From a model, each member's held-out rows and their raw scores side by side, to the final model.
-Calibration: TypeAlias = Callable[[TrainData, Ensemble, list[Examples], Array], Ensemble]
+# From a model and its `Members` after the last round, to the final model.
+Calibration: TypeAlias = Callable[[TrainData, Ensemble, Any], Ensemble]
+
+
+class Scoring(Protocol):
+    """What chooses the kept round, in the place of the validation loss."""
+
+    @property
+    def is_roc_auc(self) -> bool: ...
+
+    def start(
+        self, model: Ensemble, record: FitRecord, X: Any, labels: Labels
+    ) -> Callable[[HostArray], float]:
+        """A function of these rows' raw scores, (K, rows). On a cluster, X is None."""
 
 
 class Bagging(NamedTuple):
@@ -46,6 +58,7 @@ class TrainConfig:
 
     objective: type[Objective]
     objective_parameter: Any = None
+    takes_many_targets: bool = True
     class_weight: ClassWeight = None
     constraints: Constraints = field(default_factory=dict)
     interactions: Allowed = None
@@ -69,6 +82,7 @@ class TrainConfig:
     tolerance: float = 0.0  # see `stopping.BestRound`
     time_limit: float | None = None  # in seconds
     metric: Metric | None = None
+    scoring: Scoring | None = None
 
     balances_totals: bool = True  # see `engine.totals`
     calibration: Calibration | None = None

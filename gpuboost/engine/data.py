@@ -14,6 +14,7 @@ from gpuboost.data.encoding.categories import CrossFitted
 from gpuboost.data.interactions import Interactions
 from gpuboost.data.sparse import SparseMatrix
 from gpuboost.model.arrays import HostArray
+from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.record import FitRecord
 from gpuboost.model.schema import Schema
 from gpuboost.objectives import Objective
@@ -44,11 +45,15 @@ class TrainData:
     schema: Schema
     examples: Examples  # all training rows
     objective: Objective  # started on those
+    base_score: HostArray | None = None  # if the objective's own does not suit the rows' offsets
+    units: HostArray | None = None  # see `Ensemble.units`
     distinct: Examples | None = None  # if those have copies, one of each, for the members
     eval_set: Examples | None = None
+    watched: Sequence[Examples] = ()  # more sets of validation rows, which decide nothing
     directions: HostArray  # the monotone constraint on each derived column
     interactions: Interactions | None = None
     code_columns: dict[int, int]  # see `Schema.code_columns`
+    new_codes: dict[int, range] = field(default_factory=dict)  # of levels that no tree can learn
     cross_fitted: list[CrossFitted] = field(default_factory=list)
     bags: Sequence[Bag] = (Bag(),)  # the rows of each member
     holdout: Holdout = field(default_factory=Holdout)
@@ -63,11 +68,26 @@ class TrainData:
     def is_sparse(self) -> bool:
         return isinstance(self.examples.matrix, SparseMatrix)
 
+    def blank_model(self) -> Ensemble:
+        """With no rounds yet."""
+        objective, labels = self.objective, self.examples.labels
+        base_score = objective.base_score if self.base_score is None else self.base_score
+        floor = None
+        if objective.is_quantile:
+            has_negatives = labels.comm.sum(np.count_nonzero(labels.y < 0, axis=0)) > 0
+            floor = np.where(has_negatives, -np.inf, np.zeros(len(base_score)))
+        return Ensemble(
+            *(self.schema, base_score, (), (), objective.link),
+            units=self.units,
+            needs_offset=labels.offset is not None,
+            floor=floor,
+        )
+
     @property
     def pieces(self) -> list[Examples]:
-        """The table that the members share, and then any `eval_set`."""
+        """The table that the members share, and then any `eval_set` and those `watched`."""
         table = self.distinct or self.examples
-        return [table, self.eval_set] if self.eval_set else [table]
+        return [table, self.eval_set, *self.watched] if self.eval_set else [table]
 
     def upload(self, max_bins: int, columns: HostArray | None = None) -> Dataset:
         """Of a sparse table, only some `columns`: by default the first, so that it has its rows.

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuboost.backend import Communicator
+from gpuboost.backend import Backend, Communicator
 from gpuboost.data.bags import (
     FEWEST_FOLDS,
+    MOST_FOLDS,
     Bag,
     Source,
     Split,
@@ -24,9 +25,12 @@ from gpuboost.data.dependence.order import periods_of
 from gpuboost.data.dependence.search import Dependence, derived_places, find_dependence, take_census
 from gpuboost.data.labels import Labels
 from gpuboost.data.reading.table import as_array
+from gpuboost.data.sparse import densified
+from gpuboost.data.targets import read_target
 from gpuboost.data.wording import column_labels, count
 from gpuboost.engine.config import Bagging, TrainConfig
 from gpuboost.engine.data import Holdout, TrainData
+from gpuboost.engine.labelling import start_objective
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.schema import Schema
 
@@ -50,6 +54,9 @@ WEIGHT_POWER, LEAST_WEIGHT = 2, 0.1
 # two members then serves as the guide.
 MANY_ROWS = 40_000
 
+# A ranker holds out an eighth of its queries, but no more than it takes to judge a round.
+ENOUGH_QUERIES = 1000
+
 MOST_NAMED_COLUMNS = 4
 
 
@@ -65,7 +72,7 @@ def fill_bags(
     (n_bags, cv), groups = config.bagging or Bagging(), examples.labels.groups
     n_members = n_bags or count_members(backend.comm.sum(len(examples.labels)))
     if data.eval_set:
-        if cv is not None or groups is not None:
+        if cv is not None or (groups is not None and not config.objective.is_ranking):
             raise ValueError(
                 "eval_set already gives the validation rows. Drop it, or drop cv and groups."
             )
@@ -81,33 +88,39 @@ def fill_bags(
                 bags[place] = replace(bags[place], repeats=np.unique_counts(training).counts)
         holdout["is_forward"] = _go_forward(splits)
     elif groups is not None:
-        if not np.ptp(groups):
+        n_groups, most_folds = backend.comm.sum(len(np.unique(groups[groups >= 0]))), MOST_FOLDS
+        if config.objective.is_ranking:  # a query is one observation, however many rows it has
+            most_folds = min(MOST_FOLDS, n_groups // ENOUGH_QUERIES)
+        elif n_groups < 2:
             raise ValueError("groups has only one label, so no group can be held out. Drop groups.")
-        splits = draw_splits(examples.labels, n_members, groups, seed)
+        folds = FEWEST_FOLDS, most_folds
+        splits = (
+            draw_splits(examples.labels, n_members, groups, seed, *folds) if n_groups > 1 else []
+        )
         bags = split_into_bags(source, splits, seed)
     else:
         found = find_dependence(backend, examples, data.schema)
         data.record.findings = _describe(found, data.schema, backend.comm)
         if found.copies is not None:
             source, kept = source.merge(backend, found.copies)
-            found = found.without_heaps(examples.labels).take(kept)
+            found = found.without_heaps(examples.labels.flat()).take(kept)
             data = replace(data, distinct=source.examples)
         bags, holdout = _hold_out_as_found(source, found, data.schema, n_bags, seed)
-    if holdout.get("is_forward"):
-        bags = [_start_unaware(bag, source.examples.labels, config) for bag in bags]
+    if holdout.get("is_forward") and not config.checkpoint:
+        bags = [_start_unaware(backend, bag, source.examples.labels, config) for bag in bags]
     return replace(data, bags=bags, holdout=holdout)
 
 
-def _start_unaware(bag: Bag, table: Labels, config: TrainConfig) -> Bag:
+def _start_unaware(backend: Backend, bag: Bag, table: Labels, config: TrainConfig) -> Bag:
     """The model's base score has seen the later rows. A guide would only lose as it left it."""
     labels = bag.training_labels(table)
-    if bag.share or (labels.classes is not None and not labels.by_class().all()):
+    if bag.share or not labels.has_every_outcome():
         return bag
     try:
-        objective = config.objective.start(labels, config.objective_parameter)
+        start = start_objective(backend, labels, config)
     except ValueError:  # the loss has no best constant for these rows, such as counts of zero
         return bag
-    return replace(bag, base_score=objective.base_score)
+    return replace(bag, base_score=start.base_score)
 
 
 def _hold_out_as_found(
@@ -215,11 +228,17 @@ def _read_splits(
     """`cv` also counts the rows that `labels` lacks, such as those of weight zero."""
     from sklearn.model_selection import check_cv  # slow to import, and seldom needed
 
-    y = as_array(given.y).ravel()
+    y = read_target(given.y, len(as_array(densified(given.y))))
+    y = y[y.dtype.names[0]] if y.dtype.names else y  # by which a splitter may stratify
     groups = None if given.groups is None else as_array(given.groups).ravel()
+    if isinstance(cv, str):
+        raise ValueError(
+            f"cv is the text {cv!r:.80}. A model file holds scikit-learn's splitters and lists of "
+            "splits, but only the text of any other. Set cv again, or set it to None."
+        )
     if groups is not None and np.isscalar(cv):
         raise ValueError(f"cv={cv!r} would ignore groups. Use n_bags, or a splitter of groups.")
-    splitter = check_cv(cv, y, classifier=labels.classes is not None)
+    splitter = check_cv(cv, y, classifier=labels.flat().classes is not None)
     given_splits = list(islice(splitter.split(X, y, groups), MAX_BAGS + 1))
     if not 0 < len(given_splits) <= MAX_BAGS:
         found = "more" if given_splits else "none. A generator is used up by one fit"

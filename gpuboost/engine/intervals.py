@@ -19,6 +19,7 @@ from gpuboost.data.stats import sample_rows, take_rows
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.data import TrainData
 from gpuboost.engine.holdout import held_out_by
+from gpuboost.engine.members import VALIDATION, Members
 from gpuboost.engine.training import train
 from gpuboost.inference.intervals import spread_input
 from gpuboost.inference.scores import raw_scores
@@ -51,11 +52,19 @@ TINY = 1e-300
 USUAL_COVERAGE, EDGE_SHARE = 0.9, 1e-6
 
 
-def add_intervals(
-    data: TrainData, model: Ensemble, held_out: list[Examples], scores: Array
-) -> Ensemble:
+def add_intervals(data: TrainData, model: Ensemble, members: Members) -> Ensemble:
     """A regressor's `Calibration`."""
-    backend, holdout = data.backend, data.holdout
+    backend, holdout, labels = data.backend, data.holdout, data.examples.labels
+    if labels.has_many_targets:
+        return model
+    is_nonnegative = not backend.comm.any((labels.y < 0).any())
+    if earlier := model.intervals:
+        earlier = replace(earlier, is_nonnegative=earlier.is_nonnegative and is_nonnegative)
+    if not data.has_validation:
+        return replace(model, intervals=earlier)
+    held_out, scores = members.held_out(), members.scores(VALIDATION)
+    if earlier:
+        return replace(model, intervals=_widened(backend, model, earlier, held_out, scores))
     unfamiliar = held_out_by(holdout.get("unfamiliar"), held_out, scores)
     intervals = _fit_intervals(
         backend, model, *unfamiliar, data.record.seed, is_symmetric="unfamiliar" in holdout
@@ -64,7 +73,23 @@ def add_intervals(
         familiar = held_out_by(holdout["familiar"], held_out, scores)
         where = holdout["column"], holdout["ranges"]
         intervals = _narrow_within(backend, model, intervals, *familiar, *where)
-    return replace(model, intervals=intervals)
+    return replace(model, intervals=replace(intervals, is_nonnegative=is_nonnegative))
+
+
+def _widened(
+    backend: Backend, model: Ensemble, intervals: Intervals, held_out: list[Examples], scores: Array
+) -> Intervals:
+    """In a warm start, earlier rounds may have seen the held-out rows. So none is narrowed."""
+    _, matrix, _, residuals, weights = _residuals(backend, model, held_out, scores)
+    (logs,) = backend.to_host([raw_scores(backend, intervals.spread, matrix)[0]])
+    now = _quantiles(*_gather(backend.comm, residuals / np.exp(logs), weights))
+    ends = (1 - USUAL_COVERAGE) / 2, (1 + USUAL_COVERAGE) / 2
+    needed, given = (
+        np.ptp(np.interp(ends, *own)) for own in (now, (intervals.levels, intervals.errors))
+    )
+    return replace(
+        intervals, errors=intervals.errors * (needed / given if needed > given > 0 else 1)
+    )
 
 
 def _fit_intervals(
@@ -219,9 +244,8 @@ def _learn_spread(
         record=FitRecord(backend.name),
     )
 
-    def keep_scores(
-        _: TrainData, model: Ensemble, held_out: list[Examples], own: Array
-    ) -> Ensemble:
+    def keep_scores(_: TrainData, model: Ensemble, members: Members) -> Ensemble:
+        own = members.scores(VALIDATION)
         scores[np.concatenate([rows for _, rows in splits])] = backend.to_host([own])[0][0]
         return model
 

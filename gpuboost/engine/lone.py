@@ -22,7 +22,9 @@ def fit_once(
     backend: Backend, X: Any, labels: Labels, learner: Learner, seed: int
 ) -> tuple[Ensemble, FitRecord]:
     """Fit y's distance from its weighted mean, by least squares."""
-    config = TrainConfig(objective=SquaredError, pool=[learner], seed=seed)
+    config = TrainConfig(
+        objective=SquaredError, pool=[learner], seed=seed, takes_many_targets=False
+    )
     _, data = encode_training(backend, *read_rows(X, labels, backend), config)
     view = DataView(data.upload(config.max_bins), Bag(), robust_scaling=False)
 

@@ -32,6 +32,7 @@ from gpuboost.model.columns import Renumbering
 from gpuboost.model.terms import SimpleTerm, Sum, Term, simple_terms
 from gpuboost.objectives import Objective
 from gpuboost.objectives.base import LOSS_CELLS
+from gpuboost.objectives.coupled import CoupledObjective
 from gpuboost.objectives.scale import sampled_rows
 
 
@@ -66,6 +67,7 @@ class Member:
         self._config, self._place, self._workspace = config, place, workspace
         self._backend, self._xp = data.backend, data.backend.xp
         self.scores = constant_scores(data.backend, objective.base_score, len(data.matrix))
+        self.add_offset(self.scores)
         self._base_score = data.backend.to_device(objective.base_score[:, None])
         self._block_width = LOSS_CELLS * len(self.scores)
         self._training_scores = self.scores[:, data.training.rows]
@@ -90,7 +92,7 @@ class Member:
             proposal = self.fitters[index](step, self._streams[index].at(number))
             if self._config.pool[index].is_blended:
                 # The update that, at a step of one, replaces the model.
-                proposal.scores[...] -= self.scores - self._base_score
+                proposal.scores[...] -= self.learned()
             return replace(proposal, read=lambda *own: self.in_table(index, proposal.read(*own)))
 
         return list(self._backend.map(propose, indices, self._config.candidate_threads))
@@ -125,6 +127,17 @@ class Member:
             block += step * update[:, rows]  # type: ignore[index]
 
         for_blocks(self._backend, self.scores.shape[1], self._block_width, add)
+
+    def add_offset(self, scores: Array, sign: int = 1) -> None:
+        for part in self.data.parts:
+            if part.labels.offset is not None and isinstance(part.rows, slice):
+                own = scores[:, part.rows]
+                own += sign * part.labels.offset.T
+
+    def learned(self) -> Array:
+        """What the rounds have added to its scores."""
+        self.add_offset(learned := self.scores - self._base_score, -1)
+        return learned
 
     def set_scores(self, scores: Array) -> None:
         self.scores[...], self._workspace.owner = scores, None
@@ -205,8 +218,12 @@ class Member:
 
     def _derivatives_afresh(self, scale: Array, rows: Array, scores: Array) -> tuple[Array, Array]:
         g, h = self._xp.empty(scores.shape), self._xp.empty(scores.shape)
-        self._fill_derivatives(scale, rows, scores + self._base_score, g, h)
+        self._fill_derivatives(scale, rows, scores + self._starts(rows), g, h)
         return g, h
+
+    def _starts(self, rows: Array) -> Array:
+        offset = self.data.training.labels.offset
+        return self._base_score if offset is None else self._base_score + offset[rows].T
 
     def _loss_after(self, update: Array, step: float, part: Part) -> Array:
         scores, update = self.scores[:, part.rows], update[:, part.rows]
@@ -232,8 +249,9 @@ class FusedMember(Member):
         super().__init__(*arguments)
         assert self._objective.kind is not None
         loss = self._objective.kind, self._objective.curvature_floor, self._base_score.ravel()
+        n_targets = math.prod(self.data.training.labels.y.shape[1:])
         self._parts = [
-            KernelLoss(*loss, part.rows, part.labels.y, part.labels.weights, part.size)
+            KernelLoss(*loss, part.rows, part.labels.y, part.labels.weights, part.size * n_targets)
             for part in self.data.parts
         ]
 
@@ -262,3 +280,37 @@ class FusedMember(Member):
             self._take_step(self._parts[:1], self.scores, 0.0)
         largest = self._workspace.derivatives.largest
         return self._step_of(None, number, loss=self._parts[0], largest=largest)
+
+
+class CoupledMember(Member):
+    """For a loss that takes all rows of a part at once."""
+
+    most_unchecked = math.inf
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        objective = self._objective
+        assert isinstance(objective, CoupledObjective)
+        self._couplings = [objective.couple(self._backend, own) for own in self.data.host_labels()]
+
+    def losses_after(self, update: Array, step: float) -> Array:
+        after, pairs = (
+            self.scores[0] + step * update[0],
+            zip(self._couplings, self.data.parts, strict=True),
+        )
+        return self._xp.stack([own.mean_loss(after[part.rows]) for own, part in pairs])
+
+    def _newton_step(self, number: int) -> NewtonStep:
+        g, h, _ = self._workspace.derivatives
+        self._couplings[0].fill_derivatives(self._training_scores[0], g[0], h[0])
+        return self._step_of(None, number)
+
+    def _derivatives_afresh(self, scale: Array, rows: Array, scores: Array) -> tuple[Array, Array]:
+        g, h = self._couplings[0].derivatives_of(rows, (scores + self._starts(rows))[0])
+        return g[None], h[None]
+
+
+def member_type(objective: Objective) -> type[Member]:
+    if isinstance(objective, CoupledObjective):
+        return CoupledMember
+    return Member if objective.kind is None else FusedMember

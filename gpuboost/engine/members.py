@@ -16,9 +16,10 @@ from gpuboost.data.sparse import stack_rows
 from gpuboost.data.view import DataView, Part
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.data import TrainData
-from gpuboost.engine.member import FusedMember, Member, Workspace
+from gpuboost.engine.member import Member, Workspace, member_type
 from gpuboost.engine.shortlists import Shortlists
 from gpuboost.inference.scores import raw_scores
+from gpuboost.learners.levels import WithNewLevels
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Sum, Term
@@ -42,7 +43,7 @@ class Members:
         largest = empty((1, 2)) if shape[0] == 1 else None
         workspace = Workspace(Derivatives(empty(shape), empty(shape), largest))
         self.past = workspace.past
-        kind = Member if objective.kind is None else FusedMember
+        kind = member_type(objective)
         # The views come first, so that they share a wait.
         views = [DataView(dataset, bag, n_members=len(data.bags)) for bag in data.bags]
         self._downloads = dataset.downloads
@@ -57,6 +58,9 @@ class Members:
             )
             for place, (view, bag) in enumerate(zip(views, data.bags, strict=True))
         ]
+        for member in self._members if data.new_codes else ():
+            for index, fitter in member.fitters.items():
+                member.fitters[index] = WithNewLevels(fitter, member.data, data.new_codes)
         self._pooling = _pooling(self._members)
 
     def __iter__(self) -> Iterator[Member]:
@@ -69,12 +73,12 @@ class Members:
         """From each member's `scores` after some round."""
         pairs = zip(self._shares, scores, strict=True)
         model_scores = reduce(iadd, (share * own for share, own in pairs if share))
-        held_out = [
-            own[:, part.rows].copy()
-            for member, own in zip(self, scores, strict=True)
-            for part in member.data.parts[VALIDATION:]
-        ]
-        return Summary(model_scores, held_out)
+        return Summary(model_scores, [own.copy() for own in self.on_part(scores, VALIDATION)])
+
+    def on_part(self, scores: Sequence[Array], part: int) -> list[Array]:
+        """Of each member's `scores`, those on a part of its validation rows, if it has one."""
+        pairs = zip(self, scores, strict=True)
+        return [own[:, at.rows] for each, own in pairs for at in each.data.parts[part : part + 1]]
 
     def go_back(self, summary: Summary) -> None:
         """Where a member's scores are no longer asked for, the model's serve."""
@@ -89,7 +93,8 @@ class Members:
         table = self._data.pieces[0].labels
         training = join_labels([bag.training_labels(table) for bag in self._data.bags])
         held_out = [own.labels for own in self.held_out()]
-        return [training, join_labels(held_out)] if held_out else [training]
+        watched = [join_labels([own.labels] * len(self)) for own in self._data.watched]
+        return [training, join_labels(held_out), *watched] if held_out else [training]
 
     def held_out(self) -> list[Examples]:
         """The validation rows of each member that has some."""
@@ -107,7 +112,7 @@ class Members:
     def _held_out_matrix(self, member: Member, bag: Bag) -> Array:
         if not self._data.is_sparse:
             return member.data.matrix[member.data.parts[VALIDATION].rows]
-        matrix = self._data.pieces[-1].matrix
+        matrix = self._data.pieces[: VALIDATION + 1][-1].matrix
         return matrix if bag.held_out is None else matrix[bag.held_out]
 
     def take_over(self, model: Ensemble) -> None:
@@ -116,19 +121,20 @@ class Members:
             matrix = member.data.matrix[:]
             if self._data.is_sparse:
                 matrix = stack_rows(np, [own.matrix for own in self._data.pieces])
-            member.set_scores(raw_scores(self._backend, model, matrix))
+            member.add_offset(scores := raw_scores(self._backend, model, matrix))
+            member.set_scores(scores)
 
     def scores(self, part: int) -> Array:
         """A copy of the training or validation scores of all members, side by side: (K, rows)."""
         if part == TRAINING:
             own = [member.scores[:, member.data.training_rows] for member in self._members]
         else:
-            own = [member.scores[:, held_out.rows] for member, held_out in self._validated]
+            own = self.on_part([member.scores for member in self], part)
         return self._backend.xp.concatenate(own, axis=1)
 
     @property
     def _validated(self) -> list[tuple[Member, Part]]:
-        return [(each, part) for each in self._members for part in each.data.parts[VALIDATION:]]
+        return [(each, at) for each in self for at in each.data.parts[VALIDATION : VALIDATION + 1]]
 
     def losses_after(self, updates: Sequence[Update], step: float) -> HostArray:
         """The training loss and any validation loss, with a wait."""
@@ -141,7 +147,7 @@ class Members:
         return self.losses_after([member.scores for member in self], 0.0)
 
     def pool(self, losses: HostArray) -> HostArray:
-        """Sum over all workers, and go from members' parts (the last axis) to the two losses."""
+        """Sum over all workers, and pool members' parts (the last axis) into a loss for each."""
         losses = self._backend.comm.sum(losses)
         pooled = [
             (losses.take(own, axis=-1) * shares).sum(axis=-1) for own, shares in self._pooling

@@ -7,19 +7,21 @@ from typing import NoReturn
 
 import numpy as np
 
-from gpuboost.data.encoding.categories import KnownLevels, TargetMeans, add_levels
+from gpuboost.data.encoding.categories import TargetMeans, add_levels, add_ranks
 from gpuboost.data.encoding.matrix import encode, find_cross_fitted, read_levels
 from gpuboost.data.labels import Labels
 from gpuboost.data.reading.names import is_saved_index, match_columns
 from gpuboost.data.reading.table import Table
 from gpuboost.data.reading.text import GAP_WORDS
+from gpuboost.data.wording import count
 from gpuboost.engine.config import Checkpoint
 from gpuboost.learners.base import Learner
 from gpuboost.learners.step import PastRound
 from gpuboost.model.arrays import Array, HostArray
+from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.record import FitRecord, History, amend_rounds, keep_rounds
 from gpuboost.model.schema import CategoryEncoding, EmptyEncoding, RankEncoding, Schema
-from gpuboost.objectives import CustomLoss, Objective
+from gpuboost.objectives import Objective, UsersObjective
 
 
 def refuse_change(what: str) -> NoReturn:
@@ -29,16 +31,32 @@ def refuse_change(what: str) -> NoReturn:
     )
 
 
+def check_targets(earlier: Checkpoint, labels: Labels) -> None:
+    before, now = len(earlier.record.targets or "y"), math.prod(labels.y.shape[1:])
+    if before != now:
+        refuse_change(f"it was fitted to {count(before, 'target')}, and y has {now}")
+
+
 def check_continues(earlier: Checkpoint, record: FitRecord, objective: Objective) -> None:
     """Refuse a fit whose `record` so far is at odds with the earlier one."""
     before = earlier.record
     if (record.constraints, record.interactions) != (before.constraints, before.interactions):
         refuse_change("the constraints changed since it was fitted")
     is_same = _loss_key(record) == _loss_key(before)
-    if isinstance(objective, CustomLoss) and before.loss_samples is not None:
+    if isinstance(objective, UsersObjective) and before.loss_samples is not None:
         is_same = is_same and objective.agrees_with(before.loss_samples)
     if not is_same:
         refuse_change("the objective changed since it was fitted")
+
+
+def continued(earlier: Ensemble, blank: Ensemble) -> Ensemble:
+    """The `earlier` model, as the start of a fit that would otherwise start from `blank`."""
+    if earlier.needs_offset != blank.needs_offset:
+        refuse_change(f"it was fitted {'with' if earlier.needs_offset else 'without'} an offset")
+    floor = earlier.floor
+    if floor is not None and blank.floor is not None:
+        floor = np.minimum(floor, blank.floor)
+    return replace(earlier.unshifted(), schema=blank.schema, floor=floor)
 
 
 def inherit_rounds(earlier: Checkpoint, record: FitRecord, losses: list[float]) -> None:
@@ -79,7 +97,7 @@ def in_fitted_order(signs: HostArray, table: Table, schema: Schema, model_name: 
     return np.array([0 if place is None else signs[place] for place in places], signs.dtype)
 
 
-def extend_schema(table: Table, schema: Schema, pool: Sequence[Learner], model_name: str) -> Schema:
+def extend_schema(table: Table, schema: Schema, model_name: str) -> Schema:
     """With codes for new levels. New rounds could learn nothing of what has no encoding."""
     encodings = []
     for place, known in zip(
@@ -92,12 +110,18 @@ def extend_schema(table: Table, schema: Schema, pool: Sequence[Learner], model_n
         if isinstance(known, EmptyEncoding):
             column = table.column(place)
             has_values = any(value not in GAP_WORDS for value in column.present)
-            if has_values and not is_saved_index(table, place, column):
+            if table.comm.any(has_values) and not is_saved_index(table, place, column):
                 refuse_change(f"{label} was empty in the first fit")
         elif isinstance(known, CategoryEncoding | RankEncoding):
+            if isinstance(known, RankEncoding):
+                known = add_ranks(known, table.comm.all_reduce([*table.order(place)], _longer))
             encodings[-1] = longer = add_levels(read_levels(table, place), known, label, table.comm)
-            if len(longer.levels) > len(known.levels):
-                _refuse_unlearnable(known, pool, label)
+            is_coded = isinstance(known, CategoryEncoding) and known.is_coded
+            if len(longer.levels) > len(known.levels) and not is_coded:
+                refuse_change(
+                    f"{label} has new categories that have no place: in an ordered type they must "
+                    "come after the old ones, and a model from a format 1 file takes none"
+                )
     return replace(schema, encodings=tuple(encodings))
 
 
@@ -113,18 +137,25 @@ def encode_again(
     matrix, means = encode(table, schema, model_name), TargetMeans.of(labels, seed)
     code_columns = schema.code_columns
     for columns, codes, n_levels in find_cross_fitted(table, schema, labels.n_outputs):
-        if np.allclose(matrix[:, columns], means.of_all_rows(codes, n_levels)[codes]):
+        if table.comm.all(
+            np.allclose(matrix[:, columns], means.of_all_rows(codes, n_levels)[codes])
+        ):
             matrix[:, columns] = means.of_other_folds(codes, n_levels)
         else:
             code_columns |= dict.fromkeys(range(columns.start, columns.stop), 0)
     return matrix, code_columns
 
 
-def _refuse_unlearnable(known: KnownLevels, pool: Sequence[Learner], label: str) -> None:
-    if isinstance(known, RankEncoding) or not known.is_coded:
-        refuse_change(
-            f"{label} has new categories, for which an ordered type, or a model from a format 1 "
-            "file, has no place"
-        )
-    if not any(each.splits_on_levels for each in pool):
-        refuse_change(f"{label} has new categories, and the pool has no trees to learn them")
+def new_codes(schema: Schema, pool: Sequence[Learner]) -> dict[int, range]:
+    """By derived column, the codes that warm starts have added, unless trees will learn them."""
+    if any(each.splits_on_levels for each in pool):
+        return {}
+    return {
+        span.stop - 1: range(each.n_tabled, len(each.levels))
+        for each, span in zip(schema.encodings, schema.spans, strict=True)
+        if isinstance(each, CategoryEncoding) and len(each.levels) > each.n_tabled
+    }
+
+
+def _longer(first: list[object], second: list[object]) -> list[object]:
+    return max(first, second, key=len)

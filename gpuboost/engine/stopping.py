@@ -12,6 +12,9 @@ from gpuboost.model.record import FitRecord, keep_rounds
 # Below this share of the first loss, a fit is all but exact.
 EXACT_SHARE = 0.002
 
+# Between equal scores, a later round wins if it lowers the loss by this share.
+TIE_GAIN = 0.001
+
 # With slack, a fit goes on past its first stall for so many times its patience.
 OVERRUN = 4
 
@@ -32,9 +35,14 @@ class EarlyStopping:
         self._best = best = BestRound(config.min_delta, config.patience, config.tolerance)
         if data.holdout.get("is_forward"):
             best.slack = FORWARD_SLACK
-            best.fewest_kept = round(FORWARD_REACH / config.learning_rate)
+            best.fewest_kept = (
+                0 if booster.n_rounds else round(FORWARD_REACH / config.learning_rate)
+            )
         if booster.n_rounds:  # what an earlier fit recorded counts only if it is of the same rows
             recorded, now = record.history["validation_loss"], booster.losses[VALIDATION:]
+            if config.scoring:
+                graded = record.history["validation_score"], booster.grades
+                recorded, now = ([-grade for grade in own] for own in graded)
             if now and recorded and math.isclose(recorded[-1], now[0], rel_tol=1e-6):
                 best.record(record.best_round, recorded[record.best_round])
             else:
@@ -42,7 +50,10 @@ class EarlyStopping:
             record.best_round = best.number
 
     def __call__(self, booster: Booster, record: FitRecord, latest: Round) -> bool:
-        self._best.record(latest.iteration, latest.validation_loss)
+        if latest.validation_score is None:
+            self._best.record(latest.iteration, latest.validation_loss)
+        else:
+            self._best.record(latest.iteration, -latest.validation_score, latest.validation_loss)
         record.best_round = self._best.number
         if self._best.patience and record.best_round == latest.iteration:
             booster.mark()
@@ -73,17 +84,25 @@ class BestRound:
 
     def __post_init__(self) -> None:
         self._last_progress, self._goal, self._first_loss = 0, math.inf, 0.0
-        self._fewest_rounds = 0
+        self._fewest_rounds, self._tie_breaker = 0, math.inf
 
-    def record(self, number: int, loss: float | None) -> None:
-        """Without a validation loss, the latest round counts as the best."""
+    def record(self, number: int, loss: float | None, tie_breaker: float | None = None) -> None:
+        """Without a validation loss, the latest round counts as the best.
+
+        A score such as F1 may not move for many rounds. A falling `tie_breaker` is then progress.
+        """
         if loss is None:
             self.number = self._last_progress = number
             return
-        if not number:
+        if self.loss == math.inf:
             self._first_loss = loss
-        if loss < self.loss - self.min_delta:
+        if tie_breaker is not None and loss == self.loss:
+            if tie_breaker < self._tie_breaker - TIE_GAIN * abs(tie_breaker):
+                self.number = self._last_progress = number
+                self._tie_breaker = tie_breaker
+        elif loss < self.loss - self.min_delta:
             self.number, self.loss = number, loss
+            self._tie_breaker = math.inf if tie_breaker is None else tie_breaker
             if loss < self._goal:
                 self._last_progress = number
                 self._goal = loss - self.tolerance * self._yardstick()

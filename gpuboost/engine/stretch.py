@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from gpuboost.backend import Backend
+from gpuboost.engine.grading import Grader
 from gpuboost.engine.member import Member
 from gpuboost.engine.members import Members
 from gpuboost.learners.planned import Plan, PlannedFitter
@@ -47,10 +48,23 @@ class Stretch:
     """From round `first` on, one for each of the planned learners at the `indices`."""
 
     def __init__(
-        self, backend: Backend, members: Members, first: int, indices: list[int], keeps_trail: bool
+        self,
+        backend: Backend,
+        members: Members,
+        first: int,
+        indices: list[int],
+        graders: list[Grader],
+        *,
+        keeps_trail: bool,
     ) -> None:
         self._members = members
-        self._runs = [Run(member, first, indices, keeps_trail) for member in members]
+        self._runs = [
+            Run(member, first, indices, keeps_trail or bool(graders)) for member in members
+        ]
+        self.for_graders = [
+            backend.to_host_later([each.send(own) for each in graders]) if graders else []
+            for own in self.scores()
+        ]
         backend.wait()
         self.losses = members.pool(np.hstack([run.losses() for run in self._runs]))
 

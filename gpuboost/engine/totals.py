@@ -1,20 +1,21 @@
 """The last touch to a model of a mean: its predictions on the training rows add up to y."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backend import row_blocks
+from gpuboost.backend import Backend, row_blocks
 from gpuboost.data.labels import Labels, join_labels
 from gpuboost.data.sparse import on_device
 from gpuboost.data.stats import sample_places, take_rows
-from gpuboost.engine.booster import Booster
-from gpuboost.engine.calibration import balancing_shift, relative_predictions
+from gpuboost.engine.balancing import balancing_shift, relative_predictions
 from gpuboost.engine.data import TrainData
 from gpuboost.inference.scores import raw_scores
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.schema import CategoryEncoding
+from gpuboost.objectives import ManyTargets, Objective
 
 # A total that is off by less than this share is left as it is.
 TOLERANCE = 0.01
@@ -35,13 +36,15 @@ class _Scored(NamedTuple):
 
 
 class Totals:
-    """For the model that the `booster` has reached."""
+    """For the model that boosting has reached, whose `known` scores are made at need."""
 
-    def __init__(self, data: TrainData, booster: Booster, *, is_wanted: bool) -> None:
-        self._backend, self._objective, model = data.backend, data.objective, booster.model
+    def __init__(
+        self, data: TrainData, model: Ensemble, known: Callable[[], Array], *, is_wanted: bool
+    ) -> None:
+        self._backend, self._objective = data.backend, data.objective
         self._base_score, self._scored = model.base_score, None
         if is_wanted and data.objective.estimates_mean and any(model.steps):
-            self._scored = _score(data, booster)
+            self._scored = _score(data, model, known)
 
     def shift(self, factor: float = 1.0) -> HostArray:
         """What to add to the raw scores, once the model's steps are multiplied by `factor`."""
@@ -49,19 +52,36 @@ class Totals:
             return np.zeros_like(self._base_score)
         scores, labels, tolerance = self._scored
         if factor != 1:
-            fixed = self._backend.to_device((1 - factor) * self._base_score[:, None])
-            scores = factor * scores + fixed
-        return balancing_shift(self._backend, self._objective, scores, labels, tolerance)
+            starts = self._base_score + (
+                np.zeros((1, 1)) if labels.offset is None else labels.offset
+            )
+            scores = factor * scores + self._backend.to_device((1 - factor) * starts.T)
+        return shift_to_totals(self._backend, self._objective, scores, labels, tolerance)
 
 
-def _score(data: TrainData, booster: Booster) -> _Scored:
+def shift_to_totals(
+    backend: Backend, objective: Objective, scores: Array, labels: Labels, tolerance: float
+) -> HostArray:
+    """`balancing_shift`, for each of several targets on the rows that have a value of it."""
+    if not isinstance(objective, ManyTargets):
+        return balancing_shift(backend, objective, scores, labels, tolerance)
+    shifts = [
+        balancing_shift(
+            backend, part, own[None].take(backend.to_device(rows), 1), target, tolerance
+        )
+        for part, own, (rows, target) in zip(objective.parts, scores, labels.targets(), strict=True)
+    ]
+    return np.concatenate(shifts)
+
+
+def _score(data: TrainData, model: Ensemble, model_scores: Callable[[], Array]) -> _Scored:
     """As `predict` does. So has the booster, unless it has other means or fewer rows."""
-    labels, model = data.examples.labels, booster.model
+    labels = data.examples.labels
     if not data.distinct:
-        known = booster.model_scores()[:, : len(labels)]
+        known = model_scores()[:, : len(labels)]
         if not data.cross_fitted:
             return _Scored(known, labels)
-        if sampled := _correct_by_sample(data, model, known):
+        if not labels.has_many_targets and (sampled := _correct_by_sample(data, model, known)):
             return sampled
     return _Scored(_predict(data, model, np.arange(len(labels))), labels)
 
@@ -87,8 +107,8 @@ def _correct_by_sample(data: TrainData, model: Ensemble, known: Array) -> _Score
             mean, square = comm.sum(np.array([changes, changes**2]).sum(axis=2)) / size
             error = float(np.sqrt(np.abs(square - mean**2).max() / size))
         if error <= LARGEST_ERROR:
-            parts = [labels[rows].times(sign * n_rows / size) for sign in (1, -1)]
-            joined = join_labels([labels.times(1.0), *parts]).normalised()
+            parts = [labels[rows].reweighted(sign * n_rows / size) for sign in (1, -1)]
+            joined = join_labels([labels.reweighted(1.0), *parts]).normalised()
             scores = backend.xp.concatenate([known, *both], axis=1)
             return _Scored(scores, joined, TOLERANCE - STANDARD_ERRORS * error)
         size *= 2 * (error / LARGEST_ERROR) ** 2
@@ -97,7 +117,7 @@ def _correct_by_sample(data: TrainData, model: Ensemble, known: Array) -> _Score
 
 def _predict(data: TrainData, model: Ensemble, rows: HostArray) -> Array:
     """The raw scores of some training rows, with the target means of all."""
-    backend, schema, n_outputs = data.backend, model.schema, data.examples.labels.n_outputs
+    backend, schema, labels = data.backend, model.schema, data.examples.labels
     encodings = dict(zip(schema.first_columns, schema.encodings, strict=True))
 
     def score(own: HostArray) -> Array:
@@ -105,8 +125,9 @@ def _predict(data: TrainData, model: Ensemble, rows: HostArray) -> Array:
         for columns, codes, _ in data.cross_fitted:
             encoding = encodings[columns.start]
             assert isinstance(encoding, CategoryEncoding)
-            block[:, columns] = encoding.table[codes[own], :n_outputs]
-        return raw_scores(backend, model, on_device(backend, block))
+            block[:, columns] = encoding.table[codes[own], : labels.n_outputs]
+        scores, offset = raw_scores(backend, model, on_device(backend, block)), labels.offset
+        return scores if offset is None else scores + backend.to_device(offset[own].T)
 
     blocks = row_blocks(backend, len(rows), 1)
     return backend.xp.concatenate([score(rows[block]) for block in blocks], axis=1)

@@ -59,10 +59,10 @@ def _open_record(data: TrainData, config: TrainConfig, booster: Booster) -> FitR
         starts={},
     )
     if config.bagging and not data.has_validation:
-        record.most_rounds = min(config.n_rounds, UNWATCHED_ROUNDS)
+        record.most_rounds = min(config.n_rounds, booster.n_rounds + UNWATCHED_ROUNDS)
     if config.checkpoint:
         inherit_rounds(config.checkpoint, record, booster.losses)
-    record.starts[booster.n_rounds] = booster.losses
+    record.starts[booster.n_rounds] = booster.losses[: VALIDATION + 1]
     return record
 
 
@@ -73,18 +73,19 @@ def _finish(data: TrainData, config: TrainConfig, booster: Booster, record: FitR
     if classes is not None and len(classes) == 1:  # the rounds have fitted only rounding errors
         return model.scaled(0.0)
 
-    totals = Totals(data, booster, is_wanted=config.balances_totals)
+    totals = Totals(data, boosted, booster.model_scores, is_wanted=config.balances_totals)
     # A total that one runaway prediction has inflated is not worth spoiling the others for.
     if (shift := totals.shift()).any() and booster.shift(shift):
         model = boosted.shifted(shift)
         if len(booster.members) == 1:  # of several, the history is theirs and not the model's
             now = RecordHistory(config.metric).measure(booster)
-            record.unshifted = {key: record.history[key][-1] for key in now if record.history[key]}
+            record.unshifted = {
+                key: record.history[key][-1] for key in now if record.history.get(key)
+            }
             record.history = amend_rounds(record.history, boosted.last_move, now)
-    if config.calibration and data.has_validation:
-        members = booster.members
-        model = config.calibration(data, model, members.held_out(), members.scores(VALIDATION))
+    if config.calibration:
+        model = config.calibration(data, model, booster.members)
     if model.steps != boosted.steps:  # by one factor, which moves the totals again
         factor = sum(model.steps) / sum(boosted.steps)
-        model = boosted.scaled(factor).shifted(totals.shift(factor))
+        model = replace(model, terms=boosted.terms).shifted(totals.shift(factor))
     return model

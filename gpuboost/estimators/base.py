@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self, TypeAlias
 
-import numpy as np
-
 from gpuboost.data.bins import MAX_BINS
 from gpuboost.data.labels import Labels
 from gpuboost.engine import Callback, Checkpoint, TrainConfig, prepare, train
@@ -17,6 +15,8 @@ from gpuboost.estimators.entries import as_learner
 from gpuboost.estimators.fitted import FittedBooster
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.progress import ProgressBar
+from gpuboost.estimators.scoring import Scorer
+from gpuboost.estimators.validation import EvalSet, read_eval_sets
 from gpuboost.model.record import FitRecord
 
 UserCallback: TypeAlias = Callable[[dict[str, Any]], object]
@@ -35,6 +35,9 @@ INTERACTION_PARAMETER = """\
 COMMON_PARAMETERS = """\
     early_stopping_rounds : int or None
         Stop after this many rounds with no gain on the validation rows, and keep the best round.
+    scoring : str or scorer, optional
+        A scikit-learn name such as "roc_auc", or a scorer, where higher is better. It takes the
+        place of the validation loss in choosing the best round.
     max_bins : int, default=255
         Bins for each column that trees read, from 2 to 255. Missing values have one more.
     device : str, default="cpu"
@@ -60,6 +63,7 @@ class BaseBooster(FittedBooster, ABC):
 
     learning_rate: float = 0.1
     early_stopping_rounds: int | None = None
+    scoring: str | Callable[..., float] | None = None
     max_bins: int = MAX_BINS
     random_state: parameters.Seed = None
     verbose: bool | int | None = False
@@ -85,6 +89,7 @@ class BaseBooster(FittedBooster, ABC):
             if patience is None
             else parameters.integer("early_stopping_rounds", patience, 1),
             "seed": self._record.seed if keeps_seed else parameters.seed(self.random_state),
+            "scoring": None if self.scoring is None else Scorer(self.scoring, self),
             "checkpoint": earlier,
             "name": type(self).__name__,
         }
@@ -98,12 +103,14 @@ class BaseBooster(FittedBooster, ABC):
         X: Any,
         y: Any,
         sample_weight: Any = None,
-        eval_set: tuple[Any, Any] | list[tuple[Any, Any]] | None = None,
+        eval_set: EvalSet = None,
         eval_metric: Metric | None = None,
         callbacks: Sequence[UserCallback] | None = None,
         candidate_n_jobs: int = 1,
         *,
         eval_sample_weight: Any = None,
+        offset: Any = None,
+        eval_offset: Any = None,
     ) -> Self:
         """Fit the ensemble. If this fails, the estimator is left as it was.
 
@@ -111,30 +118,35 @@ class BaseBooster(FittedBooster, ABC):
         ----------
         X : array, sparse matrix, or pandas, Polars or Arrow table of shape (rows, columns)
             It may hold numbers, booleans, text, categories, dates and gaps.
-        y : array of shape (rows,)
+        y : array of shape (rows,), or (rows, targets)
+            Several targets, or several labels of 0 and 1, may have gaps.
         sample_weight : array of shape (rows,), optional
             Relative weights. A row of weight zero is left out.
-        eval_set : (X, y) or [(X, y)], optional
-            Validation rows, whose loss is recorded and drives early stopping.
+        eval_set : (X, y) or a list of such pairs, optional
+            Validation rows, whose losses are recorded. The last pair drives early stopping.
         eval_metric : callable, optional
             `eval_metric(y, raw_scores) -> float`, recorded after each round.
         callbacks : list of callables, optional
             Called after each round with a dict of `estimator`, `iteration`, `learner_index`,
-            `learner_weight`, `training_loss` and `validation_loss`. A true result ends the fit.
+            `learner_weight`, `training_loss`, `validation_loss` and `validation_score`. A true
+            result ends the fit.
         candidate_n_jobs : int, default=1
             How many candidates of a greedy round are fitted at once on the CPU; -1 for all cores.
-        eval_sample_weight : array or [array], optional
-            Weights for the rows of `eval_set`.
+        eval_sample_weight, eval_offset : array, or a list with one for each pair, optional
+            For the rows of `eval_set`.
+        offset : array of shape (rows,) or (rows, raw scores), optional
+            Added to the raw scores, such as the logarithm of an exposure or another model's
+            log-odds. The model then needs an offset to predict.
         """
-        validation = read_eval_set(eval_set, eval_sample_weight)
-        labels = Labels(y, sample_weight)
+        validation = read_eval_sets(eval_set, eval_sample_weight, offset=eval_offset)
+        labels = Labels(y, sample_weight, offset=offset)
         return self._fit(X, labels, validation, eval_metric, callbacks, candidate_n_jobs)
 
     def _fit(
         self,
         X: Any,
         labels: Labels,
-        eval_set: tuple[Any, Labels] | None,
+        eval_sets: list[tuple[Any, Labels]],
         metric: Any,
         callbacks: Any,
         candidate_n_jobs: int,
@@ -149,7 +161,7 @@ class BaseBooster(FittedBooster, ABC):
             if metric is not None and not callable(metric):
                 parameters.refuse("eval_metric", "a function of (y, raw_scores)", metric)
             config = replace(
-                self._config(pool, has_eval_set=eval_set is not None),
+                self._config(pool, has_eval_set=bool(eval_sets)),
                 metric=metric,
                 candidate_threads=parameters.jobs("candidate_n_jobs", candidate_n_jobs),
             )
@@ -157,7 +169,7 @@ class BaseBooster(FittedBooster, ABC):
                 observers: list[Callback] = [call_back] if callbacks else []
                 # No name holds the data, so its arrays are free when the backend returns memory.
                 model, record = train(
-                    prepare(backend, X, labels, config, eval_set), config, observers, bar
+                    prepare(backend, X, labels, config, *eval_sets), config, observers, bar
                 )
             self.set_fitted(model, replace(record, pool=entries))
         return self
@@ -168,25 +180,10 @@ class BaseBooster(FittedBooster, ABC):
             probabilities=[probability for _, probability in pool],
             **self._settings(),
         )
-        if not (has_eval_set or config.bagging) and (config.patience or config.min_delta):
-            name = "early_stopping_rounds" if config.patience else "min_delta"
-            raise ValueError(f"{name} needs validation rows. Pass eval_set=(X_valid, y_valid).")
+        settings = config.patience, config.min_delta, config.scoring
+        for name, value in zip(
+            ("early_stopping_rounds", "min_delta", "scoring"), settings, strict=True
+        ):
+            if value and not (has_eval_set or config.bagging):
+                raise ValueError(f"{name} needs validation rows. Pass eval_set=(X_valid, y_valid).")
         return config
-
-
-def read_eval_set(eval_set: Any, weights: Any) -> tuple[Any, Labels] | None:
-    if eval_set is None:
-        if weights is not None:
-            raise ValueError("eval_sample_weight needs an eval_set to weigh.")
-        return None
-    if isinstance(eval_set, list) and len(eval_set) == 1:
-        (eval_set,) = eval_set
-    if not _is_pair(eval_set) or (isinstance(eval_set, list) and all(map(_is_pair, eval_set))):
-        raise ValueError("eval_set must be one pair: eval_set=(X_valid, y_valid).")
-    if isinstance(weights, list | tuple) and len(weights) == 1 and not np.isscalar(weights[0]):
-        (weights,) = weights
-    return eval_set[0], Labels(eval_set[1], weights)
-
-
-def _is_pair(value: Any) -> bool:
-    return isinstance(value, tuple | list) and len(value) == 2

@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster, document
-from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
+from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, OBJECTIVE_PARAMETER, Classifier
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
 from gpuboost.estimators.saving import savable
@@ -41,6 +41,8 @@ PARAMETERS = """\
         The penalty of that fit.
     tree_engine : {"builtin", "library"}, default="builtin"
         "library" fits the trees with scikit-learn on the CPU, and with cuML on CUDA.
+    warm_start : bool, default=False
+        Let `fit` add layers to a fitted or loaded model, until it has `n_layers`.
 """
 
 
@@ -57,6 +59,7 @@ class DeepGBoost(BaseBooster):
     linear_projection: bool = False
     linear_alpha: float = 1.0
     tree_engine: str = "builtin"
+    warm_start: bool = False
 
     @property
     def feature_importances_(self) -> HostArray:
@@ -105,9 +108,10 @@ class DeepGBoostClassifier(DeepGBoost, Classifier):
     __doc__ = document(
         "Boosted layers of bagged trees, for two or more classes.",
         PARAMETERS,
-        CLASSIFIER_PARAMETERS,
+        *(CLASSIFIER_PARAMETERS, OBJECTIVE_PARAMETER),
     )
 
+    objective: Any = "auto"
     n_trees: int = 5
     n_layers: int = 20
     learning_rate: float = 0.1

@@ -53,7 +53,7 @@ class RoundLearner:
         with choose_backend("cpu") as backend:
             matrix = upload(X, alone, "the learner", backend)
             scores: HostArray = raw_scores(backend, alone, matrix)[self._output]
-        return scores
+        return scores if alone.units is None else scores * alone.units[self._output]
 
     def __repr__(self) -> str:
         return f"<{type(self.term).__name__} of round {self._round}, output {self._output}>"
@@ -84,7 +84,9 @@ class FittedBooster(Predictor):
         with choose_backend("cpu", self.n_jobs) as backend:
             return importances(backend, self._model, self._record.column_quantiles)
 
-    def explain(self, X: Any, background: Any = None, *, n_coalitions: int = 64) -> Explanation:
+    def explain(
+        self, X: Any, background: Any = None, *, n_coalitions: int = 64, offset: Any = None
+    ) -> Explanation:
         """Shapley values of the input columns, which add up to each row's raw score.
 
         They are worked out on the CPU, whatever the `device`.
@@ -98,6 +100,8 @@ class FittedBooster(Predictor):
         n_coalitions : int, default=64
             About how many sets of columns are scored for each row and background row. The values
             are exact if that covers all sets, so by default for up to six columns in use.
+        offset : array, optional
+            As in `predict`. It becomes a part of each row's base value.
 
         Returns
         -------
@@ -112,6 +116,9 @@ class FittedBooster(Predictor):
         with choose_backend("cpu", self.n_jobs) as threads, choose_backend("cpu", 1) as serial:
             table = read_table(X, serial)
             matrix = encode(table, model.schema, name)
+            self._add_offset(
+                serial, starts := np.zeros((len(model.base_score), len(matrix))), offset
+            )
             own = focus(model, self._record.column_quantiles)
             shape = len(matrix), len(model.schema.encodings), len(model.base_score)
             serial.require_memory(8 * math.prod(shape))
@@ -124,9 +131,12 @@ class FittedBooster(Predictor):
             raise FloatingPointError(
                 "Some scores overflowed. X or background holds values far outside those of fit."
             )
-        base_value = self._explained(game.base_value, is_base=True)
+        base_values = game.base_value + starts.T
+        if model.units is not None:
+            base_values, values = base_values * model.units, values * model.units
+        base_values = self._explained(base_values, is_base=True)
         values = self._explained(values, is_base=False)
-        return as_explanation(values, base_value, table, model.schema)
+        return as_explanation(values, base_values, table, model.schema)
 
     def summary(self) -> str:
         """A few lines on the losses, what each family gained, and the most important columns."""
@@ -152,7 +162,7 @@ class FittedBooster(Predictor):
                 "on. Lower it."
             )
         history = keep_rounds(self._record.history, kept)
-        losses = history["validation_loss"]
+        losses = [-own for own in history["validation_score"]] or history["validation_loss"]
         best = int(np.fmin(losses, np.inf).argmin()) if losses else len(kept) - 1
         compacted = self if parameters.flag("inplace", inplace) else copy.deepcopy(self)
         starts = dict(enumerate(self._record.losses_before()[kept].tolist()))
@@ -171,8 +181,13 @@ class FittedBooster(Predictor):
         n_jobs: int | None = None,
         sample_weight: Any = None,
         max_samples: int | float = 1.0,
+        offset: Any = None,
+        groups: Any = None,
     ) -> Bunch:
-        """How far the score drops when each column of `X` is shuffled, by scikit-learn's method."""
+        """How far the score drops when each column of `X` is shuffled, by scikit-learn's method.
+
+        `groups` are a ranker's queries.
+        """
         from gpuboost.estimators.importance import permutation_importance  # slow to import
 
         check_is_fitted(self)
@@ -183,6 +198,7 @@ class FittedBooster(Predictor):
             X,
             y,
             scoring,
+            {"offset": offset, "groups": groups},
             n_repeats=n_repeats,
             random_state=random_state,
             n_jobs=n_jobs,
@@ -206,6 +222,7 @@ class FittedBooster(Predictor):
 
     def _fitted_attributes(self) -> dict[str, Any]:
         model, record, base_score = self._model, self._record, self._model.base_score
+        base_score = base_score if model.units is None else base_score * model.units
         return super()._fitted_attributes() | {
             "base_score_": float(base_score[0]) if len(base_score) == 1 else base_score.copy(),
             "learner_weights_": list(model.steps),
@@ -222,12 +239,13 @@ class FittedBooster(Predictor):
     def _pool_attributes(self) -> dict[str, Any]:
         return {"base_learners_": self._record.pool, "probabilities_": self._record.probabilities}
 
-    def _staged_predict(self, X: Any, finish: Finish) -> Iterator[Array]:
+    def _staged_predict(self, X: Any, finish: Finish, offset: Any) -> Iterator[Array]:
         check_is_fitted(self)
         model, backend = self._model, self._backend()
         with backend:
             matrix = upload(X, model, type(self).__name__, backend)
             scores = constant_scores(backend, model.base_score, len(matrix))
+            self._add_offset(backend, scores, offset)
         for i in range(len(model.terms)):
             with backend:  # left at each stage, since the caller may never ask for the next
                 for term in model.keep([i]).merged_terms:

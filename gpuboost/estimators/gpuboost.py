@@ -16,20 +16,23 @@ from gpuboost.engine.selection import AdaptiveSelection
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import (
     INTERACTION_PARAMETER,
+    WARM_START_PARAMETER,
     BaseBooster,
     UserCallback,
     document,
-    read_eval_set,
 )
-from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
+from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, OBJECTIVE_PARAMETER, Classifier
 from gpuboost.estimators.entries import refuse_bound_learners
 from gpuboost.estimators.families import FAMILIES
 from gpuboost.estimators.predictor import estimator, hand_over, upload
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
 from gpuboost.estimators.saving import savable
+from gpuboost.estimators.validation import EvalSet, read_eval_sets
 from gpuboost.inference.intervals import interval_ends
+from gpuboost.inference.scores import raw_scores
 from gpuboost.learners.neural.mlp import MLPLearner
 from gpuboost.model.arrays import Array
+from gpuboost.objectives import LogLoss
 
 # A fit ends once `early_stopping_rounds` rounds have gained less than this share of the loss.
 TOLERANCE = 0.001
@@ -56,12 +59,15 @@ PARAMETERS = f"""\
 {INTERACTION_PARAMETER}\
     categorical_features : sequence, optional
         Names, positions or a mask of columns whose numbers stand for categories.
-"""
+{WARM_START_PARAMETER}"""
 
 
 GROUPS_PARAMETER = """
 groups : array of shape (rows,), optional
-    Rows with the same label are held out together. `cv` also gets these labels.
+    Rows with the same label are held out together. `cv` also gets these labels. For a
+    ranker, they are the queries.
+eval_groups : array, or a list with one for each pair, optional
+    A ranker's queries in `eval_set`.
 
 Notes
 -----
@@ -81,6 +87,7 @@ class GPUBoost(BaseBooster):
     monotonic_cst: Sequence[int] | Mapping[Hashable, int] | None = None
     interaction_cst: str | Sequence[Iterable[Hashable]] | None = None
     categorical_features: Sequence[Any] | None = None
+    warm_start: bool = False
     verbose: bool | int | None = None
 
     def fit(
@@ -88,16 +95,19 @@ class GPUBoost(BaseBooster):
         X: Any,
         y: Any,
         sample_weight: Any = None,
-        eval_set: tuple[Any, Any] | list[tuple[Any, Any]] | None = None,
+        eval_set: EvalSet = None,
         eval_metric: Metric | None = None,
         callbacks: Sequence[UserCallback] | None = None,
         candidate_n_jobs: int = 1,
         *,
         eval_sample_weight: Any = None,
+        offset: Any = None,
+        eval_offset: Any = None,
         groups: Any = None,
+        eval_groups: Any = None,
     ) -> Self:
-        validation = read_eval_set(eval_set, eval_sample_weight)
-        labels = Labels(y, sample_weight, groups)
+        validation = read_eval_sets(eval_set, eval_sample_weight, eval_groups, eval_offset)
+        labels = Labels(y, sample_weight, groups, offset)
         return self._fit(X, labels, validation, eval_metric, callbacks, candidate_n_jobs)
 
     fit.__doc__ = inspect.cleandoc(BaseBooster.fit.__doc__ or "") + GROUPS_PARAMETER
@@ -118,13 +128,12 @@ class GPUBoost(BaseBooster):
 
     def _pool(self) -> list[tuple[Any, float]]:
         """The named families, the user's own learners, and last the network."""
-        wanted = (
-            [*FAMILIES] if self.learners is None else parameters.items("learners", self.learners)
-        )
+        known = self._family_names()
+        wanted = known if self.learners is None else parameters.items("learners", self.learners)
         wanted = ["network" if isinstance(each, MLPLearner) else each for each in wanted]
         refuse_bound_learners("learners", wanted)
         names = {
-            parameters.choice("Each name in learners", entry, [*FAMILIES])
+            parameters.choice("Each name in learners", entry, known)
             for entry in wanted
             if isinstance(entry, str)
         }
@@ -137,6 +146,9 @@ class GPUBoost(BaseBooster):
         pool.sort(key=lambda entry: isinstance(entry, MLPLearner))
         return [(entry, 1 / len(pool)) for entry in pool]
 
+    def _family_names(self) -> list[str]:
+        return [*FAMILIES]
+
     def _pool_attributes(self) -> dict[str, Any]:
         return {"base_learners_": self._record.pool, "n_bags_": self._record.n_members}
 
@@ -147,11 +159,16 @@ class GPUBoostClassifier(GPUBoost, Classifier):
     __doc__ = document(
         "Bagged boosting with nothing to tune, for two or more classes.",
         PARAMETERS,
-        CLASSIFIER_PARAMETERS,
+        *(CLASSIFIER_PARAMETERS, OBJECTIVE_PARAMETER),
     )
 
+    objective: Any = "auto"
+
     def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {"calibration": scale_scores}
+        """Held-out rows cannot calibrate earlier rounds that may have seen them."""
+        settings = super()._settings()
+        is_calibrated = settings["objective"] is LogLoss and not settings["checkpoint"]
+        return settings | {"calibration": scale_scores if is_calibrated else None}
 
 
 @savable
@@ -163,7 +180,7 @@ class GPUBoostRegressor(GPUBoost, Regressor):
         REGRESSOR_PARAMETERS,
     )
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
         """The ends of an interval for each row, as (rows, 2).
 
         Over rows like those of the fit, the share `coverage` have their y within it. Intervals are
@@ -171,10 +188,15 @@ class GPUBoostRegressor(GPUBoost, Regressor):
         """
         check_is_fitted(self)
         coverage = parameters.number("coverage", coverage, "(0, 1)")
+        if self._record.targets:
+            raise ValueError("A model of several targets has no intervals. Fit each target alone.")
         with self._backend() as backend:
             matrix = upload(X, self._model, type(self).__name__, backend)
-            ends = hand_over(backend, interval_ends(backend, self._model, matrix, coverage), X)
-            del matrix  # so that the backend can give its memory back
+            self._add_offset(backend, scores := raw_scores(backend, self._model, matrix), offset)
+            ends = hand_over(
+                backend, interval_ends(backend, self._model, matrix, scores, coverage), X
+            )
+            del matrix, scores  # so that the backend can give its memory back
         return ends
 
     def _settings(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.utils import Tags
 
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import WARM_START_PARAMETER, document
@@ -44,9 +45,14 @@ class NewtonTreeClassifier(Classifier):
     l2: float | Sequence[float] = 5.0
     warm_start: bool = False
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = False
+        return tags
+
     def _settings(self) -> dict[str, Any]:
         n_rounds = parameters.integer("num_iterations", self.num_iterations, 1)
-        return super()._settings() | {"n_rounds": n_rounds}
+        return super()._settings() | {"n_rounds": n_rounds, "takes_many_targets": False}
 
     def _pool(self) -> list[tuple[Learner, float]]:
         depth = parameters.max_depth("max_depth", self.max_depth)

@@ -14,6 +14,7 @@ from gpuboost.data.selectors import Constraints
 
 MAX_DEPTH = 1000
 MAX_COMPONENTS = 10_000
+LOSS_METHODS = ("compute_loss", "compute_derivatives")
 
 # What a seed is drawn from. None stands for NumPy's global state.
 SeedSource: TypeAlias = np.random.RandomState | np.random.Generator | None
@@ -36,6 +37,15 @@ def is_sequence(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.ndim == 1
     return isinstance(value, Sequence) and not isinstance(value, str | bytes)
+
+
+def is_loss(value: object) -> bool:
+    return all(callable(getattr(value, method, None)) for method in LOSS_METHODS)
+
+
+def refuse_objective(names: Sequence[str], value: object) -> NoReturn:
+    options = f"one of {', '.join(map(repr, names))}, or a loss with the methods "
+    refuse("objective", options + " and ".join(LOSS_METHODS), value)
 
 
 def integer(name: str, value: Any, least: int, most: float = math.inf) -> int:

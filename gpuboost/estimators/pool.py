@@ -5,7 +5,7 @@ from typing import Any
 from gpuboost.engine.selection import GreedySelection, RandomSelection, Selection
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import WARM_START_PARAMETER, BaseBooster
-from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, Classifier
+from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, OBJECTIVE_PARAMETER, Classifier
 from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.regressor import refuse_parameter
 
@@ -26,9 +26,7 @@ POOL_PARAMETERS = f"""\
         The least fall in validation loss that counts as a gain.
 {WARM_START_PARAMETER}"""
 
-POOL_CLASSIFIER_PARAMETERS = f"""{CLASSIFIER_PARAMETERS}\
-    objective : {{"auto", "log_loss"}}, default="auto"
-        Log loss is the only objective.
+POOL_CLASSIFIER_PARAMETERS = f"""{CLASSIFIER_PARAMETERS}{OBJECTIVE_PARAMETER}\
     objective_parameter : None
         Log loss has no parameter.
 """
@@ -58,10 +56,9 @@ class PoolBooster(BaseBooster):
 class PoolClassifier(PoolBooster, Classifier):
     """Has the regressors' two parameters, as the snapboost package's classifiers do."""
 
-    objective: str = "auto"
+    objective: Any = "auto"
     objective_parameter: float | None = None
 
     def _settings(self) -> dict[str, Any]:
-        parameters.choice("objective", self.objective, ("auto", "log_loss"))
         refuse_parameter("log_loss", self.objective_parameter)
         return super()._settings()

@@ -16,6 +16,7 @@ from gpuboost.data.reading.table import is_on_gpu, read_table
 from gpuboost.data.sparse import SparseMatrix, on_device
 from gpuboost.device import choose_backend, score_few_rows
 from gpuboost.estimators import saving
+from gpuboost.inference.outputs import offset_scores, predictions
 from gpuboost.inference.scores import by_row, raw_scores
 from gpuboost.model.arrays import Array, Namespace
 from gpuboost.model.ensemble import Ensemble
@@ -116,19 +117,26 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
             attributes["feature_names_in_"] = np.array(schema.names, dtype=object)
         return attributes
 
-    def _predict(self, X: Any, finish: Finish) -> Array:
+    def _predict(self, X: Any, finish: Finish, offset: Any = None) -> Array:
         if not self.__sklearn_is_fitted__():  # scikit-learn's check takes longer than a row does
             check_is_fitted(self)
-        if self._model.link == "identity":
+        if offset is None and self._model.predicts_raw_scores:
             scores = score_few_rows(self.device, self.n_jobs, self._model, X)
             if scores is not None:
                 return finish(np, by_row(scores))
         with self._backend() as backend:
             matrix = upload(X, self._model, type(self).__name__, backend)
             scores = raw_scores(backend, self._model, matrix)
+            self._add_offset(backend, scores, offset)
             result = deliver(backend, self._model, scores, finish, X)
             del matrix, scores  # so that the backend can give its memory back
         return result
+
+    def _add_offset(self, backend: Backend, scores: Array, offset: Any) -> None:
+        is_multiclass = self._record.classes is not None and self._record.targets is None
+        own = offset_scores(self._model, offset, scores.shape[1], may_share=not is_multiclass)
+        if own is not None:
+            scores += backend.to_device(np.ascontiguousarray(own))
 
 
 def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
@@ -146,14 +154,10 @@ def _is_float_matrix(X: Any) -> bool:
 
 
 def deliver(backend: Backend, model: Ensemble, scores: Array, finish: Finish, X: Any) -> Array:
-    xp = backend.xp
-    if model.link == "log":
-        with np.errstate(over="ignore"):
-            scores = xp.exp(scores)
-    if not backend.is_finite(scores):
-        raise FloatingPointError("Some scores overflowed. X holds values far outside those of fit.")
-    result = finish(xp, xp.sort(scores.T, axis=1) if model.link == "sorted" else by_row(scores))
-    return hand_over(backend, result, X)
+    own = predictions(backend, model, scores)
+    return hand_over(
+        backend, finish(backend.xp, own.T if model.link == "sorted" else by_row(own)), X
+    )
 
 
 def hand_over(backend: Backend, result: Array, X: Any) -> Array:

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
+from sklearn.utils import Tags
 
+from gpuboost.data.labels import Labels
 from gpuboost.data.targets import beside_target
 from gpuboost.estimators import parameters
 from gpuboost.estimators.base import BaseBooster
@@ -15,7 +17,6 @@ from gpuboost.losses import Quantile
 from gpuboost.model.arrays import Array
 from gpuboost.objectives import OBJECTIVES, CustomLoss, Objective, QuantileLosses
 
-LOSS_METHODS = ("compute_loss", "compute_derivatives")
 MAX_QUANTILES = 100
 
 REGRESSOR_PARAMETERS = """\
@@ -35,20 +36,31 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
     objective: Any = "auto"
     objective_parameter: float | Sequence[float] | None = None
 
-    def predict(self, X: Any) -> Array:
-        """The predicted value of each row, or for a list of quantiles (rows, quantiles)."""
-        return self._predict(X, unchanged)
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """The predicted value of each row, or a column for each target or listed quantile."""
+        return self._predict(X, unchanged, offset)
 
-    def staged_predict(self, X: Any) -> Iterator[Array]:
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """`predict` after each round."""
-        return self._staged_predict(X, unchanged)
+        return self._staged_predict(X, unchanged, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R², the share of the target's variance that is explained.
 
-        For a list of quantiles, it is the mean share of the pinball loss that is explained.
+        For a list of quantiles, it is the mean share of the pinball loss that is explained. For
+        several targets, it is the mean of theirs.
         """
-        predicted, y, weights = beside_target(self.predict(X), y, sample_weight)
+        predicted, y, weights = beside_target(
+            self.predict(X, offset=offset), y, sample_weight, self.get_record().targets
+        )
+        if y.ndim > 1:
+            targets = zip(predicted.T, Labels(y, weights).targets(), strict=True)
+            shares = [
+                r2_score(own.y, f[rows], sample_weight=own.weights)
+                for f, (rows, own) in targets
+                if len(rows)
+            ]
+            return float(np.mean(shares))
         if predicted.ndim == 1:
             return float(r2_score(y, predicted, sample_weight=weights))
         shares = [
@@ -57,17 +69,24 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
         ]
         return float(np.mean(shares))
 
-    def evaluate(self, X: Any, y: Any) -> float:
+    def evaluate(self, X: Any, y: Any, *, offset: Any = None) -> float:
         """Print and return the root mean squared error, or a list of quantiles' pinball loss."""
-        predicted, y, _ = beside_target(self.predict(X), y, None)
-        if predicted.ndim > 1:
+        predicted, y, _ = beside_target(
+            self.predict(X, offset=offset), y, None, self.get_record().targets
+        )
+        if predicted.ndim > y.ndim:
             levels: Any = np.array(self._record.objective_parameters)
             pinball = float(Quantile.compute_loss(y[:, None], predicted, levels).mean())
             print(f"Pinball loss: {pinball:.4f}")
             return pinball
-        rmse = float(np.sqrt(np.mean((predicted - y) ** 2)))
+        rmse = float(np.sqrt(np.nanmean((predicted - y) ** 2)))
         print(f"RMSE: {rmse:.4f}")
         return rmse
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
     def _settings(self) -> dict[str, Any]:
         objective, parameter = self._objective()
@@ -79,7 +98,7 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
 
     def _objective(self) -> tuple[type[Objective], Any]:
         names, given = self._objective_names(), self.objective_parameter
-        if all(callable(getattr(self.objective, method, None)) for method in LOSS_METHODS):
+        if parameters.is_loss(self.objective):
             if given is not None:
                 raise ValueError(
                     "objective_parameter goes with the name of an objective, such as 'quantile', "
@@ -87,8 +106,7 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
                 )
             return CustomLoss, self.objective
         if not isinstance(self.objective, str) or self.objective not in names:
-            options = f"one of {', '.join(map(repr, names))}, or a loss with the methods "
-            parameters.refuse("objective", options + " and ".join(LOSS_METHODS), self.objective)
+            parameters.refuse_objective([*names], self.objective)
         kind = OBJECTIVES[names[self.objective]]
         if given is None or kind.parameter_range is None:
             refuse_parameter(kind.name, given)

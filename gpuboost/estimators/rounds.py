@@ -11,6 +11,8 @@ from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.record import PARTS, FitRecord
 from gpuboost.model.terms import HiddenLayer, Kernel, Linear, Opaque, Term, simple_terms
 
+LOSS_NAMES = {"lambdarank": "1 - NDCG", "cox": "Cox loss"}
+
 
 @dataclass(frozen=True)
 class Family:
@@ -22,6 +24,8 @@ class Family:
 
 def loss_name(record: FitRecord) -> str:
     name = record.objective.replace("_", " ").replace("huber", "Huber")
+    if name in LOSS_NAMES:
+        return LOSS_NAMES[name]
     if name in ("poisson", "gamma", "tweedie"):
         return f"{name if name == 'gamma' else name.title()} deviance"
     return name if name.endswith(("loss", "error")) else f"{name} loss"
@@ -61,8 +65,8 @@ def _family_name(model: Ensemble, record: FitRecord, number: int) -> str:
     """Read from the term where that is enough, since a pool can change in a warm start."""
     if any(isinstance(entry, LayerLearner) for entry in record.pool):
         return "tree layers"
-    if record.n_members:
-        entry = record.pool[record.history["learner_index"][number]]
+    if record.n_members and (index := record.history["learner_index"][number]) < len(record.pool):
+        entry = record.pool[index]
         for name, learners in FAMILIES.items():
             if entry in learners:
                 return name

@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from gpuboost import losses
+from gpuboost.estimators import splitters
 from gpuboost.learners.registry import LEARNERS
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.file.archive import Json, Reader, Writer
@@ -86,9 +87,9 @@ def save(estimator: Fitted, path: Place) -> None:
         if key == "_metadata_request":
             continue
         try:
-            written = values.write(value)
+            written = values.write(splitters.as_data(value) if key == "cv" else value)
         except UnsavableError as error:
-            if key != "cv":
+            if key != "scoring":
                 raise UnsavableError(f"{error.args[0]} in {key}") from None
             written = repr(value)  # and not None, with which a later fit would quietly differ
         if key in ESTIMATORS[name].fields:
@@ -114,6 +115,9 @@ def load(path: Place) -> Any:
         sections = values.arrays.sections
         name = one_of(sections["estimator"], ESTIMATORS, "estimator")
         estimator = values.instance(name, typed(sections["parameters"], dict))
+        if hasattr(estimator, "cv"):
+            read = splitters.from_format_1 if values.arrays.format == 1 else splitters.from_data
+            estimator.cv = read(estimator.cv)
         for key in typed(sections["attributes"], dict):
             require(_is_free(type(estimator), key), f"no attribute may be called {key!r:.60}")
         _restore(estimator, values, _section(values, "attributes"))

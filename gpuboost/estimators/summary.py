@@ -27,7 +27,9 @@ def summarise(name: str, model: Ensemble, record: FitRecord, importances: HostAr
 
 def _facts(model: Ensemble, record: FitRecord) -> list[str]:
     facts = [count(len(model.terms), "round"), count(len(model.schema.encodings), "column")]
-    if record.classes is not None:
+    if record.targets:
+        facts.append(count(len(record.targets), "target" if record.classes is None else "label"))
+    elif record.classes is not None:
         facts.append(f"{len(record.classes):,} classes")
     elif model.link == "sorted":
         facts.append(count(len(model.base_score), "quantile"))

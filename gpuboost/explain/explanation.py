@@ -79,11 +79,10 @@ class Explanation:
 
 
 def as_explanation(
-    values: HostArray, base_value: HostArray, table: Table, schema: Schema
+    values: HostArray, base_values: HostArray, table: Table, schema: Schema
 ) -> Explanation:
-    """From (rows, columns, K), (K,) and the table that was explained."""
-    base_values = np.tile(base_value, (len(values), 1))
-    if len(base_value) == 1:
+    """From (rows, columns, K), (rows, K) and the table that was explained."""
+    if values.shape[-1] == 1:
         values, base_values = values[..., 0], base_values[:, 0]
     names = schema.names or table.names or [f"x{j}" for j in range(table.n_columns)]
     # shap's plots take only its own class. Whoever calls them has imported it, which takes seconds.

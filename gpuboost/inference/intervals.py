@@ -10,8 +10,10 @@ from gpuboost.model.arrays import Array
 from gpuboost.model.ensemble import Ensemble
 
 
-def interval_ends(backend: Backend, model: Ensemble, matrix: Array, coverage: float) -> Array:
-    """Shape (rows, 2), with equal chances of a miss on either side."""
+def interval_ends(
+    backend: Backend, model: Ensemble, matrix: Array, scores: Array, coverage: float
+) -> Array:
+    """Shape (rows, 2), with equal chances of a miss on either side. `scores` are the raw ones."""
     xp, tail = backend.xp, (1 - coverage) / 2
     if (intervals := model.intervals) is None:
         raise ValueError(
@@ -26,12 +28,11 @@ def interval_ends(backend: Backend, model: Ensemble, matrix: Array, coverage: fl
             "Fit with more rows, more bags, a longer eval_set or more even weights."
         )
     errors = np.interp([tail, 1 - tail], intervals.levels, intervals.errors)
-    raw = raw_scores(backend, model, matrix).mean(axis=0)  # of several quantiles, say
+    raw = scores.mean(axis=0)  # of several quantiles, say
     spread = raw_scores(backend, intervals.spread, spread_input(backend, matrix, raw))[0]
-    offsets = xp.exp(spread)[:, None] * xp.asarray(errors)
-    if model.link == "log":
-        return xp.maximum(xp.exp(raw)[:, None] + offsets, 0)
-    return raw[:, None] + offsets
+    centres = xp.exp(raw) if model.link == "log" else raw
+    ends = centres[:, None] + xp.exp(spread)[:, None] * xp.asarray(errors)
+    return xp.maximum(ends, 0) if intervals.is_nonnegative or model.link == "log" else ends
 
 
 def spread_input(backend: Backend, matrix: Array, raw: Array) -> Array:

@@ -20,6 +20,7 @@ class Intervals:
     spread: "Ensemble"  # of the derived columns, and then the mean of the raw scores
     levels: HostArray  # rising
     errors: HostArray
+    is_nonnegative: bool = False  # whether no y was below zero, and so no end is
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,17 @@ class Ensemble:
     # row's scores in rising order, so that quantiles cannot cross.
     link: str = "identity"
     intervals: Intervals | None = None
+    units: HostArray | None = None  # (K,) of several targets. Users get the raw scores times these
+    needs_offset: bool = False
+    floor: HostArray | None = None  # (K,) on predictions: zero for quantiles of amounts
+    baseline: HostArray | None = None  # rising times, above the cumulative hazard at a score of 0
+
+    @cached_property
+    def predicts_raw_scores(self) -> bool:
+        """Whether it has no output stage."""
+        return (
+            self.link == "identity" and self.units is self.floor is None and not self.needs_offset
+        )
 
     def scaled(self, factor: float) -> Self:
         return replace(self, steps=tuple(factor * step for step in self.steps))
@@ -63,12 +75,11 @@ class Ensemble:
         return replace(self, terms=(*self.terms[:place], term, *self.terms[place + 1 :]))
 
     def keep(self, rounds: Sequence[int]) -> Self:
-        """The model made of these rounds alone. It has no intervals if it predicts otherwise."""
+        """These rounds alone. If they predict otherwise, any intervals and curves are dropped."""
         terms, steps = tuple(self.terms[i] for i in rounds), tuple(self.steps[i] for i in rounds)
-        is_whole = self.intervals and sum(map(bool, steps)) == sum(map(bool, self.steps))
-        return replace(
-            self, terms=terms, steps=steps, intervals=self.intervals if is_whole else None
-        )
+        if sum(map(bool, steps)) == sum(map(bool, self.steps)):
+            return replace(self, terms=terms, steps=steps)
+        return replace(self, terms=terms, steps=steps, intervals=None, baseline=None)
 
     def stands_alone(self, rounds: Sequence[int]) -> bool:
         """Whether none of these rounds takes back a share of a round that is not among them."""

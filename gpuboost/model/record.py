@@ -16,7 +16,7 @@ PARTS = ("training", "validation")
 
 def empty_history() -> History:
     measures = [f"{part}_{measure}" for measure in ("loss", "metric") for part in PARTS]
-    return {key: [] for key in [*measures, "learner_index", "learner_weight"]}
+    return {key: [] for key in [*measures, "validation_score", "learner_index", "learner_weight"]}
 
 
 @dataclass(eq=False)
@@ -40,6 +40,7 @@ class FitRecord:
 
     classes: HostArray | None = None
     trained_classes: HostArray | None = None  # the places of those that had weight, if not all did
+    targets: list[Any] | None = None  # the names or numbers of several
     column_quantiles: HostArray = field(default_factory=lambda: np.empty(0))  # see `data.quantiles`
     findings: list[str] = field(default_factory=list)  # how the rows depend on each other
     left_out: list[str] = field(default_factory=list)  # outliers of y

@@ -5,16 +5,17 @@ h is raised until a row's own step, times the learning rate, is within a safe re
 """
 
 from gpuboost.objectives.base import Objective
-from gpuboost.objectives.custom import CustomLoss
+from gpuboost.objectives.custom import CustomLoss, UsersObjective
+from gpuboost.objectives.custom_classes import CustomClassLoss
 from gpuboost.objectives.deviance import GammaDeviance, PoissonDeviance, TweedieDeviance
 from gpuboost.objectives.log_loss import LogLoss
 from gpuboost.objectives.residual import (
     AbsoluteLoss,
     PseudoHuberLoss,
     QuantileLoss,
-    QuantileLosses,
     SquaredError,
 )
+from gpuboost.objectives.several import ManyTargets, QuantileLosses
 
 # The regressors' objectives, by the names that users give.
 OBJECTIVES: dict[str, type[Objective]] = {
@@ -25,4 +26,13 @@ OBJECTIVES: dict[str, type[Objective]] = {
     )
 }
 
-__all__ = ["OBJECTIVES", "CustomLoss", "LogLoss", "Objective", "QuantileLosses"]
+__all__ = [
+    "OBJECTIVES",
+    "CustomClassLoss",
+    "CustomLoss",
+    "LogLoss",
+    "ManyTargets",
+    "Objective",
+    "QuantileLosses",
+    "UsersObjective",
+]

@@ -4,6 +4,7 @@ Nothing is known of the unit of its raw score, so steps are bounded by the loss 
 to move no further than to the score at which its own loss is least.
 """
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -23,10 +24,30 @@ SAMPLED_KNOTS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class CustomLoss(Objective):
+class UsersObjective(Objective):
     name = "custom"
-    needs_scale = True
     user: UserLoss
+
+    @property
+    def loss(self) -> Any:
+        return self.user.given
+
+    @abstractmethod
+    def samples(self) -> HostArray:
+        """Shape (3, samples): values of y, scores, and the losses. They tell the loss again."""
+
+    def agrees_with(self, samples: HostArray) -> bool:
+        y, f, losses = samples
+        noise = 1e-12 * np.abs(losses[np.isfinite(losses)]).max(initial=0)
+        return np.allclose(self._probe(y, f), losses, 1e-9, noise, equal_nan=True)
+
+    def _probe(self, y: HostArray, f: HostArray) -> HostArray:
+        return self.user.losses(y, f)
+
+
+@dataclass(frozen=True, eq=False)
+class CustomLoss(UsersObjective):
+    needs_scale = True
     knots: HostArray  # values of y. The next two are interpolated between them.
     goals: HostArray  # the best raw score
     least_reaches: HostArray  # above zero where the loss falls for ever, so that no row stops short
@@ -58,10 +79,6 @@ class CustomLoss(Objective):
             least_curvature=EPSILON * median_size(slopes, None) / spread,
         )
 
-    @property
-    def loss(self) -> Any:
-        return self.user.given
-
     @cached_property
     def estimates_mean(self) -> bool:
         """So it does if its gradient is linear in y, and is zero where y is the prediction."""
@@ -78,16 +95,11 @@ class CustomLoss(Objective):
         return in_units_of_y and not self.estimates_mean
 
     def samples(self) -> HostArray:
-        """Shape (3, samples): values of y, scores near and far from their best, and the losses."""
+        """At scores near and far from their best."""
         places = np.unique(np.linspace(0, len(self.knots) - 1, SAMPLED_KNOTS).astype(np.intp))
         scores = np.append(self.goals[places], self.base_score)
         y, f = (grid.ravel() for grid in np.meshgrid(self.knots[places], scores))
         return np.stack([y, f, self.user.losses(y, f)])
-
-    def agrees_with(self, samples: HostArray) -> bool:
-        y, f, losses = samples
-        noise = 1e-12 * np.abs(losses[np.isfinite(losses)]).max(initial=0)
-        return np.allclose(self.user.losses(y, f), losses, 1e-9, noise, equal_nan=True)
 
     def check_target(self, y: HostArray, name: str) -> None:
         if len(invalid := y[~np.isfinite(self.user.losses(y, self.base_score[0]))]):

@@ -55,13 +55,17 @@ class Deviance(Objective):
         """The variance is in proportion to this power of the mean."""
         return self.parameters[0]
 
+    @property
+    def loss_unit(self) -> float:
+        return float(self.mean ** (2 - self.power))
+
     def losses(
         self, backend: Backend, labels: Labels, f: Array, update: Array, step: float
     ) -> Array:
         xp, (y, f) = backend.xp, self._relative(labels.y, f[0] + step * update[0])
         losses = self.loss.compute_loss(y, f, *self.parameters, xp=xp)
         # Gamma's loss grows so slowly with f that it would accept a mean that overflows.
-        return xp.where(f >= WIDEST_LOG_RATIO, HUGE_LOSS, losses * self.mean ** (2 - self.power))
+        return xp.where(f >= WIDEST_LOG_RATIO, HUGE_LOSS, losses * self.loss_unit)
 
     def fill_derivatives(
         self, backend: Backend, labels: Labels, f: Array, scale: None, g: Array, h: Array

@@ -1,8 +1,7 @@
 """The objectives that are a function of the residual."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from gpuboost.backend import Backend, LossKind
 from gpuboost.data.labels import Labels
 from gpuboost.losses import AbsoluteError, MeanSquaredError, PseudoHuber, Quantile
-from gpuboost.model.arrays import Array
+from gpuboost.model.arrays import Array, HostArray
 from gpuboost.objectives.base import Objective
 from gpuboost.objectives.scale import median_size, reach, usual_size, weighted_quantile
 
@@ -26,6 +25,14 @@ class SquaredError(Objective):
     name = "squared_error"
     loss = MeanSquaredError
     kind = LossKind.SQUARED_ERROR
+
+    @classmethod
+    def unit_of(cls, labels: Labels) -> float:
+        y, weights = labels.less_offset().distribution()
+        largest = np.abs(centred := y - np.average(y, weights=weights)).max()
+        if not np.ptp(y):
+            return float(abs(y[0])) or 1.0
+        return float(largest * np.sqrt(np.average((centred / largest) ** 2, weights=weights)))
 
     @classmethod
     def start(cls, labels: Labels, parameter: None = None) -> Self:
@@ -51,6 +58,15 @@ class RobustObjective(Objective):
     parameters: tuple[float, ...]  # of the loss
     spread: float  # of the residuals at the start
 
+    @classmethod
+    def unit_of(cls, labels: Labels) -> float:
+        y, weights = labels.less_offset().distribution()
+        return median_size(y - weighted_quantile(y, weights, 0.5), weights) if np.ptp(y) else 1.0
+
+    def start_beside(self, mean_offset: HostArray) -> HostArray:
+        """It has started on what the offsets leave."""
+        return self.base_score
+
     @property
     def estimates_mean(self) -> bool:
         return False
@@ -73,7 +89,7 @@ class PseudoHuberLoss(RobustObjective):
 
     @classmethod
     def start(cls, labels: Labels, parameter: float | None = None) -> Self:
-        y, weights = labels.distribution()
+        y, weights = labels.less_offset().distribution()
         median = weighted_quantile(y, weights, 0.5)
         spread = median_size(y - median, weights)
         return cls(np.array([median]), (parameter or HUBER_DEVIATIONS * spread,), spread)
@@ -95,9 +111,13 @@ class QuantileLoss(RobustObjective):
     parameter_range = "(0, 1)"
     tail: float  # the spread, at the start, of the residuals on the side with the steep slope
 
+    @property
+    def is_quantile(self) -> bool:
+        return True
+
     @classmethod
     def start(cls, labels: Labels, parameter: float | None = None) -> Self:
-        (y, weights), level = labels.distribution(), parameter or 0.5
+        (y, weights), level = labels.less_offset().distribution(), parameter or 0.5
         base = weighted_quantile(y, weights, level)
         excess = np.maximum(y - base if level > 0.5 else base - y, 0)
         spread, tail = (median_size(sizes, weights) for sizes in (y - base, excess))
@@ -121,57 +141,17 @@ class QuantileLoss(RobustObjective):
         g[0], h[0] = slope * scale, (xp.abs(slope) + caution) * scale / reaches
 
 
-@dataclass(frozen=True, eq=False)
-class QuantileLosses(Objective):
-    """A score for each of several levels. The loss is the mean of theirs."""
-
-    name = "quantile"
-    loss = Quantile
-    needs_scale = True
-    parts: tuple[QuantileLoss, ...]
-
-    @classmethod
-    def start(cls, labels: Labels, parameter: Sequence[float] = (0.5,)) -> Self:
-        parts = tuple(QuantileLoss.start(labels, level) for level in parameter)
-        return cls(np.concatenate([part.base_score for part in parts]), parts)
-
-    @property
-    def link(self) -> str:
-        return "sorted"
-
-    def at_rate(self, rate: float) -> Self:
-        return replace(self, parts=tuple(part.at_rate(rate) for part in self.parts))
-
-    @property
-    def estimates_mean(self) -> bool:
-        return False
-
-    def losses(
-        self, backend: Backend, labels: Labels, f: Array, update: Array, step: float
-    ) -> Array:
-        each = (
-            part.losses(backend, labels, f[k:], update[k:], step)
-            for k, part in enumerate(self.parts)
-        )
-        return sum(each) / len(self.parts)
-
-    def residual_scale(self, backend: Backend, labels: Labels, f: Array) -> list[Array]:
-        return [part.residual_scale(backend, labels, f[k:]) for k, part in enumerate(self.parts)]
-
-    def fill_derivatives(
-        self, backend: Backend, labels: Labels, f: Array, scale: Array, g: Array, h: Array
-    ) -> None:
-        for k, part in enumerate(self.parts):
-            part.fill_derivatives(backend, labels, f[k:], scale[k], g[k:], h[k:])
-
-
 class AbsoluteLoss(RobustObjective):
     name = "absolute_error"
     loss = AbsoluteError
 
+    @property
+    def is_quantile(self) -> bool:
+        return True
+
     @classmethod
     def start(cls, labels: Labels, parameter: None = None) -> Self:
-        y, weights = labels.distribution()
+        y, weights = labels.less_offset().distribution()
         median = weighted_quantile(y, weights, 0.5)
         return cls(np.array([median]), (), median_size(y - median, weights))
 

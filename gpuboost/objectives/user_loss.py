@@ -34,15 +34,15 @@ class UserLoss:
         return self._call("compute_loss", y, f, y.shape, "a loss for each row")
 
     def derivatives(self, y: HostArray, f: Any) -> HostArray:
-        """Gradients and Hessians, in shape (2, rows)."""
-        wanted = "a gradient array and a Hessian array, with a value for each row"
-        return self._call("compute_derivatives", y, f, (2, len(y)), wanted)
+        """Gradients and Hessians, each in the shape of `f`, or else of `y`."""
+        wanted = "a gradient array and a Hessian array, with a value for each raw score"
+        return self._call("compute_derivatives", y, f, (2, *(np.shape(f) or y.shape)), wanted)
 
     def require_finite(self, values: HostArray, method: str, y: HostArray, f: HostArray) -> None:
-        if len(rows := np.nonzero(~np.isfinite(values))[-1]):
+        if len(rows := np.nonzero(~np.isfinite(values))[-min(f.ndim, values.ndim)]):
             raise FloatingPointError(
                 f"{method} of {self.label} returned NaN or infinity for y={y[rows[0]]:g} and "
-                f"f={f[rows[0]]:g}. Make it finite for every raw score f."
+                f"f={np.ravel(f[rows[0]])[0]:g}. Make it finite for every raw score f."
             )
 
     def best_constant(self, y: HostArray, weights: HostArray | None) -> float:
@@ -95,7 +95,9 @@ class UserLoss:
     ) -> HostArray:
         # Searches probe scores that overflow, so results are checked where they are used.
         with self._lock, np.errstate(all="ignore"):
-            result = getattr(self._loss, method)(y.copy(), np.full(y.shape, f, np.float64))
+            result = getattr(self._loss, method)(
+                y.copy(), np.full(np.shape(f) or y.shape, f, np.float64)
+            )
             try:
                 values = np.array(result, np.float64)
             except (TypeError, ValueError):

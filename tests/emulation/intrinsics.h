@@ -56,6 +56,8 @@ T __shfl_xor_sync(unsigned mask, T value, int flipped) {
   return emulation::shuffle(mask, value, emulation::lane() ^ flipped);
 }
 
+inline void __syncwarp(unsigned mask = ~0u) { emulation::exchange(mask, 0); }
+
 inline unsigned __ballot_sync(unsigned mask, int vote) {
   const uint64_t* votes = emulation::exchange(mask, uint64_t(vote != 0) << emulation::lane());
   unsigned ballot = 0;

@@ -12,27 +12,41 @@ struct Loss {
     double floor;
 };
 
+struct Derived {
+    double loss, g, h;
+};
+
+// Of the cell of y `at` a flat index. A gap has no loss, and next to no curvature.
+INLINE Derived one_target(const Loss& loss, i64 at, double f) {
+    const double y = loss.kind == SQUARED_ERROR ? static_cast<const double*>(loss.y)[at]
+                                                : static_cast<const float*>(loss.y)[at];
+    if (y != y) return {0, 0, EPSILON};
+    if (loss.kind == SQUARED_ERROR) return {(f - y) * (f - y), 2 * (f - y), 2};
+    const double sign = 2 * y - 1, margin = sign * f, odds = exp(-fabs(margin));
+    const double larger = 1 / (1 + odds), smaller = odds * larger;
+    const double wrong = margin > 0 ? smaller : larger;
+    return {
+        log1p(odds) - (margin > 0 ? 0 : margin), -sign * wrong,
+        fmax(fmax(smaller * larger, loss.floor * wrong), EPSILON)};
+}
+
 // A row's weighted loss at the scores `f(k)`. Each output's derivatives go to `take(k, g, h)`.
 template <typename Score, typename Take>
 INLINE double loss_at(const Loss& loss, i64 row, Score f, Take take) {
     const double weight = loss.weight_bytes == 8 ? static_cast<const double*>(loss.weights)[row]
         : loss.weight_bytes                      ? static_cast<const u8*>(loss.weights)[row]
                                                  : 1;
-    if (loss.kind == SQUARED_ERROR) {
-        const double error = f(0) - static_cast<const double*>(loss.y)[row];
-        take(0, 2 * error * weight, 2 * weight);
-        return error * error * weight;
+    if (loss.kind != SOFTMAX) {
+        double sum = 0;
+#pragma unroll 1
+        for (int k = 0; k < loss.n_outputs; ++k) {
+            const Derived own = one_target(loss, row * loss.n_outputs + k, f(k));
+            take(k, own.g * weight, own.h * weight);
+            sum += own.loss;
+        }
+        return sum * weight;
     }
     const int label = int(static_cast<const float*>(loss.y)[row]);
-    if (loss.kind == LOGISTIC) {
-        const double sign = 2 * label - 1, margin = sign * f(0), odds = exp(-fabs(margin));
-        const double larger = 1 / (1 + odds), smaller = odds * larger;
-        const double wrong = margin > 0 ? smaller : larger;
-        take(
-            0, -sign * wrong * weight,
-            fmax(fmax(smaller * larger, loss.floor * wrong), EPSILON) * weight);
-        return (log1p(odds) - (margin > 0 ? 0 : margin)) * weight;
-    }
     const double own = f(label);
     double largest = own, total = 0;
 #pragma unroll 1
@@ -93,7 +107,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 4) end_round(
         }
         own.loss += loss_at(
             loss, i,
-            [&](int k) { return loss.kind == SOFTMAX ? move.after[k * move.n_rows + row] : score; },
+            [&](int k) { return loss.n_outputs > 1 ? move.after[k * move.n_rows + row] : score; },
             [&](int k, double slope, double curvature) {
                 if (g) g[k * n_own + i] = slope, h[k * n_own + i] = curvature;
                 own.g = fmax(own.g, fabs(slope)), own.h = fmax(own.h, curvature);

@@ -5,7 +5,7 @@ Every worker looks at the same sample, and so all find the same. Only then are o
 
 import math
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import count, islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -90,6 +90,8 @@ class Dependence:
 
 @np.errstate(over="ignore", invalid="ignore")  # values near the largest float count as far apart
 def find_dependence(backend: Backend, examples: Examples, schema: Schema) -> Dependence:
+    if len(examples.labels.columns()) > 1:
+        return _find_by_flat_labels(backend, examples, schema)
     if isinstance(examples.matrix, SparseMatrix):
         return _find_in_sparse(backend, examples, schema)
     rows = _Rows(backend, examples, schema)
@@ -109,6 +111,20 @@ def find_dependence(backend: Backend, examples: Examples, schema: Schema) -> Dep
     one_of_each = sample.first_of(sampled)
     found = _find_time(rows, sample if found.are_subjects else one_of_each, one_of_each, found)
     return replace(found, copies=copies)
+
+
+def _find_by_flat_labels(backend: Backend, examples: Examples, schema: Schema) -> Dependence:
+    """Copies must also agree in all their labels, and rows sorted by one are in no time order."""
+    flat, columns, comm = examples.labels.flat(), examples.labels.columns(), backend.comm
+    plain = Labels(flat.y, classes=flat.classes, comm=comm)
+    found = find_dependence(backend, replace(examples, labels=plain), schema)
+    if found.copies is not None:
+        hashes = sum(map(hash_column, columns, count()), found.copies.astype(np.uint64))
+        found = replace(found, copies=(hashes >> np.uint64(1)).astype(np.int64))
+    if found.times is not None and found.clock is None:
+        is_sorted = any(len(own) and np.ptp(own) and order.is_sorted(own, 0) for own in columns)
+        return replace(found, times=None) if comm.all(is_sorted) else found
+    return found
 
 
 def _find_in_sparse(backend: Backend, examples: Examples, schema: Schema) -> Dependence:

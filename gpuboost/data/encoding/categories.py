@@ -26,6 +26,7 @@ from gpuboost.model.schema import MOST_INDICATORS, CategoryEncoding, RankEncodin
 
 N_FOLDS = 5
 PRIOR_ROWS = 10  # a level's mean is shrunk as if it had this many more rows at the overall mean
+GAP_WEIGHT = 1e-100  # not zero, since a member may have no value of a target
 
 # In a column with more levels than this, such as an identifier, those of one row count as unseen.
 MANY_LEVELS = 10_000
@@ -62,28 +63,37 @@ class TargetMeans:
 
     labels: Labels
     seed: int
-    unit: float
+    units: list[float]  # of each target
 
     @classmethod
     def of(cls, labels: Labels, seed: int) -> Self:
         """In units of the target's spread, since pairs subtract means from other columns."""
         if labels.classes is not None:
-            return cls(labels, seed, 1.0)
+            return cls(labels, seed, [1.0] * labels.n_outputs)
         # A power of two near the standard deviation, whatever the outliers.
-        low, high = fences(*in_order(labels.comm, [labels.y]))
-        return cls(labels, seed, math.ldexp(1, math.frexp(high / 10 - low / 10)[1]))
+        ranges = (_fences(labels.comm, y) for y in _target_columns(labels))
+        units = [math.ldexp(1, math.frexp(high / 10 - low / 10)[1]) for low, high in ranges]
+        return cls(labels, seed, units)
 
     @property
     def is_multiclass(self) -> bool:
-        return self.labels.n_outputs > 1
+        return self.labels.n_outputs > 1 and not self.labels.has_many_targets
 
     @collective_property
-    def _values(self) -> HostArray:
-        y: HostArray = self.labels.y.astype(np.float64)
-        comm = self.labels.comm
-        if self.labels.classes is None:  # one wild value would otherwise decide every mean
-            y = y.clip(*fences(*in_order(comm, [y]))) / self.unit
-        return y if self.is_multiclass else y - comm.average(y, self.labels.weights)
+    def _targets(self) -> list[tuple[HostArray, HostArray | None]]:
+        """Each one's values, less their mean, and their weights. A gap has none."""
+        labels, targets = self.labels, []
+        for y, unit in zip(_target_columns(labels), self.units, strict=True):
+            y, weights = y.astype(np.float64), labels.weights
+            if labels.classes is None:  # one wild value would otherwise decide every mean
+                y = y.clip(*_fences(labels.comm, y)) / unit
+            if labels.has_many_targets:
+                y, weights = (
+                    np.nan_to_num(y),
+                    labels.reweighted(np.where(np.isnan(y), GAP_WEIGHT, 1)).weights,
+                )
+            targets.append((y - labels.comm.average(y, weights), weights))
+        return targets
 
     @collective_property
     def _folds(self) -> HostArray:
@@ -107,15 +117,16 @@ class TargetMeans:
         return means
 
     def _sums(self, groups: HostArray, n_groups: int) -> tuple[HostArray, HostArray]:
-        y, w, k = self._values, self.labels.weights, self.labels.n_outputs
+        y, w, k = self.labels.y, self.labels.weights, self.labels.n_outputs
 
         def totals(cells: HostArray, amounts: HostArray | None, width: int) -> HostArray:
             own = np.bincount(cells, amounts, n_groups * width)
             return self.labels.comm.sum(own).reshape(n_groups, width)
 
-        weights = totals(groups, w, 1)
         if not self.is_multiclass:
-            return totals(groups, y if w is None else w * y, 1), weights
+            sums = [totals(groups, y if w is None else w * y, 1) for y, w in self._targets]
+            return np.hstack(sums), np.hstack([totals(groups, w, 1) for _, w in self._targets])
+        weights = totals(groups, w, 1)
         by_class = totals(groups * k + y.astype(np.intp), w, k)
         return by_class - weights * (by_class.sum(axis=0) / weights.sum()), weights
 
@@ -123,6 +134,16 @@ class TargetMeans:
     def _shrink(sums: HostArray, weights: HostArray) -> HostArray:
         means: HostArray = sums / (weights + PRIOR_ROWS)
         return means
+
+
+def _target_columns(labels: Labels) -> list[HostArray]:
+    y = labels.y if labels.proxy is None else labels.proxy
+    return [*y.T] if y.ndim == 2 else [y]
+
+
+def _fences(comm: Communicator, y: HostArray) -> tuple[float, float]:
+    (ordered,) = in_order(comm, [y[~np.isnan(y)]])
+    return fences(ordered) if len(ordered) else (0.0, 0.0)
 
 
 def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding, HostArray]:
@@ -152,7 +173,8 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
         else:
             # The mean only puts the levels in order, so that one split can take several. It stands
             # first to win ties with the indicators, since it knows where an unseen level belongs.
-            table = indicators if means.is_multiclass else np.hstack([table, indicators])
+            has_one_mean = means.labels.n_outputs == 1
+            table = np.hstack([table, indicators]) if has_one_mean else indicators
         derived = np.hstack([table, _code_column(np.arange(n_levels + 1), n_levels)]).take(codes, 0)
     return CategoryEncoding(levels, table, has_text, is_coded=True), derived
 
@@ -190,6 +212,12 @@ def add_levels(
         del counts[None]  # a gap has no rank
     new = _common_levels(Counter({key: n for key, n in counts.items() if n > 1}), 1)
     return replace(encoding, levels=encoding.levels | {key: n_known + i for key, i in new.items()})
+
+
+def add_ranks(encoding: RankEncoding, order: Sequence[Any]) -> RankEncoding:
+    """With the levels that an ordered type now has after all those that it had."""
+    ranks = {key: rank for rank, key in enumerate(dict.fromkeys(map(_key, order)))}
+    return replace(encoding, levels=ranks) if encoding.levels.items() <= ranks.items() else encoding
 
 
 def encode_levels(column: Levels, encoding: KnownLevels, label: str) -> HostArray:

@@ -163,12 +163,6 @@ def _all_missing(n_rows: int) -> HostArray:
     return np.full((n_rows, 1), np.nan, np.float32)
 
 
-def _has_huge_integers(values: Array) -> bool:
-    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8 or not values.size:
-        return False
-    return max(int(values.max()), -int(values.min())) > columns.LARGEST_EXACT_INTEGER
-
-
 def _form(column: Numbers) -> NumberForm:
     if column.are_times:
         return "times"
@@ -176,7 +170,7 @@ def _form(column: Numbers) -> NumberForm:
 
 
 def _origin(column: Numbers) -> int:
-    if not _has_huge_integers(column.values):
+    if not columns.has_huge_integers(column.values):
         return 0
     present = column.present
     return int(np.partition(present, len(present) // 2)[len(present) // 2])
@@ -217,7 +211,11 @@ def _in_unit_of_fit(
 
 
 def _needs_no_encoding(table: Table) -> bool:
-    return table.is_numeric_array and not table.categorical and not _has_huge_integers(table.source)
+    return (
+        table.is_numeric_array
+        and not table.categorical
+        and not columns.has_huge_integers(table.source)
+    )
 
 
 @cache

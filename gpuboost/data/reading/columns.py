@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from narwhals.dependencies import get_pandas
 
-from gpuboost.model.arrays import HostArray
+from gpuboost.model.arrays import Array, HostArray
 
 NUMBER_TYPES = (Real, Decimal, np.bool_)
 TIME_TYPES = (time, timedelta, np.timedelta64)
@@ -183,3 +183,9 @@ def _exact(number: Any) -> Any:
 def decoded(level: Any) -> Any:
     text = level.decode(errors="backslashreplace") if isinstance(level, bytes) else level
     return None if is_missing(text) else text
+
+
+def has_huge_integers(values: Array) -> bool:
+    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8 or not values.size:
+        return False
+    return max(int(values.max()), -int(values.min())) > LARGEST_EXACT_INTEGER

@@ -55,6 +55,13 @@ class Table:
             return False
         return self.source.dtype.kind in "biuf" and self.source.dtype.itemsize <= 8
 
+    @property
+    def native(self) -> Any:
+        """As a user would pass it."""
+        if isinstance(self.source, SparseMatrix):
+            return self.source.plain
+        return nw.to_native(self.source, pass_through=True)
+
     def label(self, index: int) -> str:
         """How a message refers to a column."""
         return f"Column {index if self.names is None else self.names[index]!r}"
@@ -202,7 +209,9 @@ def _as_rows(X: Any) -> HostArray:
 
 
 def _stays_sparse(X: Any) -> bool:
-    return scipy.sparse.issparse(X) and X.ndim == 2 and X.dtype.kind != "c" and is_wide(X.shape)
+    if not (scipy.sparse.issparse(X) and X.ndim == 2 and X.dtype.kind != "c" and is_wide(X.shape)):
+        return False
+    return not columns.has_huge_integers(X.tocsr().data)  # which floats would not keep apart
 
 
 def _checked(array: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuboost.backend import (
     HIDDEN_UNITS,
+    KernelLoss,
     NetworkTask,
     all_reduce,
     ceil_div,
@@ -133,7 +134,9 @@ class _Network:
         batches = _batches(len(sample), own_size, n_steps, rng).reshape(-1, run, 4)
         factors = adam_factors(_rates(n_steps)).reshape(-1, run, 4)
         runs = list(zip(batches, factors, strict=True))
-        recording = backend.record(take_steps, runs[0]) if step.loss and comm.is_local else None
+        recording = None
+        if self._kernel_loss(step) and comm.is_local:
+            recording = backend.record(take_steps, runs[0])
         for draws in runs:
             if comm.is_past(step.deadline):
                 break
@@ -166,7 +169,7 @@ class _Network:
 
         for_blocks(backend, len(sample), self._data.matrix.shape[1] + 1, fill)
         jitter = 0.0 if self._data.training.labels.classes is None else JITTER
-        if loss := step.loss:
+        if loss := self._kernel_loss(step):
             weights = None if loss.weights is None else loss.weights[sample]
             loss = loss._replace(y=loss.y[sample], weights=weights)
             settings = jitter, OUTPUT_PENALTY / len(step.g), batch_rows
@@ -183,6 +186,10 @@ class _Network:
             return self._training.gradient(own.T, partial(self._of_outputs, step, sample[rows]))
 
         return gradient
+
+    def _kernel_loss(self, step: NewtonStep) -> KernelLoss | None:
+        """The network's kernel starts all rows from one score."""
+        return step.loss if self._data.training.labels.offset is None else None
 
     def _own_rows(self) -> Array:
         data = self._data

@@ -1,6 +1,7 @@
 """From the file's "model" section to an `Ensemble` that kernels can run without bounds checks."""
 
 import math
+from dataclasses import replace
 from datetime import tzinfo
 from typing import Any, get_args
 
@@ -30,7 +31,26 @@ def read_model(record: Json, values: ValueReader) -> Ensemble:
     rounds = _Tables(record, values, n_columns, len(base_score)).weighted(record["rounds"])
     link = one_of(record["link"], LINKS, "link")
     intervals = record.get("intervals") and _read_intervals(record["intervals"], values, n_columns)
-    return Ensemble(columns, base_score, rounds.parts, rounds.weights, link, intervals or None)
+    model = Ensemble(columns, base_score, rounds.parts, rounds.weights, link, intervals or None)
+    return model if values.arrays.format == 1 else _with_output_stage(model, record, values)
+
+
+def _with_output_stage(model: Ensemble, record: Json, values: ValueReader) -> Ensemble:
+    if (units := record["units"]) is not None:
+        units = values.arrays.array(units, "float64", len(model.base_score))
+        require(((units > 0) & (units < math.inf)).all(), "a target's unit is not valid")
+    if (baseline := record["baseline"]) is not None:
+        baseline = values.arrays.array(baseline, "float64", 2, None)
+        require(_are_rising(baseline) and baseline[1, 0] >= 0, "the baseline hazard does not rise")
+    if (floor := record["floor"]) is not None:
+        floor = values.arrays.array(floor, "float64", len(model.base_score))
+        require((floor < math.inf).all(), "a floor is not valid")
+    needs_offset = typed(record["needs_offset"], bool)
+    return replace(model, units=units, needs_offset=needs_offset, floor=floor, baseline=baseline)
+
+
+def _are_rising(rows: HostArray) -> bool:
+    return bool(rows.size and np.isfinite(rows).all() and (rows[:, 1:] >= rows[:, :-1]).all())
 
 
 def _read_intervals(record: Json, values: ValueReader, n_columns: int) -> Intervals:
@@ -38,9 +58,9 @@ def _read_intervals(record: Json, values: ValueReader, n_columns: int) -> Interv
     shape = sum(encoding.width for encoding in spread.schema.encodings), len(spread.base_score)
     require(shape == (n_columns + 1, 1), "the intervals do not match the model")
     levels, errors = rows = values.arrays.array(record["rows"], "float64", 2, None)
-    is_rising = np.isfinite(rows).all() and (rows[:, 1:] >= rows[:, :-1]).all()
-    require(len(levels) and is_rising, "the intervals' quantiles do not rise")
-    return Intervals(spread, levels, errors)
+    require(_are_rising(rows), "the intervals' quantiles do not rise")
+    is_nonnegative = values.arrays.format > 1 and typed(record["is_nonnegative"], bool)
+    return Intervals(spread, levels, errors, is_nonnegative)
 
 
 def _read_schema(record: Json, values: ValueReader) -> schema.Schema:

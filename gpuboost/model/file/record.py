@@ -29,6 +29,7 @@ KEYS: dict[str, tuple[type, ...]] = {
     "interactions": (str, list, NoneType),
     "classes": (np.ndarray, NoneType),
     "trained_classes": (np.ndarray, NoneType),
+    "targets": (list, NoneType),
     "column_quantiles": (np.ndarray,),
     "findings": (list,),
     "left_out": (list,),
@@ -80,7 +81,7 @@ def take_format_1_record(attributes: dict[str, Any]) -> FitRecord:
         constraints=progress["constraints"],
         classes=take("classes_", None),
         column_quantiles=take("_column_quantiles"),
-        history=take("history_"),
+        history=empty_history() | take("history_"),
         best_round=take("best_iteration_"),
         starts=progress["starts"],
     )
@@ -90,7 +91,11 @@ def check_record(record: FitRecord, model: Ensemble, *, has_rounds: bool) -> Non
     for key, kinds in KEYS.items():
         require(isinstance(getattr(record, key), kinds), f"{key} has the wrong type")
     n_outputs, n_rounds = len(model.base_score), len(model.terms)
-    if (classes := record.classes) is not None:
+    if record.targets is not None:
+        fits = len(record.targets) == n_outputs and model.link != "sorted"
+        fits &= record.classes is None or np.array_equal(record.classes, np.arange(n_outputs))
+        require(fits, "the targets do not match the model's scores")
+    elif (classes := record.classes) is not None:
         places = np.arange(len(classes))
         trained = places if record.trained_classes is None else record.trained_classes
         fits = classes.ndim == 1 and np.array_equal(trained, np.intersect1d(trained, places))

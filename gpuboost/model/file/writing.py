@@ -39,6 +39,10 @@ def write_model(model: Ensemble, values: ValueWriter) -> Json:
         },
         "base_score": tables.floats(model.base_score),
         "link": model.link,
+        "needs_offset": model.needs_offset,
+        "floor": None if model.floor is None else tables.floats(model.floor),
+        "units": None if model.units is None else tables.floats(model.units),
+        "baseline": None if model.baseline is None else tables.floats(model.baseline),
         "rounds": tables.term(terms.Sum(model.terms, model.steps)),
         "terms": tables.terms,
         "inputs": tables.inputs,
@@ -46,7 +50,12 @@ def write_model(model: Ensemble, values: ValueWriter) -> Json:
     }
     if intervals := model.intervals:
         quantiles = tables.floats([intervals.levels, intervals.errors])
-        record["intervals"] = {"spread": write_model(intervals.spread, values), "rows": quantiles}
+        spread = write_model(intervals.spread, values)
+        record["intervals"] = {
+            "spread": spread,
+            "rows": quantiles,
+            "is_nonnegative": intervals.is_nonnegative,
+        }
     return record
 
 
