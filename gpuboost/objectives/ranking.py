@@ -79,7 +79,7 @@ class _Ranking(Coupling):
 
 def _queries(labels: Labels) -> Queries:
     """Those that have an order. Rows are shuffled, or a file sorted by y would win every tie."""
-    groups, weights = np.asarray(labels.groups), labels.row_weights
+    groups, weights = np.asarray(labels.groups), 1.0 * labels.row_weights
     rows = np.flatnonzero((groups >= 0) & (weights > 0))
     rows = rows[_varies(labels.y[rows], groups[rows])]
     rows = rows[np.lexsort([scramble(rows.astype(np.uint64)), groups[rows]])]

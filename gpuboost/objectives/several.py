@@ -142,7 +142,7 @@ class ManyTargets(Several):
         self, backend: Backend, labels: Labels, f: Array, scale: Array, g: Array, h: Array
     ) -> None:
         for k, part, own, is_known in self._targets(backend, labels):
-            part.fill_derivatives(backend, own, f[k:], scale and scale[k], g[k:], h[k:])
+            part.fill_derivatives(backend, own, f[k:], scale and scale[k], g[k, None], h[k, None])
             g[k], h[k] = g[k] * is_known, backend.xp.where(is_known, h[k], EPSILON)
 
     def _targets(

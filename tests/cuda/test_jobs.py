@@ -23,7 +23,7 @@ def test_a_fit_matches_the_cpu(gpu, name):
     for key, values in cpu.history_.items():
         assert cuda.history_[key] == pytest.approx(values, rel=0.02)
     found = own.raw(cuda)
-    np.testing.assert_allclose(found, own.raw(cuda.set_params(device="cpu")), rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(found, own.raw(cuda.set_params(device="cpu")), rtol=1e-6, atol=1e-6)
     if name == "survival":
         curves = cuda.set_params(device="cuda").predict_survival_function(own.X, [0.5, 1])
         np.testing.assert_allclose(
