@@ -229,6 +229,12 @@ class Backend(SurveyKernels, Protocol):
     def partition(self, growth: Growth, level: Level) -> None:
         """Hand the rows of each split node to its children, in any order."""
 
+    def prune(self, growth: Growth) -> None:
+        """Keep the splits that best-first growth would make, up to the rule's `max_leaves`.
+
+        It makes none that gains only `min_gain` or less. The records that it drops count no rows.
+        """
+
     def find_leaves(self, trees: GrownTrees, columns: CodeColumns | None = None) -> Array:
         """The record of each tree's leaf, (trees, rows) uint32.
 

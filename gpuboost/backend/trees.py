@@ -28,6 +28,9 @@ LEAST_SAMPLE_SHARE, WEIGHT_BITS = 1 / 8, 5
 # Levels that can be grown on a sample. A GPU's block has a sum for each of their leaves.
 MOST_SCREENED_DEPTH = 10
 
+# Trees that could have this many times the leaves that they may keep are pruned as they grow.
+MOST_OVERGROWTH = 4
+
 # In an importance sample, what is cut off a chance above one is shared out again, this many times.
 SHARINGS = 3
 
@@ -150,6 +153,21 @@ class SplitRule:
     noise: float = 0.0  # added to each column's best gain, in units of what a split gains by chance
     level_penalty: float = LEVEL_PENALTY  # taken off a set's gain for each level, in the same units
     root_share: float = 0.0  # the least share of the rows on each side of a root
+    # Interaction constraints, as in `data.interactions`: (columns, words) uint32, and how many
+    # distinct ones the columns along a path may have.
+    marks: Array | None = None
+    most_marks: int = 0
+    max_leaves: int | None = None  # these two are kept by `Backend.prune`
+    min_gain: float = 0.0
+
+    @property
+    def is_pruned(self) -> bool:
+        return bool(self.max_leaves or self.min_gain)
+
+    @property
+    def is_pruned_early(self) -> bool:
+        """After each level too. That changes no tree: more splits only push others further back."""
+        return bool(self.max_leaves and 2**self.max_depth > MOST_OVERGROWTH * self.max_leaves)
 
 
 @dataclass
@@ -170,6 +188,7 @@ class Growth:
     rows: Array  # (2, drawn rows of all trees) uint32; see `rows_at`
     nodes: Array  # (capacity, NODE.itemsize) uint8, since CuPy has no record arrays
     values: Array  # (capacity, V) float64
+    paths: Array | None  # (capacity, words): the `rule.marks` above each node that is not a root
     n_nodes: int  # records that have been handed out
     workspace: Any = None  # the backend's own
     leaves: Array | None = None  # `Backend.find_leaves`, if a step has come by them
@@ -182,6 +201,12 @@ class Growth:
     def slot_bytes(self) -> int:
         """The size of one node's histogram."""
         return int(8 * self.bins.n_bins * (self.derivatives.shape[2] + 1))
+
+    @property
+    def most_leaves(self) -> int:
+        """That pruning may leave one tree."""
+        room = min(2**self.rule.max_depth, self.n_nodes)
+        return int(min(self.rule.max_leaves or room, room))
 
     @property
     def trees(self) -> "GrownTrees":
@@ -203,6 +228,7 @@ class Growth:
 
         if self.n_nodes + n_more > len(self.nodes):
             self.nodes, self.values = extended(self.nodes), extended(self.values)
+            self.paths = None if self.paths is None else extended(self.paths)
 
 
 class TreeInputs(NamedTuple):

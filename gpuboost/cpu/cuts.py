@@ -15,8 +15,8 @@ from gpuboost.cpu.jit import trailing_zeros
 from gpuboost.cpu.sets import Ranking
 from gpuboost.model.arrays import HostArray
 
-# The turn of a column that another thread searches.
-OTHERS = 2
+# The turn of a column that another thread searches, and of one that the node's path rules out.
+OTHERS, BARRED = 2, 3
 
 
 class Scratch(NamedTuple):
@@ -32,7 +32,7 @@ class Scratch(NamedTuple):
     matrix: HostArray
     ranking: Ranking
     hopes: HostArray  # for each column, the most that it may score
-    turns: HostArray  # and in which it is searched: 0 if drawn, 1 if not, or OTHERS
+    turns: HostArray  # and in which it is searched: 0 if drawn, 1 if not, OTHERS or BARRED
     pulls: HostArray  # see `bounds.roughen`
 
 

@@ -15,6 +15,7 @@ from gpuboost.cpu.cuts import Scratch
 from gpuboost.cpu.histograms import RUN_ROWS, Portion, fill_histogram, new_portion
 from gpuboost.cpu.jit import copy, fetch_add
 from gpuboost.cpu.partition import NODE_WORDS, divide
+from gpuboost.cpu.paths import Paths
 from gpuboost.cpu.splits import Search, make_children, new_scratch, split_node, subtract
 from gpuboost.model.arrays import HostArray
 
@@ -137,7 +138,7 @@ def walk(
                 if not node["gain"] > 0:
                     continue
                 left = fetch_add(trees.counters, NEXT_RECORD, 2)
-                make_children(search, node, left, 0, scratch.sums)
+                make_children(search, node_id, left, 0, scratch.sums)
                 n_left, n_right = scratch.sums[0, -1], scratch.sums[1, -1]
                 if level + 1 == trees.n_levels or max(n_left, n_right) < 2 * search.min_rows:
                     continue
@@ -159,8 +160,9 @@ def grow_portion(
     if not size:
         return int(own_entry())
     if rank:
-        tables = search.nodes.copy(), search.values.copy()
-        search = Search(*(search[:2] + tables + search[4:]))
+        paths = Paths(search.paths.marks, search.paths.most_marks, search.paths.collected.copy())
+        tables = search.nodes.copy(), search.values.copy(), paths
+        search = Search(*(search[:2] + tables + search[5:]))
         rows = trees.rows.copy(), np.empty(len(trees.rows), np.uint32)
         trees = Subtrees(*(rows + trees[2:7] + (trees.counters.copy(),)))
     crew, n_derivatives = Crew(board, posts, rank, size), search.derivatives.shape[2]

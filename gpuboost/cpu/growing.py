@@ -12,7 +12,7 @@ from gpuboost.backend import (
     TreeSize,
     as_nodes,
 )
-from gpuboost.cpu import roots, routing, screening
+from gpuboost.cpu import pruning, roots, routing, screening
 from gpuboost.cpu.codes import codes_of
 from gpuboost.cpu.histograms import build_histograms
 from gpuboost.cpu.partition import partition
@@ -100,6 +100,8 @@ class TreeKernels(Recorder):
 
     def grow_subtrees(self, growth: Growth, level: Level) -> HostArray:
         if not self.is_recording:
+            if growth.rule.is_pruned_early:  # whole subtrees would be grown only to be dropped
+                return np.asarray(level.ids)
             return grow_small_subtrees(self._threads, growth, level)
         self._step(whole_trees(self._threads, growth))
         growth.n_nodes = len(growth.nodes)
@@ -135,6 +137,11 @@ class TreeKernels(Recorder):
         ids = ids[nodes["gain"][ids] > 0]
         arguments = growth.bins.by_column, source, target, nodes, growth.nodes.view(np.int64), ids
         self._threads.run(partition, 2 * _rows_held(nodes, ids), *arguments)
+
+    def prune(self, growth: Growth) -> None:
+        nodes, heap = as_nodes(growth.trees.records), self.empty((growth.most_leaves,), np.uint32)
+        min_gain = float(growth.rule.min_gain)
+        self._step(pruning.prune, nodes, growth.n_trees, heap, growth.units[1], min_gain)
 
     def find_leaves(self, trees: GrownTrees, columns: CodeColumns | None = None) -> HostArray:
         if trees.leaves is not None and not columns:

@@ -8,9 +8,18 @@ from gpuboost.backend import MOST_COUPLED, Growth, as_nodes
 from gpuboost.cpu import bounds
 from gpuboost.cpu.codes import Codes
 from gpuboost.cpu.compiling import helper, inlined, kernel, lean_helper
-from gpuboost.cpu.cuts import OTHERS, Scratch, best_scalar_cut, best_vector_cut, list_bins, sum_rows
+from gpuboost.cpu.cuts import (
+    BARRED,
+    OTHERS,
+    Scratch,
+    best_scalar_cut,
+    best_vector_cut,
+    list_bins,
+    sum_rows,
+)
 from gpuboost.cpu.gains import leaf_value, penalty_of
 from gpuboost.cpu.histograms import sum_at
+from gpuboost.cpu.paths import NO_MARKS, Paths, extend_paths, may_split
 from gpuboost.cpu.sets import count_levels, mark_set, most_gain, new_ranking, rank_levels
 from gpuboost.model.arrays import HostArray
 
@@ -22,6 +31,7 @@ class Search(NamedTuple):
     derivatives: HostArray
     nodes: HostArray
     values: HostArray
+    paths: Paths
     penalties: HostArray
     spreads: HostArray
     units: HostArray
@@ -42,7 +52,9 @@ def search_of(growth: Growth, codes: Codes) -> Search:
     directions = np.zeros(n_columns, np.int8) if rule.directions is None else rule.directions
     limits = directions, rule.min_samples_leaf, rule.columns_per_split
     shares = map(float, (rule.noise, rule.level_penalty, rule.root_share))
-    return Search(codes, *tables, *by_set, is_nominal, *limits, *shares)
+    marks, collected = (NO_MARKS if own is None else own for own in (rule.marks, growth.paths))
+    paths = Paths(marks, rule.most_marks, collected)
+    return Search(codes, *tables, paths, *by_set, is_nominal, *limits, *shares)
 
 
 @inlined
@@ -107,9 +119,10 @@ def set_values(search: Search, node_id: int, sums: HostArray, bounding: np.void)
 
 
 @lean_helper
-def make_children(search: Search, node: np.void, first: int, slot: int, sums: HostArray) -> None:
-    nodes = search.nodes
+def make_children(search: Search, node_id: int, first: int, slot: int, sums: HostArray) -> None:
+    nodes, node = search.nodes, search.nodes[node_id]
     node["child"] = first
+    extend_paths(search.paths, node_id, node_id == node["tree"], node["column"], first)
     for side in range(2):
         child = nodes[first + side]
         child["count"] = sums[side, -1]
@@ -163,7 +176,7 @@ def first_own(turns: HostArray) -> int:
 @lean_helper
 def rate_columns(
     search: Search,
-    node: np.void,
+    node_id: int,
     histogram: HostArray,
     is_small: bool,
     min_rows: int,
@@ -172,6 +185,7 @@ def rate_columns(
 ) -> int:
     """Draw the node's columns and fill in their `hopes`. Returns the likeliest to be best."""
     offsets, totals, n_columns = search.codes.offsets, scratch.sums[2], len(search.directions)
+    node, has_marks = search.nodes[node_id], len(search.paths.marks) > 0
     shares_hessian = len(totals) == len(scratch.matrix) + 1
     is_bounded = shares_hessian and not is_small and totals[-1] < bounds.MOST_ROWS
     rough = bounds.roughen(
@@ -183,6 +197,9 @@ def rate_columns(
         drawn = is_drawn(draw, n_left_to_draw, n_columns - column)
         n_left_to_draw, scratch.hopes[column] = n_left_to_draw - drawn, np.inf
         if scratch.turns[column] == OTHERS:
+            continue
+        if has_marks and not may_split(search.paths, node_id, node_id == node["tree"], column):
+            scratch.turns[column] = BARRED
             continue
         scratch.turns[column] = not drawn
         if (
@@ -224,7 +241,7 @@ def split_node(
     node_penalty = penalty_of(totals, width, penalties, node, scratch.matrix)
 
     best_score, chance = -np.inf, search.spreads[own, 0] / max(search.spreads[own, 1], 1.0)
-    favourite = rate_columns(search, node, histogram, len(rows) > 0, min_rows, chance, scratch)
+    favourite = rate_columns(search, node_id, histogram, len(rows) > 0, min_rows, chance, scratch)
     # The columns that were not drawn get their turn only if no other can split the node.
     for turn in range(2):
         for visit in range(-1, n_columns):  # the favourite sets a bar that most others cannot reach
@@ -322,6 +339,6 @@ def split_nodes(
             subtract(parent, histograms[slot - n_built], histograms[slot], offsets[0], offsets[-1])
         split_node(search, node_id, histograms[slot], no_rows, scratch)
         if node["gain"] > 0:
-            make_children(search, node, child, slot, scratch.sums)
+            make_children(search, node_id, child, slot, scratch.sums)
             if scratch.sums[0, -1] >= scratch.sums[1, -1]:
                 children[0, slot], children[1, slot] = child + 1, child

@@ -126,6 +126,11 @@ class TreeKernels(Recorder):
         arguments = level.ids, n_slots, level.depth, cleared, n_cells
         self._launch("partition_rows", grid, growth, *arguments)
 
+    def prune(self, growth: Growth) -> None:
+        heaps = self.empty((growth.n_trees, growth.most_leaves), np.uint32)
+        arguments = growth.n_nodes, heaps, growth.most_leaves, growth.rule.min_gain
+        self._launch("prune_trees", (1,), growth, *arguments)
+
     def _launch(
         self, kernel: str, grid: Grid, growth: Growth, *arguments: Any, **options: int
     ) -> None:
@@ -187,13 +192,15 @@ class TreeKernels(Recorder):
                 n_penalties=growth.penalties.shape[1],
                 n_drawn=growth.rows.shape[1] // growth.n_trees,
                 min_rows=rule.min_samples_leaf,
+                n_mark_words=0 if rule.marks is None else rule.marks.shape[1],
             )
         return workspace.struct
 
 
 def _is_plain(growth: Growth) -> bool:
     """Whether the leaner of the two search kernels will do."""
-    has_kinds = growth.rule.directions is not None or growth.bins.is_nominal is not None
+    kinds = growth.rule.directions, growth.rule.marks, growth.bins.is_nominal
+    has_kinds = any(own is not None for own in kinds)
     return not (has_kinds or growth.is_coupled or growth.rule.root_share)
 
 

@@ -1,6 +1,7 @@
 """From the ways in which users point at columns, to positions in a table."""
 
 from collections.abc import Hashable, Sequence
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,9 +37,22 @@ def categorical_places(entries: Sequence[Any], table: Table) -> frozenset[int]:
                 f"columns, but is {entries!r}."
             )
         return frozenset(np.flatnonzero(entries).tolist())
-    # Where names are integers too, a name wins.
-    places: dict[Any, int] = {place: place for place in range(table.n_columns)}
-    places |= {label: place for place, label in enumerate(table.names or ())}
-    if unknown := [entry for entry in entries if entry not in places]:
-        raise ValueError(f"categorical_features names {unknown[0]!r}, which is not a column of X.")
-    return frozenset(places[entry] for entry in entries)
+    return frozenset(column_places("categorical_features", entries, table))
+
+
+def column_places(parameter: str, entries: Sequence[Any], table: Table) -> list[int]:
+    """Of columns that are given by name or by position. Where names are integers, a name wins."""
+    named = {label: place for place, label in enumerate(table.names or ())}
+
+    def place_of(entry: Any) -> int:
+        if isinstance(entry, Hashable) and entry in named:
+            return named[entry]
+        is_number = isinstance(entry, Real) and not isinstance(entry, bool)
+        if is_number and 0 <= entry < table.n_columns and entry % 1 == 0:
+            return int(entry)
+        raise ValueError(
+            f"{parameter} names {entry!r}, which is not a column of X. Give "
+            f"{'its name, or ' if named else ''}a position from 0 to {table.n_columns - 1}."
+        )
+
+    return [*map(place_of, entries)]

@@ -1,5 +1,7 @@
 """The ridge learners and the tree, each as a regressor of its own."""
 
+from typing import Any
+
 from sklearn.utils import Tags
 
 from gpuboost.estimators import parameters
@@ -33,7 +35,15 @@ FOURIER_PARAMETERS = f"""{ALPHA}{GAMMA}\
     kernel : {{"rbf", "laplacian"}}, default="rbf"
         exp(-γ‖z - z'‖²) or exp(-γ‖z - z'‖₁).
 """
-TREE_PARAMETERS = """\
+LIMIT_PARAMETERS = """\
+    l2_regularization : float, default=0.0
+        Added to the sum of a leaf's Hessians. A row of squared error counts as one.
+    max_leaf_nodes : int, optional
+        The most leaves of a tree, whose splits are then made best first. Its depth still binds.
+    min_split_gain : float, default=0.0
+        A split must gain more. For squared error, that is the fall in the sum of squares.
+"""
+TREE_PARAMETERS = f"""\
     max_depth : int or None, default=6
         None grows until the leaves cannot be split.
     min_samples_leaf : int, default=10
@@ -42,7 +52,16 @@ TREE_PARAMETERS = """\
         How many columns each split tries, as a rule, a count or a share. None is all.
     random_state : int, RandomState or Generator, optional
         Fixes the columns tried. In a pool, the booster draws new ones in each round.
-"""
+{LIMIT_PARAMETERS}"""
+
+
+def tree_limits(l2: Any, n_leaves: Any, gain: Any) -> tuple[float, int | None, float]:
+    """The `LIMIT_PARAMETERS`, checked."""
+    return (
+        parameters.number("l2_regularization", l2, "[0, inf)"),
+        None if n_leaves is None else parameters.integer("max_leaf_nodes", n_leaves, 2),
+        parameters.number("min_split_gain", gain, "[0, inf)"),
+    )
 
 
 @savable
@@ -117,10 +136,14 @@ class HistogramTreeRegressor(LoneLearner):
     min_samples_leaf: int = 10
     max_features: int | float | str | None = None
     random_state: parameters.Seed = None
+    l2_regularization: float = 0.0
+    max_leaf_nodes: int | None = None
+    min_split_gain: float = 0.0
 
     def as_learner(self) -> Learner:
         return TreeLearner(
             parameters.max_depth("max_depth", self.max_depth),
             parameters.integer("min_samples_leaf", self.min_samples_leaf, 1),
             parameters.max_features(self.max_features),
+            *tree_limits(self.l2_regularization, self.max_leaf_nodes, self.min_split_gain),
         )

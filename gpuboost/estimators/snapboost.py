@@ -1,10 +1,12 @@
 """SnapBoost: a pool of trees, Fourier ridge and linear ridge."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import warnings
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from gpuboost.estimators import parameters
-from gpuboost.estimators.base import document
+from gpuboost.estimators.base import INTERACTION_PARAMETER, document
+from gpuboost.estimators.lone_regressors import LIMIT_PARAMETERS, tree_limits
 from gpuboost.estimators.parameters import MAX_COMPONENTS, MAX_DEPTH
 from gpuboost.estimators.pool import (
     POOL_CLASSIFIER_PARAMETERS,
@@ -26,7 +28,7 @@ TREE_ENGINES = {"builtin": TreeLearner, "library": LibraryTreeLearner}
 # Probabilities that add up to one in decimal may miss it by this much in binary.
 ROUNDING = 1e-12
 
-TREE_PARAMETERS = """\
+TREE_PARAMETERS = f"""\
     min_max_depth, max_max_depth : int, default=2, 4
         The pool has a tree for each depth in this range.
     min_samples_leaf : int, default=10
@@ -34,7 +36,8 @@ TREE_PARAMETERS = """\
     max_features : None, "sqrt", "log2", int or float, default=None
         How many columns each split tries, as a rule, a count or a share. None is all, but lets the
         trees of a large table screen its rows or columns. 1.0 searches every cell.
-    tree_engine : {"builtin", "library"}, default="builtin"
+{LIMIT_PARAMETERS}\
+    tree_engine : {{"builtin", "library"}}, default="builtin"
         "library" fits the trees with scikit-learn on the CPU, and with cuML on CUDA.
 """
 
@@ -62,6 +65,7 @@ PARAMETERS = f"""\
         Whether Fourier and linear rounds see robustly scaled columns.
     monotonic_cst : sequence or dict, optional
         -1, 0 or 1 for each column, or by column name. It binds the whole model.
+{INTERACTION_PARAMETER}\
 """
 
 
@@ -79,6 +83,9 @@ class TreePool(PoolBooster):
     max_max_depth: int = 4
     min_samples_leaf: int = 10
     max_features: int | float | str | None = None
+    l2_regularization: float = 0.0
+    max_leaf_nodes: int | None = None
+    min_split_gain: float = 0.0
     tree_engine: str = "builtin"
 
     def _trees(self) -> list[Learner]:
@@ -89,7 +96,16 @@ class TreePool(PoolBooster):
             parameters.refuse("min_max_depth", f"at most max_max_depth={deepest}", shallowest)
         min_rows = parameters.integer("min_samples_leaf", self.min_samples_leaf, 1)
         max_features = parameters.max_features(self.max_features)
-        return [engine(depth, min_rows, max_features) for depth in range(shallowest, deepest + 1)]
+        limits = tree_limits(self.l2_regularization, self.max_leaf_nodes, self.min_split_gain)
+        if (n_leaves := limits[1]) and n_leaves > 2**deepest:
+            warnings.warn(
+                f"max_leaf_nodes={n_leaves} has no effect, since max_max_depth={deepest} allows "
+                f"only {2**deepest} leaves. For trees of that size, raise min_max_depth and "
+                f"max_max_depth, for example to {n_leaves.bit_length() + 3}.",
+                stacklevel=2,
+            )
+        depths = range(shallowest, deepest + 1)
+        return [engine(depth, min_rows, max_features, *limits) for depth in depths]
 
 
 @estimator
@@ -103,6 +119,7 @@ class SnapBoost(TreePool):
     n_components: int = 100
     scale_features: bool = True
     monotonic_cst: Sequence[int] | Mapping[Hashable, int] | None = None
+    interaction_cst: str | Sequence[Iterable[Hashable]] | None = None
 
     def _pool(self) -> list[tuple[Learner, float]]:
         p_tree = parameters.number("p_tree", self.p_tree, "[0, 1]")
@@ -119,7 +136,10 @@ class SnapBoost(TreePool):
         )
 
     def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {"constraints": parameters.constraints(self.monotonic_cst)}
+        return super()._settings() | {
+            "constraints": parameters.constraints(self.monotonic_cst),
+            "interactions": parameters.interactions(self.interaction_cst),
+        }
 
     def _fourier_learners(self, alpha: float, rescale: bool) -> list[Learner]:
         gammas = [parameters.gamma("gamma", self.gamma)]

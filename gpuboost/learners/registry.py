@@ -13,7 +13,8 @@ from gpuboost.learners.tree.plain import TreeLearner
 from gpuboost.learners.tree.randomised import RandomTreeLearner
 from gpuboost.model.file.values import Known
 
-_TREE = "max_depth", "min_samples_leaf", "max_features"
+_LIMITS = "l2_regularization", "max_leaf_nodes", "min_split_gain"
+_TREE = "max_depth", "min_samples_leaf", "max_features", *_LIMITS
 _RANDOM_TREE = "max_depth", "column_share", "min_samples_leaf"
 _LAYER = "tree", "n_trees", "n_layers", "smallest_share", "solver", "hessian_reg", "projection"
 LEARNERS = {

@@ -23,10 +23,11 @@ class SklearnLearner(Learner):
     regressor: Any
 
     def start(self, data: DataView) -> Fitter:
-        if data.directions.any():
+        if data.interactions or data.directions.any():
+            name = "interaction_cst" if data.interactions else "monotonic_cst"
             raise ValueError(
-                f"monotonic_cst cannot bind {self.regressor!r}. Take it out of the pool, or drop "
-                "the constraint."
+                f"{name} cannot bind {self.regressor!r}. Take it out of the pool, or drop the "
+                "constraint."
             )
         backend, matrix, hidden = data.backend, data.shared(_on_host), (*data.code_columns,)
         fillers = None if self._takes_gaps else data.shared(_medians)

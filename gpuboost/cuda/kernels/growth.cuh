@@ -25,6 +25,7 @@ struct Growth {
     const u32* offsets;
     const i8* directions;  // null if no column has one
     const u8* is_nominal;  // null if no column is
+    const u32* marks;  // null with no interaction constraints, and so are the `paths`
     i64* derivatives;
     double* penalties;
     double* spreads;
@@ -32,9 +33,10 @@ struct Growth {
     u32* rows;
     Node* nodes;
     double* values;
+    u32* paths;
     i64 n_rows, row_bytes, n_columns, n_bins;
     i64 n_sets, n_training, n_derivatives, width, n_penalties, n_trees, n_drawn;
-    i64 min_rows, columns_per_split;
+    i64 min_rows, columns_per_split, n_mark_words, most_marks;
     double noise, level_penalty, root_share;
 };
 

@@ -133,6 +133,9 @@ INLINE void search(const Growth& growth, const Level& level) {
         for (int warp = 1; warp < n_warps; ++warp) {
             if (beats(of_warps[side][warp], best)) best = of_warps[side][warp];
         }
+        if constexpr (!IS_PLAIN) {
+            if (!may_split(growth, level.ids[level.slot_of(pair, side)], column)) best.gain = 0;
+        }
         level.candidates[i64(level.slot_of(pair, side)) * n_columns + column] = best;
     }
 

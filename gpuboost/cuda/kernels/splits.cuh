@@ -143,6 +143,7 @@ INLINE bool split_node(
     const double node_penalty = penalty_of<IS_PLAIN>(all, rule);
     const int column = best_column<IS_PLAIN>(growth, node, candidates, node_penalty);
     if (column < 0) return true;
+    if constexpr (!IS_PLAIN) extend_paths(growth, id, column, child);
     const Candidate best = candidates[column];
     const RunningSums bins = column_of(growth, histograms, slot, column);
     const bool is_set = is_nominal<IS_PLAIN>(growth, column);

@@ -20,7 +20,8 @@ KERNELS = ("rbf", "laplacian")
 class FourierLearner(StatelessLearner):
     """Approximates kernel ridge for exp(-γ‖z - z'‖²) ("rbf") or exp(-γ‖z - z'‖₁) ("laplacian").
 
-    Each round draws new features. Its outputs share them, and each has its own weights.
+    Each round draws new features. Its outputs share them, and each has its own weights. Under
+    interaction constraints, each feature reads one allowed set of columns.
     """
 
     kernel: str
@@ -32,7 +33,7 @@ class FourierLearner(StatelessLearner):
     def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend, xp = data.backend, data.backend.xp
         inputs = data.scaled_columns(for_distances=True, rescale=self.scale_features)
-        projection = self._draw_projection(inputs, rng)
+        projection = self._draw_projection(data, inputs, rng)
         on_device = xp.asarray(projection)
 
         def features(rows: slice) -> Array:
@@ -45,17 +46,33 @@ class FourierLearner(StatelessLearner):
         scores = ridge_scores(backend, design, coefficients, data.matrix.spans)
         return Proposal(scores, [coefficients], partial(HiddenLayer, inputs.scaling, projection))
 
-    def _draw_projection(self, inputs: ScaledColumns, rng: np.random.Generator) -> HostArray:
+    def _draw_projection(
+        self, data: DataView, inputs: ScaledColumns, rng: np.random.Generator
+    ) -> HostArray:
         """Frequencies beside their phases, above a row of zeros for the intercept."""
         shape = self.n_components, len(inputs.scaling.columns)
         projection = np.zeros((shape[0] + 1, shape[1] + 1), np.float32)
-        waves = draw_waves(self.kernel, inputs.gamma(self.gamma), shape, rng)
-        projection[:-1, :-1], projection[:-1, -1] = waves
+        gamma: float | HostArray = inputs.gamma(self.gamma)
+        if data.interactions:
+            sets = data.interactions.draw_sets(inputs.scaling.columns, self.n_components, rng)
+            gamma = sets * gammas_of_sets(data, inputs, sets, self.gamma)[:, None]
+        projection[:-1, :-1], projection[:-1, -1] = draw_waves(self.kernel, gamma, shape, rng)
         return projection
 
 
+def gammas_of_sets(
+    data: DataView, inputs: ScaledColumns, sets: HostArray, given: float | str
+) -> HostArray:
+    """`inputs.gamma` for kernels that each read only a set of its columns, from `draw_sets`."""
+    if not isinstance(given, str):
+        return np.full(len(sets), given)
+    deviations = data.scaled_columns(for_distances=True, rescale=True).scaling.scale
+    totals = sets @ np.square(deviations / inputs.scaling.scale)
+    return 1 / np.where(totals > 0, totals, 1)
+
+
 def draw_waves(
-    kernel: str, gamma: float, shape: tuple[int, int], rng: np.random.Generator
+    kernel: str, gamma: float | HostArray, shape: tuple[int, int], rng: np.random.Generator
 ) -> tuple[HostArray, HostArray]:
     """Frequencies of `shape`, (features, columns), from the kernel's spectrum, and their phases."""
     if kernel == "rbf":

@@ -5,13 +5,15 @@ from functools import partial
 
 import numpy as np
 
+from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.view import DataView
 from gpuboost.inference.scores import add_kernel
 from gpuboost.learners.base import Fitter, Learner, Proposal
+from gpuboost.learners.linear.fourier import gammas_of_sets
 from gpuboost.learners.linear.kernel_ridge import fit_kernel_ridge, kernel_matrix
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array, HostArray
-from gpuboost.model.terms import Kernel, KernelBasis
+from gpuboost.model.terms import Kernel, KernelBasis, Scaling
 
 # The kernel matrix of this many rows takes 3.2 GB.
 MAX_ROWS = 20_000
@@ -21,7 +23,8 @@ MAX_ROWS = 20_000
 class KernelLearner(Learner):
     """Ridge regression with the kernel exp(-γ‖z - z'‖²), and an intercept that is not penalised.
 
-    All rounds of a fit share one kernel matrix, and their terms share one copy of the rows.
+    All rounds of a fit share one kernel matrix, and their terms share one copy of the rows. Under
+    interaction constraints, each round makes the matrix of one allowed set of columns.
     """
 
     needs_all_columns = True
@@ -37,10 +40,31 @@ class KernelLearner(Learner):
                 "features approximate it at any size: use SnapBoostRegressor or "
                 "SnapBoostClassifier, or RandomFourierRidgeRegressor for the learner alone."
             )
+        if data.interactions:
+            return partial(self._fit_one_set, data, {})
         gamma = data.scaled_columns(for_distances=True, rescale=self.scale_features).gamma(
             self.gamma
         )
-        return partial(self._fit, data, data.shared(_Kernel, self.scale_features, gamma))
+        return partial(self._fit, data, data.shared(_whole_kernel, self.scale_features, gamma))
+
+    def _fit_one_set(
+        self,
+        data: DataView,
+        bases: dict[bytes, KernelBasis],
+        step: NewtonStep,
+        rng: np.random.Generator,
+    ) -> Proposal:
+        """Rounds of one set share its basis, so that their terms merge."""
+        assert data.interactions
+        inputs = data.scaled_columns(for_distances=True, rescale=self.scale_features)
+        (is_read,) = sets = data.interactions.draw_sets(inputs.scaling.columns, 1, rng)
+        if (key := is_read.tobytes()) not in bases:
+            scaling = inputs.scaling.take(inputs.scaling.columns[is_read])
+            centres = _centres(data, self.scale_features).compress(is_read, axis=1)
+            gamma = gammas_of_sets(data, inputs, sets, self.gamma).item()
+            bases[key] = KernelBasis(scaling, centres, gamma)
+        on_device = scaling_on_device(data.backend, bases[key].scaling)
+        return self._fit(data, _Kernel(data, bases[key], on_device), step, rng)
 
     def _fit(
         self, data: DataView, kernel: "_Kernel", step: NewtonStep, rng: np.random.Generator
@@ -62,17 +86,20 @@ class KernelLearner(Learner):
 class _Kernel:
     """The kernel of a member's training rows, with each other and as a basis for other rows."""
 
-    def __init__(self, data: DataView, rescale: bool, gamma: float) -> None:
+    def __init__(self, data: DataView, basis: KernelBasis, on_device: Scaling) -> None:
         data.backend.require_memory(8 * data.n_trained**2)
-        inputs = data.scaled_columns(for_distances=True, rescale=rescale)
-        on_host = data.shared(_centres, rescale)  # one copy serves every gamma
-        centres = data.backend.xp.asarray(on_host)
-        self.basis = KernelBasis(inputs.scaling, on_host, gamma)
-        self.on_device = KernelBasis(inputs.on_device, centres, gamma)
-        self.matrix = kernel_matrix(data.backend, centres, gamma)
+        centres = data.backend.xp.asarray(basis.centres)
+        self.basis, self.on_device = basis, KernelBasis(on_device, centres, basis.gamma)
+        self.matrix = kernel_matrix(data.backend, centres, basis.gamma)
         self.other_rows: list[slice | Array] = [*data.matrix.spans[1:]]
         if data.trained is not None:
             self.other_rows.append(data.backend.xp.flatnonzero(data.training.labels.weights == 0))
+
+
+def _whole_kernel(data: DataView, rescale: bool, gamma: float) -> _Kernel:
+    inputs = data.scaled_columns(for_distances=True, rescale=rescale)
+    centres = data.shared(_centres, rescale)  # one copy serves every gamma
+    return _Kernel(data, KernelBasis(inputs.scaling, centres, gamma), inputs.on_device)
 
 
 def _centres(data: DataView, rescale: bool) -> HostArray:

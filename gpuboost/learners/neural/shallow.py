@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from gpuboost.backend import row_blocks
+from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.view import DataView
 from gpuboost.inference.activations import ACTIVATIONS, SATURATION, saturated
 from gpuboost.learners.base import Proposal, StatelessLearner
@@ -26,7 +27,10 @@ class Networks(HiddenLayer):
 
 @dataclass(frozen=True)
 class NetworkLearner(StatelessLearner):
-    """Each network fits its output's standardised response. All read the same scaled columns."""
+    """Each network fits its output's standardised response. All read the same scaled columns.
+
+    Under interaction constraints, those are one allowed set, which each round draws.
+    """
 
     needs_all_columns = True
     descent: Descent
@@ -34,11 +38,16 @@ class NetworkLearner(StatelessLearner):
     def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend, xp, descent = data.backend, data.backend.xp, self.descent
         inputs = data.scaled_columns(for_distances=True, rescale=True)
-        (n_outputs, n_rows), n_columns = step.g.shape, len(inputs.scaling.columns)
+        scaling, on_device = inputs.scaling, inputs.on_device
+        if data.interactions:
+            (is_read,) = data.interactions.draw_sets(scaling.columns, 1, rng)
+            scaling = scaling.take(scaling.columns[is_read])
+            on_device = scaling_on_device(backend, scaling)
+        (n_outputs, n_rows), n_columns = step.g.shape, len(scaling.columns)
         backend.require_memory(8 * n_outputs * descent.n_units * (4 * n_columns + n_outputs))
 
         def scaled(rows: slice) -> Array:
-            return backend.standardise(data.matrix[rows], inputs.on_device).astype(np.float32)
+            return backend.standardise(data.matrix[rows], on_device).astype(np.float32)
 
         roots, targets, mean, deviation = _standardised_response(xp, step)
 
@@ -57,7 +66,7 @@ class NetworkLearner(StatelessLearner):
 
         design = Design(len(projection), max(projection.shape), np.float32, units)
         scores = ridge_scores(backend, design, coefficients, data.matrix.spans)
-        read = partial(self._read, inputs.scaling)
+        read = partial(self._read, scaling)
         return Proposal(scores, [projection, coefficients, n_steps, deviation], read)
 
     def _row_cells(self, n_columns: int) -> int:

@@ -53,7 +53,9 @@ def grow(
         (growth.spreads[...],) = all_reduce(backend, [growth.spreads])
     if screen:
         backend.draw_sample(growth, inputs)
-        growth.rule = replace(rule, max_depth=screen.depth)
+        # If all rows take over, they may split any leaf, and so only they can say what to prune.
+        uncut = replace(rule, max_depth=screen.depth, max_leaves=None, min_gain=0.0)
+        growth.rule = uncut if screen.depth < rule.max_depth else rule
         _grow_levels(backend, growth, 0, roots)
         growth.rule, sums = rule, backend.sum_leaves(growth, inputs)
         backend.settle(growth, inputs, *all_reduce(backend, [sums]))
@@ -77,8 +79,12 @@ def _grow_levels(backend: Backend, growth: Growth, depth: int, ids: Array) -> No
         children = backend.split(growth, level, histograms, growth.n_nodes)
         growth.n_nodes += 2 * level.ids.size
         if level.depth + 1 < growth.rule.max_depth:
+            if growth.rule.is_pruned_early and 2 << level.depth > growth.most_leaves:
+                backend.prune(growth)
             backend.partition(growth, level)
             pending.add(level.depth + 1, children, histograms)
+    if growth.rule.is_pruned:
+        backend.prune(growth)
 
 
 def tree_scores(backend: Backend, trees: GrownTrees, leaves: Array | None = None) -> Array:
@@ -125,6 +131,7 @@ def _make_room(backend: Backend, bins: Bins, rule: SplitRule, inputs: TreeInputs
         rows=empty((2, n_trees * n_drawn), np.uint32),
         nodes=empty((capacity, NODE.itemsize), np.uint8),
         values=empty((capacity, width)),
+        paths=None if rule.marks is None else empty((capacity, rule.marks.shape[1]), np.uint32),
         n_nodes=n_trees,
     )
 

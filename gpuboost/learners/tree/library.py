@@ -19,6 +19,17 @@ class LibraryTreeLearner(TreeLearner):
     """The libraries round their input to float32, so they get the bin codes, not the values."""
 
     def start(self, data: DataView) -> Fitter:
+        unmet = {
+            "interaction_cst": data.interactions,
+            "l2_regularization": self.l2_regularization,
+            "max_leaf_nodes": self.max_leaf_nodes,
+            "min_split_gain": self.min_split_gain,
+        }
+        if name := next(filter(unmet.get, unmet), None):
+            raise ValueError(
+                f"tree_engine='library' cannot keep {name}. Use tree_engine='builtin', or leave "
+                f"{name} at its default."
+            )
         return partial(self.fit, data)
 
     def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:

@@ -42,7 +42,8 @@ SLOPE_PENALTY = 2.0  # times that of a leaf's value
 class LinearLeafTreeLearner(RandomTreeLearner):
     """It leaves out constrained columns, since neighbouring slopes could cross.
 
-    With no column to slope on, it is a plain tree.
+    With no column to slope on, it is a plain tree. Under interaction constraints, its first slope
+    decides which columns the paths may have.
     """
 
     min_samples_leaf: int = 20
@@ -72,9 +73,18 @@ class _LinearLeafFitter(RandomTreeFitter):
         amounts, gains = self._amounts, self._gains.at(step.number)
         if not len(best := best_columns(amounts.columns, gains, CANDIDATES)):
             return super().plan(step, rng)
-        chosen = self._draw_columns(step.number, rng, amounts.free)
-        sloped = best.take(draw_by_weight(gains.take(best), MOST_SLOPES, rng))
-        plan = self._plan(step, chosen, rng, amounts.columns.searchsorted(sloped).astype(np.uint32))
+        if interactions := self.data.interactions:
+            ranked = best.take(draw_by_weight(gains.take(best), len(best), rng))
+            marks, leaf_marks = interactions.marks, interactions.marks[ranked[0]]
+            # Any other slope must cost the paths no further column.
+            sloped = ranked[~(marks[ranked] & ~leaf_marks).any(axis=1)][:MOST_SLOPES]
+            is_open = interactions.allows(marks[self.data.binning.columns] | leaf_marks)
+            chosen = self._draw_columns(step.number, rng, amounts.free[is_open[amounts.free]])
+        else:
+            chosen, leaf_marks = self._draw_columns(step.number, rng, amounts.free), 0
+            sloped = best.take(draw_by_weight(gains.take(best), MOST_SLOPES, rng))
+        places = amounts.columns.searchsorted(sloped).astype(np.uint32)
+        plan = self._plan(step, chosen, rng, places, leaf_marks)
         return without_recording(plan, sloped) if amounts.kept is None else plan
 
     def fit(self, step: NewtonStep, shape: Shape, *draws: Array) -> tuple[Update, Sequence[Array]]:

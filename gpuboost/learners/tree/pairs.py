@@ -8,7 +8,8 @@ import numpy as np
 
 from gpuboost.data.binned import BinnedColumns
 from gpuboost.data.bins import fit_binning
-from gpuboost.data.pairs import pair_columns
+from gpuboost.data.interactions import Interactions
+from gpuboost.data.pairs import OPERATIONS, pair_columns
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.stats import column_stats
 from gpuboost.data.view import DataView
@@ -56,6 +57,10 @@ class _PairFitter(RandomTreeFitter):
     def offer(self) -> BinnedColumns:
         return self._pairs.offer if self._pairs else super().offer
 
+    @property
+    def marks(self) -> HostArray | None:
+        return self._pairs.marks if self._pairs else super().marks
+
     def plan(self, step: NewtonStep, rng: np.random.Generator) -> Plan:
         if (pairs := self._choice.current(self._gains, step.number)) is not self._pairs:
             self._pairs, self.recordings = pairs, {}
@@ -95,6 +100,13 @@ class _BinnedPairs:
         self._make = partial(pair_columns, backend, on_device=on_device)
         sample = self._make(data.sample(BINNING_ROWS, backend.comm))
         stats = column_stats(backend, sample, PAIR_BINS)
+        self.marks = None
+        if interactions := data.interactions:
+            marks = _pair_marks(interactions, columns)
+            self.marks = np.vstack([interactions.marks, marks])
+            # A pair that is ruled out counts as constant, and so gets no bins.
+            stats = replace(stats, extremes=stats.extremes.copy())
+            stats.extremes[~interactions.allows(marks)] = np.nan
         self._binning = binning = fit_binning(stats)
         self.gains = FeatureGains(len(stats), width)
         self.is_kept = len(stats) * len(data.matrix) <= data.spare_bytes
@@ -116,7 +128,7 @@ class _BinnedPairs:
 
 
 class _PairChoice:
-    """Which columns a member pairs: its best, as long as it has two."""
+    """Which columns a member pairs: its best, as long as two of them may act together."""
 
     def __init__(self, data: DataView) -> None:
         self._data, self._due = data, -LOOK_ROUNDS
@@ -126,7 +138,18 @@ class _PairChoice:
         if last_look(number) >= self._due:
             self._due = RENEWAL * max(last_look(number), 1)
             best = best_columns(numeric_columns(self._data), gains.at(number), PAIRED_COLUMNS)
-            pairs = self._pairs
-            if len(best) > 1 and not (pairs and np.array_equal(best, pairs.pairs.scaling.columns)):
+            is_known = self._pairs and np.array_equal(best, self._pairs.pairs.scaling.columns)
+            if self._has_pair(best) and not is_known:
                 self._pairs = _BinnedPairs(self._data, best)
         return self._pairs
+
+    def _has_pair(self, columns: HostArray) -> bool:
+        if interactions := self._data.interactions:
+            return bool(interactions.allows(_pair_marks(interactions, columns)).any())
+        return len(columns) > 1
+
+
+def _pair_marks(interactions: Interactions, columns: HostArray) -> HostArray:
+    """For each of the `pair_columns` of these."""
+    first, second = (interactions.marks[columns[own]] for own in np.triu_indices(len(columns), 1))
+    return np.tile(first | second, (len(OPERATIONS), 1))

@@ -12,6 +12,7 @@ from gpuboost.backend import (
     CodeColumns,
     Draws,
     GrownTrees,
+    LossKind,
     Screen,
     SplitRule,
     TreeSize,
@@ -26,6 +27,7 @@ from gpuboost.learners.planned import Plan, PlannedFitter, draw_seed
 from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.grower import grow, tree_scores
 from gpuboost.learners.tree.reading import read_trees
+from gpuboost.learners.tree.robust import robust_curvature
 from gpuboost.learners.tree.screening import Screening
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Trees
@@ -50,6 +52,14 @@ class TreeLearner(Learner):
     max_depth: int
     min_samples_leaf: int
     max_features: int | float | str | None
+    l2_regularization: float = 0.0
+    max_leaf_nodes: int | None = None
+    min_split_gain: float = 0.0
+
+    @property
+    def depth(self) -> int:
+        """The most that its leaves allow."""
+        return min(self.max_depth, (self.max_leaf_nodes or self.max_depth + 1) - 1)
 
     @property
     def needs_all_columns(self) -> bool:
@@ -75,7 +85,13 @@ class TreeLearner(Learner):
         min_rows = min(self.min_samples_leaf, data.training.size)  # more would not fit the kernels
         n_tried, directions = max(1, int(wanted)), data.directions[binning.columns]
         on_device = data.backend.to_device(directions) if directions.any() else None
-        return SplitRule(self.max_depth, min_rows, n_tried, on_device, noise=TIE_BREAKING)
+        rule = SplitRule(self.depth, min_rows, n_tried, on_device, noise=TIE_BREAKING)
+        if interactions := data.interactions:
+            marks = data.backend.to_device(interactions.marks[binning.columns])
+            rule = replace(rule, marks=marks, most_marks=interactions.most_marks)
+        if self.max_leaf_nodes and self.max_leaf_nodes < 2**self.depth:
+            rule = replace(rule, max_leaves=self.max_leaf_nodes)
+        return rule
 
 
 class Shape(NamedTuple):
@@ -98,17 +114,23 @@ class TreeFitter(PlannedFitter):
         shape, chosen = Shape(has_every_page, self.has_even_root(step.number)), None
         learner, offer = self._learner, self._offer(shape)
         draws: Draws = [draw_seed(rng)]
-        if not learner.needs_all_columns:
-            limits = learner.max_depth, learner.min_samples_leaf, self._has_many_levels
+        # A split gains more by chance on a sample, and would pass a bar that it should not.
+        if not (learner.needs_all_columns or learner.min_split_gain):
+            limits = learner.depth, learner.min_samples_leaf, self._has_many_levels
             shape = shape._replace(screen=self._screening.rows(step, *limits))
         if shape.screen:
             self._screening.rare_rows(learner.min_samples_leaf)  # finding them must not be recorded
         elif learner.max_features is None:
             chosen = self._screening.columns(step, offer.binning.columns, rng)
         if chosen is not None:
-            shape, draws = shape._replace(n_columns=len(chosen)), [*draws, *offer.draw(chosen)]
+            interactions, columns = self.data.interactions, offer.binning.columns
+            marks = interactions.marks[columns.take(chosen)] if interactions else None
+            shape = shape._replace(n_columns=len(chosen))
+            draws = [*draws, marks, *offer.draw(chosen)]
         if shape not in self._is_recordable:
-            self._is_recordable[shape] = self.backend.can_record(self._size(step, shape))
+            has_array_code = step.is_robust and learner.l2_regularization > 0
+            can_record = self.backend.can_record(self._size(step, shape))
+            self._is_recordable[shape] = can_record and not has_array_code
             self._rule(shape)  # making it must not be recorded
         return Plan(shape, draws, self._is_recordable[shape], chosen)
 
@@ -124,18 +146,31 @@ class TreeFitter(PlannedFitter):
     def grow(self, step: NewtonStep, shape: Shape, seed: Array, *columns: Array) -> GrownTrees:
         backend, bins, rule = self.backend, self._columns(shape)[1], self._rule(shape)
         if columns:
-            drawn, offer = DrawnColumns(*columns), self._offer(shape)
+            marks, drawn, offer = columns[0], DrawnColumns(*columns[1:]), self._offer(shape)
             layout = backend.lay_out(CodeColumns(offer.tables, drawn.places), None)
             sizes = offer.most_bins[len(drawn.places) - 1], offer.most_bins[0]
             bins = Bins(*layout, drawn.offsets, drawn.is_nominal, *sizes, serve_many_trees=False)
-            rule = replace(rule, columns_per_split=bins.n_columns, directions=drawn.directions)
+            rule = replace(
+                rule, columns_per_split=bins.n_columns, directions=drawn.directions, marks=marks
+            )
+        if self._learner.l2_regularization or self._learner.min_split_gain:
+            rule = self._with_penalties(rule, step)
         if screen := shape.screen:
             screen = screen._replace(always=self._screening.rare_rows(rule.min_samples_leaf))
         g, h = step.g[:, None], step.h[:, None]
         return grow(backend, bins, rule, g, h, step.rows, seed, step.largest, screen)
 
     def has_even_root(self, number: int) -> bool:
-        return number % 2 == 1 and self._learner.max_depth > 2 and self._has_many_levels
+        may_gain_nothing = self._learner.depth > 2 and not self._learner.min_split_gain
+        return number % 2 == 1 and may_gain_nothing and self._has_many_levels
+
+    def _with_penalties(self, rule: SplitRule, step: NewtonStep) -> SplitRule:
+        """In the units of other libraries, where a row of squared or absolute error has h = 1."""
+        unit = 2 if step.loss and step.loss.kind == LossKind.SQUARED_ERROR else 1
+        l2 = unit * self._learner.l2_regularization
+        if step.is_robust and l2:
+            l2 = l2 * robust_curvature(self.data, step)
+        return replace(rule, l2=l2, min_gain=unit * self._learner.min_split_gain)
 
     @collective_property
     def _has_many_levels(self) -> bool:
@@ -158,7 +193,7 @@ class TreeFitter(PlannedFitter):
         return self._offers[key]
 
     def _size(self, step: NewtonStep, shape: Shape) -> TreeSize:
-        bounds, depth = self._offer(shape).most_bins, self._learner.max_depth
+        bounds, depth = self._offer(shape).most_bins, self._learner.depth
         n_trees = max(len(step.g), 0 if step.rows is None else len(step.rows))
         n_columns = shape.n_columns or len(bounds)
         size = n_trees, step.n_drawn, n_columns, bounds[n_columns - 1], 2, depth, step.g.size

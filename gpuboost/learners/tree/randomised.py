@@ -29,6 +29,7 @@ from gpuboost.learners.step import NewtonStep
 from gpuboost.learners.tree.grower import grow, tree_scores
 from gpuboost.learners.tree.plain import EVEN_ROOT_SHARE
 from gpuboost.learners.tree.reading import read_trees
+from gpuboost.learners.tree.robust import robust_curvature
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Term, Trees
 
@@ -75,6 +76,7 @@ class Shape(NamedTuple):
     most_bins: int
     is_constrained: bool
     has_many_levels: bool
+    n_slopes: int
     unkept: tuple[int, ...] = ()  # columns of a subclass's that it must make for this one tree
 
 
@@ -83,10 +85,11 @@ class Drawn(NamedTuple):
 
     seed: Array
     offset: Array  # of the sample
-    places: Array  # these four are of the tree's columns
+    places: Array  # these five are of the tree's columns
     offsets: Array
     is_nominal: Array | None
     directions: Array | None
+    marks: Array | None
     mixing: Array | None
     sloped: Array | None = None  # the inputs of linear leaves
 
@@ -117,6 +120,11 @@ class RandomTreeFitter(PlannedFitter):
     def offer(self) -> BinnedColumns:
         """The columns to draw from. The table's come first."""
         return self.data.binned_columns
+
+    @property
+    def marks(self) -> HostArray | None:
+        """`Interactions.marks` of the columns that the `offer` is binned from."""
+        return self.data.interactions.marks if self.data.interactions else None
 
     def plan(self, step: NewtonStep, rng: np.random.Generator) -> Plan:
         return self._plan(step, self._draw_columns(step.number, rng), rng)
@@ -163,7 +171,9 @@ class RandomTreeFitter(PlannedFitter):
         chosen: HostArray,
         rng: np.random.Generator,
         sloped: HostArray | None = None,
+        leaf_marks: HostArray | int = 0,
     ) -> Plan:
+        """`leaf_marks` are those of the `sloped` columns, which act with every path."""
         offer, n_columns = self.offer, len(chosen)
         columns, many_levels = offer.draw(chosen), offer.kinds[1]
         if columns.directions is not None and not columns.directions.any():
@@ -183,9 +193,12 @@ class RandomTreeFitter(PlannedFitter):
         is_one_tree = directions is None or len(step.g) == 1
         is_recordable = is_one_tree and not step.is_robust and self.backend.can_record(size)
         n_bins = size.n_bins if is_recordable else int(offsets[-1])  # one size serves all draws
-        shape = Shape(n_columns, n_bins, bounds[0], directions is not None, has_many_levels)
+        kinds = directions is not None, has_many_levels, 0 if sloped is None else len(sloped)
+        shape = Shape(n_columns, n_bins, bounds[0], *kinds)
+        if (marks := self.marks) is not None:
+            marks = marks[offer.binning.columns.take(chosen)] | leaf_marks
         seed, offset = draw_seed(rng), np.array([self.backend.comm.own_rng(rng).random()])
-        draws = Drawn(seed, offset, *columns, mixing, sloped)
+        draws = Drawn(seed, offset, *columns, marks, mixing, sloped)
         return Plan(shape, draws, is_recordable, Notes(step.number, chosen))
 
     def _is_exploring(self, shape: Shape) -> bool:
@@ -228,8 +241,11 @@ class RandomTreeFitter(PlannedFitter):
 
         n_drawn = math.ceil(self._row_share * n_rows)
         min_rows = min(learner.min_samples_leaf, 1 + n_drawn // 16)  # tiny tables must split too
-        l2 = robust_penalty(self.data, step) if step.is_robust and drawn.sloped is None else penalty
+        is_robust = step.is_robust and drawn.sloped is None
+        l2 = PRIOR_ROWS * robust_curvature(self.data, step) if is_robust else penalty
         rule = SplitRule(learner.max_depth, min_rows, shape.n_columns, drawn.directions, l2, NOISE)
+        if interactions := self.data.interactions:
+            rule = replace(rule, marks=drawn.marks, most_marks=interactions.most_marks)
         if self._is_exploring(shape):
             rule = replace(rule, level_penalty=0.0, root_share=EVEN_ROOT_SHARE)
         columns = CodeColumns(self._tables(shape), drawn.places)
@@ -256,14 +272,6 @@ class RandomTreeFitter(PlannedFitter):
 def without_recording(plan: Plan, unkept: HostArray) -> Plan:
     """For a tree with columns that array code must make."""
     return plan._replace(shape=plan.shape._replace(unkept=(*unkept.tolist(),)), is_recordable=False)
-
-
-def robust_penalty(data: DataView, step: NewtonStep) -> Array:
-    """For a robust loss, whose 1/h is a row's residual. The mean h would hide those far off."""
-    h, weights = step.h, data.training.labels.weights
-    squares = h**-2 if weights is None else weights * (weights / (h + (weights == 0))) ** 2
-    (total,) = all_reduce(data.backend, [squares.sum()])
-    return PRIOR_ROWS * (total / (len(h) * data.training.size)) ** -0.5
 
 
 def robust_values(data: DataView, leaves: Array, moments: Array, penalty: Array) -> Array:
