@@ -131,6 +131,7 @@ class TreeSize(NamedTuple):
     depth: int
     n_scores: int  # of the table that they will score
     is_handed_out: bool = False  # whether all rows take over from a sample, part of the way down
+    is_pruned_early: bool = False  # as in `SplitRule`
 
 
 class Screen(NamedTuple):

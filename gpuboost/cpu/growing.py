@@ -100,8 +100,6 @@ class TreeKernels(Recorder):
 
     def grow_subtrees(self, growth: Growth, level: Level) -> HostArray:
         if not self.is_recording:
-            if growth.rule.is_pruned_early:  # whole subtrees would be grown only to be dropped
-                return np.asarray(level.ids)
             return grow_small_subtrees(self._threads, growth, level)
         self._step(whole_trees(self._threads, growth))
         growth.n_nodes = len(growth.nodes)

@@ -23,6 +23,9 @@ MOST_CELLS = 2**26
 # Between the two, each thread should get several, so that all end at about the same time.
 SUBTREES_PER_THREAD = 2
 
+# Subtrees that are grown whole cannot be pruned early, which pays for trees of more cells.
+MOST_OVERGROWN_CELLS = 4_000_000
+
 # These bound a thread's memory: records are set aside for every leaf that a subtree might get.
 MOST_LEAVES = 2**17
 MOST_HISTOGRAM_BYTES = 2**28
@@ -46,6 +49,7 @@ def grows_whole(size: TreeSize, n_threads: int) -> bool:
     is_fair = n_threads == 1 or is_crew or size.n_trees >= SUBTREES_PER_THREAD * n_threads
     return (
         not size.is_handed_out
+        and not (size.is_pruned_early and size.n_trees * cells > MOST_OVERGROWN_CELLS)
         and size.n_trees << min(size.depth, 32) <= MOST_RECORDED_LEAVES
         and size.n_scores <= MOST_RECORDED_SCORES
         and size.n_trees * cells <= MOST_CELLS * min(n_threads, 2)
@@ -83,6 +87,9 @@ def grow_small_subtrees(threads: Threads, growth: Growth, level: Level) -> HostA
     """`Backend.grow_subtrees`."""
     bins, n_levels = growth.bins, growth.rule.max_depth - level.depth
     row_cells = bins.n_columns * growth.derivatives.shape[2] // 2 * min(n_levels, 32)
+    cells = growth.rows.shape[1] * bins.n_columns * growth.rule.max_depth
+    if growth.rule.is_pruned_early and cells > MOST_OVERGROWN_CELLS:
+        return np.asarray(level.ids)
     few_rows = _few_rows(bins)
 
     counts = as_nodes(growth.nodes)["count"][level.ids].sum(axis=0)

@@ -197,7 +197,8 @@ class TreeFitter(PlannedFitter):
         n_trees = max(len(step.g), 0 if step.rows is None else len(step.rows))
         n_columns = shape.n_columns or len(bounds)
         size = n_trees, step.n_drawn, n_columns, bounds[n_columns - 1], 2, depth, step.g.size
-        return TreeSize(*size, is_handed_out=bool(shape.screen and shape.screen.depth < depth))
+        is_handed_out = bool(shape.screen and shape.screen.depth < depth)
+        return TreeSize(*size, is_handed_out, self._rule(shape).is_pruned_early)
 
     def _rule(self, shape: Shape) -> SplitRule:
         if shape not in self._rules:
