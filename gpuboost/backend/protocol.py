@@ -254,11 +254,14 @@ class Backend(SurveyKernels, Protocol):
         last, only the constant counts. `leaves` and `z`, (M, rows), may have more rows than `g`.
         """
 
-    def solve_leaves(self, moments: Array, penalty: Array, slope_factor: float) -> Array:
+    def solve_leaves(
+        self, moments: Array, penalty: Array, slope_factor: float, factors: Array | None = None
+    ) -> Array:
         """Ridge fits from `leaf_moments`: slopes and then a constant, as (records, K, M + 1).
 
         The inputs are centred in each leaf, so that the penalty does not depend on where it lies.
         That on slopes is `slope_factor` times the constant's. The outputs share one Gram matrix.
+        Each output is multiplied by its entry of any `factors`.
         """
 
     def leaf_products(self, leaves: Array, n_records: int, a: Array, b: Array) -> Array:

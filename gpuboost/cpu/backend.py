@@ -257,11 +257,17 @@ class CpuBackend(TreeKernels, CpuSurvey):
         return moments
 
     def solve_leaves(
-        self, moments: HostArray, penalty: HostArray, slope_factor: float
+        self,
+        moments: HostArray,
+        penalty: HostArray,
+        slope_factor: float,
+        factors: HostArray | None = None,
     ) -> HostArray:
         n_records, n_sums, width = moments.shape
         values = self.empty((n_records, (n_sums - width) // 2, width))
         self._step(leaf_kernels.solve_leaves, moments, penalty, slope_factor, values)
+        if factors is not None:
+            self._step(np.multiply, values, factors[:, None], values)
         return values
 
     def leaf_products(

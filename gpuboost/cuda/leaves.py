@@ -36,10 +36,12 @@ class LeafKernels(Recorder):
     def leaf_moments(self, leaves: Array, n_records: int, g: Array, h: Array, z: Array) -> Array:
         return self._products(leaves, (n_records, len(z) + 1 + 2 * len(g), len(z) + 1), g, z, h)
 
-    def solve_leaves(self, moments: Array, penalty: Array, slope_factor: float) -> Array:
+    def solve_leaves(
+        self, moments: Array, penalty: Array, slope_factor: float, factors: Array | None = None
+    ) -> Array:
         n_records, n_sums, width = moments.shape
         values = self.empty((n_records, n_outputs := (n_sums - width) // 2, width))
-        arguments = moments, n_records, n_outputs, width - 1, penalty, slope_factor, values
+        arguments = moments, n_records, n_outputs, width - 1, penalty, slope_factor, factors, values
         self._device.launch(
             "solve_leaves", (self._device.blocks_for(n_records * n_outputs),), *arguments
         )

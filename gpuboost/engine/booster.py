@@ -82,7 +82,7 @@ class Booster:
         self.backend, self._config = backend, config
         self.deadline = data.started + (config.time_limit or math.inf)  # on `time.monotonic`
         # Only validation rows that no round has seen can tell what a blended learner deserves.
-        may_blend = data.has_validation and not config.checkpoint
+        may_blend = data.has_validation and not (config.checkpoint or data.interactions)
         is_usable = [may_blend or not each.is_blended for each in config.pool]
         self._selection = config.selection(config.pool, config.chances * is_usable, config.seed)
         self.members = members = Members(data, objective, config)

@@ -108,9 +108,10 @@ class Member:
                 fitter, step, plan.shape, *upload_draws(backend, plan.draws)
             )
             return plan, self._end(update, backend.to_host_later(arrays))
-        if (recording := fitter.recordings.get(plan.shape)) is None:
+        recordings = fitter.recordings_for(plan.shape)
+        if (recording := recordings.get(plan.shape)) is None:
             work = partial(self._round, fitter, step, plan.shape)
-            recording = fitter.recordings[plan.shape] = backend.record(work, plan.draws)
+            recording = recordings[plan.shape] = backend.record(work, plan.draws)
         return plan, self._end(*recording.replay(plan.draws))
 
     def in_table(self, index: int, term: Term) -> Term:
@@ -201,7 +202,8 @@ class Member:
             self._drawn[...] = places if own is None else own[places]
         (g, h, _), afresh = self._workspace.derivatives, partial(self._derivatives_afresh, scale)
         more |= {"number": number, "afresh": afresh, "past": self._workspace.past}
-        return NewtonStep(g, h, self._drawn, self._training_scores, **more)
+        rate = self._config.learning_rate
+        return NewtonStep(g, h, self._drawn, self._training_scores, rate=rate, **more)
 
     def _residual_sample(self) -> tuple[Labels, Array]:
         rows = sampled_rows(self._xp, self.data.n_trained, self._backend.comm)

@@ -35,8 +35,8 @@ class FeatureGains:
         return self._values
 
 
-def feature_gains(data: DataView) -> FeatureGains:
-    """For `DataView.shared`."""
+def feature_gains(data: DataView, targets: range | None) -> FeatureGains:
+    """For `DataView.shared`, which keeps those of different `targets` apart."""
     gains = FeatureGains(data.matrix.shape[1])
     if data.shortlist:
         gains.add(data.shortlist.gains)

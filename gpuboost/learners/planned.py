@@ -41,6 +41,10 @@ class PlannedFitter(ABC):
         self.data, self.backend = data, data.backend
         self.recordings: dict[Hashable, Recording] = {}
 
+    def recordings_for(self, shape: Any) -> dict[Hashable, Recording]:
+        """Where that shape's belongs."""
+        return self.recordings
+
     @abstractmethod
     def plan(self, step: NewtonStep, rng: np.random.Generator) -> Plan:
         """It cannot read the step's arrays, which may be yet to come."""

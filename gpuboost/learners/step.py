@@ -27,6 +27,7 @@ class NewtonStep:
     rows: Array | None  # (K or 1, drawn) row numbers; None means all
     scores: Array = None  # where the derivatives were taken, for a learner that needs more of them
     number: int = 0  # of the round
+    rate: float = 1.0  # the share of the fit that the round will take
     # For a blended learner: from row numbers and its own scores on those rows, to their g and h.
     afresh: Any = None
     deadline: float = math.inf  # on `time.monotonic`, for a learner that may take long

@@ -8,6 +8,11 @@ from gpuboost import SnapBoostClassifier, SnapBoostRegressor
 from tests.estimators.helpers import booster, both_engines, classifier, problem, regressor
 
 DEFAULTS = {
+    "interaction_cst": None,
+    "l2_regularization": 0.0,
+    "max_leaf_nodes": None,
+    "min_split_gain": 0.0,
+    "scoring": None,
     "num_iterations": 100,
     "learning_rate": 0.1,
     "p_tree": 0.9,

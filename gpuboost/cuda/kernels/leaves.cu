@@ -129,7 +129,7 @@ constexpr int MOST_SLOPES = 6;
 // the diagonal, so that the system has a fixed size and stays in registers.
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 1) solve_leaves(
     const double* moments, i64 n_records, i64 n_outputs, i64 m, const double* penalty,
-    double slope_factor, double* values) {
+    double slope_factor, const double* factors, double* values) {
     for (i64 task = thread_index(); task < n_records * n_outputs; task += thread_count()) {
         const double* gram = moments + task / n_outputs * (m + 1 + 2 * n_outputs) * (m + 1);
         const double *g = gram + (m + 1 + task % n_outputs) * (m + 1), *h = g + n_outputs * (m + 1);
@@ -158,12 +158,13 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 1) solve_leaves(
                     if (i != j) system[i][column] -= system[i][j] * system[j][column];
             }
         }
+        const double factor = factors ? factors[task % n_outputs] : 1;
         double constant = -g[m] / (h[m] + *penalty);
 #pragma unroll
         for (int i = 0; i < MOST_SLOPES; ++i) {
-            if (i < m) values[task * (m + 1) + i] = system[i][MOST_SLOPES];
+            if (i < m) values[task * (m + 1) + i] = factor * system[i][MOST_SLOPES];
             constant -= system[i][MOST_SLOPES] * centres[i];
         }
-        values[task * (m + 1) + m] = constant;
+        values[task * (m + 1) + m] = factor * constant;
     }
 }

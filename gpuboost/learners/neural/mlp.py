@@ -90,7 +90,7 @@ class _Network:
 
     def _initialise(self, step: NewtonStep, rng: np.random.Generator) -> None:
         backend, xp, n_outputs = self._backend, self._backend.xp, len(step.g)
-        gains = self._data.shared(feature_gains).at(step.number)[self._scaling.columns]
+        gains = self._data.shared(feature_gains, None).at(step.number)[self._scaling.columns]
         factors = (gains * len(gains) / gains.sum()) ** GAIN_POWER
         self._training = Training(backend, factors, n_outputs, rng)
 

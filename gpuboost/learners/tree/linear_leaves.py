@@ -17,7 +17,6 @@ from gpuboost.backend import (
 )
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.view import DataView
-from gpuboost.learners.base import Fitter
 from gpuboost.learners.gains import best_columns, draw_by_weight, numeric_columns
 from gpuboost.learners.planned import Plan
 from gpuboost.learners.step import NewtonStep
@@ -48,8 +47,8 @@ class LinearLeafTreeLearner(RandomTreeLearner):
 
     min_samples_leaf: int = 20
 
-    def start(self, data: DataView) -> Fitter:
-        return _LinearLeafFitter(self, data)
+    def fitter(self, data: DataView, targets: range | None) -> RandomTreeFitter:
+        return _LinearLeafFitter(self, data, targets)
 
 
 class _Amounts:
@@ -67,7 +66,7 @@ class _Amounts:
 class _LinearLeafFitter(RandomTreeFitter):
     @collective_property
     def _amounts(self) -> _Amounts:
-        return _Amounts(self.data)
+        return self.data.shared(_Amounts)
 
     def plan(self, step: NewtonStep, rng: np.random.Generator) -> Plan:
         amounts, gains = self._amounts, self._gains.at(step.number)
@@ -99,7 +98,7 @@ class _LinearLeafFitter(RandomTreeFitter):
         slope = inputs.first() if shape.has_many_levels else None
         grown, leaves, penalty = self._grow(step, shape, drawn, slope)
         (moments,) = all_reduce(backend, [inputs.moments(leaves[0], len(grown.records), step)])
-        values = backend.solve_leaves(moments, penalty, SLOPE_PENALTY)
+        values = backend.solve_leaves(moments, penalty, SLOPE_PENALTY, self._emphasis)
         return inputs.scores(leaves, values), (grown.records, values, grown.gain_units)
 
     def read(self, plans: Sequence[Plan], arrays: Sequence[Sequence[HostArray]]) -> Sequence[Term]:

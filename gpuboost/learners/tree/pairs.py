@@ -13,7 +13,6 @@ from gpuboost.data.pairs import OPERATIONS, pair_columns
 from gpuboost.data.scaling import scaling_on_device
 from gpuboost.data.stats import column_stats
 from gpuboost.data.view import DataView
-from gpuboost.learners.base import Fitter
 from gpuboost.learners.gains import FeatureGains, best_columns, draw_by_weight, numeric_columns
 from gpuboost.learners.planned import LOOK_ROUNDS, Plan, last_look
 from gpuboost.learners.step import NewtonStep
@@ -24,6 +23,7 @@ from gpuboost.learners.tree.randomised import (
     Shape,
     without_recording,
 )
+from gpuboost.learners.tree.turns import count_turns
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Pairs, Term, WidenedTrees
 
@@ -41,16 +41,16 @@ RENEWAL = 4
 
 @dataclass(frozen=True)
 class PairTreeLearner(RandomTreeLearner):
-    def start(self, data: DataView) -> Fitter:
-        return _PairFitter(self, data)
+    def fitter(self, data: DataView, targets: range | None) -> RandomTreeFitter:
+        return _PairFitter(self, data, targets)
 
 
 class _PairFitter(RandomTreeFitter):
     """With no two columns to pair, its trees are plain."""
 
-    def __init__(self, learner: RandomTreeLearner, data: DataView) -> None:
-        super().__init__(learner, data)
-        self._choice = data.shared(_PairChoice)
+    def __init__(self, learner: RandomTreeLearner, data: DataView, targets: range | None) -> None:
+        super().__init__(learner, data, targets)
+        self._choice = data.shared(_PairChoice, targets)
         self._pairs: _BinnedPairs | None = None
 
     @property
@@ -109,7 +109,7 @@ class _BinnedPairs:
             stats.extremes[~interactions.allows(marks)] = np.nan
         self._binning = binning = fit_binning(stats)
         self.gains = FeatureGains(len(stats), width)
-        self.is_kept = len(stats) * len(data.matrix) <= data.spare_bytes
+        self.is_kept = len(stats) * len(data.matrix) <= data.spare_bytes // count_turns(data)
         tables = (data.matrix.codes(binning, self._make, len(stats)),) if self.is_kept else ()
         # In a tree, they are numbered as the columns after the table's own.
         widened = replace(binning, columns=binning.columns + np.uint32(width))
@@ -130,7 +130,7 @@ class _BinnedPairs:
 class _PairChoice:
     """Which columns a member pairs: its best, as long as two of them may act together."""
 
-    def __init__(self, data: DataView) -> None:
+    def __init__(self, data: DataView, targets: range | None) -> None:
         self._data, self._due = data, -LOOK_ROUNDS
         self._pairs: _BinnedPairs | None = None
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ from gpuboost.learners.tree.grower import grow, tree_scores
 from gpuboost.learners.tree.plain import EVEN_ROOT_SHARE
 from gpuboost.learners.tree.reading import read_trees
 from gpuboost.learners.tree.robust import robust_curvature
+from gpuboost.learners.tree.turns import TakingTurns, emphasis
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import Term, Trees
 
@@ -67,7 +69,12 @@ class RandomTreeLearner(Learner):
         return type(self) is RandomTreeLearner and self.column_share == 1
 
     def start(self, data: DataView) -> Fitter:
-        return RandomTreeFitter(self, data)
+        if data.training.labels.has_many_targets:
+            return TakingTurns(data, partial(self.fitter, data))
+        return self.fitter(data, None)
+
+    def fitter(self, data: DataView, targets: range | None) -> "RandomTreeFitter":
+        return RandomTreeFitter(self, data, targets)
 
 
 class Shape(NamedTuple):
@@ -107,11 +114,14 @@ class _Prior:
 
 
 class RandomTreeFitter(PlannedFitter):
-    def __init__(self, learner: RandomTreeLearner, data: DataView) -> None:
+    """Of several targets, only its own `targets` choose the splits."""
+
+    def __init__(self, learner: RandomTreeLearner, data: DataView, targets: range | None) -> None:
         super().__init__(data)
-        self._learner = learner
+        self._learner, self._targets = learner, targets
+        self._emphasis: Array | None = None
         self._prior = (data.shortlist.lasting if data.shortlist else data).shared(_Prior)
-        self._gains = data.shared(feature_gains)
+        self._gains = data.shared(feature_gains, targets)
         self._row_share = min(ROW_SHARE, ROWS_PER_ROOT / math.sqrt(data.training.size))
         self._n_drawn = math.ceil(self._row_share * data.n_trained)
         self._paged = [j for j, n_levels in data.code_columns.items() if n_levels > PAGE_LEVELS]
@@ -140,7 +150,7 @@ class RandomTreeFitter(PlannedFitter):
             if step.is_robust:
                 values = robust_values(self.data, leaves[0], moments, penalty)
             else:
-                values = backend.solve_leaves(moments, penalty, 0.0)[:, :, 0]
+                values = backend.solve_leaves(moments, penalty, 0.0, self._emphasis)[:, :, 0]
             grown = replace(grown, values=values)
         scores = tree_scores(backend, grown, leaves).reshape(len(step.g), leaves.shape[1])
         return scores, grown.arrays
@@ -174,6 +184,8 @@ class RandomTreeFitter(PlannedFitter):
         leaf_marks: HostArray | int = 0,
     ) -> Plan:
         """`leaf_marks` are those of the `sloped` columns, which act with every path."""
+        if self._targets is not None and self._emphasis is None:
+            self._emphasis = emphasis(self.data, self._targets, step.rate)
         offer, n_columns = self.offer, len(chosen)
         columns, many_levels = offer.draw(chosen), offer.kinds[1]
         if columns.directions is not None and not columns.directions.any():
@@ -182,12 +194,10 @@ class RandomTreeFitter(PlannedFitter):
         has_many_levels = many_levels is not None and bool(many_levels.take(chosen).any())
         # Levels may differ in a slope, and in nothing else.
         width = len(step.g) * (2 if sloped is not None and has_many_levels else 1)
-        mixing = None
-        if width > MOST_SEARCHED and directions is None:
-            mixing = rng.normal(0, width**-0.5, (MOST_SEARCHED, width))
+        mixing = self._mixing(len(step.g), width, rng) if directions is None else None
 
         offsets, bounds = columns.offsets, offer.most_bins
-        n_channels = 1 + min(width, MOST_SEARCHED)
+        n_channels = 1 + (min(width, MOST_SEARCHED) if mixing is None else len(mixing))
         limits = bounds[n_columns - 1], n_channels, self._learner.max_depth
         size = TreeSize(1, self._n_drawn, n_columns, *limits, step.g.size)
         is_one_tree = directions is None or len(step.g) == 1
@@ -200,6 +210,14 @@ class RandomTreeFitter(PlannedFitter):
         seed, offset = draw_seed(rng), np.array([self.backend.comm.own_rng(rng).random()])
         draws = Drawn(seed, offset, *columns, marks, mixing, sloped)
         return Plan(shape, draws, is_recordable, Notes(step.number, chosen))
+
+    def _mixing(self, n_outputs: int, width: int, rng: np.random.Generator) -> HostArray | None:
+        """See `Backend.mix_sample`."""
+        if (targets := self._targets) is not None:
+            weights = np.zeros(n_outputs)
+            weights[targets] = np.copysign(len(targets) ** -0.5, rng.normal(size=len(targets)))
+            return weights[None] if width == n_outputs else np.kron(np.eye(2), weights)
+        return rng.normal(0, width**-0.5, (MOST_SEARCHED, width)) if width > MOST_SEARCHED else None
 
     def _is_exploring(self, shape: Shape) -> bool:
         """Whether it takes sets that gain no more than chance would, to see what lies below them.
