@@ -15,6 +15,8 @@ nav:
   - Using it:
       - The GPUBoost estimators: gpuboost.md
       - Guide: guide.md
+      - Other jobs: jobs.md
+      - Constraints: constraints.md
       - Tables: tables.md
       - Explaining a model: explaining.md
       - Plots: plots.md

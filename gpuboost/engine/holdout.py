@@ -56,6 +56,11 @@ MANY_ROWS = 40_000
 
 # A ranker holds out an eighth of its queries, but no more than it takes to judge a round.
 ENOUGH_QUERIES = 1000
+# With fewer in all, it has at least so many members, whose held-out queries then judge together.
+FEW_QUERIES_MEMBERS = 4
+
+# A warm start only corrects a model, and has to cost far less than a new one.
+MOST_WARM_MEMBERS = 4
 
 MOST_NAMED_COLUMNS = 4
 
@@ -71,6 +76,8 @@ def fill_bags(
     backend, examples, seed = data.backend, data.examples, config.seed
     (n_bags, cv), groups = config.bagging or Bagging(), examples.labels.groups
     n_members = n_bags or count_members(backend.comm.sum(len(examples.labels)))
+    if config.checkpoint and cv is None and not n_bags:
+        n_bags = n_members = min(n_members, MOST_WARM_MEMBERS)
     if data.eval_set:
         if cv is not None or (groups is not None and not config.objective.is_ranking):
             raise ValueError(
@@ -91,6 +98,7 @@ def fill_bags(
         n_groups, most_folds = backend.comm.sum(len(np.unique(groups[groups >= 0]))), MOST_FOLDS
         if config.objective.is_ranking:  # a query is one observation, however many rows it has
             most_folds = min(MOST_FOLDS, n_groups // ENOUGH_QUERIES)
+            n_members = n_bags or max(n_members, FEW_QUERIES_MEMBERS * (n_groups < ENOUGH_QUERIES))
         elif n_groups < 2:
             raise ValueError("groups has only one label, so no group can be held out. Drop groups.")
         folds = FEWEST_FOLDS, most_folds

@@ -25,6 +25,9 @@ FORWARD_SLACK = 0.015
 # After a change that no guide trains on, guides only lose. The model keeps steps that sum to this.
 FORWARD_REACH = 3
 
+# The NDCG of a few queries moves in jumps, and its peak is mostly luck.
+RANKING_SLACK = 0.005
+
 
 class EarlyStopping:
     """A `Callback` that finds the best round, and with patience ends the fit there."""
@@ -38,6 +41,8 @@ class EarlyStopping:
             best.fewest_kept = (
                 0 if booster.n_rounds else round(FORWARD_REACH / config.learning_rate)
             )
+        elif config.objective.is_ranking:
+            best.slack, best.overrun = RANKING_SLACK, 1
         if booster.n_rounds:  # what an earlier fit recorded counts only if it is of the same rows
             recorded, now = record.history["validation_loss"], booster.losses[VALIDATION:]
             if config.scoring:
@@ -78,6 +83,7 @@ class BestRound:
     patience: int | None
     tolerance: float = 0.0  # the share of `_yardstick` that `patience` rounds have to gain
     slack: float = 0.0  # a later round counts as best if it gives back less than this of the gain
+    overrun: int = OVERRUN
     fewest_kept: int = 0  # so do the first rounds, whatever they give back
     number: int = 0
     loss: float = math.inf
@@ -117,7 +123,7 @@ class BestRound:
     def has_stalled(self, number: int) -> bool:
         has_stalled = self.patience is not None and number - self._last_progress >= self.patience
         if has_stalled and self.slack and self.patience:
-            self._fewest_rounds = self._fewest_rounds or number + OVERRUN * self.patience
+            self._fewest_rounds = self._fewest_rounds or number + self.overrun * self.patience
             has_stalled = number >= self._fewest_rounds
         return has_stalled
 

@@ -97,7 +97,7 @@ class Classifier(ClassifierMixin, BaseBooster):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_label = not parameters.is_loss(getattr(self, "objective", None))
         return tags
 
     @property

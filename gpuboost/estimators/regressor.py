@@ -85,7 +85,10 @@ class Regressor(RegressorMixin, BaseBooster):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
+        is_own = parameters.is_loss(self.objective) or parameters.is_sequence(
+            self.objective_parameter
+        )
+        tags.target_tags.multi_output = not is_own
         return tags
 
     def _settings(self) -> dict[str, Any]:

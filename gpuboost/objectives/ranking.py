@@ -74,7 +74,7 @@ class _Ranking(Coupling):
     def fill_derivatives(self, f: Array, g: Array, h: Array) -> None:
         xp, g[...], h[...] = self._backend.xp, 0, 0
         self._backend.rank_queries(self._queries, f, g, h)
-        xp.maximum(h, self._floor * xp.abs(g) + self._least, out=h)
+        h[...] = xp.maximum(h, self._floor * xp.abs(g) + self._least)
 
 
 def _queries(labels: Labels) -> Queries:

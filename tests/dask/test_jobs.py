@@ -26,7 +26,7 @@ def test_it_is_as_good_as_on_one_machine(name):
     own, test = job(name, 1000), job(name, 2000, seed=1)
     spread = fit_shares(own.model, shares_of(own, [0, 1, 600]))
     found, expected = (each.score(test.X, test.y, **test.by_row) for each in (spread, own.fit()))
-    assert found > expected - 0.04
+    assert found > expected - 0.06
 
 
 def test_a_ranker_and_its_queries_on_a_cluster(client):

@@ -38,9 +38,11 @@ def test_before_any_work(model, message):
         fit(model, UNREADABLE, Y)
 
 
-def test_a_warm_start_is_refused_once_there_is_something_to_go_on_from():
-    with pytest.raises(ValueError, match="cannot spread warm_start"):
-        fit(trees(warm_start=True).fit(X, Y), UNREADABLE, Y)
+def test_groups_without_bags_and_a_scoring_function_are_refused():
+    with pytest.raises(ValueError, match="groups are for the GPUBoost"):
+        fit(trees(), UNREADABLE, Y, groups=Y)
+    with pytest.raises(ValueError, match="cannot spread a scoring function"):
+        fit(trees(scoring=lambda model, X, y: 0), UNREADABLE, Y, eval_set=(X, Y))
 
 
 def test_a_table_in_memory_is_sent_to_the_estimators_own_fit():

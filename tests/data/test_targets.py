@@ -95,7 +95,7 @@ def test_gaps_in_the_target_are_counted(vector, model, values):
     [
         (regressor, None, "y is None"),
         (regressor, JUMP[1:], "y has 239 rows, but its table has 240"),
-        (regressor, np.c_[K, K], r"y .*\(240, 2\)"),
+        (regressor, np.zeros((240, 2, 2)), r"y .*\(240, 2, 2\)"),
         (regressor, with_gaps(JUMP, np.inf), "y is infinite or NaN in 10 rows"),
         (regressor, with_gaps(JUMP, "?"), r"y must hold numbers .*'\?'"),
         (regressor, K.astype("M8[D]"), "y must hold numbers .*datetime64"),

@@ -203,3 +203,10 @@ def test_quantiles_stand_for_each_column():
     assert (np.diff(values, axis=0) >= 0).all()
     assert_allclose((shares * (values != 0)).sum(axis=0), (X != 0).mean(axis=0))
     assert_allclose((shares * values).sum(axis=0), X.mean(axis=0), rtol=0.03, atol=0.02)
+
+
+def test_huge_integers_stay_apart():
+    X = scipy.sparse.lil_array((200, 3000), dtype=np.int64)
+    X[:, [0]] = 2**60 + (y := np.arange(200) % 2)[:, None]
+    model = SnapBoostRegressor(p_tree=1, num_iterations=3, learning_rate=1).fit(X.tocsr(), y)
+    np.testing.assert_allclose(model.predict(X.tocsr()), y, atol=1e-6)

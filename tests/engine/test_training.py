@@ -102,6 +102,7 @@ def test_history_has_a_value_a_round_and_unused_lists_are_empty():
     assert {name: len(values) for name, values in model.history_.items()} == {
         **dict.fromkeys(["training_loss", "learner_index", "learner_weight"], 20),
         **dict.fromkeys(["validation_loss", "training_metric", "validation_metric"], 0),
+        "validation_score": 0,
     }
     assert model.history_["learner_weight"] == model.learner_weights_ == [0.3] * 20
     assert (model.n_iter_, model.best_iteration_, model.device_) == (20, 19, "cpu")
@@ -140,6 +141,7 @@ def test_a_callback_is_told_of_each_round(eval_set):
         *problem(), eval_set=eval_set, callbacks=[states.append]
     )
     names = ["learner_index", "learner_weight", "training_loss", "validation_loss"]
+    names += ["validation_score"]
     for i in range(3):
         recorded = {name: (model.history_[name] or [None] * 3)[i] for name in names}
         assert states[i] == {"estimator": model, "iteration": i, **recorded}

@@ -98,7 +98,7 @@ def test_losses_on_other_validation_rows_do_not_decide_the_best_round(first_vali
     model.set_params(num_iterations=20, early_stopping_rounds=5)
     model.fit(X, y, eval_set=valid, eval_metric=lambda y, raw: abs(y - raw).mean())
     assert model.n_iter_ == model.best_iteration_ + 1 > 2
-    assert {len(values) for values in model.history_.values()} == {model.n_iter_}
+    assert {len(values) for values in model.history_.values() if values} == {model.n_iter_}
     assert np.isnan(model.history_["training_metric"][:2]).all()
     assert model.compact().best_iteration_ >= 0
 
@@ -135,8 +135,12 @@ def test_what_cannot_be_continued_is_refused_and_changes_nothing(change, data, m
 @pytest.mark.parametrize(
     ("first", "later", "pool", "message"),
     [
-        (["a", "b", "c"], ["a", "d", "c"], {"p_tree": 0.0}, "has new categories, and the pool"),
-        (pd.Categorical([*"abc"], ordered=True), ["a", "d", "c"], {}, "has new categories, for"),
+        (
+            pd.Categorical([*"abc"], ordered=True),
+            ["a", "d", "c"],
+            {},
+            "has new categories that have no place",
+        ),
         ([np.nan] * 3, [1, 2, 3], {}, "was empty"),
     ],
 )

@@ -33,7 +33,9 @@ def test_its_state_fixes_every_estimator_and_its_clone(name, make):
         settings |= {"base_learners": [gpuboost.RandomFourierRidgeRegressor()], "verbose": False}
     model = cls(**settings, random_state=make(0))
     twin = clone(model)
-    assert_array_equal(scores(model.fit(X, Y)), scores(twin.fit(X, Y)))
+    y = np.c_[Y, np.arange(60)] if name == "GPUBoostSurvival" else Y
+    more = {"groups": np.arange(60) % 6} if name == "GPUBoostRanker" else {}
+    assert_array_equal(scores(model.fit(X, y, **more)), scores(twin.fit(X, y, **more)))
 
 
 @every_generator

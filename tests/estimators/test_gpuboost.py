@@ -3,6 +3,7 @@
 import io
 import pickle
 import sys
+import time
 from itertools import count
 
 import numpy as np
@@ -284,7 +285,8 @@ def test_a_long_fit_in_a_terminal_shows_a_bar(monkeypatch, is_terminal, seconds,
     screen.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setattr(progress, "LONG_FIT_SECONDS", seconds)
-    booster(verbose=verbose, n_bags=8).fit(*problem())
+    pause = [lambda state: state["iteration"] == 1 and time.sleep(0.11)]  # tqdm's least interval
+    booster(verbose=verbose).fit(*problem(), callbacks=pause)
     assert ("GPUBoostRegressor" in screen.getvalue()) == shows
 
 

@@ -128,8 +128,7 @@ def test_a_setting_that_does_not_suit_the_task_is_refused(task, parameters, mess
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("eval_set", [problem()] * 3),
-        ("eval_set", [problem(), problem()]),
+        ("eval_set", [*problem(), None]),
         ("eval_set", problem()[0]),
         ("eval_metric", "rmse"),
         ("callbacks", print),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
+import pytest
 from scipy.special import expit
 
 import gpuboost as gb
@@ -11,7 +11,10 @@ import gpuboost as gb
 
 def frame(n_rows=500, seed=0):
     """With a score that its columns explain."""
-    rng = np.random.default_rng(seed)
+    pd, rng = (
+        pytest.importorskip("pandas"),
+        np.random.default_rng(seed),
+    )  # a GPU machine may lack it
     X = pd.DataFrame(rng.normal(size=(n_rows, 3)), columns=[*"abc"])
     shop = rng.integers(20, size=n_rows)
     X["shop"] = [f"shop {i}" for i in shop]

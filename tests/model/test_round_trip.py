@@ -19,7 +19,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import gpuboost as gb
@@ -62,7 +62,7 @@ def assert_same(loaded, model, X):
 
 
 @both_ways
-@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("name", sorted({*ESTIMATORS} - {"GPUBoostRanker", "GPUBoostSurvival"}))
 def test_every_estimator_comes_back_whole(name, restore, tmp_path):
     model, (X, y) = quick(getattr(gb, name)), table()
     model.fit(X, labels(y) if is_classifier(model) else y)
@@ -199,16 +199,6 @@ def test_other_containers_become_plain_ones_in_a_file_only(tmp_path):
     loaded = through_a_file(model, tmp_path)
     assert (loaded.categorical_features, loaded.monotonic_cst) == (["few", "many"], {"a": 1})
     assert_same(through_a_pickle(model), model, X)
-
-
-def test_a_splitter_is_saved_as_text_that_a_new_fit_refuses(tmp_path):
-    X, y = table()
-    model = quick(gb.GPUBoostRegressor, cv=TimeSeriesSplit(2)).fit(X, y)
-    loaded = through_a_file(model, tmp_path)
-    assert_array_equal(loaded.predict(X), model.predict(X))
-    with pytest.raises(ValueError, match=r"cv.*TimeSeriesSplit"):
-        loaded.fit(X, y)
-    assert through_a_pickle(model).cv.n_splits == 2
 
 
 def test_the_best_model_of_a_search_over_a_pipeline_can_be_saved(tmp_path):

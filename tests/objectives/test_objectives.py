@@ -101,7 +101,7 @@ def test_the_units_of_the_target_do_not_matter(objective, factor):
 @pytest.mark.parametrize("objective", [*POWERS, "absolute_error", losses.Poisson])
 @every_pool
 def test_zeros_and_outliers_do_not_make_a_full_step_diverge(objective, pool, monkeypatch):
-    monkeypatch.setattr("gpuboost.engine.preparing.find_outliers", lambda *_: None)
+    monkeypatch.setattr("gpuboost.engine.preparing.without_outliers", lambda *_: None)
     X, y = amounts(objective, log_mean=-3)
     for outlier in y[0], 1e12:
         y[0], X[1, 0] = outlier, 1e6

@@ -34,7 +34,7 @@ def emphasis(data: DataView, targets: range, rate: float) -> Array:
 
 
 class TakingTurns(PlannedFitter):
-    """`make` gives the fitter for a slice of the targets."""
+    """`make` gives the fitter whose splits some of the targets choose."""
 
     def __init__(self, data: DataView, make: Callable[[range], PlannedFitter]) -> None:
         super().__init__(data)
@@ -46,12 +46,14 @@ class TakingTurns(PlannedFitter):
         plan = fitter.plan(step, rng)
         return plan._replace(shape=(turn, plan.shape))
 
-    def recordings_for(self, shape: Any) -> dict[Any, Any]:
+    def recordings_for(self, shape: tuple[int, Any]) -> dict[Any, Any]:
         return self._fitters[shape[0]].recordings
 
-    def fit(self, step: NewtonStep, shape: Any, *draws: Array) -> tuple[Update, Sequence[Array]]:
+    def fit(
+        self, step: NewtonStep, shape: tuple[int, Any], *draws: Array
+    ) -> tuple[Update, Sequence[Array]]:
         return self._fitters[shape[0]].fit(step, shape[1], *draws)
 
     def read(self, plans: Sequence[Plan], arrays: Sequence[Sequence[HostArray]]) -> Sequence[Term]:
-        turn, shape = plans[0].shape
-        return self._fitters[turn].read([plan._replace(shape=shape) for plan in plans], arrays)
+        fitter: PlannedFitter = self._fitters[plans[0].shape[0]]
+        return fitter.read([plan._replace(shape=plan.shape[1]) for plan in plans], arrays)
