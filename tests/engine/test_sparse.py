@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
+import gpuboost
 import gpuboost as gb
 from gpuboost.data import sparse
 from gpuboost.data.quantiles import column_quantiles
@@ -208,5 +209,7 @@ def test_quantiles_stand_for_each_column():
 def test_huge_integers_stay_apart():
     X = scipy.sparse.lil_array((200, 3000), dtype=np.int64)
     X[:, [0]] = 2**60 + (y := np.arange(200) % 2)[:, None]
-    model = SnapBoostRegressor(p_tree=1, num_iterations=3, learning_rate=1).fit(X.tocsr(), y)
+    model = gpuboost.SnapBoostRegressor(p_tree=1, num_iterations=3, learning_rate=1).fit(
+        X.tocsr(), y
+    )
     np.testing.assert_allclose(model.predict(X.tocsr()), y, atol=1e-6)
