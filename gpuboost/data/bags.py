@@ -260,8 +260,9 @@ def _own_means(source: Source, training: HostArray | slice, seed: int) -> OwnMea
     if labels.weights is not None:
         labels = replace(labels, weights=labels.weights * source.repeats)
     means, blocks = replace(_GroupedMeans.of(source.examples.labels, seed), labels=labels), []
-    for _, codes, n_levels in source.cross_fitted:
-        blocks.append(means.of_all_rows(codes[training], n_levels)[codes])
-        blocks[-1][training] = means.of_other_folds(codes[training], n_levels)
+    for levels in source.cross_fitted:
+        own = levels._replace(codes=levels.codes[training])
+        blocks.append(means.of_all_rows(own)[levels.codes])
+        blocks[-1][training] = means.of_other_folds(own)
     columns = np.r_[tuple(each.columns for each in source.cross_fitted)]
     return OwnMeans(columns, np.hstack(blocks, dtype=source.examples.matrix.dtype))

@@ -136,11 +136,10 @@ def encode_again(
     """
     matrix, means = encode(table, schema, model_name), TargetMeans.of(labels, seed)
     code_columns = schema.code_columns
-    for columns, codes, n_levels in find_cross_fitted(table, schema, labels.n_outputs):
-        if table.comm.all(
-            np.allclose(matrix[:, columns], means.of_all_rows(codes, n_levels)[codes])
-        ):
-            matrix[:, columns] = means.of_other_folds(codes, n_levels)
+    for levels in find_cross_fitted(table, schema, labels.n_outputs):
+        columns, again = levels.columns, means.of_all_rows(levels)[levels.codes]
+        if table.comm.all(np.allclose(matrix[:, columns], again, atol=1e-4)):
+            matrix[:, columns] = means.of_other_folds(levels)
         else:
             code_columns |= dict.fromkeys(range(columns.start, columns.stop), 0)
     return matrix, code_columns

@@ -14,7 +14,6 @@ from gpuboost.engine.data import TrainData
 from gpuboost.inference.scores import raw_scores
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.schema import CategoryEncoding
 from gpuboost.objectives import ManyTargets, Objective
 
 # A total that is off by less than this share is left as it is.
@@ -117,15 +116,12 @@ def _correct_by_sample(data: TrainData, model: Ensemble, known: Array) -> _Score
 
 def _predict(data: TrainData, model: Ensemble, rows: HostArray) -> Array:
     """The raw scores of some training rows, with the target means of all."""
-    backend, schema, labels = data.backend, model.schema, data.examples.labels
-    encodings = dict(zip(schema.first_columns, schema.encodings, strict=True))
+    backend, labels = data.backend, data.examples.labels
 
     def score(own: HostArray) -> Array:
         block = take_rows(backend, data.examples.matrix, own)
-        for columns, codes, _ in data.cross_fitted:
-            encoding = encodings[columns.start]
-            assert isinstance(encoding, CategoryEncoding)
-            block[:, columns] = encoding.table[codes[own], : labels.n_outputs]
+        for levels in data.cross_fitted:
+            block[:, levels.columns] = np.asarray(levels.table)[levels.codes[own]]
         scores, offset = raw_scores(backend, model, on_device(backend, block)), labels.offset
         return scores if offset is None else scores + backend.to_device(offset[own].T)
 

@@ -85,6 +85,36 @@ class RankEncoding:
     width: ClassVar[int] = 1
 
 
+@dataclass(frozen=True, eq=False)
+class TextEncoding:
+    """Free text. Its vector has the weight of each piece that it holds, and zero for the others.
+
+    The derived columns are that vector's length, or a gap if it is zero, and then its direction
+    times the coefficients.
+    """
+
+    pieces: dict[str, int]  # see `data.encoding.free_text`
+    weights: HostArray  # (pieces,)
+    coefficients: HostArray  # (pieces, outputs)
+
+    @property
+    def width(self) -> int:
+        return 1 + int(self.coefficients.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class VectorEncoding:
+    """(x - centre) / scale @ projection. A gap counts as the centre, but is one in the first."""
+
+    centre: HostArray  # (length,)
+    scale: float
+    projection: HostArray  # (length, width): components, and then a ridge fit for each output
+
+    @property
+    def width(self) -> int:
+        return int(self.projection.shape[1])
+
+
 @dataclass(frozen=True)
 class EmptyEncoding:
     """A column that held no value in training, so that nothing is known of its kind."""
@@ -93,7 +123,13 @@ class EmptyEncoding:
 
 
 Encoding: TypeAlias = (
-    NumberEncoding | DateEncoding | CategoryEncoding | RankEncoding | EmptyEncoding
+    NumberEncoding
+    | DateEncoding
+    | CategoryEncoding
+    | RankEncoding
+    | TextEncoding
+    | VectorEncoding
+    | EmptyEncoding
 )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuboost.backend.communicator import Communicator
 from gpuboost.data.reading.columns import Column, Levels, Numbers, as_levels, count_rows
-from gpuboost.model.schema import DateEncoding, Encoding, NumberEncoding
+from gpuboost.model.schema import DateEncoding, Encoding, NumberEncoding, TextEncoding
 
 
 def agree_on_levels(comm: Communicator, column: Column, label: str) -> Levels | None:
@@ -60,7 +60,7 @@ def describe(encoding: Encoding) -> str:
         return f"dates {'without' if encoding.zone is None else 'with'} a time zone"
     if isinstance(encoding, NumberEncoding):
         return "times or durations" if encoding.form == "times" else "numbers"
-    return "categories"
+    return "text" if isinstance(encoding, TextEncoding) else "categories"
 
 
 def _mixed(label: str, first: str, second: str) -> ValueError:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from gpuboost.backend.communicator import Communicator, collective_property
+from gpuboost.data.encoding.ridge import fit_ridge
 from gpuboost.data.labels import Labels
 from gpuboost.data.reading.columns import Levels
 from gpuboost.data.reading.names import spelling
@@ -50,11 +51,16 @@ _SYNONYMS: dict[str | None, Sequence[str | None]] = {
 
 
 class CrossFitted(NamedTuple):
-    """Derived columns that hold target means, and the training rows' levels."""
+    """Derived columns that hold target means, and the training rows' levels.
 
-    columns: slice
+    Levels with `features` are each worker's own, and their means are a ridge fit to those.
+    """
+
     codes: HostArray
     n_levels: int  # with the one that stands for all unseen levels
+    features: Any = None  # (levels, features)
+    columns: slice = slice(0)
+    table: HostArray | None = None  # the means of all rows, by level
 
 
 @dataclass(frozen=True)
@@ -100,40 +106,53 @@ class TargetMeans:
         before, _ = self.labels.comm.locate(n_rows := len(self.labels.y))
         return (before + np.random.default_rng(self.seed).permutation(n_rows)) % N_FOLDS
 
-    def of_all_rows(self, codes: HostArray, n_levels: int) -> HostArray:
+    def of_all_rows(self, levels: CrossFitted) -> HostArray:
         """Shape (levels, outputs)."""
-        return self._shrink(*self._sums(codes, n_levels))
+        return self._smooth(levels, *self._sums(levels, levels.codes, levels.n_levels))
 
-    def of_other_folds(self, codes: HostArray, n_levels: int) -> HostArray:
+    def coefficients(self, levels: CrossFitted) -> HostArray:
+        """From the features to those."""
+        sums = self._sums(levels, levels.codes, levels.n_levels)
+        return fit_ridge(self.labels.comm, levels.features, *sums)
+
+    def of_other_folds(self, levels: CrossFitted) -> HostArray:
         """Shape (rows, outputs). No row sees its own target, which a learner would exploit."""
-        cells = self._folds * n_levels + codes
+        n_levels, cells = levels.n_levels, levels.codes * N_FOLDS + self._folds
 
         def of_others(by_cell: HostArray) -> HostArray:
-            by_fold = by_cell.reshape(N_FOLDS, -1)
-            return np.reshape(by_fold.sum(axis=0) - by_fold, by_cell.shape)
+            """Shape (levels, folds × outputs)."""
+            by_fold = by_cell.reshape(n_levels, N_FOLDS, by_cell.shape[1])
+            others = by_fold.sum(axis=1, keepdims=True) - by_fold
+            return np.reshape(np.broadcast_to(others, shape), (n_levels, N_FOLDS * shape[2]))
 
-        sums, weights = self._sums(cells, N_FOLDS * n_levels)
-        means: HostArray = self._shrink(of_others(sums), of_others(weights))[cells]
+        shape = n_levels, N_FOLDS, self.labels.n_outputs
+        sums = map(of_others, self._sums(levels, cells, N_FOLDS * n_levels))
+        means: HostArray = self._smooth(levels, *sums).reshape(-1, shape[2])[cells]
         return means
 
-    def _sums(self, groups: HostArray, n_groups: int) -> tuple[HostArray, HostArray]:
+    def _sums(
+        self, levels: CrossFitted, groups: HostArray, n_groups: int
+    ) -> tuple[HostArray, HostArray]:
         y, w, k = self.labels.y, self.labels.weights, self.labels.n_outputs
 
         def totals(cells: HostArray, amounts: HostArray | None, width: int) -> HostArray:
             own = np.bincount(cells, amounts, n_groups * width)
-            return self.labels.comm.sum(own).reshape(n_groups, width)
+            own = self.labels.comm.sum(own) if levels.features is None else own
+            return own.reshape(n_groups, width)
 
         if not self.is_multiclass:
             sums = [totals(groups, y if w is None else w * y, 1) for y, w in self._targets]
             return np.hstack(sums), np.hstack([totals(groups, w, 1) for _, w in self._targets])
-        weights = totals(groups, w, 1)
+        weights, shares = totals(groups, w, 1), self.labels.by_class(w)
         by_class = totals(groups * k + y.astype(np.intp), w, k)
-        return by_class - weights * (by_class.sum(axis=0) / weights.sum()), weights
+        return by_class - weights * (shares / shares.sum()), weights
 
-    @staticmethod
-    def _shrink(sums: HostArray, weights: HostArray) -> HostArray:
-        means: HostArray = sums / (weights + PRIOR_ROWS)
-        return means
+    def _smooth(self, levels: CrossFitted, sums: HostArray, weights: HostArray) -> HostArray:
+        if levels.features is None:
+            return np.asarray(sums / (weights + PRIOR_ROWS))
+        return np.asarray(
+            levels.features @ fit_ridge(self.labels.comm, levels.features, sums, weights)
+        )
 
 
 def _target_columns(labels: Labels) -> list[HostArray]:
@@ -156,10 +175,10 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
 
     # An unseen level is missing from the indicators, and gets the mean of any levels that were too
     # rare to keep, or else the overall mean.
-    table = means.of_all_rows(codes, n_levels + 1)
+    table = means.of_all_rows(CrossFitted(codes, n_levels + 1))
     if n_levels > MOST_INDICATORS:
-        derived = means.of_other_folds(codes, n_levels + 1)
-        if has_text and _may_be_amounts([*filter(None, levels)]):  # then their values are a column
+        derived = means.of_other_folds(CrossFitted(codes, n_levels + 1))
+        if has_text and may_be_amounts([*filter(None, levels)]):  # then their values are a column
             table = np.hstack([table, _amounts([*levels, None])])
             derived = np.hstack([derived, _amounts(keys)[column.codes]])
         derived = np.hstack([derived, _code_column(codes, n_levels)])
@@ -192,12 +211,12 @@ def fit_ordered(
         return RankEncoding(ranks, has_text), own_ranks
 
     # The gap is one more level. A level that no row has lies between its neighbours.
-    mean_table, places = means.of_all_rows(codes, n_ranks + 2), np.arange(n_ranks)
+    mean_table, places = means.of_all_rows(CrossFitted(codes, n_ranks + 2)), np.arange(n_ranks)
     seen = np.flatnonzero(comm.sum(np.bincount(codes, minlength=n_ranks))[:n_ranks])
     for output in mean_table.T:
         output[:n_ranks] = np.interp(places, seen, output[seen])
     table = np.column_stack([mean_table, [*places, np.nan, n_ranks // 2]])
-    derived = np.hstack([means.of_other_folds(codes, n_ranks + 2), own_ranks])
+    derived = np.hstack([means.of_other_folds(CrossFitted(codes, n_ranks + 2)), own_ranks])
     return CategoryEncoding(ranks | {None: n_ranks}, table, has_text), derived
 
 
@@ -338,7 +357,7 @@ def _common_levels(counts: Counter[str | None], n_outputs: int) -> dict[str | No
     return {key: code for code, key in enumerate(common)}
 
 
-def _may_be_amounts(keys: list[str]) -> bool:
+def may_be_amounts(keys: list[str]) -> bool:
     """Whether most hold a number, and are written alike."""
     sample = keys[:: len(keys) // 500 + 1]
     shapes = Counter(_NUMBER.sub("0", key) for key in sample if not math.isnan(_amount(key)))

@@ -7,10 +7,12 @@ import numpy as np
 from gpuboost.data.encoding import agreement, categories
 from gpuboost.data.encoding.categories import CrossFitted, TargetMeans
 from gpuboost.data.encoding.dates import CALENDAR_PARTS, encode_dates
+from gpuboost.data.encoding.free_text import encode_text, fit_text, is_free_text, text_features
 from gpuboost.data.encoding.infinity import bound, fit_bounds
+from gpuboost.data.encoding.vectors import as_vectors, encode_vectors, fit_vectors, vector_features
 from gpuboost.data.labels import Labels
 from gpuboost.data.reading import columns
-from gpuboost.data.reading.columns import Column, Dates, Levels, Numbers
+from gpuboost.data.reading.columns import Column, Dates, Levels, Numbers, Vectors
 from gpuboost.data.reading.names import check_header, is_saved_index, match_columns
 from gpuboost.data.reading.numerals import MULTIPLE
 from gpuboost.data.reading.table import Table
@@ -28,6 +30,8 @@ from gpuboost.model.schema import (
     NumberForm,
     RankEncoding,
     Schema,
+    TextEncoding,
+    VectorEncoding,
 )
 
 # Columns are joined a block of rows at a time, which stays in the cache until it is full.
@@ -53,12 +57,25 @@ def find_cross_fitted(table: Table, schema: Schema, n_outputs: int) -> list[Cros
     """The target means that `fit_schema` took from other rows of this table."""
     found, positions = [], match_columns(table, schema, "fit")
     for index, encoding, span in zip(positions, schema.encodings, schema.spans, strict=True):
-        if isinstance(encoding, CategoryEncoding) and encoding.n_tabled > MOST_INDICATORS:
-            assert index is not None
-            codes = categories.level_codes(read_levels(table, index), encoding, table.label(index))
-            rows = np.minimum(codes, encoding.n_tabled)
-            means = slice(span.start, span.start + n_outputs)
-            found.append(CrossFitted(means, rows, len(encoding.table)))
+        last = slice(span.stop - n_outputs, span.stop)
+        match encoding:
+            case CategoryEncoding() if index is not None and encoding.n_tabled > MOST_INDICATORS:
+                column, means = read_levels(table, index), encoding.table[:, :n_outputs]
+                codes = categories.level_codes(column, encoding, table.label(index))
+                first, rows = (
+                    slice(span.start, span.start + n_outputs),
+                    codes.clip(max=len(means) - 1),
+                )
+                found.append(CrossFitted(rows, len(means), None, first, means))
+            case TextEncoding() if index is not None:
+                sizes, features = text_features(column := read_levels(table, index), encoding)
+                means = features @ encoding.coefficients
+                found.append(CrossFitted(column.codes, len(sizes), features, last, means))
+            case VectorEncoding(centre) if index is not None:
+                vectors = as_vectors(table.column(index), len(centre), table.label(index))
+                features, rows = vector_features(vectors, encoding), np.arange(table.n_rows)
+                means = features @ encoding.projection[:, -n_outputs:]
+                found.append(CrossFitted(rows, len(rows), features, last, means))
     return found
 
 
@@ -90,6 +107,10 @@ def _fit_column(
     table: Table, index: int, means: TargetMeans, is_constrained: bool
 ) -> tuple[Encoding, HostArray]:
     column, label, comm = table.column(index), table.label(index), table.comm
+    length = column.values.shape[1] if isinstance(column, Vectors) and len(column.present) else 0
+    if length := comm.all_reduce(length, max):
+        _refuse_constraint(label, "vectors", is_constrained)
+        return fit_vectors(as_vectors(column, length, label), means, label)
     levels, notation = agreement.agree_on_levels(comm, column, label), Notation()
     if levels is not None:
         column, notation = interpret(levels, label, comm)
@@ -99,17 +120,23 @@ def _fit_column(
     if levels is not None and isinstance(column, Levels):
         if order := agreement.agree_on_order(comm, table.order(index), len(column.present)):
             return categories.fit_ordered(column, order, means, is_constrained)
-        if is_constrained:
-            raise ValueError(
-                f"{label} holds categories, which have no order, so monotonic_cst must be 0 for "
-                "it. To constrain it, give it an ordered categorical type."
-            )
+        _refuse_constraint(label, "categories", is_constrained)
+        if is_free_text(column, comm):
+            return fit_text(column, means)
         return categories.fit_categories(column, means)
     own = None
     if n_present := len(column.present):
         own = _choose_encoding(column, levels is not None, notation, is_constrained)
     encoding = agreement.agree_on_encoding(comm, own, n_present, label)
     return encoding, _encode_column(column, encoding, label, notation.unit)
+
+
+def _refuse_constraint(label: str, what: str, is_constrained: bool) -> None:
+    if is_constrained:
+        raise ValueError(
+            f"{label} holds {what}, which have no order, so monotonic_cst must be 0 for it. To "
+            "constrain categories, give them an ordered type."
+        )
 
 
 def _choose_encoding(
@@ -136,15 +163,19 @@ def _encode_column(column: Column, encoding: Encoding, label: str, unit: str = "
             return encode_dates(column, encoding)
         case CategoryEncoding() | RankEncoding(), Levels():
             return categories.encode_levels(column, encoding, label)
-        case CategoryEncoding() | RankEncoding(), Numbers():
+        case CategoryEncoding() | RankEncoding() | TextEncoding(), Numbers():
             return _encode_column(columns.as_levels(column), encoding, label)
+        case TextEncoding(), Levels():
+            return encode_text(column, encoding)
+        case VectorEncoding(centre), _:
+            return encode_vectors(as_vectors(column, len(centre), label), encoding)
 
     # A column of nothing but gaps has whatever type its reader guessed.
     if not len(column.present):
         missing = _all_missing(columns.count_rows(column))
-        if isinstance(encoding, CategoryEncoding):
+        if isinstance(encoding, CategoryEncoding | TextEncoding):
             gaps = Levels(np.zeros(len(missing), np.intp), [None])
-            return categories.encode_levels(gaps, encoding, label)
+            return _encode_column(gaps, encoding, label)
         return missing.repeat(encoding.width, axis=1)
     raise ValueError(
         f"{label} held {agreement.describe(encoding)} in fit, but now holds {_example(column)}. "
@@ -155,6 +186,8 @@ def _encode_column(column: Column, encoding: Encoding, label: str, unit: str = "
 def _example(column: Column) -> str:
     if isinstance(column, Dates):
         return f"{agreement.describe(DateEncoding(column.zone, ()))}, such as {column.present[0]}"
+    if isinstance(column, Vectors):
+        return "vectors"
     assert isinstance(column, Numbers)
     return "times or durations" if column.are_times else f"numbers, such as {column.present[0]}"
 

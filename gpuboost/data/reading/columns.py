@@ -1,10 +1,11 @@
-"""The three forms in which a column is read, whatever container it came from."""
+"""The forms in which a column is read, whatever container it came from."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from functools import cached_property
+from itertools import compress
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -70,12 +71,22 @@ class Levels:
         return int(np.fromiter(map(texts.__contains__, self.texts), bool)[self.codes].sum())
 
 
-Column: TypeAlias = Numbers | Dates | Levels
+@dataclass(frozen=True)
+class Vectors:
+    values: HostArray  # (rows, length), with NaN throughout a row that is missing
+
+    @property
+    def present(self) -> HostArray:
+        present: HostArray = self.values[~np.isnan(self.values[:, 0])]
+        return present
+
+
+Column: TypeAlias = Numbers | Dates | Levels | Vectors
 
 
 def count_rows(column: Column) -> int:
     match column:
-        case Numbers(rows) | Dates(rows) | Levels(rows):
+        case Numbers(rows) | Dates(rows) | Levels(rows) | Vectors(rows):
             return len(rows)
 
 
@@ -115,7 +126,10 @@ def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool
         with np.errstate(over="ignore"):
             return Numbers(values.astype(np.float64))
 
-    column = factorise(values, declared=declared)
+    try:
+        column = factorise(values, declared=declared)
+    except TypeError:  # a list or an array cannot be hashed
+        return _vectors_from(values.tolist())
     types = set(map(type, column.present))
     if types <= {str}:
         return column
@@ -132,6 +146,18 @@ def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool
     if any(issubclass(found, bytes) for found in types):
         return replace(column, levels=[decoded(level) for level in column.levels])
     return column
+
+
+def _vectors_from(cells: list[Any]) -> Vectors:
+    is_known = [
+        len(own) > 0 if isinstance(own, list | np.ndarray) else not is_missing(own) for own in cells
+    ]
+    known = np.array([*compress(cells, is_known)] or np.empty((0, 1)))
+    if known.ndim != 2 or known.dtype.kind not in "biuf" or not np.isfinite(known).all():
+        raise TypeError("a cell that is a list must hold finite numbers, as many in each row")
+    values = np.full((len(cells), known.shape[1]), np.nan)
+    values[is_known] = known
+    return Vectors(values)
 
 
 def numbers_from(levels: Sequence[Any], codes: HostArray) -> Numbers:

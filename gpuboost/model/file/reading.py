@@ -98,6 +98,18 @@ def _read_encoding(record: Json, values: ValueReader) -> schema.Encoding:
             return schema.CategoryEncoding(levels, table, from_text, is_coded)
         case "rank":
             return schema.RankEncoding(_read_levels(record), typed(record["from_text"], bool))
+        case "text":
+            pieces = {typed(piece, str): i for i, piece in enumerate(typed(record["pieces"], list))}
+            weights = values.arrays.array(record["weights"], "float64", len(record["pieces"]))
+            slopes = values.arrays.array(record["coefficients"], "float64", len(pieces), None)
+            is_sound = len(pieces) == len(weights) and slopes.size and (weights > 0).all()
+            require(is_sound, "the pieces of a text column are not valid")
+            return schema.TextEncoding(pieces, weights, slopes)
+        case "vector":
+            centre = values.arrays.array(record["centre"], "float64", None)
+            projection = values.arrays.array(record["projection"], "float64", len(centre), None)
+            require(projection.size and typed(record["scale"], float) > 0, "a vector is empty")
+            return schema.VectorEncoding(centre, record["scale"], projection)
         case "empty":
             return schema.EmptyEncoding()
     raise ValueError(f"this version knows no encoding {record['kind']!r:.60}")

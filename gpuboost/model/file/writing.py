@@ -16,6 +16,8 @@ LAYOUTS: dict[type, tuple[str, ...]] = {
     schema.DateEncoding: ("date", "zone", "parts", "notation"),
     schema.CategoryEncoding: ("category", "levels", "table", "is_coded", "from_text"),
     schema.RankEncoding: ("rank", "levels", "from_text"),
+    schema.TextEncoding: ("text", "pieces", "weights", "coefficients"),
+    schema.VectorEncoding: ("vector", "centre", "scale", "projection"),
     schema.EmptyEncoding: ("empty",),
     terms.Scaling: ("scaling", "columns", "rows"),
     terms.Pairs: ("pairs", "input"),
@@ -101,7 +103,7 @@ class _Tables:
             case "input":
                 shared = part.basis if isinstance(part, terms.Kernel) else part.scaling
                 return self._place(shared, self.inputs)
-            case "table" | "centres" | "coefficients":
+            case "table" | "centres" | "coefficients" | "weights" | "centre":
                 return self.floats(getattr(part, key))
             case "rows":
                 return self.floats([part.low, part.high, part.centre, part.scale])
@@ -119,6 +121,8 @@ class _Tables:
                 return [*map(self._values.carry, part.regressors)]
             case "zone":
                 return self._values.write(part.zone)
+            case "pieces":
+                return [*part.pieces]
             case "levels":
                 return sorted(part.levels, key=part.levels.get)
             case "notation":
