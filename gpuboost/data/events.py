@@ -17,7 +17,11 @@ def as_events(labels: Labels, name: str) -> Labels:
     columns = [y[field] for field in y.dtype.names] if y.dtype.names else [*np.atleast_2d(y.T)]
     if len(columns) != 2:
         raise ValueError(f"{name} must be {LAYOUT}. It has {len(columns)}.")
-    events, times = (read_numbers(own, name) for own in columns)
+    try:
+        events, times = (read_numbers(own, name) for own in columns)
+    except ValueError as error:
+        advice = "If the times are durations, divide them by their unit, such as one day."
+        raise ValueError(f"{error} {advice}") from error
     if not comm.all(_is_binary(events)):
         if not comm.all(_is_binary(times)):
             raise ValueError(

@@ -102,6 +102,12 @@ def in_order_of(names: list[Any] | None, y: Any, name: str) -> Any:
     return as_array(y)[:, [*map(own.index, names)]]
 
 
+def offset_in_order_of(names: list[Any] | None, offset: Any) -> Any:
+    """Offsets need not be named as their targets are. If they are, they go by name."""
+    is_named_alike = {*(target_names(offset) or ())} == {*(names or ())}
+    return in_order_of(names, offset, "offset") if is_named_alike else offset
+
+
 def read_target(y: Any, n_rows: int, name: str = "y") -> HostArray:
     """A vector, which may have fields, or a column for each of several targets."""
     values = as_array(densified(y))
@@ -139,7 +145,8 @@ def read_indicators(values: HostArray, name: str) -> HostArray:
 def read_groups(given: Any, n_rows: int, name: str = "groups") -> HostArray | None:
     if given is None:
         return None
-    sizes = as_array(given)
+    if (sizes := as_array(given)).ndim > 1 and sizes.shape[1:] != (1,):
+        raise ValueError(f"{name} must have one label for each row, but has shape {sizes.shape}.")
     if sizes.size != n_rows and sizes.dtype.kind in "iu" and sizes.sum() == n_rows:
         raise ValueError(
             f"{name} holds the sizes of groups, but must hold a label for each row. Pass "

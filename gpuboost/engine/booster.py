@@ -83,7 +83,11 @@ class Booster:
         self.deadline = data.started + (config.time_limit or math.inf)  # on `time.monotonic`
         # Only validation rows that no round has seen can tell what a blended learner deserves.
         may_blend = data.has_validation and not (config.checkpoint or data.interactions)
-        is_usable = [may_blend or not each.is_blended for each in config.pool]
+        n_outputs = len(objective.base_score)
+        is_usable = [
+            not each.is_blended or (may_blend and n_outputs <= each.most_outputs)
+            for each in config.pool
+        ]
         self._selection = config.selection(config.pool, config.chances * is_usable, config.seed)
         self.members = members = Members(data, objective, config)
         if config.checkpoint:
@@ -257,12 +261,13 @@ class Booster:
     def rewind(self, n_rounds: int) -> None:
         """End with so many rounds: those of the last mark, or else of an earlier fit."""
         del self._terms[n_rounds:], self._steps[n_rounds:]
-        if (summary := self._summarise_mark()) is None or self._mark is None:
+        summary, mark = self._summarise_mark(), self._mark
+        if summary is None or mark is None or mark.n_rounds != n_rounds:
             self._take_over(self.model)
             return
         self.members.go_back(summary)
         is_alone = len(self.members) == 1
-        self.losses = self._mark.losses if is_alone else self.members.measure().tolist()
+        self.losses = mark.losses if is_alone else self.members.measure().tolist()
 
     def shift(self, shift: HostArray) -> bool:
         """End with a constant added to all scores, unless it is a fall that is unsafe.

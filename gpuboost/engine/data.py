@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -46,6 +46,7 @@ class TrainData:
     examples: Examples  # all training rows
     objective: Objective  # started on those
     base_score: HostArray | None = None  # if the objective's own does not suit the rows' offsets
+    class_factors: dict[Any, float] = field(default_factory=dict)  # that the weights hold
     units: HostArray | None = None  # see `Ensemble.units`
     distinct: Examples | None = None  # if those have copies, one of each, for the members
     eval_set: Examples | None = None

@@ -33,6 +33,11 @@ class Grader:
             rows = np.concatenate([bag.held_out for bag in data.bags if bag.held_out is not None])
             whole = data.pieces[0].table
             labels, table = members.labels[VALIDATION], whole and whole.take(rows)
+        if data.class_factors:  # they are to steer the fit, and would change what a score means
+            factors = [
+                data.class_factors.get(own, 1.0) for own in np.asarray(labels.classes).tolist()
+            ]
+            labels = labels.reweighted(1 / np.take(factors, labels.y.astype(np.intp)))
         self._area = None
         if scoring.is_roc_auc and comm.is_local and labels.n_outputs == 1:
             self._area = (

@@ -88,6 +88,8 @@ def fill_bags(
     source, holdout = Source(examples, data.cross_fitted), Holdout()
     if cv is not None:
         splits = _read_splits(cv, X, given, positions, examples.labels)[-(n_bags or MAX_BAGS) :]
+        if config.objective.is_ranking and groups is not None:
+            _refuse_cut_queries(splits, groups)
         distinct = [(np.unique(training), held_out) for training, held_out in splits]
         bags = split_into_bags(source.grouped(None), distinct, seed)
         for place, (training, _) in enumerate(splits):
@@ -221,6 +223,14 @@ def _describe(found: Dependence, schema: Schema, comm: Communicator) -> list[str
         sign = f"by {names[0]}" if names else "y depends on earlier rows"
         findings.append(f"rows in time order ({sign}), so later ones are held out")
     return findings
+
+
+def _refuse_cut_queries(splits: list[Split], queries: HostArray) -> None:
+    if any(np.isin(queries[held_out], queries[training]).any() for training, held_out in splits):
+        raise ValueError(
+            "cv gave a split with rows of one query on both sides. Use a splitter of groups, such "
+            "as GroupKFold, or drop cv."
+        )
 
 
 def _go_forward(splits: list[Split]) -> bool:

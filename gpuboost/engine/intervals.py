@@ -46,6 +46,8 @@ FEWEST_LEARNED_ROWS = 200
 SMALLEST_SHARE, LARGEST_MULTIPLE, HIGH_QUANTILE = 0.05, 4, 0.95
 MOST_ROWS, MOST_FOLDS, MOST_LEVELS = 20_000, 4, 2001
 TINY = 1e-300
+# Over the root of their number, how far the range of some errors may exceed the true one by chance.
+CHANCE_WIDTH = 1.5
 
 # Intervals for familiar times and subjects are scaled to be right at this coverage. They widen over
 # this share of the familiar range at either end.
@@ -87,9 +89,8 @@ def _widened(
     needed, given = (
         np.ptp(np.interp(ends, *own)) for own in (now, (intervals.levels, intervals.errors))
     )
-    return replace(
-        intervals, errors=intervals.errors * (needed / given if needed > given > 0 else 1)
-    )
+    is_wider = needed > given * (1 + CHANCE_WIDTH / len(now[0]) ** 0.5) > 0
+    return replace(intervals, errors=intervals.errors * (needed / given if is_wider else 1))
 
 
 def _fit_intervals(

@@ -52,7 +52,7 @@ def require_values(labels: Labels, names: list[object]) -> None:
     if not counts.all():
         raise ValueError(
             f"Target {names[counts.argmin()]!r} of y has no value in any row that has weight. "
-            "Drop that column."
+            "Give it some, or fit a new model without it."
         )
 
 

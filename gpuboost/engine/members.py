@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import reduce
 from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuboost.backend import Derivatives, Update
+from gpuboost.backend import Derivatives, Update, collective_property
 from gpuboost.data.bags import Bag
 from gpuboost.data.dataset import Examples
 from gpuboost.data.labels import Labels, join_labels
@@ -87,7 +87,7 @@ class Members:
         for (member, part), scores in zip(self._validated, summary.held_out, strict=True):
             member.scores[:, part.rows] = scores
 
-    @cached_property
+    @collective_property
     def labels(self) -> list[Labels]:
         """Those that go with the training scores, and with any validation scores."""
         table = self._data.pieces[0].labels

@@ -22,6 +22,7 @@ from gpuboost.data.sparse import SparseMatrix, as_sparse, densified, in_best_for
 from gpuboost.data.targets import (
     VALIDATION_Y,
     in_order_of,
+    offset_in_order_of,
     read_rows,
     target_names,
     with_other_labels,
@@ -45,6 +46,7 @@ def prepare(
     if config.checkpoint:
         names = config.checkpoint.record.targets
         labels = replace(labels, y=in_order_of(names, labels.y, "y"))
+    labels = replace(labels, offset=offset_in_order_of(names, labels.offset))
     table, read = read_rows(X, labels, backend)
     table = replace(table, categorical=categorical_places(config.categorical, table))
     table = table.densified() if table.categorical else table
@@ -56,13 +58,16 @@ def prepare(
 
     validation = []
     for X_valid, given in eval_sets:
-        given = replace(given, y=in_order_of(record.targets, given.y, VALIDATION_Y))
+        y = in_order_of(record.targets, given.y, VALIDATION_Y)
+        given = replace(given, y=y, offset=offset_in_order_of(record.targets, given.offset))
         rows = weigh_classes(*read_rows(X_valid, given, backend, "eval_"), factors, VALIDATION_Y)
         validation.append(_encode_validation(*rows, data, config))
     if validation:
         data = replace(data, eval_set=validation[-1], watched=validation[:-1])
     cross_fitted = find_cross_fitted(table, data.schema, data.examples.labels.n_outputs)
-    data = replace(data, cross_fitted=cross_fitted, record=record, started=started)
+    data = replace(
+        data, cross_fitted=cross_fitted, record=record, started=started, class_factors=factors
+    )
     if config.bagging:
         data = fill_bags(data, config, X, labels, table.positions)
         record.n_members = sum(bag.share > 0 for bag in data.bags)

@@ -32,7 +32,7 @@ def refuse_change(what: str) -> NoReturn:
 
 
 def check_targets(earlier: Checkpoint, labels: Labels) -> None:
-    before, now = len(earlier.record.targets or "y"), math.prod(labels.y.shape[1:])
+    before, now = len(earlier.record.targets or ()) or 1, math.prod(labels.y.shape[1:])
     if before != now:
         refuse_change(f"it was fitted to {count(before, 'target')}, and y has {now}")
 

@@ -64,7 +64,8 @@ class AdaptiveSelection(Selection):
     def __init__(self, pool: Sequence[Learner], chances: HostArray, seed: int) -> None:
         super().__init__(pool, chances, seed)
         usable = self._usable
-        self._blended = [index for index in usable if pool[index].is_blended]
+        self._turns = {number: index for index in usable for number in pool[index].turns}
+        self._blended = [i for i in usable if pool[i].is_blended and not pool[i].turns]
         self._drawn = [index for index in usable if not pool[index].is_blended]
         self._openers = [index for index in usable if pool[index].is_opener] or self._drawn
         self._rewards = dict.fromkeys(self._drawn, 0.0)
@@ -73,6 +74,8 @@ class AdaptiveSelection(Selection):
 
     def candidates(self, number: int) -> list[int]:
         drawn, n_drawn = self._drawn, len(self._drawn)
+        if number in self._turns:
+            return [self._turns[number]]
         if number == self._blend_round and self._blended:
             return self._blended
         if number < OPENING_ROUNDS:
@@ -92,6 +95,8 @@ class AdaptiveSelection(Selection):
     def record(self, index: int, number: int, before: float, after: float) -> None:
         if index in self._drawn:
             self._unheeded.append((number, index, before - after))
+            return
+        if number in self._turns:
             return
         needed = BLEND_GAIN * BLEND_GAIN_GROWTH**self._n_blends * abs(before)
         self._n_blends += 1

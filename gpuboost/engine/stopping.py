@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from gpuboost.engine.booster import Booster, Round
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.data import TrainData
@@ -28,6 +30,9 @@ FORWARD_REACH = 3
 # The NDCG of a few queries moves in jumps, and its peak is mostly luck.
 RANKING_SLACK = 0.005
 
+# New rounds on an old model must make the validation rows exp of this times as likely.
+LEAST_EVIDENCE = 3.0
+
 
 class EarlyStopping:
     """A `Callback` that finds the best round, and with patience ends the fit there."""
@@ -43,6 +48,9 @@ class EarlyStopping:
             )
         elif config.objective.is_ranking:
             best.slack, best.overrun = RANKING_SLACK, 1
+        self._retraining = (
+            Retraining(data, booster) if booster.n_rounds and config.bagging else None
+        )
         if booster.n_rounds:  # what an earlier fit recorded counts only if it is of the same rows
             recorded, now = record.history["validation_loss"], booster.losses[VALIDATION:]
             if config.scoring:
@@ -70,9 +78,37 @@ class EarlyStopping:
 
     def rewind(self, booster: Booster, record: FitRecord) -> None:
         n_kept = record.best_round + 1 if self._best.patience else booster.n_rounds
+        if self._retraining and not self._retraining.is_borne_out(record, n_kept):
+            n_kept = min(n_kept, self._retraining.first)
+            record.best_round = min(record.best_round, n_kept - 1)
         if n_kept < booster.n_rounds:
             booster.rewind(n_kept)
         record.history = keep_rounds(record.history, range(n_kept))
+
+
+class Retraining:
+    """A few new rows can always be fitted better by chance, and at the cost of all the others."""
+
+    def __init__(self, data: TrainData, booster: Booster) -> None:
+        self.first, self._before, self._objective = booster.n_rounds, booster.losses, data.objective
+        held_out = [own.labels for own in booster.members.held_out()][
+            : 1 if data.eval_set else None
+        ]
+        is_ranking = data.objective.is_ranking
+        sizes = (
+            len(np.unique(np.asarray(own.groups))) if is_ranking else len(own) for own in held_out
+        )
+        self._n_judges = data.backend.comm.sum(sum(sizes))
+
+    def is_borne_out(self, record: FitRecord, n_kept: int) -> bool:
+        """Whether the validation rows show that the first so many rounds are a gain."""
+        if n_kept <= self.first or not self._n_judges:
+            return False
+        after = record.history["validation_loss"][n_kept - 1]
+        return (
+            self._n_judges * self._objective.evidence(self._before[VALIDATION], after)
+            > LEAST_EVIDENCE
+        )
 
 
 @dataclass

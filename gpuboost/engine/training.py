@@ -16,6 +16,8 @@ from gpuboost.model.record import FitRecord, amend_rounds, empty_history
 
 # With no row to spare for validation, nothing can tell the members when to stop.
 UNWATCHED_ROUNDS = 100
+# Nor can a few new rows that are easy to tell apart.
+ROWS_PER_NEW_ROUND = 3
 
 
 def train(
@@ -58,8 +60,13 @@ def _open_record(data: TrainData, config: TrainConfig, booster: Booster) -> FitR
         history=empty_history(),
         starts={},
     )
-    if config.bagging and not data.has_validation:
-        record.most_rounds = min(config.n_rounds, booster.n_rounds + UNWATCHED_ROUNDS)
+    if config.bagging and config.checkpoint:
+        n_rows = data.backend.comm.sum(len(data.examples.labels))
+        record.most_rounds = min(
+            config.n_rounds, booster.n_rounds + 1 + n_rows // ROWS_PER_NEW_ROUND
+        )
+    elif config.bagging and not data.has_validation:
+        record.most_rounds = min(config.n_rounds, UNWATCHED_ROUNDS)
     if config.checkpoint:
         inherit_rounds(config.checkpoint, record, booster.losses)
     record.starts[booster.n_rounds] = booster.losses[: VALIDATION + 1]
@@ -72,6 +79,15 @@ def _finish(data: TrainData, config: TrainConfig, booster: Booster, record: FitR
     classes = data.examples.labels.classes
     if classes is not None and len(classes) == 1:  # the rounds have fitted only rounding errors
         return model.scaled(0.0)
+
+    if (
+        config.bagging
+        and (earlier := config.checkpoint)
+        and len(model.terms) == len(earlier.model.terms)
+    ):
+        record.history, record.unshifted = earlier.record.history, earlier.record.unshifted
+        model = replace(model, terms=earlier.model.terms)  # with its own shift, and no new one
+        return config.calibration(data, model, booster.members) if config.calibration else model
 
     totals = Totals(data, boosted, booster.model_scores, is_wanted=config.balances_totals)
     # A total that one runaway prediction has inflated is not worth spoiling the others for.

@@ -30,7 +30,6 @@ from gpuboost.estimators.saving import savable
 from gpuboost.estimators.validation import EvalSet, read_eval_sets
 from gpuboost.inference.intervals import interval_ends
 from gpuboost.inference.scores import raw_scores
-from gpuboost.learners.neural.mlp import MLPLearner
 from gpuboost.model.arrays import Array
 from gpuboost.objectives import LogLoss
 
@@ -43,8 +42,8 @@ PARAMETERS = f"""\
     learning_rate : float, default=0.1
         The share of each fitted step that is taken.
     learners : list, optional
-        The pool: any of "shallow_trees", "deep_trees", "pair_trees", "linear_leaves" and "network",
-        which together are the default, and scikit-learn regressors that take `sample_weight`.
+        The pool: any of "shallow_trees", "deep_trees", "pair_trees", "linear_leaves", "additive"
+        and "network", which together are the default, and regressors that take `sample_weight`.
     n_bags : int, optional
         Members to average, each of which holds out other rows. By default 8 for a small table, and
         down to 2 for a large one. A single member trains on all rows, beside a guide that does not.
@@ -127,10 +126,13 @@ class GPUBoost(BaseBooster):
         }
 
     def _pool(self) -> list[tuple[Any, float]]:
-        """The named families, the user's own learners, and last the network."""
+        """The named families, the user's own learners, and last those that are blended."""
         known = self._family_names()
         wanted = known if self.learners is None else parameters.items("learners", self.learners)
-        wanted = ["network" if isinstance(each, MLPLearner) else each for each in wanted]
+        blended: dict[type, str] = {
+            type(own[0]): name for name, own in FAMILIES.items() if own[0].is_blended
+        }
+        wanted = [blended.get(type(each), each) for each in wanted]
         refuse_bound_learners("learners", wanted)
         names = {
             parameters.choice("Each name in learners", entry, known)
@@ -138,12 +140,12 @@ class GPUBoost(BaseBooster):
             if isinstance(entry, str)
         }
         own = [entry for entry in wanted if not isinstance(entry, str)]
-        if names == {"network"} and not own:
+        if names <= {*blended.values()} and not own:
             parameters.refuse(
                 "learners", "a pool with trees or a regressor beside the network", wanted
             )
         pool = [each for name, family in FAMILIES.items() if name in names for each in family] + own
-        pool.sort(key=lambda entry: isinstance(entry, MLPLearner))
+        pool.sort(key=lambda entry: type(entry) in blended)
         return [(entry, 1 / len(pool)) for entry in pool]
 
     def _family_names(self) -> list[str]:

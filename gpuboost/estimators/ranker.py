@@ -21,7 +21,7 @@ from gpuboost.objectives.ranking import LambdaRank
 SUMMARY = """Bagged LambdaMART with nothing to tune: `fit(X, y, groups=query)`.
 
     y is each row's relevance, from zero up. Rows may come in any order, and whole queries are held
-    out. The pool has no "network", since that learns from single rows."""
+    out. The pool has no "network" or "additive", which learn from single rows."""
 
 
 @savable
@@ -53,6 +53,7 @@ class GPUBoostRanker(GPUBoost):
         scores, y, weights = beside_target(self.predict(X, offset=offset), y, sample_weight)
         queries = factorise(np.asarray(read_groups(groups, len(y)))).codes
         weights = np.ones(len(y)) if weights is None else weights
+        y, scores, queries, weights = [own[weights > 0] for own in (y, scores, queries, weights)]
         return mean_ndcg(y, scores, queries, weights, parameters.integer("k", k, 1))
 
     def __sklearn_tags__(self) -> Tags:
@@ -61,7 +62,7 @@ class GPUBoostRanker(GPUBoost):
         return tags
 
     def _family_names(self) -> list[str]:
-        return [name for name in FAMILIES if name != "network"]
+        return [name for name in FAMILIES if not FAMILIES[name][0].is_blended]
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | {"objective": LambdaRank}

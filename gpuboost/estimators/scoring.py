@@ -5,9 +5,12 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
-from sklearn.metrics import get_scorer, get_scorer_names
+import numpy as np
+from sklearn import config_context
+from sklearn.metrics import get_scorer, get_scorer_names, log_loss
+from sklearn.utils import _safe_indexing
 
 from gpuboost.data.labels import Labels
 from gpuboost.device import choose_backend
@@ -44,21 +47,34 @@ class Scorer:
         self, model: Ensemble, record: FitRecord, X: Any, labels: Labels
     ) -> Callable[[HostArray], float]:
         scorer, y = get_scorer(self.given), labels.as_given(model.units)
-        stand_in = copy.copy(self.estimator)
+        stand_in, kept = copy.copy(self.estimator), np.arange(len(y))
         stand_in.set_fitted(model, record)
-        takes = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
+        for name in "explain", "_staged_predict", "predict_interval":
+            stand_in.__dict__[name] = _refuse_method
+        if labels.has_many_targets and np.isnan(labels.y).any():
+            if not len(kept := np.flatnonzero(~np.isnan(labels.y).any(axis=1))):
+                raise ValueError(
+                    "scoring needs validation rows that have all targets, but has none."
+                )
+            labels, X = labels[kept], X if X is None else _safe_indexing(X, kept)
+            y = labels.as_given(model.units)
+        function = getattr(scorer, "_score_func", scorer)
+        takes = inspect.signature(function).parameters
         known = {"sample_weight": labels.weights, "groups": labels.groups}
         more = {name: own for name, own in known.items() if name in takes and own is not None}
+        if function is log_loss and not record.targets:  # the rows may lack a rare class
+            more["labels"] = record.classes
 
         def grade(scores: HostArray) -> float:
             def predict(rows: Any, finish: Finish, offset: Any = None) -> Array:
                 if rows is not X:
                     raise ValueError("a scorer must pass its X to the estimator unchanged")
-                return deliver(choose_backend("cpu"), model, scores.copy(), finish, None)
+                return deliver(choose_backend("cpu"), model, scores[:, kept], finish, None)
 
             stand_in.__dict__["_predict"] = predict
             try:
-                value = float(scorer(stand_in, X, y, **more))
+                with config_context(enable_metadata_routing=True):  # or it takes no keywords
+                    value = float(scorer(stand_in, X, y, **more))
             except (ValueError, AttributeError) as error:
                 raise ValueError(
                     f"scoring={self.given!r} cannot score this model's validation rows: {error}"
@@ -68,3 +84,7 @@ class Scorer:
             return value
 
         return grade
+
+
+def _refuse_method(*arguments: Any, **options: Any) -> NoReturn:
+    raise ValueError("during a fit, a scorer can ask only for predictions")

@@ -19,10 +19,11 @@ def offset_scores(model: Ensemble, given: Any, n_rows: int, *, may_share: bool) 
         if model.needs_offset:
             raise ValueError(
                 "This model was fitted with an offset, so it needs one for these rows too. Pass "
-                "offset=, on the raw scale, or offset=0 for the model's own part of the score."
+                "offset=, on the raw scale, or offset=0 for the model's own part of the score. A "
+                "scorer's name cannot pass it on, so in a search keep to the model's own score."
             )
         return None
-    may_share |= np.ndim(given) == 0
+    may_share |= np.isscalar(given)
     offset = read_offset(offset, len(model.base_score), "offset", may_share=may_share)
     return (offset if model.units is None else offset / model.units).T
 

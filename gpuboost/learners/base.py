@@ -1,5 +1,6 @@
 """What the loop asks of a learner."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ class Learner(ABC):
     # Whether it proposes no step, but a whole model beside the base score. The validation rows
     # decide what share of the model so far that replaces.
     is_blended: ClassVar[bool] = False
+    turns: ClassVar[tuple[int, ...]] = ()  # the rounds of a blended one that has fixed ones
+    most_outputs: ClassVar[float] = math.inf  # with more, a blended one sits out
     splits_on_levels: ClassVar[bool] = False  # and so can learn the categories of a warm start
     # If only its own family can run it: what it is, and what to do in a user's pool.
     restriction: ClassVar[str | None] = None

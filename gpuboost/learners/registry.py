@@ -1,5 +1,6 @@
 """The learners that a model file can name, with their settings. A name, once here, stays."""
 
+from gpuboost.learners.linear.additive import AdditiveLearner
 from gpuboost.learners.linear.columns import LinearLearner
 from gpuboost.learners.linear.fourier import FourierLearner
 from gpuboost.learners.linear.kernel import KernelLearner
@@ -30,5 +31,6 @@ LEARNERS = {
         FourierLearner, ("kernel", "gamma", "n_components", "alpha", "scale_features")
     ),
     "kernel": Known(KernelLearner, ("gamma", "alpha", "scale_features")),
+    "additive": Known(AdditiveLearner),
     "perceptron": Known(MLPLearner),
 }

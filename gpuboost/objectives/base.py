@@ -74,6 +74,12 @@ class Objective(ABC):
         """What the loss of one of several targets is divided by."""
         return 1.0
 
+    def evidence(self, before: float, after: float) -> float:
+        """What such a fall in the mean loss adds to a row's log-likelihood, roughly."""
+        if self.is_classification:
+            return before - after
+        return (before - after) / (2 * abs(before)) if before else 0.0
+
     def start_beside(self, mean_offset: HostArray) -> HostArray:
         """About the best constant, for rows whose offsets have that mean."""
         return self.base_score - mean_offset

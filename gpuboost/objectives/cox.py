@@ -47,6 +47,9 @@ class Cox(CoupledObjective):
         residuals: HostArray = labels.y - expected[self.periods(labels)]
         return residuals
 
+    def evidence(self, before: float, after: float) -> float:
+        return before - after
+
     def periods(self, labels: Labels) -> HostArray:
         """The last in which each row is at risk, counting from one."""
         times = np.asarray(labels.times)

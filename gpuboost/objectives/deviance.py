@@ -55,6 +55,11 @@ class Deviance(Objective):
         """The variance is in proportion to this power of the mean."""
         return self.parameters[0]
 
+    def evidence(self, before: float, after: float) -> float:
+        """Rare counts vary more than their deviance says."""
+        relative = super().evidence(before, after)
+        return min(relative, (before - after) / 2) if self.power == 1 else relative
+
     @property
     def loss_unit(self) -> float:
         return float(self.mean ** (2 - self.power))

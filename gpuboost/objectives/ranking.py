@@ -23,10 +23,13 @@ class LambdaRank(CoupledObjective):
 
     @classmethod
     def read(cls, labels: Labels, name: str, classes: HostArray | None = None) -> Labels:
-        """A query whose rows are all as relevant has no right order, and gets the group -1."""
+        """A query whose rows are all as relevant has no right order, and gets a negative code."""
         if (groups := labels.groups) is None:
             argument = "groups" if name == "y" else "eval_groups"
-            raise ValueError(f"A ranker needs {argument}: a label of its query for each row.")
+            raise ValueError(
+                f"A ranker needs {argument}: a label of its query for each row. A search "
+                " passes it on only with scikit-learn's metadata routing."
+            )
         require_one_target(labels, name, "A ranker")
         y = (labels := as_numbers(labels, name)).y
         if (y < 0).any():
@@ -41,7 +44,7 @@ class LambdaRank(CoupledObjective):
                 f"No query has two rows that differ in {name}, so there is nothing to rank. Check "
                 "that the groups are the queries, and not a label for each row."
             )
-        return replace(labels, groups=np.where(has_order, groups, -1))
+        return replace(labels, groups=np.where(has_order, groups, ~groups))
 
     @classmethod
     def start(cls, labels: Labels, parameter: None = None) -> Self:
@@ -50,9 +53,13 @@ class LambdaRank(CoupledObjective):
     def proxy(self, labels: Labels, base_score: HostArray) -> HostArray:
         """How far a row's relevance is above that of its query."""
         assert labels.groups is not None
-        codes = labels.groups + 1
+        codes = (labels.groups + 1).clip(0)
         means = np.bincount(codes, labels.y) / np.bincount(codes).clip(1)
         return np.where(codes, labels.y - means[codes], 0)
+
+    def evidence(self, before: float, after: float) -> float:
+        """Of a query, whose loss varies about a quarter as much as a row's squared error."""
+        return 4 * super().evidence(before, after)
 
     def couple(self, backend: Backend, labels: Labels) -> Coupling:
         return _Ranking(backend, labels, self.rate)

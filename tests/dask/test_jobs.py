@@ -74,3 +74,9 @@ def test_a_warm_start_on_a_cluster_learns_a_level_that_one_worker_has(client, mo
     table = dd.from_pandas(X.assign(y=y + 5 * (X["shop"] == "web")), 4)
     gpuboost.dask.fit(model.set_params(num_iterations=45), table[[*X]], table["y"])
     assert np.mean((model.predict(X) - y)[:80]) > 4
+
+
+def test_workers_in_one_process_can_score_weighted_rows():
+    own = job("auc")
+    own.by_row["weights"] = np.arange(500) % 3 + 1.0
+    assert fit_shares(own.model, shares_of(own, [200])).history_["validation_score"][-1] > 0.9

@@ -55,10 +55,22 @@ def test_a_warm_start_takes_new_rows(name):
     model, later = job(name).fit(), job(name, seed=1)
     first = model.history_["learner_index"]
     later.model = model
+    later.X = later.X.assign(a=-later.X["a"], c=-later.X["c"])
     later.fit(warm_start=True, num_iterations=40)
     assert model.n_iter_ > len(first)
     assert model.history_["learner_index"][: len(first)] == first
     assert np.isfinite(later.raw(model)).all()
+
+
+@pytest.mark.parametrize("n_rows", [24, 40])
+def test_a_few_more_rows_like_the_old_change_nothing(name, n_rows):
+    own = job(name, 1000)
+    if "n_bags" not in own.model.get_params():
+        pytest.skip("only a bag judges its own rounds")
+    expected, later = own.raw(model := own.fit(num_iterations=3000)), job(name, n_rows, seed=1)
+    later.model = model
+    later.by_row |= {"groups": np.arange(n_rows) % 4} if name == "ranking" else {}
+    assert_array_equal(own.raw(later.fit(warm_start=True)), expected)
 
 
 def test_validation_rows_may_be_given(name):

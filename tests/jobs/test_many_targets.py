@@ -107,3 +107,12 @@ def test_what_cannot_be_fitted_is_named():
         own.fit().predict_interval(own.X)
     with pytest.raises(ValueError, match="has 2 columns, but y has 3"):
         own.model.fit(own.X, own.y, eval_set=(own.X, own.y[:, :2]))
+
+
+def test_offsets_that_are_named_as_the_targets_go_by_name():
+    own = job("targets")
+    y, offset = (pd.DataFrame(each, columns=[*"pqr"]) for each in (own.y, np.nan_to_num(own.y) / 2))
+    model = own.model.fit(own.X, y, offset=offset)
+    assert_allclose(
+        model.predict(own.X, offset=offset[[*"rpq"]]), model.predict(own.X, offset=offset)
+    )

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.metrics import ndcg_score
+from sklearn.metrics import make_scorer, ndcg_score
 
 from gpuboost import GPUBoostRanker, engine
 from gpuboost.backend import TOP_PLACES
@@ -112,3 +112,20 @@ def test_the_network_and_validation_rows_without_queries_are_refused():
         own.model.fit(own.X, own.y, eval_set=(own.X, own.y), **own.by_row)
     with pytest.raises(ValueError, match="but is 'network'"):
         GPUBoostRanker(learners=["deep_trees", "network"]).fit(own.X, own.y, **own.by_row)
+
+
+def test_a_scorer_gets_each_query_and_no_split_may_cut_one():
+    own, groups = job("ranking"), np.arange(500) // 4
+    scorer = make_scorer(lambda y, f, groups: np.unique_counts(groups).counts.max())
+    model = own.model.set_params(scoring=scorer)
+    model.fit(own.X, own.y, groups=groups, eval_set=(own.X, own.y), eval_groups=groups)
+    assert {*model.history_["validation_score"]} == {4}
+    with pytest.raises(ValueError, match="one query on both sides"):
+        model.set_params(cv=[np.arange(500).reshape(-1, 2).T]).fit(own.X, own.y, groups=groups)
+
+
+def test_the_score_leaves_out_rows_of_weight_zero():
+    own, is_kept = job("ranking"), np.arange(500) % 3 > 0
+    model, groups = own.fit(), own.by_row["groups"]
+    expected = model.score(own.X[is_kept], own.y[is_kept], groups=groups[is_kept])
+    assert model.score(own.X, own.y, is_kept, groups=groups) == pytest.approx(expected)

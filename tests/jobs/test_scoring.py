@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import f1_score, get_scorer, log_loss, make_scorer, roc_auc_score
 
 from gpuboost import GPUBoostClassifier, SnapBoostClassifier, SnapBoostRegressor
-from tests.jobs.tables import frame
+from tests.jobs.tables import frame, job
 
 
 @pytest.fixture
@@ -87,3 +87,20 @@ def test_what_cannot_be_scored_is_named(rows):
         SnapBoostClassifier(scoring="roc_auc").fit(X, y, eval_set=(X[y == "no"], y[y == "no"]))
     with pytest.raises(ValueError, match="scoring='roc_auc' cannot score"):
         SnapBoostRegressor(scoring="roc_auc").fit(X, X["a"], eval_set=(X, X["a"]))
+
+
+def test_class_weights_do_not_change_what_a_score_means(rows):
+    X, y, X_valid, y_valid = rows
+    model = SnapBoostClassifier(
+        scoring="average_precision", class_weight="balanced", num_iterations=9
+    )
+    model.fit(X, y == "yes", eval_set=(X_valid, y_valid == "yes"))
+    expected = get_scorer(model.scoring)(model, X_valid, y_valid == "yes")
+    assert model.history_["validation_score"][-1] == pytest.approx(expected)
+
+
+def test_a_rare_class_and_gaps_in_targets_can_be_scored(rows):
+    X, y, *_ = rows
+    model = GPUBoostClassifier(scoring="neg_log_loss", num_iterations=5, n_bags=2)
+    assert model.fit(X, ["odd", *y[1:]]).history_["validation_score"][-1] > -0.7
+    assert job("targets").fit(scoring="r2").history_["validation_score"][-1] > 0.3

@@ -100,3 +100,12 @@ def test_one_event_is_enough():
 def test_bad_input_is_named(y, message):
     with pytest.raises(ValueError, match=message):
         GPUBoostSurvival().fit(job("survival").X, y)
+
+
+def test_a_warm_start_extends_the_curve_to_a_longer_follow_up():
+    own = job("survival", 1500)
+    expected = own.fit().predict_survival_function(own.X, [0.2, 1, 2]).mean(axis=0)
+    early = np.c_[own.y["status"] & (own.y["days"] < 0.2), own.y["days"].clip(max=0.2)]
+    model = own.model.fit(own.X, early).set_params(warm_start=True, num_iterations=60)
+    found = model.fit(own.X, own.y).predict_survival_function(own.X, [0.2, 1, 2]).mean(axis=0)
+    assert_allclose(found, expected, atol=0.04)
