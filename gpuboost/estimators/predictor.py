@@ -82,6 +82,18 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         saving.save(self, path)
 
+    def to_onnx(self, path: Place, *, times: Any = None) -> None:
+        """Write the whole model as an ONNX graph, from raw columns to predictions.
+
+        The graph has an input for each column. Its output is `prediction`, or for a classifier
+        `label` and `probabilities`. With `times`, a survival model also gives `survival` at those.
+        `path` is as in `save`. This needs the `onnx` extra. A model that holds your own regressor
+        raises TypeError.
+        """
+        from gpuboost.export.model import write_onnx  # onnx is optional
+
+        write_onnx(path, self.get_model(), self.get_record(), type(self).__name__, times)
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if name := saving.name_of(type(self)):
             return saving.blank, (name,), self.__getstate__()

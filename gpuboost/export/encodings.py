@@ -1,0 +1,65 @@
+"""What each kind of column is in the graph. A new encoding needs one `case` in `input_of`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpuboost.data.reading.table import Table
+from gpuboost.export.categories import level_columns, read_strings
+from gpuboost.export.dates import date_columns, read_instants
+from gpuboost.export.graph import Graph, Value
+from gpuboost.export.integers import integer_column, integer_type, read_integers
+from gpuboost.model.arrays import HostArray
+from gpuboost.model.schema import (
+    CategoryEncoding,
+    DateEncoding,
+    EmptyEncoding,
+    Encoding,
+    NumberEncoding,
+    RankEncoding,
+)
+
+
+class Input(NamedTuple):
+    """A raw column as a tensor of shape (rows, width)."""
+
+    dtype: DTypeLike  # `object` for strings
+    derive: Callable[[Graph, Value], Value]  # to doubles of shape (rows, the encoding's width)
+    read: Callable[[Table, int, HostArray], HostArray]  # from a table's column and those it derives
+    width: int = 1
+
+
+def input_of(encoding: Encoding, label: str) -> Input:
+    match encoding:
+        case NumberEncoding(origin=0):
+            return Input(np.float64, _itself, _read_derived)
+        case NumberEncoding():
+            derive, read = partial(integer_column, encoding), partial(read_integers, encoding)
+            return Input(integer_type(encoding), derive, read)
+        case DateEncoding():
+            return Input(
+                np.int64, partial(date_columns, encoding), partial(read_instants, encoding)
+            )
+        case CategoryEncoding() | RankEncoding():
+            return Input(object, partial(level_columns, encoding), partial(read_strings, encoding))
+        case EmptyEncoding():
+            return Input(np.float64, _gaps, _read_derived)
+    raise TypeError(
+        f"{label} has a {type(encoding).__name__}, which cannot be exported to ONNX. Fit the model "
+        "without it."
+    )
+
+
+def _itself(graph: Graph, numbers: Value) -> Value:
+    return numbers
+
+
+def _gaps(graph: Graph, ignored: Value) -> Value:
+    return graph.op("Add", ignored, np.nan)
+
+
+def _read_derived(table: Table, index: int, derived: HostArray) -> HostArray:
+    return derived
