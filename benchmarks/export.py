@@ -22,7 +22,7 @@ import gpuboost
 from gpuboost.export import onnx_feed
 from gpuboost.model.terms import TREE_NODE, Trees
 
-N_ROWS, N_COLUMNS, N_TURNS, N_CALLS = 10_000, 20, 15, 200
+N_ROWS, N_COLUMNS, N_TURNS, N_CALLS = 10_000, 20, 7, 2000
 FORESTS = (100, 31), (500, 31), (1000, 63)  # trees, and the leaves of each
 
 
@@ -34,10 +34,10 @@ def copied(root: dict[str, Any]) -> Trees:
         if "leaf_value" in node:
             nodes.append((np.inf, 0, 0, 0, place, 0, False))
         else:
-            gaps_go_right = not node["default_left"]
-            nodes.append(
-                (node["threshold"], 0, 0, node["split_feature"], len(found), gaps_go_right, False)
-            )
+            # Its dump writes 1e300 for infinity, at a split of the gaps from all else.
+            threshold = np.inf if node["threshold"] >= 1e300 else node["threshold"]
+            column, gaps_go_right = node["split_feature"], not node["default_left"]
+            nodes.append((threshold, 0, 0, column, len(found), gaps_go_right, False))
             found += node["left_child"], node["right_child"]
     zero = np.zeros(1, np.uint32)
     return Trees.flat(np.array(nodes, TREE_NODE), np.array(values), zero, zero)

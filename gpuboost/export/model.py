@@ -8,6 +8,7 @@ from gpuboost.export.graph import Graph
 from gpuboost.export.inputs import bounded, column_inputs, derived_columns
 from gpuboost.export.outputs import add_outputs
 from gpuboost.export.terms import Scorer, exported_terms
+from gpuboost.export.trees import Matrix
 from gpuboost.model.columns import columns_read, narrowing
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.file.places import Place, write_to
@@ -26,6 +27,6 @@ def write_onnx(place: Place, model: Ensemble, record: FitRecord, name: str, time
 
     coded = schema.code_columns
     n_levels = {place: coded[each] for place, each in enumerate(columns.tolist()) if each in coded}
-    scores = Scorer(graph, matrix, len(columns), len(model.base_score), n_levels).scores(terms)
-    add_outputs(graph, model, record, scores, times)
+    scorer = Scorer(graph, Matrix(matrix, len(columns), n_levels), len(model.base_score))
+    add_outputs(graph, model, record, scorer.scores(terms), times)
     write_to(place, graph.serialised(name))

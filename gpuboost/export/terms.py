@@ -1,13 +1,13 @@
 """Raw scores from the derived columns, as `gpuboost.inference.scores` computes them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from gpuboost.data.pairs import OPERATIONS
 from gpuboost.export.graph import CELLS_PER_PASS, Graph, Value
-from gpuboost.export.trees import constant_trees, tree_scores
+from gpuboost.export.trees import Matrix, constant_trees, tree_scores
 from gpuboost.inference.activations import LOWEST_EXPONENT, SATURATION
 from gpuboost.inference.mlp import SQUASH
 from gpuboost.losses import EPSILON
@@ -66,13 +66,10 @@ def exported_terms(model: Ensemble) -> list[Term]:
 
 
 class Scorer:
-    """Adds terms to a graph. They read `matrix`, which has `width` columns."""
+    """Adds terms that read `matrix` to a graph. Those that share a scaling share its z."""
 
-    def __init__(
-        self, graph: Graph, matrix: Value, width: int, n_scores: int, n_levels: Mapping[int, int]
-    ) -> None:
-        self._graph, self._matrix, self._width = graph, matrix, width
-        self._n_scores, self._n_levels = n_scores, n_levels
+    def __init__(self, graph: Graph, matrix: Matrix, n_scores: int) -> None:
+        self._graph, self._matrix, self._n_scores = graph, matrix, n_scores
         self._scaled: dict[Scaling, Value] = {}
 
     def scores(self, terms: Sequence[Term]) -> Value:
@@ -82,9 +79,7 @@ class Scorer:
     def _parts(self, term: Term) -> Iterator[Value]:
         match term:
             case Trees():
-                yield from tree_scores(
-                    self._graph, term, self._matrix, self._n_scores, self._n_levels
-                )
+                yield from tree_scores(self._graph, term, self._matrix, self._n_scores)
             case WidenedTrees():
                 yield from self._widened_trees(term)
             case Linear(scaling, coefficients):
@@ -101,7 +96,7 @@ class Scorer:
     def _z(self, scaling: Scaling) -> Value:
         """Without the trailing 1. Trees split on it, so each step rounds as the kernels' does."""
         if scaling not in self._scaled:
-            op, x = self._graph.op, self._graph.take(self._matrix, scaling.columns)
+            op, x = self._graph.op, self._graph.take(self._matrix.value, scaling.columns)
             clipped = op("Min", op("Max", x, scaling.low), scaling.high)
             z = op("Mul", op("Sub", clipped, scaling.centre), 1 / scaling.scale)
             self._scaled[scaling] = op("Where", op("IsNaN", x), 0.0, z)
@@ -114,8 +109,9 @@ class Scorer:
 
     def _widened_trees(self, term: WidenedTrees) -> Iterator[Value]:
         graph, columns = self._graph, np.union1d(tree_columns(term.trees), np.uint32(0))
-        own, places = columns[columns < self._width], columns[columns >= self._width] - self._width
-        blocks = [graph.take(self._matrix, own)]
+        value, width, known = self._matrix
+        own, places = columns[columns < width], columns[columns >= width] - width
+        blocks = [graph.take(value, own)]
         if len(places):
             blocks.append(
                 self._pairs(term.extra.scaling, places)
@@ -123,8 +119,9 @@ class Scorer:
                 else graph.take(self._z(term.extra), places)
             )
         trees = narrowing(columns, 1 + columns[-1])(term.trees)
-        n_levels = {place: self._n_levels.get(each, 0) for place, each in enumerate(own.tolist())}
-        return tree_scores(graph, trees, graph.join(blocks), self._n_scores, n_levels)
+        n_levels = {place: known[each] for place, each in enumerate(own.tolist()) if each in known}
+        wide = Matrix(graph.join(blocks), len(columns), n_levels)
+        return tree_scores(graph, trees, wide, self._n_scores)
 
     def _pairs(self, scaling: Scaling, places: HostArray) -> Value:
         graph, pairs = self._graph, np.array(np.triu_indices(len(scaling.columns), 1))
@@ -132,7 +129,7 @@ class Scorer:
         for number in np.unique(operations):
             operator, is_scaled = PAIR_OPERATORS[OPERATIONS[number]]
             own = pairs[:, pair_of_place[operations == number]]
-            source = self._z(scaling) if is_scaled else self._matrix
+            source = self._z(scaling) if is_scaled else self._matrix.value
             sides = own if is_scaled else scaling.columns[own]
             blocks.append(graph.op(operator, *(graph.take(source, side) for side in sides)))
         made = graph.join(blocks)

@@ -1,6 +1,7 @@
 """Trees as ONNX's TreeEnsemble, which compares and adds in doubles."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,22 +11,32 @@ from gpuboost.model.terms import TREE_NODE, Trees
 
 BRANCH_LEQ, BRANCH_MEMBER = 0, 6
 
+# onnxruntime walks trees a quarter faster if every gap fails its test. From so many trees on, that
+# pays for a negated copy of the columns.
+MIRRORED_TREES = 80
 
-def tree_scores(
-    graph: Graph, trees: Trees, matrix: Value, n_scores: int, n_levels: Mapping[int, int]
-) -> Iterator[Value]:
-    """Parts of shape (rows, scores). `n_levels` is for each column that is split on sets."""
+
+class Matrix(NamedTuple):
+    """Doubles of shape (rows, width)."""
+
+    value: Value
+    width: int
+    n_levels: Mapping[int, int]  # of each column that holds codes, and so is split on sets
+
+
+def tree_scores(graph: Graph, trees: Trees, matrix: Matrix, n_scores: int) -> Iterator[Value]:
+    """Parts of shape (rows, scores)."""
     _, width, n_slopes = trees.slopes.shape
     if (width, n_slopes) == (1, 0):
         targets = trees.outputs[_tree_of_node(trees)]
-        yield _ensemble(graph, trees, matrix, trees.values[:, 0], targets, n_scores, n_levels)
+        yield _ensemble(graph, trees, matrix, trees.values[:, 0], targets, n_scores)
         return
     size = max(1, CELLS_PER_PASS // (width * max(1, n_slopes)))
     for output in np.unique(trees.outputs).tolist():
         own = trees.weighted((trees.outputs == output).astype(float))
         passes = np.arange(len(own.roots)) // size
         parts = [
-            _looked_up(graph, own.weighted((passes == each).astype(float)), matrix, n_levels)
+            _looked_up(graph, own.weighted((passes == each).astype(float)), matrix)
             for each in range(passes[-1] + 1)
         ]
         scores, pads = graph.add(parts), [0, output, 0, n_scores - output - width]
@@ -51,32 +62,31 @@ def step_function(graph: Graph, x: Value, ends: HostArray, values: HostArray) ->
             runs += (first, middle), (middle + 1, last)
     zero = np.zeros(1, np.uint32)
     tree = Trees.flat(nodes, values[[first for first, _ in runs], None], zero, zero)
-    return next(tree_scores(graph, tree, x, 1, {}))
+    return next(tree_scores(graph, tree, Matrix(x, 1, {}), 1))
 
 
-def _looked_up(graph: Graph, trees: Trees, matrix: Value, n_levels: Mapping[int, int]) -> Value:
+def _looked_up(graph: Graph, trees: Trees, matrix: Matrix) -> Value:
     """An ONNX leaf holds one number. So each tree gives its leaf's row in a table."""
     is_leaf = _is_leaf(trees)
     rows, n_trees = is_leaf.cumsum() - 1.0, len(trees.roots)
-    found = _ensemble(graph, trees, matrix, rows, _tree_of_node(trees), n_trees, n_levels)
+    found = _ensemble(graph, trees, matrix, rows, _tree_of_node(trees), n_trees)
     leaves = graph.cast(found, np.int64)
     values = graph.op("Gather", trees.values[is_leaf], leaves)  # (rows, trees, width)
     scores = graph.op("ReduceSum", values, [1], keepdims=0)
     if not trees.slopes.size:
         return scores
     slopes = graph.op("Gather", trees.slopes[is_leaf].mT, leaves)  # (rows, trees, M, width)
-    products = graph.op("Mul", slopes, graph.take(matrix, trees.slope_columns[:, :, None]))
+    products = graph.op("Mul", slopes, graph.take(matrix.value, trees.slope_columns[:, :, None]))
     return graph.op("Add", scores, graph.op("ReduceSum", products, [1, 2], keepdims=0))
 
 
 def _ensemble(
     graph: Graph,
     trees: Trees,
-    matrix: Value,
+    matrix: Matrix,
     weights: HostArray,
     targets: HostArray,
     n_targets: int,
-    n_levels: Mapping[int, int],
 ) -> Value:
     """A row's leaf in each tree adds its weight to its target. Both are given for each node."""
     (nodes, sources), roots = _with_split_roots(trees), trees.roots
@@ -92,14 +102,17 @@ def _ensemble(
     numbers[leaves] = np.arange(len(leaves))
 
     has_set, is_true_right = splits["has_set"], np.zeros(len(splits), bool)
-    gaps_go_right, sets = splits["missing_right"] > 0, {}
+    gaps_go_right, sets, source = splits["missing_right"] > 0, {}, matrix.value
     if has_set.any():
-        members, is_true_right[has_set] = _members(splits[has_set], trees.sets, n_levels)
+        members, is_true_right[has_set] = _members(splits[has_set], trees.sets, matrix.n_levels)
         gaps_go_right[has_set], sets = trees.sets[:, 0] & 1, {"membership_values": members}
+    elif len(roots) >= MIRRORED_TREES and not gaps_go_right.all():
+        is_true_right = ~gaps_go_right
+        source, splits = _mirrored(graph, matrix, splits, is_true_right)
     if_true, if_false = splits["child"] + is_true_right, splits["child"] + ~is_true_right
     return graph.op(
         "TreeEnsemble",
-        matrix,
+        source,
         n_targets=n_targets,
         tree_roots=Ints(numbers[roots]),
         nodes_modes=np.where(has_set, BRANCH_MEMBER, BRANCH_LEQ).astype(np.uint8),
@@ -114,6 +127,18 @@ def _ensemble(
         leaf_weights=weights[sources[leaves]],
         **sets,
     )
+
+
+def _mirrored(
+    graph: Graph, matrix: Matrix, splits: HostArray, wanted: HostArray
+) -> tuple[Value, HostArray]:
+    """The `wanted` splits ask whether x > t, as −x ≤ the next double below −t."""
+    splits, cuts = splits.copy(), splits["threshold"][wanted]
+    with np.errstate(over="ignore"):
+        below = np.nextafter(-cuts, -np.inf)
+    splits["threshold"][wanted] = np.where(cuts < np.inf, below, np.nan)  # nothing is above ∞
+    splits["column"][wanted] += matrix.width
+    return graph.join([matrix.value, graph.op("Neg", matrix.value)]), splits
 
 
 def _with_split_roots(trees: Trees) -> tuple[HostArray, HostArray]:

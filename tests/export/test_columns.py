@@ -168,7 +168,7 @@ def test_the_feed_reads_a_table_as_predict_does():
     model = gb.SnapBoostRegressor(p_tree=0.5, **QUICK).fit(X, y)
     new = {"TOWN": ["NEW_YORK", None], "day": [None, "2024-02-03"], "price": ["$1,500", "?"]}
     assert_agrees(model, pl.DataFrame(new))
-    assert_agrees(model, pd.DataFrame(dict.fromkeys(new, [np.nan])))
+    assert_agrees(model, pd.DataFrame({name: [np.nan] for name in new}))
     with pytest.raises(ValueError, match="X lacks columns"):
         onnx_feed(model, X[["day"]])
     with pytest.raises(ValueError, match="fitted without an offset"):

@@ -41,7 +41,7 @@ def test_a_failed_write_leaves_the_old_file(model, tmp_path, monkeypatch):
 
     (path := tmp_path / "model.onnx").write_bytes(b"old")
     monkeypatch.setattr("os.fsync", full_disk)
-    with pytest.raises(OSError, match="model.onnx"):
+    with pytest.raises(OSError, match=r"model\.onnx"):
         model.to_onnx(path)
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
 
@@ -54,7 +54,7 @@ def test_operators_are_standard():
     assert not any(onnx.defs.get_schema(n.op_type, n.domain).deprecated for n in nodes)
 
 
-def test_plain_trees_need_only_two_operators():
+def test_a_few_plain_trees_need_only_two_operators():
     """What keeps one row as quick as in other boosters' exports."""
     content = exported(gb.SnapBoostRegressor(p_tree=1.0, **QUICK).fit(X, Y))
     kinds = [node.op_type for node in onnx.load_from_string(content).graph.node]

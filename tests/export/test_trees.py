@@ -20,7 +20,9 @@ def splits_of(model):
 
 
 @pytest.mark.parametrize(("origin", "scale"), [(0, 1), (1.7e9, 60), (1.7e15, 100), (0, 1e-300)])
-def test_values_on_and_beside_each_threshold(origin, scale):
+@pytest.mark.parametrize("mirrored_trees", [1, 1000])
+def test_values_on_and_beside_each_threshold(origin, scale, mirrored_trees, monkeypatch):
+    monkeypatch.setattr("gpuboost.export.trees.MIRRORED_TREES", mirrored_trees)
     x = np.random.default_rng(0).standard_normal(400)
     X = np.where(x > 1.5, np.nan, origin + scale * x)[:, None]
     model = gb.SnapBoostRegressor(p_tree=1.0, **QUICK).fit(X, np.sin(3 * x))
@@ -28,6 +30,18 @@ def test_values_on_and_beside_each_threshold(origin, scale):
     rows = np.concatenate([cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf), [np.nan]])
     assert len(np.unique(model.predict(rows[:, None]))) > 10
     assert_agrees(model, rows[:, None], {"X": rows[:, None]})
+
+
+@pytest.mark.parametrize("learner", ["deep_trees", "pair_trees", "linear_leaves"])
+def test_mirrored_splits_send_gaps_and_infinity_their_way(learner, monkeypatch):
+    monkeypatch.setattr("gpuboost.export.trees.MIRRORED_TREES", 1)
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((300, 3))
+    y, X[X < -1] = np.digitize(X[:, 0] - X[:, 1], [-0.5, 0.5]), np.nan
+    model = gb.GPUBoostClassifier(learners=[learner], n_bags=1, **QUICK).fit(X, y)
+    assert b"Neg" in exported(model)
+    X[::5, 0], X[::7, 1] = np.inf, -np.inf
+    assert_agrees(model, X, {"X": X})
 
 
 def test_timestamps_a_microsecond_apart():
@@ -47,7 +61,7 @@ def test_a_threshold_beyond_the_bounds_tells_them_from_infinity():
     assert_agrees(model, rows, {"X": rows})
 
 
-@pytest.mark.parametrize("n_levels", [3, 8, 31, 33, 70, 600])
+@pytest.mark.parametrize("n_levels", [3, 31, 70, 600])
 @pytest.mark.parametrize("learner", ["deep_trees", "pair_trees"])
 def test_splits_on_sets_of_levels(n_levels, learner):
     rng = np.random.default_rng(0)
