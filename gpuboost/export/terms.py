@@ -143,15 +143,14 @@ class Scorer:
             yield graph.op("MatMul", graph.cast(values, np.float64), term.coefficients[:, units].T)
 
     def _mlp(self, term: MLP) -> Value:
-        op = self._graph.op
-
-        def squashed(x: Value, limit: float) -> Value:
-            return op("Div", x, op("Sqrt", op("Add", op("Mul", op("Mul", x, x), limit**-2), 1.0)))
-
-        values = squashed(self._z(term.scaling), SQUASH)
+        """The gates take the same steps in float32 as the CPU's kernel, and so round alike."""
+        graph, op, z = self._graph, self._graph.op, self._z(term.scaling)
+        one, half = np.float32(1), np.float32(0.5)
+        values = op("Div", z, op("Sqrt", op("Add", op("Div", op("Mul", z, z), SQUASH**2), 1.0)))
         for layer in term.layers[:-1]:
-            x = self._affine(values, layer)
-            values = op("Mul", x, op("Add", op("Mul", squashed(x, 1.0), 0.5), 0.5))
+            x = graph.cast(self._affine(values, layer), np.float32)
+            sine = op("Mul", x, op("Reciprocal", op("Sqrt", op("Add", op("Mul", x, x), one))))
+            values = graph.cast(op("Mul", x, op("Add", op("Mul", sine, half), half)), np.float64)
         return self._affine(values, term.layers[-1])
 
     def _kernel(self, term: Kernel) -> Iterator[Value]:

@@ -95,7 +95,7 @@ def test_the_cases_cover_every_estimator_term_and_output_stage():
 @pytest.mark.parametrize("is_classifier", [False, True])
 def test_the_network_agrees(is_classifier):
     rows = np.random.default_rng(0).standard_normal((400, 4))
-    y = np.sin(rows.sum(axis=1))
+    y = 1e4 * np.sin(rows.sum(axis=1))  # so large that a float32's rounding would show
     kind, y = (gb.GPUBoostClassifier, labels(y)) if is_classifier else (gb.GPUBoostRegressor, y)
     model = bagged(kind, "shallow_trees", "network", num_iterations=60).fit(rows, y)
     assert MLP in map(type, model.get_model().merged_terms)
