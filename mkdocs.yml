@@ -21,6 +21,7 @@ nav:
       - Explaining a model: explaining.md
       - Plots: plots.md
       - The model file: model-file.md
+      - ONNX: onnx.md
       - GPU and Docker: gpu.md
       - Dask: dask.md
   - Coming from:

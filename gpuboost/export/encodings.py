@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpuboost.data.encoding.vectors import as_vectors
 from gpuboost.data.reading.table import Table
 from gpuboost.export.categories import level_columns, read_strings
 from gpuboost.export.dates import date_columns, read_instants
+from gpuboost.export.free_text import read_texts, text_columns
 from gpuboost.export.graph import Graph, Value
 from gpuboost.export.integers import integer_column, integer_type, read_integers
 from gpuboost.model.arrays import HostArray
@@ -20,6 +22,8 @@ from gpuboost.model.schema import (
     Encoding,
     NumberEncoding,
     RankEncoding,
+    TextEncoding,
+    VectorEncoding,
 )
 
 
@@ -45,6 +49,11 @@ def input_of(encoding: Encoding, label: str) -> Input:
             )
         case CategoryEncoding() | RankEncoding():
             return Input(object, partial(level_columns, encoding), partial(read_strings, encoding))
+        case TextEncoding():
+            return Input(object, partial(text_columns, encoding), read_texts)
+        case VectorEncoding(centre):
+            derive, read = partial(_vector_columns, encoding), partial(_read_vectors, len(centre))
+            return Input(np.float64, derive, read, len(centre))
         case EmptyEncoding():
             return Input(np.float64, _gaps, _read_derived)
     raise TypeError(
@@ -59,6 +68,20 @@ def _itself(graph: Graph, numbers: Value) -> Value:
 
 def _gaps(graph: Graph, ignored: Value) -> Value:
     return graph.op("Add", ignored, np.nan)
+
+
+def _vector_columns(encoding: VectorEncoding, graph: Graph, vectors: Value) -> Value:
+    op, is_first = graph.op, np.arange(encoding.width) == 0
+    derived = op(
+        "MatMul",
+        op("Div", op("Sub", vectors, encoding.centre), encoding.scale),
+        encoding.projection,
+    )
+    return op("Where", op("IsNaN", derived), np.where(is_first, np.nan, 0.0), derived)
+
+
+def _read_vectors(length: int, table: Table, index: int, derived: HostArray) -> HostArray:
+    return as_vectors(table.column(index), length, table.label(index)).values
 
 
 def _read_derived(table: Table, index: int, derived: HostArray) -> HostArray:

@@ -7,6 +7,7 @@ import numpy as np
 from gpuboost.data.encoding.matrix import encode
 from gpuboost.data.reading.names import match_columns
 from gpuboost.data.reading.table import as_array, read_table
+from gpuboost.data.targets import offset_in_order_of
 from gpuboost.device import choose_backend
 from gpuboost.export.inputs import MATRIX, column_inputs, takes_matrix
 from gpuboost.export.outputs import OFFSET
@@ -51,7 +52,11 @@ def _offset_feed(
             "This model was fitted without an offset, so its graph takes none. Leave offset out."
         )
     is_multiclass = record.classes is not None and record.targets is None
-    if (own := offset_scores(model, offset, n_rows, may_share=not is_multiclass)) is None:
+    if (
+        own := offset_scores(
+            model, offset_in_order_of(record.targets, offset), n_rows, may_share=not is_multiclass
+        )
+    ) is None:
         return {}
     units = np.ones_like(model.base_score) if model.units is None else model.units
     return {OFFSET: np.ascontiguousarray(own.T * units)}

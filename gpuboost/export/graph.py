@@ -13,13 +13,13 @@ try:
     from onnx import AttributeProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 except ImportError as error:
     raise ImportError(
-        "Exporting to ONNX needs the package onnx. Install it: pip install 'gpuboost[onnx]'"
+        "Exporting to ONNX needs the package onnx. In a clone, run: pip install '.[onnx]'"
     ) from error
 
 # Version 5 is the first whose trees give doubles and split on sets.
 OPSETS = {"": 21, "ai.onnx.ml": 5}
 IR_VERSION = 10
-ML_OPERATORS = ("LabelEncoder", "TreeEnsemble")
+DOMAINS = {"LabelEncoder": "ai.onnx.ml", "TreeEnsemble": "ai.onnx.ml", "Tokenizer": "com.microsoft"}
 MOST_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the inputs' names
 
 # A wide term is computed in parts of so many cells for each row, whose memory a runtime reuses.
@@ -33,6 +33,7 @@ class Graph:
         """`reserved` holds the names of the inputs, which no other tensor may have."""
         taken = {*reserved}
         self._names = (name for number in count() if (name := f"_{number}") not in taken)
+        self._opsets = OPSETS.copy()
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
         self._inputs: list[ValueInfoProto] = []
@@ -55,7 +56,8 @@ class Graph:
     def ops(self, kind: str, n_results: int, *operands: Any, **attributes: Any) -> list[Value]:
         inputs = [each if isinstance(each, str) else self._constant(each) for each in operands]
         results = [next(self._names) for _ in range(n_results)]
-        domain = "ai.onnx.ml" if kind in ML_OPERATORS else ""
+        domain = DOMAINS.get(kind, "")
+        self._opsets.setdefault(domain, 1)  # onnxruntime's own is named only where text needs it
         node = helper.make_node(kind, inputs, results, domain=domain)
         node.attribute.extend(_attribute(*each) for each in attributes.items())
         self._nodes.append(node)
@@ -94,7 +96,7 @@ class Graph:
             )
         model = helper.make_model(
             helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants),
-            opset_imports=[helper.make_opsetid(*each) for each in OPSETS.items()],
+            opset_imports=[helper.make_opsetid(*each) for each in self._opsets.items()],
             ir_version=IR_VERSION,
             producer_name="gpuboost",
         )

@@ -39,7 +39,10 @@ _IRREGULAR = str.maketrans("Σİ", "σi")
 def is_free_text(column: Levels, comm: Communicator) -> bool:
     if column.declared:
         return False
-    texts, sizes = _texts(column), np.bincount(column.codes, minlength=len(column.levels)).tolist()
+    texts, sizes = (
+        plain_texts(column),
+        np.bincount(column.codes, minlength=len(column.levels)).tolist(),
+    )
     counts: Counter[str] = Counter()
     for text, size in zip(texts, sizes, strict=True):
         counts[text] += size
@@ -57,7 +60,7 @@ def is_free_text(column: Levels, comm: Communicator) -> bool:
 def fit_text(column: Levels, means: TargetMeans) -> tuple[TextEncoding, HostArray]:
     """The encoding, and the training rows' derived columns."""
     comm, n_outputs = means.labels.comm, means.labels.n_outputs
-    found, has_piece = _find_pieces(_texts(column), None)
+    found, has_piece = _find_pieces(plain_texts(column), None)
     n_texts = np.bincount(has_piece.indices, minlength=len(found)).tolist()
     counts = merge_counts(comm, Counter(dict(zip(found, n_texts, strict=True))))
     pieces = sorted(+counts, key=lambda piece: (-counts[piece], piece))
@@ -84,14 +87,14 @@ def encode_text(column: Levels, encoding: TextEncoding) -> HostArray:
 
 def text_features(column: Levels, encoding: TextEncoding) -> tuple[HostArray, Any]:
     """For each level, the length of its TF-IDF, and that divided by it."""
-    return _tf_idf(_find_pieces(_texts(column), encoding)[1], encoding.weights)
+    return _tf_idf(_find_pieces(plain_texts(column), encoding)[1], encoding.weights)
 
 
 def folded(text: str) -> str:
     return text.translate(_IRREGULAR).lower()
 
 
-def _texts(column: Levels) -> list[str]:
+def plain_texts(column: Levels) -> list[str]:
     return [
         "" if text is None or text in GAP_WORDS else unicodedata.normalize("NFC", text)
         for text in column.texts

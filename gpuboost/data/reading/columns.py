@@ -129,7 +129,7 @@ def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool
     try:
         column = factorise(values, declared=declared)
     except TypeError:  # a list or an array cannot be hashed
-        return _vectors_from(values.tolist())
+        return vectors_from(values.tolist())
     types = set(map(type, column.present))
     if types <= {str}:
         return column
@@ -148,11 +148,13 @@ def read_column(values: HostArray, *, zone: tzinfo | None = None, declared: bool
     return column
 
 
-def _vectors_from(cells: list[Any]) -> Vectors:
+def vectors_from(cells: list[Any]) -> Vectors:
     is_known = [
         len(own) > 0 if isinstance(own, list | np.ndarray) else not is_missing(own) for own in cells
     ]
-    known = np.array([*compress(cells, is_known)] or np.empty((0, 1)))
+    present = [*compress(cells, is_known)]
+    are_alike = len({np.shape(own) for own in present}) == 1
+    known = np.array(present) if are_alike else np.empty(0 if present else (0, 1))
     if known.ndim != 2 or known.dtype.kind not in "biuf" or not np.isfinite(known).all():
         raise TypeError("a cell that is a list must hold finite numbers, as many in each row")
     values = np.full((len(cells), known.shape[1]), np.nan)

@@ -227,6 +227,8 @@ def _checked(array: Array) -> Array:
 
 def _read_series(series: nw.Series[Any], declared: bool) -> Column:
     dtype = series.dtype
+    if dtype in (nw.List, nw.Array):
+        return columns.vectors_from(series.to_list())
     if dtype.is_nested():
         raise TypeError(f"its type is {dtype}")
     if isinstance(series.name, str) and series.name.startswith(("*", "^")):
