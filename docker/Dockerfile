@@ -34,7 +34,7 @@ RUN case "$CUML" in \
 # Naming the requirements again keeps pip from upgrading past what they allow.
 COPY pyproject.toml README.md LICENSE ./
 COPY gpuboost gpuboost
-RUN pip install -r requirements.txt .
+RUN pip install -r requirements.txt ".[cli,onnx]"
 
 # Kernels are compiled on first use. Any user may cache them, so that `docker run --user` works.
 RUN install -d -m 1777 /var/cache/gpuboost
@@ -44,4 +44,4 @@ ENTRYPOINT ["sh", "/usr/local/bin/entrypoint"]
 # Ubuntu's own user "ubuntu", by number so that an orchestrator can tell that it is not root.
 USER 1000:1000
 WORKDIR /home/ubuntu
-CMD ["python", "-m", "gpuboost"]
+CMD ["check"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gpuboost import DeviceFallbackWarning, SnapBoostRegressor
-from gpuboost.__main__ import main
+from gpuboost.cli.main import main
 from tests.cuda.tables import MIXED, table
 from tests.emulation import fake_cupy
 
@@ -63,7 +63,7 @@ def test_a_failure_in_the_middle_is_an_error_and_not_a_fallback(emulated, monkey
     assert not hasattr(model, "device_")
 
 
-SMALL = ["--rows", "1200", "--rounds", "3"]
+SMALL = ["check", "--rows", "1200", "--rounds", "3"]
 
 
 def test_the_command_reports_the_cpu(capsys):
