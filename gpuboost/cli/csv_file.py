@@ -19,7 +19,10 @@ from gpuboost.data.reading.names import SEPARATORS, spelling
 from gpuboost.data.wording import count
 
 MOST_TITLE_LINES = 30
-UNSPLIT = " cannot be split into cells. Look for a stray quote, or for mixed line ends."
+UNSPLIT = (
+    " cannot be split into cells. Look for a stray quote. If it has mixed line ends, add "
+    "--encoding utf-8, which makes them alike."
+)
 
 SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,

@@ -55,7 +55,6 @@ def test_another_encoding_must_be_named(run, shops, model, encoding):
         (lambda text: text.replace("city", "code"), "several columns named 'code'"),
         (lambda text: text.replace("city", "town"), "lacks columns that it had in fit: 'city'"),
         (lambda text: text.partition("\n")[0], "has no rows"),
-        (lambda text: text.replace("\n", "\r\n", 9), "mixed line ends"),
         (lambda text: "1,2\n3,4\n", "Add a header"),
         (lambda text: "", "is empty"),
         (lambda text: "PK\x03\x04", "workbook"),
@@ -74,6 +73,12 @@ def test_a_name_is_no_pattern_and_no_address(run, shops, name):
     Path(name).parent.mkdir(exist_ok=True)
     shops[:7].to_csv(Path(name).absolute(), index=False)
     assert len(predicted(run, name)) == 7
+
+
+def test_mixed_line_ends_are_named_with_their_remedy(run):
+    Path("new.csv").write_bytes(Path("shops.csv").read_bytes().replace(b"\n", b"\r\n", 9))
+    assert "--encoding utf-8" in run("predict", "model.zip", "new.csv").error
+    assert predicted(run, "new.csv", "--encoding", "utf-8").equals(predicted(run, "shops.csv"))
 
 
 def test_standard_input_and_gzip(run, monkeypatch):
