@@ -152,10 +152,11 @@ def _cause(message: str) -> str:
     line = f", line {found[1]}" if (found := re.search(r"Error on Line: (\d+)", message)) else ""
     if cells := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
         amount = "more" if int(cells[2]) > int(cells[1]) else "fewer"
+        may_be_header = amount == "more" and found and int(found[1]) <= MOST_TITLE_LINES
         return (
             f"{line}: it has {amount} cells than the {cells[1]} of the lines above. Correct it, "
             "and put quotes round any text that holds the separator."
-        )
+        ) + (" If it is the header, remove the lines above it." if may_be_header else "")
     if re.search(r"Invalid unicode|not utf-8 encoded|byte order mark|UTF-16", message):
         return " is not UTF-8. Name its encoding, as in --encoding cp1252 or --encoding utf-16."
     if "unterminated quote" in message:

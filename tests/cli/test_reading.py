@@ -51,6 +51,7 @@ def test_another_encoding_must_be_named(run, shops, model, encoding):
         (lambda text: text + "1,2,3,4,5,6,7\n", "line 122: it has more cells than the 6"),
         (lambda text: text + "Total,3\n", "line 122: it has fewer cells than the 6"),
         (lambda text: text + '1,7,"open,2024-01-01,True,1\n', "quote"),
+        (lambda text: f"Shops\n{text}Total,3\n", "If it is the header, remove the lines above"),
         (lambda text: text + text, "repeats its header"),
         (lambda text: text.replace("city", "code"), "several columns named 'code'"),
         (lambda text: text.replace("city", "town"), "lacks columns that it had in fit: 'city'"),
