@@ -22,6 +22,10 @@ class Target(NamedTuple):
 
 
 def read_target(column: pa.ChunkedArray, name: str, task: str | None) -> Target:
+    if pa.types.is_nested(column.type):
+        raise ValueError(
+            f"The target {name!r} must have one value in each row, but is {column.type}."
+        )
     is_declared = pa.types.is_dictionary(column.type)
     column = column.cast(column.type.value_type) if is_declared else column
     rows = np.flatnonzero(pc.is_valid(column).to_numpy())

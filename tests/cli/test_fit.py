@@ -98,6 +98,11 @@ def test_the_task_follows_from_the_target(cells, task, y):
     assert (target.task, target.y.tolist()) == (task, y)
 
 
+def test_a_target_of_lists_is_refused():
+    with pytest.raises(ValueError, match="one value in each row"):
+        read_target(pa.chunked_array([[[1, 2], [3, 4]]]), "y", None)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
