@@ -1,52 +1,149 @@
-"""The scores of a few rows in one call, where setting up the usual path would take far longer."""
+"""The scores of a few rows in a few calls, where setting up the usual path would take far longer.
+
+A row is *widened* once for all terms: its derived columns, the z of each scaling, then the pairs.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from gpuboost.cpu.compiling import kernel
-from gpuboost.cpu.jit import copy
+from gpuboost.cpu.columns import standardise
+from gpuboost.cpu.compiling import kernel, lean_helper, summing_kernel
+from gpuboost.cpu.forest import CUTS_PER_BYTE
+from gpuboost.cpu.jit import read_only
+from gpuboost.cpu.mlp import gated
+from gpuboost.cpu.survey import finite
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.caching import weak_cache
+from gpuboost.model.columns import Renumbering, tree_columns
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.terms import Linear, Trees
+from gpuboost.model.terms import MLP, SET_BYTES, Linear, Pairs, Scaling, Trees, WidenedTrees
 
-MOST_ROWS = 16
-FLOATS = np.dtype(np.float32), np.dtype(np.float64)
-
-# A row's values are laid out twice: with gaps below all numbers, and with gaps above them.
+# A widened row is laid out twice: with gaps below all numbers, and with gaps above them. The
+# `place` of a fork is in that layout, or else it is `FIRST_SET` plus the place of its set.
 FORK = np.dtype([("threshold", np.float64), ("place", np.uint32), ("child", np.uint32)])
+FIRST_SET = 2**31
+SET = np.dtype([("column", np.uint32), ("bits", np.uint8, SET_BYTES)])
 
-# From X to its raw scores of shape (K, rows), or to None if it must take the usual path.
-Scorer = Callable[[Any], HostArray | None]
+# The leaf at node n starts at `first_value + n * width * (1 + n_slopes)`: each value, then its
+# slopes. Their columns start at `first_column`.
+TREE = np.dtype(
+    [(name, np.int64) for name in ("output", "width", "n_slopes", "first_value", "first_column")]
+)
+
+SQUASH = 3.0  # as in `gpuboost.inference.mlp`
+NO_Z = np.empty((1, 0))
+
+# From float64 derived columns to raw scores of shape (K, rows), or to None if either is not finite.
+Scorer: TypeAlias = Callable[[HostArray], HostArray | None]
+
+
+class _Widening:
+    """Gives out the places of a widened row."""
+
+    def __init__(self, width: int, scalings: list[Scaling]) -> None:
+        self._width, self.first_z, self.n_z = width, {}, 0
+        for scaling in dict.fromkeys(scalings):
+            self.first_z[scaling], self.n_z = self.n_z, self.n_z + len(scaling.columns)
+        self.pairs: list[tuple[int, int, int]] = []  # an operation, and its operands' places
+
+    def z_of(self, scaling: Scaling) -> slice:
+        return slice(self.first_z[scaling], self.first_z[scaling] + len(scaling.columns))
+
+    def place(self, term: Trees | WidenedTrees) -> Trees:
+        """The term as trees of the widened row."""
+        if isinstance(term, Trees):
+            return term
+        columns, scaling = np.unique(tree_columns(term.trees)), _scaling(term)
+        extra = columns[columns >= self._width].astype(np.int64) - self._width
+        numbers = np.arange(self._width + 1 + extra.max(initial=0))
+        z = self._width + np.arange(self.n_z)[self.z_of(scaling)]
+        if isinstance(term.extra, Pairs):
+            first = self._width + self.n_z + len(self.pairs)
+            numbers[self._width + extra] = first + np.arange(len(extra))
+            operands = np.transpose(np.triu_indices(len(z), 1))
+            for operation, pair in zip(*np.divmod(extra, len(operands)), strict=True):
+                a, b = (z if operation > 2 else scaling.columns)[operands[pair]]
+                self.pairs.append((operation, a, b))
+        else:
+            numbers[self._width + extra] = z[extra]
+        trees: Trees = Renumbering(numbers, 0)(term.trees)
+        return trees
 
 
 @weak_cache
-def few_row_scorer(model: Ensemble) -> Scorer:
-    """It serves float arrays, and models that are plain trees of their columns."""
-    match model.merged_terms:
-        case [Trees() as trees]:
-            shift = np.zeros_like(model.base_score)
-        case [Trees() as trees, Linear(scaling, coefficients)] if not len(scaling.columns):
-            shift = coefficients[:, 0]
-        case _:
-            return lambda X: None
-    if not model.schema.is_plain or trees.slopes.shape[1:] != (1, 0):
-        return lambda X: None
-    shape, n_outputs = (len(model.schema.encodings),), len(shift)
-    arrays = _forks(trees.nodes), trees.values.ravel(), np.array([trees.roots, trees.outputs])
-    tables = *arrays, np.array([model.base_score, shift])
+def few_row_scorer(model: Ensemble) -> Scorer | None:
+    """None unless all terms are trees of any kind, linear functions or MLPs."""
+    terms = model.merged_terms
+    forests = [term for term in terms if isinstance(term, Trees | WidenedTrees)]
+    lines = [term for term in terms if isinstance(term, Linear)]
+    networks = [term for term in terms if isinstance(term, MLP)]
+    if not forests or len(forests) + len(lines) + len(networks) < len(terms):
+        return None
+    scaled = [term for term in (*forests, *lines, *networks) if not isinstance(term, Trees)]
+    widening = _Widening(model.schema.spans[-1].stop, [*map(_scaling, scaled)])
+    forest = _forest([*map(widening.place, forests)])
+    pairs = np.array(widening.pairs, np.uint32).reshape(-1, 3)
+    shift = sum((line.coefficients[:, -1] for line in lines), np.zeros_like(model.base_score))
+    tables = [pairs, *forest, np.array([model.base_score, shift])]
 
-    def score(X: Any) -> HostArray | None:
-        if type(X) is not np.ndarray or X.shape[1:] != shape or X.dtype not in FLOATS:
+    n_z, n_outputs = widening.n_z, len(shift)
+    by_field = zip(*(vars(each).values() for each in widening.first_z), strict=True)
+    scaling = tuple(map(np.concatenate, by_field))
+    slopes = np.zeros((n_outputs, n_z + 1))
+    for line in lines:
+        slopes[:, widening.z_of(line.scaling)] += line.coefficients[:, :-1]
+    has_slopes = slopes.any()
+    layers = [(widening.z_of(each.scaling).start, *_layers(each)) for each in networks]
+
+    def score(matrix: HostArray) -> HostArray | None:
+        scores, z = np.empty((n_outputs, len(matrix))), NO_Z
+        if n_z:
+            standardise(read_only(matrix), scaling, z := np.empty((n_z + 1, len(matrix))))
+        if not walk_rows(matrix, z, scores, *tables):
             return None
-        if not 0 < len(X) <= MOST_ROWS:
-            return None
-        scores = np.empty((n_outputs, len(X)))
-        return scores if walk_rows(X.astype(np.float64, "C"), *tables, scores) else None
+        if not n_z:
+            return scores
+        for network in layers:
+            add_network(z, *network, scores)
+        if has_slopes:
+            scores += slopes @ z
+        return scores if np.isfinite(scores).all() else None
 
     return score
+
+
+def _scaling(term: WidenedTrees | Linear | MLP) -> Scaling:
+    source = term.extra if isinstance(term, WidenedTrees) else term
+    return source if isinstance(source, Scaling) else source.scaling
+
+
+def _layers(network: MLP) -> tuple[HostArray, HostArray]:
+    """Their shapes, and all their weights."""
+    weights = np.concatenate([layer.ravel() for layer in network.layers], dtype=np.float64)
+    return np.array([layer.shape for layer in network.layers]), weights
+
+
+def _forest(groups: list[Trees]) -> tuple[HostArray, ...]:
+    """The tables that `walk_rows` takes, from `forks` to `slope_columns`."""
+    parts, n_nodes, n_sets, n_values, n_columns = [], 0, 0, 0, 0
+    for group in groups:
+        forks, has_set = _forks(group.nodes), group.nodes["has_set"]
+        forks["child"] += n_nodes
+        forks["place"][has_set] = FIRST_SET + n_sets + np.arange(len(group.sets))
+        sets = np.empty(len(group.sets), SET)
+        sets["column"], sets["bits"] = group.nodes["column"][has_set], group.sets
+        values = np.dstack([group.values, group.slopes]).ravel()
+        (_, width, n_slopes), trees = group.slopes.shape, np.empty(len(group.roots), TREE)
+        trees["output"], trees["width"], trees["n_slopes"] = group.outputs, width, n_slopes
+        trees["first_value"] = n_values - n_nodes * width * (1 + n_slopes)
+        trees["first_column"] = n_columns + n_slopes * np.arange(len(trees))
+        roots = group.roots + np.uint32(n_nodes)
+        parts.append((forks, sets, roots, trees, values, group.slope_columns.ravel()))
+        n_nodes, n_sets = n_nodes + len(forks), n_sets + len(sets)
+        n_values, n_columns = n_values + len(values), n_columns + group.slope_columns.size
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _forks(nodes: HostArray) -> HostArray:
@@ -59,35 +156,107 @@ def _forks(nodes: HostArray) -> HostArray:
     return forks
 
 
+@lean_helper
+def widen(matrix: HostArray, z: HostArray, pairs: HostArray, row: int, wide: HostArray) -> None:
+    width, n_z = matrix.shape[1], len(z) - 1
+    for j in range(width):
+        wide[j] = matrix[row, j]
+    for j in range(n_z):
+        wide[width + j] = z[j, row]
+    for k in range(len(pairs)):
+        operation, a, b = pairs[k, 0], wide[pairs[k, 1]], wide[pairs[k, 2]]
+        results = a - b, a * b, a / b, a + b, a - b  # `gpuboost.data.pairs.OPERATIONS`
+        wide[width + n_z + k] = finite(results[operation])
+
+
+@lean_helper
+def descend(
+    forks: HostArray, sets: HostArray, wide: HostArray, x: HostArray, at: HostArray
+) -> None:
+    """From roots to leaves. All trees take each step together, so that loads overlap."""
+    moves = 1
+    while moves:
+        moves = 0
+        for tree in range(len(at)):
+            fork = forks[at[tree]]
+            moves |= fork["child"] ^ at[tree]
+            if fork["place"] < FIRST_SET:
+                at[tree] = fork["child"] + (x[fork["place"]] > fork["threshold"])
+                continue
+            own = sets[fork["place"] - FIRST_SET]
+            rise = np.ceil(wide[own["column"]] - fork["threshold"])
+            bit = 1 + int(min(max(rise, 0.0), CUTS_PER_BYTE)) if rise == rise else 0
+            at[tree] = fork["child"] + (own["bits"][bit >> 3] >> (bit & 7) & 1)
+
+
 @kernel
 def walk_rows(
     matrix: HostArray,
-    forks: HostArray,
-    values: HostArray,
-    trees: HostArray,
-    constants: HostArray,
+    z: HostArray,
     scores: HostArray,
+    pairs: HostArray,
+    forks: HostArray,
+    sets: HostArray,
+    roots: HostArray,
+    trees: HostArray,
+    values: HostArray,
+    slope_columns: HostArray,
+    constants: HostArray,
 ) -> bool:
-    """False if it meets infinity. All trees take each step together, so that loads overlap."""
-    at, x, is_usual = np.empty(trees.shape[1], np.uint32), np.empty(2 * matrix.shape[1]), True
+    """False if it meets infinity."""
+    wide, is_usual = np.empty(matrix.shape[1] + len(z) - 1 + len(pairs)), True
+    at, x = np.empty(len(roots), np.uint32), np.empty(2 * len(wide))
     for row in range(len(matrix)):
-        for j in range(matrix.shape[1]):
-            value = matrix[row, j]
+        widen(matrix, z, pairs, row, wide)
+        for j in range(len(wide)):
+            value = wide[j]
             x[2 * j], x[2 * j + 1] = (value, value) if value == value else (-np.inf, np.inf)
             is_usual &= abs(value) != np.inf
-        copy(trees[0], len(at), at)
-        moves = 1
-        while moves:
-            moves = 0
-            for tree in range(len(at)):
-                fork = forks[at[tree]]
-                moves |= fork["child"] ^ at[tree]
-                at[tree] = fork["child"] + (x[fork["place"]] > fork["threshold"])
+        for t in range(len(at)):
+            at[t] = roots[t]
+        descend(forks, sets, wide, x, at)
         for k in range(len(scores)):
             scores[k, row] = constants[0, k]
-        for tree in range(len(at)):
-            scores[trees[1, tree], row] += values[at[tree]]
+        for t in range(len(at)):
+            output, width, n_slopes = trees[t]["output"], trees[t]["width"], trees[t]["n_slopes"]
+            first = trees[t]["first_value"] + at[t] * width * (1 + n_slopes)
+            if width == 1 and not n_slopes:  # the usual leaf, which needs no loops
+                scores[output, row] += values[first]
+                continue
+            for k in range(output, output + width):
+                total = scores[k, row] + values[first]
+                for j in range(n_slopes):
+                    column = slope_columns[trees[t]["first_column"] + j]
+                    total += values[first + 1 + j] * wide[column]
+                scores[k, row], first = total, first + 1 + n_slopes
         for k in range(len(scores)):
             scores[k, row] += constants[1, k]
             is_usual &= np.isfinite(scores[k, row])
     return is_usual
+
+
+@summing_kernel
+def add_network(
+    z: HostArray, first_z: int, shapes: HostArray, weights: HostArray, scores: HostArray
+) -> None:
+    """As `gpuboost.inference.mlp.forward`, with sums in float64 and hidden units in float32."""
+    size = 0
+    for layer in range(len(shapes)):
+        size = max(size, shapes[layer, 0], shapes[layer, 1])
+    inputs, sums = np.empty(size), np.empty(size)
+    for row in range(z.shape[1]):
+        for j in range(shapes[0, 1] - 1):
+            value = z[first_z + j, row]
+            inputs[j] = value / np.sqrt(1 + (value / SQUASH) * (value / SQUASH))
+        first = 0
+        for layer in range(len(shapes)):
+            n_units, n_inputs = shapes[layer, 0], shapes[layer, 1] - 1
+            for unit in range(n_units):
+                total = weights[first + n_inputs]
+                for j in range(n_inputs):
+                    total += weights[np.uint64(first + j)] * inputs[j]
+                sums[unit], first = total, first + n_inputs + 1
+            for unit in range(n_units):
+                inputs[unit] = gated(np.float32(sums[unit]))[0]
+        for k in range(len(scores)):
+            scores[k, row] += sums[k]

@@ -4,13 +4,11 @@ import re
 import sys
 import warnings
 from numbers import Integral
-from typing import Any
 
 from gpuboost.backend import Backend
 from gpuboost.cpu.backend import CpuBackend
-from gpuboost.cpu.few_rows import few_row_scorer
+from gpuboost.cpu.few_rows import Scorer, few_row_scorer
 from gpuboost.cpu.threads import thread_count
-from gpuboost.model.arrays import HostArray
 from gpuboost.model.ensemble import Ensemble
 
 DEVICE_PATTERN = re.compile(r"cpu|auto|cuda(:[0-9]+)?")
@@ -43,10 +41,10 @@ def choose_backend(device: str, n_jobs: int | None = None, *, warn: bool = False
     return backend
 
 
-def score_few_rows(device: object, n_jobs: object, model: Ensemble, X: Any) -> HostArray | None:
-    """Raw scores by the CPU's short path, if the model, X and both parameters allow it."""
+def choose_few_row_scorer(device: object, n_jobs: object, model: Ensemble) -> Scorer | None:
+    """The CPU's short path to raw scores, if the model and both parameters allow it."""
     is_usual = device == "cpu" and (n_jobs is None or (type(n_jobs) is int and n_jobs != 0))
-    return few_row_scorer(model)(X) if is_usual else None
+    return few_row_scorer(model) if is_usual else None
 
 
 def find_backend(device: str, n_jobs: int | None) -> tuple[Backend, str | None]:

@@ -11,10 +11,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.backend import Backend
+from gpuboost.data.encoding.few_rows import as_derived, encode_few_rows, has_few_rows
 from gpuboost.data.encoding.matrix import encode
+from gpuboost.data.reading.names import fill_absent_keys
 from gpuboost.data.reading.table import is_on_gpu, read_table
 from gpuboost.data.sparse import SparseMatrix, on_device
-from gpuboost.device import choose_backend, score_few_rows
+from gpuboost.device import choose_backend, choose_few_row_scorer
 from gpuboost.estimators import saving
 from gpuboost.inference.outputs import offset_scores, predictions
 from gpuboost.inference.scores import by_row, raw_scores
@@ -120,17 +122,29 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any, finish: Finish, offset: Any = None) -> Array:
         if not self.__sklearn_is_fitted__():  # scikit-learn's check takes longer than a row does
             check_is_fitted(self)
-        if offset is None and self._model.predicts_raw_scores:
-            scores = score_few_rows(self.device, self.n_jobs, self._model, X)
-            if scores is not None:
+        model = self._model
+        if (scores := self._score_few_rows(X)) is not None:
+            if offset is None and model.predicts_raw_scores:
                 return finish(np, by_row(scores))
+            self._add_offset(backend := self._backend(), scores, offset)
+            return deliver(backend, model, scores, finish, X)
         with self._backend() as backend:
-            matrix = upload(X, self._model, type(self).__name__, backend)
-            scores = raw_scores(backend, self._model, matrix)
+            matrix = upload(X, model, type(self).__name__, backend)
+            scores = raw_scores(backend, model, matrix)
             self._add_offset(backend, scores, offset)
-            result = deliver(backend, self._model, scores, finish, X)
+            result = deliver(backend, model, scores, finish, X)
             del matrix, scores  # so that the backend can give its memory back
         return result
+
+    def _score_few_rows(self, X: Any) -> Array | None:
+        """Raw scores by the short path, or None."""
+        model = self._model
+        if (matrix := as_derived(X, model)) is None and not has_few_rows(X):
+            return None
+        if (scorer := choose_few_row_scorer(self.device, self.n_jobs, model)) is None:
+            return None
+        matrix = encode_few_rows(X, model, type(self).__name__) if matrix is None else matrix
+        return None if matrix is None else scorer(matrix)
 
     def _add_offset(self, backend: Backend, scores: Array, offset: Any) -> None:
         is_multiclass = self._record.classes is not None and self._record.targets is None
@@ -143,7 +157,9 @@ def upload(X: Any, model: Ensemble, model_name: str, backend: Backend) -> Array:
     if backend.xp is not np and model.schema.is_plain and _is_float_matrix(X):
         backend.require_memory(X.nbytes)
         X = backend.adopt(X)  # where it is far quicker to check
-    matrix = encode(read_table(X, backend), model.schema, model_name)
+    if (matrix := encode_few_rows(X, model, model_name)) is None:
+        table = fill_absent_keys(read_table(X, backend), model.schema)
+        matrix = encode(table, model.schema, model_name)
     to_send = 0 if isinstance(matrix, (backend.xp.ndarray, SparseMatrix)) else matrix.nbytes
     backend.require_memory(to_send + 16 * len(matrix) * len(model.base_score))
     return on_device(backend, matrix)

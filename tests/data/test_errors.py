@@ -63,7 +63,7 @@ def test_a_column_of_unusable_values_is_named(X):
         (pd.DataFrame(np.c_[K, K], columns=["age", "age"]), ValueError, "'age' 2 times"),
         (pd.DataFrame(np.c_[K, K], columns=[np.nan] * 2), ValueError, "several columns named NaN"),
         (np.rec.fromarrays([K, K]), ValueError, "structured array.* Make a data frame"),
-        ({"age": K}, ValueError, "type dict.* Make a data frame"),
+        ({1, 2}, ValueError, "type set.* Make a data frame"),
         ([{"age": 1}] * 240, ValueError, "type list.* Make a data frame"),
         ([[1, 2]] * 239 + [[1]], ValueError, "as many values in each row"),
         (in_polars(K).lazy(), TypeError, "lazy frame. Collect"),

@@ -4,10 +4,12 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from gpuboost.data.reading.columns import Column, Levels, Numbers
+from gpuboost.data.reading.records import Records
 from gpuboost.data.reading.table import Table
 from gpuboost.model.schema import EmptyEncoding, Schema
 
@@ -28,6 +30,8 @@ def match_columns(table: Table, schema: Schema, model_name: str) -> Sequence[int
 
     None stands for a saved index, which need not be there.
     """
+    if isinstance(table.source, Records):
+        _check_keys(table.source, schema, model_name)
     if table.names is None or schema.names is None:
         if table.n_columns != len(schema.encodings):
             raise ValueError(
@@ -35,23 +39,65 @@ def match_columns(table: Table, schema: Schema, model_name: str) -> Sequence[int
                 f"{len(schema.encodings)} features as input."
             )
         return range(table.n_columns)
-    positions = {name: index for index, name in enumerate(table.names)}
-    lost = [name for name in schema.names if name not in positions]
-    if lost:
-        known = set(schema.names)
+    places = _places(table.names, schema.names)
+    absent = [
+        name
+        for name, place, encoding in zip(schema.names, places, schema.encodings, strict=True)
+        if place is None and not (_is_index_name(name) and isinstance(encoding, EmptyEncoding))
+    ]
+    if absent:
+        taken = {*places}
+        spare = [name for index, name in enumerate(table.names) if index not in taken]
+        message = f"X lacks columns that it had in fit: {_listed(absent)}. Add or rename them."
+        if spare:
+            message += f" New in X: {_listed(spare)}."
+        if spare and isinstance(table.source, Records) and table.source.are_rows:
+            message += " If the absent keys are gaps, give them as None, or leave out the new keys."
+        raise ValueError(message)
+    return places
+
+
+def fill_absent_keys(table: Table, schema: Schema) -> Table:
+    """Rows may leave out their gaps. But beside an unknown key, one may have been renamed."""
+    records = table.source
+    if not (isinstance(records, Records) and records.are_rows and schema.names):
+        return table
+    places = _places(records.names, schema.names)
+    absent = [name for name, place in zip(schema.names, places, strict=True) if place is None]
+    if not absent or len(places) - len(absent) < len(records.names):
+        return table
+    records = records.with_gaps(absent)
+    return replace(table, source=records, names=records.names)
+
+
+def _places(names: Sequence[Hashable], wanted: Sequence[Hashable]) -> list[int | None]:
+    positions = {name: index for index, name in enumerate(names)}
+    if lost := [name for name in wanted if name not in positions]:
+        known = set(wanted)
         spare = {name: index for name, index in positions.items() if name not in known}
         # The closer match is the later, so it wins.
         positions |= _match(lost, spare, spelling) | _match(lost, spare, _unpadded)
-        absent = [
-            name
-            for name, encoding in zip(schema.names, schema.encodings, strict=True)
-            if name not in positions
-            and not (_is_index_name(name) and isinstance(encoding, EmptyEncoding))
-        ]
-        if absent:
-            message = f"X lacks columns that it had in fit: {_listed(absent)}. Add or rename them."
-            raise ValueError(message + (f" New in X: {_listed([*spare])}." if spare else ""))
-    return [positions.get(name) for name in schema.names]
+    return [positions.get(name) for name in wanted]
+
+
+def _check_keys(records: Records, schema: Schema, model_name: str) -> None:
+    if schema.names is None:
+        raise ValueError(
+            f"X is made of dicts, but {model_name} was fitted without column names, and the order "
+            "of keys cannot be trusted. Pass lists in the order of fit, or fit with names."
+        )
+    known = set(schema.names)
+    if not (records.are_rows and (spare := [key for key in records.names if key not in known])):
+        return
+    # Alone, a row that has only the other spelling would be read by it. Here it would have a gap.
+    columns = dict(zip(records.names, records.columns, strict=True))
+    by_spelling = {spelling(name): name for name in schema.names if name in columns}
+    for key in spare:
+        if (name := by_spelling.get(spelling(key))) is not None and any(
+            own is None and other is not None
+            for own, other in zip(columns[name], columns[key], strict=True)
+        ):
+            raise ValueError(f"Some rows of X have {key!r} for {name!r}. Spell it in one way.")
 
 
 def is_saved_index(table: Table, index: int, column: Column) -> bool:

@@ -1,6 +1,6 @@
-"""One view of arrays, sparse matrices and data frames. The caller's data is never written to."""
+"""One view of arrays, sparse matrices, frames and dicts. The caller's data is never written to."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import cached_property
@@ -15,6 +15,7 @@ from gpuboost.backend import Backend
 from gpuboost.backend.communicator import LOCAL, Communicator
 from gpuboost.data.reading import columns
 from gpuboost.data.reading.columns import Column, Numbers, factorise, read_column
+from gpuboost.data.reading.records import Records, read_records
 from gpuboost.data.sparse import SparseMatrix, as_sparse, densified, is_wide
 from gpuboost.model.arrays import Array, HostArray, Namespace
 
@@ -33,7 +34,7 @@ FEW_ROWS = 32
 
 @dataclass(frozen=True)
 class Table:
-    source: Any  # a Narwhals frame, a two-dimensional array, or a `SparseMatrix`
+    source: Any  # a Narwhals frame, `Records`, a two-dimensional array, or a `SparseMatrix`
     names: tuple[Hashable, ...] | None
     xp: Namespace = np  # the array's own
     categorical: frozenset[int] = frozenset()  # columns to read as if they had a categorical type
@@ -51,7 +52,7 @@ class Table:
 
     @property
     def is_numeric_array(self) -> bool:
-        if isinstance(self.source, nw.DataFrame):
+        if isinstance(self.source, nw.DataFrame | Records):
             return False
         return self.source.dtype.kind in "biuf" and self.source.dtype.itemsize <= 8
 
@@ -60,6 +61,8 @@ class Table:
         """As a user would pass it."""
         if isinstance(self.source, SparseMatrix):
             return self.source.plain
+        if isinstance(self.source, Records):
+            return self.source.as_given()
         return nw.to_native(self.source, pass_through=True)
 
     def label(self, index: int) -> str:
@@ -76,6 +79,10 @@ class Table:
     def column(self, index: int) -> Column:
         declared = index in self.categorical
         try:
+            if isinstance(self.source, Records):
+                if (series := self._series(index)) is not None:
+                    return _read_series(series, declared)
+                return read_column(as_array(self.source.cells(index)), declared=declared)
             if self._short_columns:
                 values, is_categorical = self._short_columns[index]
                 return read_column(values, declared=declared or is_categorical)
@@ -93,9 +100,8 @@ class Table:
 
     def order(self, index: int) -> Sequence[Any]:
         """All levels of an ordered type, from the lowest. Empty for any other column."""
-        if self.names is None:
+        if (series := self._series(index)) is None:
             return []
-        series = self.source.get_column(self.names[index])
         native, levels = series.to_native(), []
         is_arrow = series.implementation.is_pyarrow()
         arrow_type = native.type if is_arrow else getattr(native.dtype, "pyarrow_dtype", None)
@@ -104,6 +110,15 @@ class Table:
         elif getattr(arrow_type, "ordered", False):
             levels = get_pyarrow().table({"": native})[0].combine_chunks().dictionary.to_pylist()
         return [*map(columns.decoded, levels)]
+
+    def _series(self, index: int) -> Any:
+        """The column as a Narwhals series, if it came as a series or in a frame."""
+        if not isinstance(self.source, Records):
+            return None if self.names is None else self.source.get_column(self.names[index])
+        if isinstance(column := self.source.columns[index], Sequence | np.ndarray):
+            return None
+        series = nw.from_native(column, series_only=True, pass_through=True)
+        return series if isinstance(series, nw.Series) else None
 
     def _is_pandas_number(self, index: int) -> bool:
         dtype = self._pandas_dtypes and self._pandas_dtypes[index]
@@ -132,6 +147,8 @@ def read_table(X: Any, backend: Backend, comm: Communicator = LOCAL) -> Table:
         )
     if isinstance(frame, nw.DataFrame):
         table = Table(frame, tuple(frame.columns), comm=comm)
+    elif (records := read_records(X)) is not None:
+        table = Table(records, records.names, comm=comm)
     elif is_on_gpu(X):
         table = Table(_checked(backend.adopt(X)), None, backend.xp, comm=comm, backend=backend)
     elif comm.is_local and _stays_sparse(X):
@@ -197,8 +214,7 @@ def _as_rows(X: Any) -> HostArray:
     except ValueError as error:
         raise ValueError(f"X must have as many values in each row ({error})") from error
     has_fields = array.dtype.kind == "V"
-    holds_records = array.ndim == 1 and any(isinstance(first, Mapping) for first in array[:1])
-    if has_fields or holds_records or not array.ndim:
+    if has_fields or not array.ndim:
         found = "a structured array" if has_fields else f"of type {type(X).__name__}"
         raise ValueError(f"X is {found}, and not a table. Make a data frame of the data first.")
     # Beside a float in a list, a huge integer has been rounded.
