@@ -11,7 +11,7 @@ import numpy as np
 from gpuboost.cpu.columns import standardise
 from gpuboost.cpu.compiling import kernel, lean_helper, summing_kernel
 from gpuboost.cpu.forest import CUTS_PER_BYTE
-from gpuboost.cpu.jit import read_only
+from gpuboost.cpu.jit import copy, prefetch, read_only
 from gpuboost.cpu.mlp import gated
 from gpuboost.cpu.survey import finite
 from gpuboost.model.arrays import HostArray
@@ -24,13 +24,14 @@ from gpuboost.model.terms import MLP, SET_BYTES, Linear, Pairs, Scaling, Trees, 
 # `place` of a fork is in that layout, or else it is `FIRST_SET` plus the place of its set.
 FORK = np.dtype([("threshold", np.float64), ("place", np.uint32), ("child", np.uint32)])
 FIRST_SET = 2**31
-SET = np.dtype([("column", np.uint32), ("bits", np.uint8, SET_BYTES)])
+# A set is its 256 bits as uint32, and then its column.
+SET_COLUMN = SET_BYTES // 4
 
-# The leaf at node n starts at `first_value + n * width * (1 + n_slopes)`: each value, then its
-# slopes. Their columns start at `first_column`.
-TREE = np.dtype(
-    [(name, np.int64) for name in ("output", "width", "n_slopes", "first_value", "first_column")]
-)
+# A tree's facts. The leaf at node n starts at FIRST_VALUE + n × WIDTH × (1 + N_SLOPES), with its
+# values and then each column's slopes. Those columns are listed from FIRST_COLUMN on.
+ROOT, OUTPUT, WIDTH, N_SLOPES, FIRST_VALUE, FIRST_COLUMN = range(6)
+# Wide leaves are fetched so many trees ahead, a cache line at a time.
+TREES_AHEAD, LINE_VALUES = 8, 8
 
 SQUASH = 3.0  # as in `gpuboost.inference.mlp`
 NO_Z = np.empty((1, 0))
@@ -132,15 +133,15 @@ def _forest(groups: list[Trees]) -> tuple[HostArray, ...]:
         forks, has_set = _forks(group.nodes), group.nodes["has_set"]
         forks["child"] += n_nodes
         forks["place"][has_set] = FIRST_SET + n_sets + np.arange(len(group.sets))
-        sets = np.empty(len(group.sets), SET)
-        sets["column"], sets["bits"] = group.nodes["column"][has_set], group.sets
-        values = np.dstack([group.values, group.slopes]).ravel()
-        (_, width, n_slopes), trees = group.slopes.shape, np.empty(len(group.roots), TREE)
-        trees["output"], trees["width"], trees["n_slopes"] = group.outputs, width, n_slopes
-        trees["first_value"] = n_values - n_nodes * width * (1 + n_slopes)
-        trees["first_column"] = n_columns + n_slopes * np.arange(len(trees))
-        roots = group.roots + np.uint32(n_nodes)
-        parts.append((forks, sets, roots, trees, values, group.slope_columns.ravel()))
+        bits = np.ascontiguousarray(group.sets).view("<u4")
+        sets = np.column_stack([bits, group.nodes["column"][has_set]])
+        values = np.hstack([group.values[:, None], group.slopes.mT]).ravel()
+        (_, width, n_slopes), trees = group.slopes.shape, np.empty((len(group.roots), 6), np.int64)
+        trees[:, ROOT], trees[:, OUTPUT] = group.roots + n_nodes, group.outputs
+        trees[:, WIDTH], trees[:, N_SLOPES] = width, n_slopes
+        trees[:, FIRST_VALUE] = n_values - n_nodes * width * (1 + n_slopes)
+        trees[:, FIRST_COLUMN] = n_columns + n_slopes * np.arange(len(trees))
+        parts.append((forks, sets, trees, values, group.slope_columns.ravel()))
         n_nodes, n_sets = n_nodes + len(forks), n_sets + len(sets)
         n_values, n_columns = n_values + len(values), n_columns + group.slope_columns.size
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
@@ -183,10 +184,41 @@ def descend(
             if fork["place"] < FIRST_SET:
                 at[tree] = fork["child"] + (x[fork["place"]] > fork["threshold"])
                 continue
-            own = sets[fork["place"] - FIRST_SET]
-            rise = np.ceil(wide[own["column"]] - fork["threshold"])
+            own = fork["place"] - FIRST_SET
+            rise = np.ceil(wide[sets[own, SET_COLUMN]] - fork["threshold"])
             bit = 1 + int(min(max(rise, 0.0), CUTS_PER_BYTE)) if rise == rise else 0
-            at[tree] = fork["child"] + (own["bits"][bit >> 3] >> (bit & 7) & 1)
+            at[tree] = fork["child"] + (sets[own, bit >> 5] >> (bit & 31) & 1)
+
+
+@lean_helper
+def leaf_span(trees: HostArray, at: HostArray, tree: int) -> tuple[int, int]:
+    size = trees[tree, WIDTH] * (1 + trees[tree, N_SLOPES])
+    return trees[tree, FIRST_VALUE] + at[tree] * size, size
+
+
+@lean_helper
+def add_leaves(
+    trees: HostArray,
+    at: HostArray,
+    values: HostArray,
+    slope_columns: HostArray,
+    wide: HostArray,
+    total: HostArray,
+) -> None:
+    for tree in range(len(at)):
+        first, size = leaf_span(trees, at, tree)
+        if size == 1:  # the usual leaf, which needs no loops
+            total[trees[tree, OUTPUT]] += values[first]
+            continue
+        ahead, n_ahead = leaf_span(trees, at, min(tree + TREES_AHEAD, len(at) - 1))
+        for place in range(ahead, ahead + n_ahead, LINE_VALUES):
+            prefetch(values, place)
+        width, out = trees[tree, WIDTH], total[trees[tree, OUTPUT] :]
+        for j in range(1 + trees[tree, N_SLOPES]):
+            factor = wide[slope_columns[trees[tree, FIRST_COLUMN] + j - 1]] if j else 1.0
+            own = values[first + j * width :]
+            for k in range(width):
+                out[k] += own[k] * factor
 
 
 @kernel
@@ -197,7 +229,6 @@ def walk_rows(
     pairs: HostArray,
     forks: HostArray,
     sets: HostArray,
-    roots: HostArray,
     trees: HostArray,
     values: HostArray,
     slope_columns: HostArray,
@@ -205,7 +236,7 @@ def walk_rows(
 ) -> bool:
     """False if it meets infinity."""
     wide, is_usual = np.empty(matrix.shape[1] + len(z) - 1 + len(pairs)), True
-    at, x = np.empty(len(roots), np.uint32), np.empty(2 * len(wide))
+    at, x, total = np.empty(len(trees), np.uint32), np.empty(2 * len(wide)), np.empty(len(scores))
     for row in range(len(matrix)):
         widen(matrix, z, pairs, row, wide)
         for j in range(len(wide)):
@@ -213,24 +244,12 @@ def walk_rows(
             x[2 * j], x[2 * j + 1] = (value, value) if value == value else (-np.inf, np.inf)
             is_usual &= abs(value) != np.inf
         for t in range(len(at)):
-            at[t] = roots[t]
+            at[t] = trees[t, ROOT]
         descend(forks, sets, wide, x, at)
+        copy(constants[0], len(total), total)
+        add_leaves(trees, at, values, slope_columns, wide, total)
         for k in range(len(scores)):
-            scores[k, row] = constants[0, k]
-        for t in range(len(at)):
-            output, width, n_slopes = trees[t]["output"], trees[t]["width"], trees[t]["n_slopes"]
-            first = trees[t]["first_value"] + at[t] * width * (1 + n_slopes)
-            if width == 1 and not n_slopes:  # the usual leaf, which needs no loops
-                scores[output, row] += values[first]
-                continue
-            for k in range(output, output + width):
-                total = scores[k, row] + values[first]
-                for j in range(n_slopes):
-                    column = slope_columns[trees[t]["first_column"] + j]
-                    total += values[first + 1 + j] * wide[column]
-                scores[k, row], first = total, first + 1 + n_slopes
-        for k in range(len(scores)):
-            scores[k, row] += constants[1, k]
+            scores[k, row] = total[k] + constants[1, k]
             is_usual &= np.isfinite(scores[k, row])
     return is_usual
 

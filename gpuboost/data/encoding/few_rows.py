@@ -14,8 +14,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 
+from gpuboost.data.encoding.categories import encode_levels
 from gpuboost.data.encoding.dates import encode_dates
-from gpuboost.data.encoding.matrix import encode
+from gpuboost.data.encoding.matrix import encode, read_levels
 from gpuboost.data.reading.columns import LARGEST_EXACT_INTEGER, dates_from
 from gpuboost.data.reading.names import fill_absent_keys, match_columns
 from gpuboost.data.reading.numerals import MULTIPLE
@@ -158,8 +159,9 @@ def _encoder(model: Ensemble) -> Callable[[_Cells, str], HostArray | None]:
 def _encode_alone(cells: Sequence[Any], name: Hashable, encoding: Encoding) -> list[Any]:
     """One column, by the usual path."""
     table = Table(Records((name,), [cells], len(cells), are_rows=False), (name,))
-    derived: list[Any] = encode(table, Schema((name,), (encoding,)), "").tolist()
-    return derived
+    if isinstance(encoding, CategoryEncoding):  # a new level is common, and needs no other step
+        return [*encode_levels(read_levels(table, 0), encoding, table.label(0)).tolist()]
+    return [*encode(table, Schema((name,), (encoding,)), "").tolist()]
 
 
 def _is_gap(cell: Any) -> bool:
