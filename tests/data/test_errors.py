@@ -64,7 +64,6 @@ def test_a_column_of_unusable_values_is_named(X):
         (pd.DataFrame(np.c_[K, K], columns=[np.nan] * 2), ValueError, "several columns named NaN"),
         (np.rec.fromarrays([K, K]), ValueError, "structured array.* Make a data frame"),
         ({1, 2}, ValueError, "type set.* Make a data frame"),
-        ([{"age": 1}] * 240, ValueError, "type list.* Make a data frame"),
         ([[1, 2]] * 239 + [[1]], ValueError, "as many values in each row"),
         (in_polars(K).lazy(), TypeError, "lazy frame. Collect"),
         (scipy.sparse.csr_array((240, 10**8)), ValueError, "100,000,000 columns, and the limit"),

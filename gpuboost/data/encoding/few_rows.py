@@ -98,8 +98,11 @@ def _cells(X: Any) -> _Cells | None:
 
 def _frame_cells(X: Any) -> _Cells | None:
     if is_pandas_dataframe(X):
-        names = tuple(X.columns.tolist())
-        return _Cells(names, X.to_numpy(object).T.tolist()) if X.columns.is_unique else None
+        try:
+            columns = X.to_numpy(object).T.tolist()
+        except (OverflowError, ValueError, NotImplementedError):  # a year that Python does not have
+            return None
+        return _Cells(tuple(X.columns.tolist()), columns) if X.columns.is_unique else None
     columns = []
     for series in X.get_columns():
         if not series.dtype.is_temporal():
