@@ -10,10 +10,11 @@ from typing import Any
 
 import pandas as pd
 import polars as pl
+from protocol import FOLDER_HELP
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 
-TABLES = "adult", "bank", "flights", "king_county"
+TABLES = "adult", "bank", "flights", "king_county", "letter"
 N_ROWS, N_PASSES = 500, 5
 
 
@@ -42,7 +43,7 @@ def microseconds(predict: Callable[[Any], object], rows: Sequence[Any]) -> float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="of Parquet tables, as tables.py writes them")
+    parser.add_argument("folder", type=Path, help=FOLDER_HELP)
     parser.add_argument("tables", nargs="*", default=TABLES)
     arguments = parser.parse_args()
     for name in arguments.tables:
