@@ -16,6 +16,7 @@ from gpuboost.data.encoding.matrix import encode
 from gpuboost.data.reading.names import fill_absent_keys
 from gpuboost.data.reading.table import is_on_gpu, read_table
 from gpuboost.data.sparse import SparseMatrix, on_device
+from gpuboost.data.targets import offset_in_order_of
 from gpuboost.device import choose_backend, choose_few_row_scorer
 from gpuboost.estimators import saving
 from gpuboost.inference.outputs import offset_scores, predictions
@@ -84,6 +85,18 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         saving.save(self, path)
 
+    def to_onnx(self, path: Place, *, times: Any = None) -> None:
+        """Write the whole model as an ONNX graph, from raw columns to predictions.
+
+        The graph has an input for each column. Its output is `prediction`, or for a classifier
+        `label` and `probabilities`. With `times`, a survival model also gives `survival` at those.
+        `path` is as in `save`. This needs the `onnx` extra. A model that holds your own regressor
+        raises TypeError.
+        """
+        from gpuboost.export.model import write_onnx  # onnx is optional
+
+        write_onnx(path, self.get_model(), self.get_record(), type(self).__name__, times)
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if name := saving.name_of(type(self)):
             return saving.blank, (name,), self.__getstate__()
@@ -148,6 +161,7 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
 
     def _add_offset(self, backend: Backend, scores: Array, offset: Any) -> None:
         is_multiclass = self._record.classes is not None and self._record.targets is None
+        offset = offset_in_order_of(self._record.targets, offset)
         own = offset_scores(self._model, offset, scores.shape[1], may_share=not is_multiclass)
         if own is not None:
             scores += backend.to_device(np.ascontiguousarray(own))
