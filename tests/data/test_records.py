@@ -143,6 +143,19 @@ def test_a_list_stays_one_cell(X, monkeypatch):
     assert (cells.shape, cells[0]) == ((1,), [1, 2])
 
 
+def test_vectors_and_free_text_are_read_as_in_a_frame():
+    rng = np.random.default_rng(0)
+    words = ["the", "a", "red", "blue", "cheap", "fine", "old", "new", "box", "lamp", "chair"]
+    notes = [" ".join(rng.choice(words, 9)) for _ in K]
+    columns = {"vector": rng.normal(K[:, None], size=(len(K), 3)).tolist(), "note": notes}
+    frame = pd.DataFrame(columns)
+    rows, expected = frame.to_dict("records"), fit(frame).predict(frame)
+    for X in rows, columns, columns | {"vector": np.array(columns["vector"])}:
+        model = fit(X)
+        assert_array_equal(model.predict(X), expected)
+    assert_allclose(model.predict(rows[0]), expected[0])
+
+
 @cases("form", rows=list, columns=as_columns)
 def test_every_method_takes_them(form):
     def results(X, few):

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.sparse
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 
 from gpuboost.data.encoding.categories import encode_levels
@@ -57,7 +58,7 @@ class _Cells(NamedTuple):
 
 def has_few_rows(X: Any) -> bool:
     """Whether X is short, and in a container whose cells are quick to get."""
-    if isinstance(X, dict):
+    if isinstance(X, dict) and not scipy.sparse.issparse(X):
         first = next(iter(X.values()), None)
         return type(first) in SCALARS or not isinstance(first, Sized) or len(first) <= MOST_ROWS
     is_known = type(X) is list or (type(X) is np.ndarray and X.ndim == 2)

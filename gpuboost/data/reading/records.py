@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 
 from gpuboost.model.arrays import HostArray
 
@@ -63,7 +64,7 @@ class Records:
 
 def read_records(X: Any) -> Records | None:
     """None if X is neither a dict nor a list of dicts."""
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not scipy.sparse.issparse(X):  # one format of which is a dict
         if X and all(map(_is_column, X.values())):
             return _of_columns(X)
         return Records(tuple(X), [[cell] for cell in X.values()], 1, are_rows=True)

@@ -82,7 +82,10 @@ class Table:
             if isinstance(self.source, Records):
                 if (series := self._series(index)) is not None:
                     return _read_series(series, declared)
-                return read_column(as_array(self.source.cells(index)), declared=declared)
+                cells = as_array(self.source.cells(index))
+                if cells.dtype == object and dict in map(type, cells):
+                    raise TypeError("it holds a dict, whose keys should be keys of the row")
+                return read_column(cells, declared=declared)
             if self._short_columns:
                 values, is_categorical = self._short_columns[index]
                 return read_column(values, declared=declared or is_categorical)
