@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gpuboost.cpu.columns import standardise
-from gpuboost.cpu.compiling import kernel, lean_helper, summing_kernel
+from gpuboost.cpu.compiling import kernel, lean_helper, summing_helper
 from gpuboost.cpu.forest import CUTS_PER_BYTE
 from gpuboost.cpu.jit import copy, prefetch, read_only
 from gpuboost.cpu.mlp import gated
@@ -254,7 +254,16 @@ def walk_rows(
     return is_usual
 
 
-@summing_kernel
+@summing_helper
+def unit_sum(weights: HostArray, first: int, inputs: HostArray, n_inputs: int) -> float:
+    """Only this may be reordered. `gated` would inherit the flag from a summing kernel."""
+    total: float = weights[first + n_inputs]
+    for j in range(n_inputs):
+        total += weights[np.uint64(first + j)] * inputs[j]
+    return total
+
+
+@kernel
 def add_network(
     z: HostArray, first_z: int, shapes: HostArray, weights: HostArray, scores: HostArray
 ) -> None:
@@ -271,10 +280,8 @@ def add_network(
         for layer in range(len(shapes)):
             n_units, n_inputs = shapes[layer, 0], shapes[layer, 1] - 1
             for unit in range(n_units):
-                total = weights[first + n_inputs]
-                for j in range(n_inputs):
-                    total += weights[np.uint64(first + j)] * inputs[j]
-                sums[unit], first = total, first + n_inputs + 1
+                sums[unit] = unit_sum(weights, first, inputs, n_inputs)
+                first += n_inputs + 1
             for unit in range(n_units):
                 inputs[unit] = gated(np.float32(sums[unit]))[0]
         for k in range(len(scores)):

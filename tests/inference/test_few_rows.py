@@ -103,8 +103,9 @@ def test_every_term_scores_as_usual(job):
     matrix[is_changed] = rng.choice([np.nan, 0, -7, 300, 1e30], is_changed.sum())
     with CpuBackend() as backend:
         expected = raw_scores(backend, model, matrix)
-    # A hidden unit may round to another float32.
-    assert_allclose(few_row_scorer(model)(matrix), expected, atol=1e-6)
+    own = few_row_scorer(model)(matrix)
+    assert_allclose(own, expected, atol=1e-6)  # a hidden unit may round to another float32...
+    assert np.mean(abs(own - expected) > 1e-10) < 0.01  # ...but seldom does
 
 
 @pytest.mark.parametrize("job", ["values", "classes", "counts"])
