@@ -22,6 +22,7 @@ nav:
       - Plots: plots.md
       - The model file: model-file.md
       - Command line: cli.md
+      - Serving: serving.md
       - ONNX: onnx.md
       - GPU and Docker: gpu.md
       - Dask: dask.md

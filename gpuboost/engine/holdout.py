@@ -24,6 +24,7 @@ from gpuboost.data.dataset import Examples
 from gpuboost.data.dependence.order import periods_of
 from gpuboost.data.dependence.search import Dependence, derived_places, find_dependence, take_census
 from gpuboost.data.labels import Labels
+from gpuboost.data.reading.records import read_records
 from gpuboost.data.reading.table import as_array
 from gpuboost.data.sparse import densified
 from gpuboost.data.targets import read_target
@@ -37,7 +38,7 @@ from gpuboost.model.schema import Schema
 MAX_BAGS = 100
 
 # Members, for tables of up to so many rows. The fewer the rows, the more a member errs by chance.
-BAGS_BY_ROWS = ((1_000, 8), (2_500, 6), (5_000, 4), (10_000, 3), (math.inf, 2))
+BAGS_BY_ROWS = ((2_500, 8), (5_000, 6), (10_000, 4), (50_000, 3), (math.inf, 2))
 
 # In time order, so many guides at most are judged on later rows. Beside them, the members hold out
 # smaller folds, so that the later rows have the larger say.
@@ -257,6 +258,8 @@ def _read_splits(
     if groups is not None and np.isscalar(cv):
         raise ValueError(f"cv={cv!r} would ignore groups. Use n_bags, or a splitter of groups.")
     splitter = check_cv(cv, y, classifier=labels.flat().classes is not None)
+    if isinstance(X, dict) and (records := read_records(X)):  # whose length is not its rows'
+        X = replace(records, are_rows=True).as_given()
     given_splits = list(islice(splitter.split(X, y, groups), MAX_BAGS + 1))
     if not 0 < len(given_splits) <= MAX_BAGS:
         found = "more" if given_splits else "none. A generator is used up by one fit"

@@ -16,6 +16,7 @@ from gpuboost.data.interactions import read_interactions
 from gpuboost.data.labels import Labels
 from gpuboost.data.outliers import without_outliers
 from gpuboost.data.quantiles import column_quantiles
+from gpuboost.data.reading.names import fill_absent_keys
 from gpuboost.data.reading.table import Table, as_array
 from gpuboost.data.selectors import categorical_places, constraint_signs
 from gpuboost.data.sparse import SparseMatrix, as_sparse, densified, in_best_form
@@ -48,6 +49,8 @@ def prepare(
         labels = replace(labels, y=in_order_of(names, labels.y, "y"))
     labels = replace(labels, offset=offset_in_order_of(names, labels.offset))
     table, read = read_rows(X, labels, backend)
+    if config.checkpoint:
+        table = fill_absent_keys(table, config.checkpoint.model.schema)
     table = replace(table, categorical=categorical_places(config.categorical, table))
     table = table.densified() if table.categorical else table
     factors = class_factors(config.class_weight, read)
@@ -132,7 +135,7 @@ def _encode_validation(
     table: Table, labels: Labels, data: TrainData, config: TrainConfig
 ) -> Examples:
     known, objective = data.examples.labels, data.objective
-    matrix = encode(table, data.schema, config.name)
+    matrix = encode(fill_absent_keys(table, data.schema), data.schema, config.name)
     if not data.is_sparse:
         matrix = densified(matrix)
     elif not isinstance(matrix, SparseMatrix):

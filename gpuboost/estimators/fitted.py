@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.backend import Backend
 from gpuboost.data.encoding.matrix import encode
+from gpuboost.data.reading.names import fill_absent_keys
 from gpuboost.data.reading.table import read_table
 from gpuboost.data.stats import sample_rows
 from gpuboost.device import choose_backend
@@ -114,7 +115,7 @@ class FittedBooster(Predictor):
         model, name = self._model, type(self).__name__
         # Threads take whole rows, and each row is scored alone, so that it depends on no other.
         with choose_backend("cpu", self.n_jobs) as threads, choose_backend("cpu", 1) as serial:
-            table = read_table(X, serial)
+            table = fill_absent_keys(read_table(X, serial), model.schema)
             matrix = encode(table, model.schema, name)
             self._add_offset(
                 serial, starts := np.zeros((len(model.base_score), len(matrix))), offset

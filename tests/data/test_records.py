@@ -199,3 +199,25 @@ gpuboost.plot.plot_contributions(model, rows, 3, background=rows)
 gpuboost.plot.plot_calibration(model, rows, y)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_key_that_no_row_has_is_a_gap_everywhere(model):
+    rows = [{key: cell for key, cell in row.items() if key != "shop"} for row in ROWS]
+
+    def results(X):
+        warm = GPUBoostRegressor(num_iterations=3, n_bags=2, random_state=0, warm_start=True)
+        warm.fit(FRAME, Y).set_params(num_iterations=6)
+        return (
+            model.explain(X[:2]).values,
+            fit(FRAME, Y).fit(FRAME, Y, eval_set=(X, Y)).history_["validation_loss"],
+            warm.fit(X, Y).predict(FRAME),
+        )
+
+    for own, expected in zip(results(rows), results(FRAME.assign(shop=None)), strict=True):
+        assert_array_equal(own, expected)
+
+
+def test_a_splitter_counts_the_rows_of_a_dict_of_columns():
+    model = GPUBoostRegressor(num_iterations=3, cv=2, random_state=0)
+    expected = model.fit(FRAME, Y).predict(FRAME)
+    assert_array_equal(model.fit(as_columns(ROWS), Y).predict(FRAME), expected)

@@ -209,3 +209,10 @@ def test_amounts_that_look_like_postcodes_keep_their_order(distinct):
     salary = rng.choice(rng.integers(20_000, 90_000, distinct), 2000)
     X, y = pd.DataFrame({"salary": salary.astype(str)}), salary + rng.normal(0, 20_000, 2000)
     assert SnapBoostRegressor(random_state=0).fit(X, y).score(X, salary) > 0.93
+
+
+def test_codes_written_as_floats_and_bits_among_booleans_are_read():
+    X = pd.DataFrame({"zip": ["007", "98001", "98002"] * 40, "open": [True, False] * 60})
+    model = SnapBoostRegressor(num_iterations=9, p_tree=1).fit(X, np.arange(120) % 6)
+    typed = pd.DataFrame({"zip": ["007", "98001.0", "98002.0"], "open": ["true", 0, "1"]})
+    np.testing.assert_array_equal(model.predict(typed), model.predict(X[:3]))

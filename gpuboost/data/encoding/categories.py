@@ -39,6 +39,7 @@ SAMPLED_ROWS = 20
 
 KnownLevels: TypeAlias = CategoryEncoding | RankEncoding
 _NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)*")
+_WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")  # as a column of codes with gaps is written
 _SERIAL = re.compile(r"[a-f]*\d[\da-f]*")
 
 _TRUE, _FALSE = ("True", "TRUE", "true", "1"), ("False", "FALSE", "false", "0")
@@ -384,6 +385,8 @@ def _other_keys(level: Any) -> Sequence[str | None]:
     """What another reader or dtype would have made of a level."""
     if isinstance(level, float) and abs(level) < 2**24 and not level.is_integer():
         return str(np.float32(level)), str(float(np.float32(level)))
+    if isinstance(level, str) and (whole := _WHOLE_FLOAT.fullmatch(level.strip())):
+        return (whole[1],)
     return _SYNONYMS.get(_key(level), ())
 
 

@@ -22,6 +22,7 @@ GAP_WORDS = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "n
 _NO_VALUE = re.compile(r"(?i)\W+|#.+[!?]|n\W?[ad]\.?|\W*nan\b.*|none|null|missing|unknown")
 _CODE = re.compile(r"(?=.*\d)(?=.*([a-zA-Z]|\..*\.))\w[\w.,/-]*")  # V10.1 or 1.0.1, but not 5-6
 _TRUTH = {"true": True, "false": False}
+_BITS = {"1": True, "1.0": True, "0": False, "0.0": False}
 
 # For each form: what reads one text, what resolves the notation of all, and what makes the column.
 PARSERS: dict[str, tuple[Callable[..., Any], Callable[..., Any], Callable[..., Column]]] = {
@@ -67,6 +68,8 @@ def parse(
     """New rows of a column that held this form of values in fit, whether or not as text."""
     if not (found := _parse_each(name, column.texts)) and name == "booleans":
         return parse(column, "numbers", known, bounds, label)
+    if name == "booleans":
+        found |= {text: _BITS[text] for text in _BITS.keys() & column.texts}
     odd = {*column.texts} - found.keys() - GAP_WORDS - known.remarks
     words = {text for text in odd if text and not _NO_VALUE.fullmatch(text)}
     if words and column.count(words) > min(n := column.count(found), max(n / 3, FEW_VALUES)):
