@@ -1,6 +1,6 @@
 """Each training column's distribution, which stands in for the training rows.
 
-Columns are sorted one by one, so nothing tells which values were in the same row.
+Columns are sorted one by one, so nothing here tells which values were in the same row.
 """
 
 import numpy as np
@@ -24,11 +24,22 @@ SHARES = np.diff(EDGES)
 MIDDLES = EDGES[:-1] + SHARES / 2
 
 
-def column_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArray:
-    """Shape (2, parts, derived columns): values with gaps last, and their shares of the rows."""
+def host_sample(backend: Backend, matrix: Array) -> HostArray:
+    xp = namespace_of(matrix, backend.xp)
+    return backend.to_host([sample_rows(xp, matrix, SAMPLE_ROWS)])[0]
+
+
+def column_quantiles(
+    backend: Backend, matrix: Array, schema: Schema, sample: HostArray | None = None
+) -> HostArray:
+    """Shape (2, parts, derived columns): values with gaps last, and their shares of the rows.
+
+    A caller that has the `host_sample` passes it, which saves a GPU a wait.
+    """
     if isinstance(matrix, SparseMatrix):
         return _sparse_quantiles(matrix)
-    own = [(len(matrix), _own_quantiles(backend, matrix, schema))] if len(matrix) else []
+    sample = host_sample(backend, matrix) if sample is None else sample
+    own = [(len(matrix), _own_quantiles(backend, matrix, schema, sample))] if len(matrix) else []
     counts, tables = zip(*backend.comm.sum(own), strict=True)
     if len(tables) == 1:
         return np.array(tables[0])
@@ -45,9 +56,8 @@ def column_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArr
     return merged
 
 
-def _own_quantiles(backend: Backend, matrix: Array, schema: Schema) -> HostArray:
+def _own_quantiles(backend: Backend, matrix: Array, schema: Schema, sample: HostArray) -> HostArray:
     xp = namespace_of(matrix, backend.xp)
-    (sample,) = backend.to_host([sample_rows(xp, matrix, SAMPLE_ROWS)])
     ranks = (MIDDLES * len(sample)).astype(np.intp)
     ordered = sample.copy(order="F")
     ordered.sort(axis=0)
@@ -153,6 +163,31 @@ def _level_codes(encoding: Encoding) -> HostArray | None:
 
 def distinct(quantiles: HostArray, span: slice) -> tuple[HostArray, HostArray]:
     """One input column's values without repeats, and the share of the rows that each stands for."""
+    parts, shares = distinct_parts(quantiles, span)
+    return quantiles[0, parts, span], shares
+
+
+def distinct_parts(quantiles: HostArray, span: slice) -> tuple[HostArray, HostArray]:
+    """The same, with each value's first part in its place."""
     values, shares = quantiles[:, :, span]
     firsts = np.flatnonzero(np.append(True, _changes(values).any(axis=1)))
-    return values[firsts], np.add.reduceat(shares[:, 0], firsts)
+    return firsts, np.add.reduceat(shares[:, 0], firsts)
+
+
+def nearest_parts(quantiles: HostArray, rows: HostArray, schema: Schema) -> HostArray:
+    """Shape (input columns, rows): for each value, a part that has the nearest one."""
+    values, own = quantiles[0][:, schema.first_columns], rows[:, schema.first_columns]
+    parts = np.zeros(own.shape, np.uint8)
+    for border in values[:-1] / 2 + values[1:] / 2:
+        parts += own > border
+    parts[own != own] = len(SHARES) - 1
+    for j, (span, encoding) in enumerate(zip(schema.spans, schema.encodings, strict=True)):
+        if encoding.width > 1:  # its parts may be in any order
+            codes = _level_codes(encoding)  # a level's mean differs between folds
+            keys, known = (
+                block[:, 0] if codes is None else block @ codes
+                for block in (rows[:, span], quantiles[0, :, span])
+            )
+            gaps = np.fmin(np.abs(keys[:, None] - known), np.inf)
+            parts[:, j] = np.where(np.isnan(keys)[:, None], known == known, gaps).argmin(axis=1)
+    return parts.T

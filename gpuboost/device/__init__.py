@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 from gpuboost.backend import Backend
+from gpuboost.cpu import shapley, walks
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.cpu.few_rows import few_row_scorer
 from gpuboost.cpu.threads import thread_count
@@ -81,3 +82,9 @@ def _callers_level() -> int:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("gpuboost."):
         frame, level = frame.f_back, level + 1
     return level
+
+
+# Explanations run on the CPU whatever the device, so their kernels are no part of `Backend`.
+MOST_SLOTS, add_tree_values = shapley.MOST_SLOTS, shapley.add_tree_values
+mix_rows, project_rows = walks.mix_rows, walks.project_rows
+Steps = walks.Steps

@@ -15,7 +15,7 @@ from gpuboost.data.encoding.matrix import encode, find_cross_fitted, fit_schema
 from gpuboost.data.interactions import read_interactions
 from gpuboost.data.labels import Labels
 from gpuboost.data.outliers import without_outliers
-from gpuboost.data.quantiles import column_quantiles
+from gpuboost.data.ranks import quantiles_and_ranks
 from gpuboost.data.reading.table import Table, as_array
 from gpuboost.data.selectors import categorical_places, constraint_signs
 from gpuboost.data.sparse import SparseMatrix, as_sparse, densified, in_best_form
@@ -177,14 +177,18 @@ def _record(data: TrainData, given: Labels, config: TrainConfig) -> FitRecord:
         interactions=data.interactions.allowed if data.interactions else None,
         classes=trained.classes,
     )
+    earlier = config.checkpoint and config.checkpoint.record
+    if earlier and earlier.kept_columns is None:
+        summary = earlier.column_quantiles, earlier.column_ranks
+    else:  # new rounds may read columns that a wide model's record left out
+        summary = quantiles_and_ranks(data.backend, data.examples.matrix, data.schema)
+    record.column_quantiles, record.column_ranks = summary
     if config.checkpoint:
         resuming.check_continues(config.checkpoint, record, objective)
         before = config.checkpoint.record
         record.classes, record.trained_classes = before.classes, before.trained_classes
-        record.column_quantiles = before.column_quantiles
         return record
 
-    record.column_quantiles = column_quantiles(data.backend, data.examples.matrix, data.schema)
     if trained.classes is not None and trained.has_many_targets:
         record.classes = np.arange(trained.n_outputs)
     # The fit sees only the classes that have weight, but the others keep their places.

@@ -19,19 +19,19 @@ from gpuboost.estimators import parameters
 from gpuboost.estimators.predictor import Finish, Predictor, deliver, upload
 from gpuboost.estimators.summary import summarise
 from gpuboost.explain.background import Background, made_up
-from gpuboost.explain.columns import Focus, focus
+from gpuboost.explain.columns import Focus, focus, without_unused_columns
 from gpuboost.explain.explanation import Explanation, as_explanation
 from gpuboost.explain.importances import importances
 from gpuboost.explain.shapley import Game
 from gpuboost.inference.scores import add_term, constant_scores, raw_scores
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.record import History, keep_rounds
+from gpuboost.model.record import FitRecord, History, keep_rounds
 from gpuboost.model.terms import Term
 
 MOST_BACKGROUND_ROWS = 128
-MOST_ADDED_ROWS = 8  # to the default background, for rare values
 MOST_COALITIONS = 2**16
+ENUMERATED_COALITIONS = 64  # by default, for a background that the user chose
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,6 +66,9 @@ class FittedBooster(Predictor):
         best_iteration_: int
         history_: History
 
+    def set_fitted(self, model: Ensemble, record: FitRecord) -> None:
+        super().set_fitted(model, without_unused_columns(record, model))
+
     @property
     def ensemble_(self) -> list[Any]:
         """A learner for each round, or with more than two classes a list of one for each class."""
@@ -82,10 +85,10 @@ class FittedBooster(Predictor):
         """
         check_is_fitted(self)
         with choose_backend("cpu", self.n_jobs) as backend:
-            return importances(backend, self._model, self._record.column_quantiles)
+            return importances(backend, self._model, self._record)
 
     def explain(
-        self, X: Any, background: Any = None, *, n_coalitions: int = 64, offset: Any = None
+        self, X: Any, background: Any = None, *, n_coalitions: int | None = None, offset: Any = None
     ) -> Explanation:
         """Shapley values of the input columns, which add up to each row's raw score.
 
@@ -95,11 +98,13 @@ class FittedBooster(Predictor):
         ----------
         X : table of shape (rows, columns)
         background : table, optional
-            The rows to compare with, of which at most 128 are drawn. By default, 32 to 40 weighted
-            rows are made up from the quantiles of each training column.
-        n_coalitions : int, default=64
-            About how many sets of columns are scored for each row and background row. The values
-            are exact if that covers all sets, so by default for up to six columns in use.
+            The rows to compare with, of which at most 128 are drawn. By default, about 256 weighted
+            rows are made up, whose columns are distributed and related as in training.
+        n_coalitions : int, optional
+            Trees and linear terms are always exact. For the other terms, about how many sets of
+            columns are scored for each row and background row. They are exact if that covers all
+            sets. By default they get 32 orders of the columns for each row, each taken both ways,
+            and are exact if they read up to six columns and a `background` is given.
         offset : array, optional
             As in `predict`. It becomes a part of each row's base value.
 
@@ -110,27 +115,33 @@ class FittedBooster(Predictor):
             is a `shap.Explanation`, which shap's plots take.
         """
         check_is_fitted(self)
-        n_coalitions = parameters.integer("n_coalitions", n_coalitions, 1, MOST_COALITIONS)
+        if n_coalitions is None:
+            n_coalitions, n_enumerated = 0, 0 if background is None else ENUMERATED_COALITIONS
+        else:
+            n_coalitions = parameters.integer("n_coalitions", n_coalitions, 1, MOST_COALITIONS)
+            n_enumerated = n_coalitions
         model, name = self._model, type(self).__name__
-        # Threads take whole rows, and each row is scored alone, so that it depends on no other.
+        # Threads take whole blocks of rows, and score each on their own.
         with choose_backend("cpu", self.n_jobs) as threads, choose_backend("cpu", 1) as serial:
             table = read_table(X, serial)
             matrix = encode(table, model.schema, name)
             self._add_offset(
                 serial, starts := np.zeros((len(model.base_score), len(matrix))), offset
             )
-            own = focus(model, self._record.column_quantiles)
+            own = focus(model, self._record)
             shape = len(matrix), len(model.schema.encodings), len(model.base_score)
             serial.require_memory(8 * math.prod(shape))
-            game = Game(serial, own.model, self._background(background, serial, own), n_coalitions)
+            compared = self._background(background, serial, own)
+            game = Game(serial, own.model, compared, n_coalitions, n_enumerated)
             values = np.zeros(shape)
-            values[:, own.columns] = found = np.array(
-                [*threads.map(game.shapley_values, own.rows(matrix))]
-            )
-        if not np.isfinite(found).all():
-            raise FloatingPointError(
-                "Some scores overflowed. X or background holds values far outside those of fit."
-            )
+            for rows in game.blocks(len(matrix)):
+                found = game.shapley_values(threads, own.rows(matrix[rows]))
+                if not (np.isfinite(found).all() and np.isfinite(game.base_value).all()):
+                    raise FloatingPointError(
+                        "Some scores overflowed. X or background holds values far outside those "
+                        "of fit."
+                    )
+                values[rows, own.columns] = found
         base_values = game.base_value + starts.T
         if model.units is not None:
             base_values, values = base_values * model.units, values * model.units
@@ -212,7 +223,7 @@ class FittedBooster(Predictor):
 
     def _background(self, given: Any, backend: Backend, own: Focus) -> Background:
         if given is None:
-            return made_up(backend, own.model, own.quantiles, MOST_ADDED_ROWS)
+            return made_up(backend, own)
         try:
             matrix = upload(given, self._model, type(self).__name__, backend)
         except ValueError as error:

@@ -1,111 +1,87 @@
 """Shapley values of the input columns.
 
 The worth of a set of columns, for a row x, is the weighted mean raw score of the background rows
-after each has taken x's values in those columns. The model is only asked for scores, so every kind
-of term is treated alike.
+after each has taken x's values in those columns. The values of a sum are the sum of its terms'
+values, so each kind of term is taken in the way that suits it.
 """
 
-from collections.abc import Callable
-from functools import cached_property
-from math import comb
+import math
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 
-from gpuboost.backend import Backend
+from gpuboost.backend import Backend, ceil_div
 from gpuboost.explain.background import Background
-from gpuboost.explain.columns import columns_in_use
+from gpuboost.explain.closed_forms import closed_form
+from gpuboost.explain.sampling import EnumeratedGame, SampledGame, Scorer
 from gpuboost.inference.scores import raw_scores
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.ensemble import Ensemble
 
-# The most cells of mixed rows that a thread holds at once.
-BATCH_CELLS = 2**21
+# The most cells of rows, or of their values, that are worked on at once.
+BLOCK_CELLS = 2**22
+
+
+class TermGame(Protocol):
+    block_rows: int  # the most that a thread takes at a time
+
+    def add_values(self, rows: HostArray, values: HostArray) -> None:
+        """Add to `values`, which is (input columns, K, rows)."""
 
 
 class Game:
-    """The players are the input columns in use. `n_coalitions` are scored for a background row."""
+    """Terms with no closed form are scored on about `n_coalitions` sets for each background row.
+
+    They are exact if they have no more sets than `n_enumerated`.
+    """
 
     def __init__(
-        self, backend: Backend, model: Ensemble, background: Background, n_coalitions: int
+        self,
+        backend: Backend,
+        model: Ensemble,
+        background: Background,
+        n_coalitions: int,
+        n_enumerated: int,
     ) -> None:
-        self._backend, self._model, self._n_coalitions = backend, model, n_coalitions
-        # A row's type must not depend on its neighbours, and float32 fits into this.
-        self._background, self._weights = background.rows.astype(np.float64), background.weights
-        self._background_scores = raw_scores(backend, model, self._background).T
-        self.base_value = self._mean(self._background_scores)
-        self._players = columns_in_use(model)
-        self._starts = model.schema.first_columns
-        # A column that is not in use may follow any player.
-        self._owners = self._players.searchsorted(model.schema.sources, side="right") - 1
+        self.base_value = background.mean(raw_scores(backend, model, background.rows).T)
+        self._shape = len(model.schema.encodings), len(model.base_score)
+        sources, others = model.schema.sources, []
+        self._games: list[TermGame] = []
+        for term in model.merged_terms:
+            if game := closed_form(backend, term, sources, background):
+                self._games.append(game)
+            else:
+                others.append(term)
+        scorer = Scorer(backend, model, others)
+        if n_players := len(scorer.players):
+            n_orders = n_coalitions * len(background.rows) // (2 * n_players)
+            self._games.append(
+                EnumeratedGame(scorer, background)
+                if 2**n_players <= n_enumerated
+                else SampledGame(scorer, background, n_orders)
+            )
+        self._most_rows = max(1, BLOCK_CELLS // max(len(sources), math.prod(self._shape)))
 
-    def shapley_values(self, row: HostArray) -> HostArray:
-        """Shape (input columns, K), for one row of derived columns."""
-        values = np.zeros((len(self._starts), len(self.base_value)))
-        if n_players := len(self._players):
-            is_cheap = 2**n_players <= self._n_coalitions
-            values[self._players] = self._enumerate(row) if is_cheap else self._sample(row)
-        return values
+    def blocks(self, n_rows: int) -> list[slice]:
+        """Of the rows to pass to `shapley_values` at a time."""
+        return _even_blocks(n_rows, self._most_rows)
 
-    def _mean(self, scores: HostArray) -> HostArray:
-        """Over the background rows of (..., rows, K). Equal scores give exactly that score."""
-        first = scores[..., :1, :]
-        mean: HostArray = first[..., 0, :] + ((scores - first) * self._weights[:, None]).sum(-2)
-        return mean
+    def shapley_values(self, threads: Backend, rows: HostArray) -> HostArray:
+        """Shape (rows, input columns, K). No block's bounds depend on the number of threads."""
+        values = np.zeros((*self._shape, len(rows)))
 
-    def _enumerate(self, row: HostArray) -> HostArray:
-        """The definition: each player's gains on joining every set of the others."""
-        n_players, n_rows = len(self._players), len(self._background)
-        sets, bits = np.arange(2**n_players), 1 << np.arange(n_players)
-        members = sets[:, None] & bits != 0
-        set_of, origins = np.divmod(np.arange(len(sets) * n_rows), n_rows)
-        scores = self._mixed_scores(row, origins, lambda batch: members[set_of[batch]])
-        worths = self._mean(scores.reshape(len(sets), n_rows, -1))
-        chances = np.array([1 / (n_players * comb(n_players - 1, n)) for n in range(n_players)])
-        sizes, values = members.sum(axis=1), []
-        for bit in bits:
-            others = sets[sets & bit == 0]
-            values.append(chances[sizes[others]] @ (worths[others | bit] - worths[others]))
-        return np.array(values)
+        def add(game: TermGame, block: slice) -> None:
+            own = np.zeros(values[..., block].shape)
+            game.add_values(rows[block], own)
+            values[..., block] += own
 
-    def _sample(self, row: HostArray) -> HostArray:
-        """Walk from each background row to this one, a player at a time, and average the gains."""
-        origins, orders, turns = self._walks
-        is_same = (self._background == row) | (np.isnan(self._background) & np.isnan(row))
-        differs = ~np.logical_and.reduceat(is_same, self._starts, axis=1)[:, self._players]
-        # A step that changes nothing gains nothing, and need not be scored.
-        walks, steps = np.nonzero(differs[origins[:, None], orders])
-        after = self._mixed_scores(
-            row, origins[walks], lambda batch: turns[walks[batch]] <= steps[batch, None]
-        )
-        before, is_first = np.roll(after, 1, axis=0), np.diff(walks, prepend=-1) != 0
-        before[is_first] = self._background_scores[origins[walks[is_first]]]
-        gains = np.zeros((len(self._players), len(self.base_value)))
-        weighted = (after - before) * self._weights[origins[walks], None]
-        np.add.at(gains, orders[walks, steps], weighted)
-        return gains * (len(self._background) / len(origins))
+        for game in self._games:
+            for _ in threads.map(partial(add, game), _even_blocks(len(rows), game.block_rows)):
+                pass
+        return values.transpose(2, 0, 1)
 
-    @cached_property
-    def _walks(self) -> tuple[HostArray, HostArray, HostArray]:
-        """Each walk's background row, its players in order, and each player's turn in it.
 
-        Every order is also walked backwards, which makes the effects of one or two columns exact.
-        """
-        n_players = len(self._players)
-        n_orders = max(1, self._n_coalitions // (2 * n_players))
-        origins = np.arange(len(self._background)).repeat(n_orders)
-        orders = np.random.default_rng(0).random((len(origins), n_players)).argsort(axis=1)
-        orders = np.vstack([orders, orders[:, ::-1]])
-        return np.tile(origins, 2), orders, orders.argsort(axis=1)
-
-    def _mixed_scores(
-        self, row: HostArray, origins: HostArray, members: Callable[[slice], HostArray]
-    ) -> HostArray:
-        """Scores (len(origins), K) of background rows that take `row`'s values for `members`."""
-        scores = np.empty((len(origins), len(self.base_value)))
-        size = max(1, BATCH_CELLS // len(row))
-        for first in range(0, len(origins), size):
-            batch = slice(first, first + size)
-            mixed = self._background[origins[batch]]
-            np.copyto(mixed, row, where=members(batch).take(self._owners, axis=1))
-            scores[batch] = raw_scores(self._backend, self._model, mixed).T
-        return scores
+def _even_blocks(n_rows: int, most: int) -> list[slice]:
+    n_blocks = ceil_div(n_rows, most)
+    return [slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks)]

@@ -13,6 +13,9 @@ History: TypeAlias = dict[str, list[Any]]
 
 PARTS = ("training", "validation")
 
+# The made-up rows of `FitRecord.column_ranks`.
+RANKED_ROWS = 256
+
 
 def empty_history() -> History:
     measures = [f"{part}_{measure}" for measure in ("loss", "metric") for part in PARTS]
@@ -42,6 +45,8 @@ class FitRecord:
     trained_classes: HostArray | None = None  # the places of those that had weight, if not all did
     targets: list[Any] | None = None  # the names or numbers of several
     column_quantiles: HostArray = field(default_factory=lambda: np.empty(0))  # see `data.quantiles`
+    column_ranks: HostArray | None = None  # see `data.ranks`
+    kept_columns: HostArray | None = None  # the input columns that those two describe, if not all
     findings: list[str] = field(default_factory=list)  # how the rows depend on each other
     left_out: list[str] = field(default_factory=list)  # outliers of y
 

@@ -6,6 +6,10 @@ from numpy.testing import assert_allclose
 from sklearn.feature_selection import SelectFromModel
 
 from gpuboost import SnapBoostRegressor
+from gpuboost.cpu.backend import CpuBackend
+from gpuboost.device import choose_backend
+from gpuboost.explain.profiles import profiles
+from gpuboost.inference.scores import raw_scores
 from tests.explain.helpers import MODELS, QUICK, fitted, messy, total
 
 
@@ -45,3 +49,24 @@ def test_importances_follow_the_latest_fit_and_leave_the_estimator_as_it_was():
     assert model.feature_importances_.argmax() == 0
     assert set(vars(model)) == attributes
     assert model.fit(X, X["noise"]).feature_importances_.argmax() == 4
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_profiles_match_the_whole_model_on_each_variant(name):
+    model, quantiles = fitted(name).get_model(), fitted(name).get_record().column_quantiles
+    rows = quantiles[0, [3, 20, 37]]
+    with choose_backend("cpu", 1) as backend:
+        for column, parts, shares, scores in profiles(backend, model, quantiles, rows):
+            varied, span = np.tile(rows, (len(parts), 1, 1)), model.schema.spans[column]
+            varied[:, :, span] = quantiles[0, parts, None, span]
+            expected = raw_scores(backend, model, np.vstack(varied)).reshape(scores.shape)
+            assert_allclose(scores, expected - (shares @ expected)[:, None], atol=1e-4)
+
+
+def test_fourier_rounds_do_not_read_every_column_for_each(monkeypatch):
+    table = np.random.default_rng(0).normal(size=(100, 600))
+    model = SnapBoostRegressor(p_tree=0, **QUICK | {"num_iterations": 2}).fit(table, table[:, 0])
+    calls, standardise = [], CpuBackend.standardise
+    monkeypatch.setattr(CpuBackend, "standardise", lambda *a: calls.append(1) or standardise(*a))
+    assert model.feature_importances_.sum() == pytest.approx(1)
+    assert len(calls) < 10

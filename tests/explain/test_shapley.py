@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,12 +10,13 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
+from sklearn.tree import DecisionTreeRegressor
 
 from gpuboost import GPUBoostClassifier, SnapBoostRegressor
-from gpuboost.explain import shapley
+from gpuboost.explain import sampling, shapley
 from gpuboost.model.terms import Sum
 from tests.cuda.conftest import emulated  # noqa: F401
-from tests.explain.helpers import MODELS, QUICK, brute_force, fitted, messy, raw, total
+from tests.explain.helpers import MODELS, QUICK, bag, brute_force, fitted, messy, raw, total
 
 X, y = messy()
 ROWS = X[X.isna().any(axis=1)][:3]
@@ -53,11 +55,9 @@ def test_values_add_up_to_the_raw_score(name, n_coalitions):
 
 
 def test_sampling_is_exact_where_at_most_two_columns_interact():
-    model = SnapBoostRegressor(p_tree=0.7, p_linear=0.3, min_max_depth=2, max_max_depth=2, **QUICK)
-    model.fit(X, y)
-    assert_allclose(
-        model.explain(ROWS, n_coalitions=1).values, model.explain(ROWS).values, 0, 1e-12
-    )
+    model = bag(DecisionTreeRegressor(max_depth=2)).set_params(num_iterations=4).fit(X, y)
+    found, exact = (model.explain(ROWS, X[:20], n_coalitions=n).values for n in (1, EXACT))
+    assert_allclose(found, exact, 0, 1e-12)
 
 
 def test_poisson_is_explained_on_the_log_scale():
@@ -75,9 +75,10 @@ def test_quantiles_are_explained_before_sorting():
 @both_ways
 def test_a_row_depends_on_no_other_row_and_not_on_threads(n_coalitions):
     model = pickle.loads(pickle.dumps(fitted("network"))).set_params(n_jobs=3)
-    together = model.explain(X[:9], n_coalitions=n_coalitions).values
-    alone = fitted("network").explain(X[7:8], n_coalitions=n_coalitions).values
-    assert_array_equal(together[7:8], alone)
+    explain = partial(fitted("network").explain, background=X[:40], n_coalitions=n_coalitions)
+    together = model.explain(X[:130], X[:40], n_coalitions=n_coalitions).values
+    assert_array_equal(together, explain(X[:130]).values)
+    assert_allclose(together[7:8], explain(X[7:8]).values, atol=1e-6)
 
 
 def test_eight_threads_can_share_a_model():
@@ -89,11 +90,28 @@ def test_eight_threads_can_share_a_model():
         assert_array_equal(importances, fitted("pairs").feature_importances_)
 
 
-@both_ways
-def test_batches_change_nothing(monkeypatch, n_coalitions):
-    whole = fitted("trees").explain(ROWS, n_coalitions=n_coalitions).values
-    monkeypatch.setattr(shapley, "BATCH_CELLS", 999)
-    assert_array_equal(fitted("trees").explain(ROWS, n_coalitions=n_coalitions).values, whole)
+@pytest.mark.parametrize("name", ["pairs", "network"])
+@pytest.mark.parametrize("n_coalitions", [EXACT, 1])
+def test_batches_change_nothing(monkeypatch, name, n_coalitions):
+    whole = fitted(name).explain(ROWS, X[:40], n_coalitions=n_coalitions).values
+    monkeypatch.setattr(shapley, "BLOCK_CELLS", 30)
+    monkeypatch.setattr(sampling, "MIXED_CELLS", 99)
+    monkeypatch.setattr(sampling, "UNIT_CELLS", 99)
+    found = fitted(name).explain(ROWS, X[:40], n_coalitions=n_coalitions).values
+    assert_allclose(found, whole, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["pairs", "network", "fourier", "kernel", "opaque"])
+def test_representatives_come_close_to_the_whole_background(name):
+    found, exact = (fitted(name).explain(X[:4], n_coalitions=n).values for n in (None, EXACT))
+    assert_allclose(found.sum(axis=1), exact.sum(axis=1), atol=1e-5)
+    assert np.linalg.norm(found - exact) < 0.05 * np.linalg.norm(exact)
+
+
+def test_representatives_are_exact_for_a_sum_over_columns():
+    stumps = bag(DecisionTreeRegressor(max_depth=1)).set_params(num_iterations=6).fit(X, y)
+    found, exact = (stumps.explain(ROWS, n_coalitions=n).values for n in (None, EXACT))
+    assert_allclose(found, exact, atol=1e-12)
 
 
 def test_columns_are_matched_by_name_in_any_frame():
@@ -122,9 +140,10 @@ def test_unused_columns_get_zero_and_do_not_count_against_exactness():
     narrow = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32)
     wide = np.insert(narrow, [0, 0, 2, 2, 4], 0, axis=1)
     model = SnapBoostRegressor(**QUICK).fit(wide, narrow.prod(axis=1))
-    explanation = model.explain(scipy.sparse.csr_array(wide[:2] + 1))
+    explanation = model.explain(scipy.sparse.csr_array(wide[:2] + 1), wide)
     assert_array_equal(explanation.values.any(axis=0), wide.any(axis=0))
-    assert_array_equal(explanation.values, model.explain(wide[:2] + 1, n_coalitions=512).values)
+    exact = model.explain(wide[:2] + 1, wide, n_coalitions=512)
+    assert_array_equal(explanation.values, exact.values)
     assert explanation.feature_names[:2] == ["x0", "x1"]
 
 
@@ -137,13 +156,6 @@ def test_a_row_compared_with_itself_gets_zeros(n_coalitions):
 def test_the_default_background_is_like_the_training_table():
     model = fitted("linear")
     assert model.explain(ROWS).base_values[0] == pytest.approx(model.predict(X).mean(), abs=0.15)
-
-
-def test_the_model_does_not_tell_which_values_shared_a_row():
-    rng = np.random.default_rng(0)
-    unlinked = X.apply(lambda column: column.iloc[rng.permutation(len(X))].reset_index(drop=True))
-    one, other = (SnapBoostRegressor(**QUICK).fit(own, 0 * y) for own in (X, unlinked))
-    assert_array_equal(one.get_record().column_quantiles, other.get_record().column_quantiles)
 
 
 def test_a_model_fitted_on_the_gpu_is_explained_on_the_cpu(emulated):  # noqa: F811

@@ -10,7 +10,7 @@ from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.file.archive import Json
 from gpuboost.model.file.checks import require, typed
 from gpuboost.model.file.values import UnsavableError, ValueReader, ValueWriter
-from gpuboost.model.record import FitRecord, empty_history
+from gpuboost.model.record import RANKED_ROWS, FitRecord, empty_history
 
 # Each key, and the types that its value may have. None may be missing.
 KEYS: dict[str, tuple[type, ...]] = {
@@ -31,6 +31,8 @@ KEYS: dict[str, tuple[type, ...]] = {
     "trained_classes": (np.ndarray, NoneType),
     "targets": (list, NoneType),
     "column_quantiles": (np.ndarray,),
+    "column_ranks": (np.ndarray, NoneType),
+    "kept_columns": (np.ndarray, NoneType),
     "findings": (list,),
     "left_out": (list,),
     "history": (dict,),
@@ -110,6 +112,19 @@ def check_record(record: FitRecord, model: Ensemble, *, has_rounds: bool) -> Non
         lengths = {len(typed(series, list)) for series in record.history.values()}
         fits = lengths <= {0, n_rounds} and empty_history().keys() <= record.history.keys()
         require(fits, "history_ does not match the model's rounds")
-        quantiles, shape = record.column_quantiles, (2, QUANTILE_PARTS, len(model.schema.sources))
-        fits = quantiles.shape == shape and quantiles.dtype == np.float64
-        require(fits, "the columns' quantiles do not match the model")
+        _check_columns(record, model)
+
+
+def _check_columns(record: FitRecord, model: Ensemble) -> None:
+    sources, kept = model.schema.sources, np.arange(len(model.schema.encodings))
+    if (given := record.kept_columns) is not None:
+        fits = given.dtype.kind == "i" and given.size > 0
+        fits = fits and np.array_equal(given, kept := np.intersect1d(given, kept))
+        require(fits, "the kept columns are not among the model's")
+    quantiles, shape = record.column_quantiles, (2, QUANTILE_PARTS, np.isin(sources, kept).sum())
+    fits = quantiles.shape == shape and quantiles.dtype == np.float64
+    require(fits, "the columns' quantiles do not match the model")
+    if (ranks := record.column_ranks) is not None:
+        fits = ranks.shape == (len(kept), RANKED_ROWS) and ranks.dtype == np.uint8
+        fits = fits and ranks.max() <= QUANTILE_PARTS
+        require(fits, "the columns' ranks do not match the model")

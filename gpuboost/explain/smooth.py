@@ -1,0 +1,84 @@
+"""Networks, Fourier features and kernels, as a function of sums to which each column adds its own.
+
+A change to one column then costs one column's work, however wide the table is.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gpuboost.backend import Backend
+from gpuboost.inference.activations import ACTIVATIONS, LOWEST_EXPONENT
+from gpuboost.inference.mlp import squash
+from gpuboost.model.arrays import HostArray
+from gpuboost.model.terms import MLP, HiddenLayer, Kernel, Scaling, Term
+
+SMOOTH_TERMS = MLP, HiddenLayer, Kernel
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """A term's scores (rows, K) are `finish(features(rows) @ weights + biases)`, to rounding."""
+
+    features: Callable[[HostArray], HostArray]
+    columns: HostArray  # the derived column of each feature, rising
+    weights: HostArray  # (features, units)
+    biases: HostArray
+    finish: Callable[[HostArray], HostArray]  # which may overwrite the sums
+    precision: type[np.floating] = np.float32  # of the sums that it takes
+
+    def sums(self, features: HostArray) -> HostArray:
+        sums: HostArray = features @ self.weights + self.biases
+        return sums
+
+
+def as_smooth(backend: Backend, term: Term) -> Smooth:
+    """For one of the `SMOOTH_TERMS`."""
+
+    def scaled(scaling: Scaling, rows: HostArray) -> HostArray:
+        z = backend.standardise(rows, scaling)
+        z = (squash(np, z) if isinstance(term, MLP) else z)[:-1].T
+        if isinstance(term, Kernel):
+            z = np.stack([z, z * z], axis=2).reshape(len(z), -1)
+        return np.ascontiguousarray(z)
+
+    if isinstance(term, Kernel):  # -γ‖z - c‖² is 2γ c·z - γ z·z - γ c·c
+        scaling, centres, gamma = term.basis.scaling, term.basis.centres, term.basis.gamma
+        weights = np.full((2 * centres.shape[1], len(centres)), -gamma)
+        weights[::2], biases = 2 * gamma * centres.T, -gamma * np.square(centres).sum(axis=1)
+        features, columns = partial(scaled, scaling), scaling.columns.repeat(2)
+        return Smooth(features, columns, weights, biases, partial(_kernel, term), np.float64)
+    if isinstance(term, MLP):
+        layers = [layer.astype(np.float32) for layer in term.layers[1:]]
+        first, finish = term.layers[0], partial(_network, backend, layers)
+    else:
+        assert isinstance(term, HiddenLayer)
+        first, finish = term.projection, partial(_hidden_layer, backend, term)
+    weights = np.array(first[:, :-1].T, np.float64, order="C")
+    return Smooth(
+        partial(scaled, term.scaling), term.scaling.columns, weights, first[:, -1], finish
+    )
+
+
+def _kernel(term: Kernel, sums: HostArray) -> HostArray:
+    basis = np.exp(sums.clip(LOWEST_EXPONENT, 0, out=sums), out=sums)
+    scores: HostArray = basis @ term.coefficients[:, :-1].T + term.coefficients[:, -1]
+    return scores
+
+
+def _hidden_layer(backend: Backend, term: HiddenLayer, sums: HostArray) -> HostArray:
+    name = term.activation
+    units = backend.cosine(sums) if name == "cos" else ACTIVATIONS[name](np, sums)
+    scores: HostArray = units @ term.coefficients.T
+    return scores
+
+
+def _network(backend: Backend, layers: list[HostArray], sums: HostArray) -> HostArray:
+    for layer in layers:
+        n_rows, n_units = sums.shape
+        units = backend.gate(sums)[:n_rows]  # less the row of ones
+        sums = units @ layer[:, :n_units].T
+        sums += layer[:, n_units]
+    return sums
