@@ -48,7 +48,7 @@ def _sparse_ranks(matrix: SparseMatrix, quantiles: HostArray) -> HostArray:
 def _ranks(sample: HostArray, quantiles: HostArray, schema: Schema, count: int) -> HostArray:
     rng, sources = np.random.default_rng(0), schema.sources
     compared = np.unique(np.linspace(0, len(sources) - 1, MOST_COMPARED).astype(int))
-    points = rank_points(sample[:, compared], sources[compared])
+    points = _points(sample[:, compared], sources[compared])
     seeds = np.resize(rng.permutation(len(sample)), count)
     distances = (-2 * points[seeds]) @ points.T
     # The noise breaks ties, so that the first rows of a table are not everyone's neighbours.
@@ -62,7 +62,7 @@ def _ranks(sample: HostArray, quantiles: HostArray, schema: Schema, count: int) 
     return (1 + nearest_parts(quantiles, rows, schema)).astype(np.uint8)
 
 
-def rank_points(rows: HostArray, sources: HostArray) -> HostArray:
+def _points(rows: HostArray, sources: HostArray) -> HostArray:
     """For distances that heed neither units nor outliers. Each input column has unit variance.
 
     A value becomes its place among its column's distinct ones. Gaps come last.

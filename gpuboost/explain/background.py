@@ -5,6 +5,7 @@ So a rare value that they lack, and that moves the score, gets a copy of a row. 
 raked, until each column's mean effect is that under its distribution.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,8 @@ RARE_ROWS = 4  # a value is rare if fewer of the rows should have it
 LEAST_EFFECT = 0.001  # of a copy, as a share of the swings of all columns
 
 
-class Background(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Background:
     rows: HostArray  # float64, in C order
     weights: HostArray  # which sum to one
 

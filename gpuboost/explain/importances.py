@@ -27,8 +27,8 @@ def _swings(model: Ensemble, backend: Backend, own: Focus) -> HostArray:
     """The mean absolute deviation of a made-up row's scores as one column runs over its values."""
     n_used = len(columns_in_use(model.merged_terms, model.schema.sources))
     n_rows = max(FEWEST_ROWS, PROFILED_ROWS * MANY_COLUMNS // max(n_used, MANY_COLUMNS))
-    rows, weights = made_up(backend, own, n_rows)
+    background = made_up(backend, own, n_rows)
     swings = np.zeros(len(model.schema.encodings))
-    for column, _, shares, scores in profiles(backend, model, own.quantiles, rows):
-        swings[column] = (shares @ np.abs(scores) @ weights).mean()
+    for column, _, shares, scores in profiles(backend, model, own.quantiles, background.rows):
+        swings[column] = (shares @ np.abs(scores) @ background.weights).mean()
     return swings

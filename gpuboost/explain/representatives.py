@@ -1,47 +1,31 @@
-"""A few rows that stand for a whole background."""
+"""A few points whose weighted mean is nearly that of many."""
 
 import numpy as np
 
-from gpuboost.data.ranks import rank_points
-from gpuboost.explain.background import Background
 from gpuboost.model.arrays import HostArray
 
-# After the first choice, each row is chosen again so many times, given all the others.
+# After the first choice, each point is chosen again so many times, given all the others.
 SWEEPS = 3
+RIDGE = 0.05  # which holds the weights near equal, as a share of a point's squared length
 
 
 def representatives(
-    background: Background, sources: HostArray, scores: HostArray, count: int
-) -> tuple[HostArray, HostArray, HostArray]:
-    """The places of `count` rows whose energy distance from the background is small.
-
-    Then legs (a background row, a place among the chosen) and their weights, which carry each row's
-    own weight to the chosen rows, in equal parts. Rows with like `scores` are paired.
-    """
-    weights, distances = background.weights, _distances(background.rows, sources)
-    chosen, to_all = np.full(count, -1), distances @ weights
-    to_chosen = np.zeros(len(weights))
+    points: HostArray, weights: HostArray, count: int
+) -> tuple[HostArray, HostArray]:
+    """Their places, by herding, and their weights, which sum to one."""
+    points = points - weights @ points
+    points /= np.abs(points).max() or 1
+    products = points @ points.T
+    chosen, pull = np.full(count, -1), np.zeros(len(points))
     for place in [*range(count)] * (1 + SWEEPS):
         if chosen[place] >= 0:
-            to_chosen -= distances[chosen[place]]
+            pull -= products[chosen[place]]
         chosen[place] = -1
-        others = chosen[chosen >= 0]
-        energies = (len(others) + 1) * to_all - to_chosen
-        energies[others] = np.inf
-        chosen[place] = energies.argmin()
-        to_chosen += distances[chosen[place]]
-
-    order = scores[:, 0].argsort(kind="stable")
-    chosen = chosen[scores[chosen, 0].argsort(kind="stable")]
-    ends, chosen_ends = weights[order].cumsum()[:-1], np.arange(1, count) / count
-    cuts = np.unique(np.r_[0, ends, chosen_ends, 1].round(15))
-    middles = (cuts[1:] + cuts[:-1]) / 2
-    legs = np.c_[order[ends.searchsorted(middles)], chosen_ends.searchsorted(middles)]
-    return chosen, legs, np.diff(cuts)
-
-
-def _distances(rows: HostArray, sources: HostArray) -> HostArray:
-    points = rank_points(rows, sources).astype(np.float64)
-    lengths = np.square(points).sum(axis=1)
-    distances: HostArray = np.sqrt((lengths[:, None] + lengths - 2 * points @ points.T).clip(0))
-    return distances
+        lengths = 2 * pull + products.diagonal()  # of the chosen points' sum, less a constant
+        lengths[chosen[chosen >= 0]] = np.inf
+        chosen[place] = lengths.argmin()
+        pull += products[chosen[place]]
+    own = products[np.ix_(chosen, chosen)]
+    own += (RIDGE * own.diagonal().mean() or 1) * np.eye(count)
+    shares = np.linalg.solve(own, np.ones(count))
+    return chosen, shares / shares.sum()

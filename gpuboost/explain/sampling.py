@@ -6,6 +6,7 @@ what its step changes. Every order is also walked backwards, which is exact for 
 
 from collections.abc import Iterator, Sequence
 from math import comb
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,10 +18,14 @@ from gpuboost.explain.representatives import representatives
 from gpuboost.explain.smooth import SMOOTH_TERMS, Smooth, as_smooth
 from gpuboost.inference.scores import add_term
 from gpuboost.model.arrays import HostArray
+from gpuboost.model.caching import weak_cache
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Term
 
 FEWEST_ORDERS = 32
+
+# So many rows try every background row, if that takes no more steps than this. One always does.
+MOST_PROBES, PROBED_STEPS = 64, 2**19
 
 # The most cells of mixed rows and of units that a thread holds at once.
 MIXED_CELLS, UNIT_CELLS = 2**18, 2**16
@@ -31,7 +36,7 @@ class Scorer:
 
     def __init__(self, backend: Backend, model: Ensemble, terms: Sequence[Term]) -> None:
         self._backend, self._terms, self.n_outputs = backend, terms, len(model.base_score)
-        self.sources = sources = model.schema.sources
+        sources = model.schema.sources
         self.players = columns_in_use(terms, sources)
         # A column that is not in use may follow any player.
         self.bounds = np.append(sources.searchsorted(self.players), len(sources))
@@ -107,70 +112,99 @@ class EnumeratedGame:
         return self._background.mean(scores.reshape(*mixed.shape[:2], -1))
 
 
-class SampledGame:
-    """A row gets about `n_orders` orders, shared among the background rows.
+class _Plan(NamedTuple):
+    """The walks of every row: each starts from one of `rows`, with an order and a weight."""
 
-    If there are too few for one each, walks go by way of a few representatives. The legs from the
-    background to those are the same for every row. So the values still add up, and the part of a
-    term that is a sum over columns is still exact.
-    """
+    rows: HostArray
+    origins: HostArray
+    orders: HostArray
+    weights: HostArray
+    offset: HostArray  # (players, K), added to their weighted gains
+
+
+class SampledGame:
+    """A row gets about `n_orders` orders, shared among the background rows."""
 
     block_rows = 64
 
     def __init__(self, scorer: Scorer, background: Background, n_orders: int) -> None:
-        self._scorer, rng = scorer, np.random.default_rng(0)
-        (rows, weights), n_orders = background, max(n_orders, FEWEST_ORDERS)
-        self._shared = np.zeros((len(scorer.players), scorer.n_outputs))
-        if n_orders < len(rows):
-            chosen, legs, shares = representatives(
-                background, scorer.sources, scorer.scores(rows), n_orders
-            )
-            routes, orders = self._both_ways(legs, rng)
-            for part in _slices(len(routes), MIXED_CELLS // rows.shape[1]):
-                gains = self._gains(routes[part], orders, rows, rows[chosen])
-                self._shared += np.tensordot(shares.repeat(2)[part] / 2, gains, axes=1)
-            rows, weights = rows[chosen], np.full(n_orders, 1 / n_orders)
-        origins = np.arange(len(rows)).repeat(each := n_orders // len(rows))
-        self._routes, self._orders = self._both_ways(np.c_[origins, 0 * origins], rng)
-        self._rows, self._weights = rows, weights[self._routes[:, 0]] / (2 * each)
+        plans, n_orders = _plans(background), max(n_orders, FEWEST_ORDERS)
+        plan = plans.get(n_orders) or _plan(scorer, background, n_orders)
+        if n_orders < len(background.rows):  # any other is quick to make, and may be large
+            plans[n_orders] = plan
+        self._scorer, self._plan = scorer, plan
 
     def add_values(self, rows: HostArray, values: HostArray) -> None:
-        players = self._scorer.players
-        for part in _slices(len(self._routes), MIXED_CELLS // rows.shape[1]):
-            own, weights = self._routes[part], self._weights[part]
-            for batch in _slices(len(rows), MIXED_CELLS // (len(own) * rows.shape[1])):
-                routes = np.tile(own, (len(lasts := rows[batch]), 1))
-                routes[:, 1] = np.arange(len(lasts)).repeat(len(own))
-                gains = self._gains(routes, self._orders, self._rows, lasts)
-                by_row = gains.reshape(len(lasts), len(own), *gains.shape[1:])
-                values[players, :, batch] += np.einsum("w,rwpk->pkr", weights, by_row)
-        values[players] += self._shared[:, :, None]
+        players, plan = self._scorer.players, self._plan
+        for batch, walks, gains in _walk(self._scorer, plan, rows):
+            values[players, :, batch] += np.einsum("w,rwpk->pkr", plan.weights[walks], gains)
+        values[players] += plan.offset[:, :, None]
 
-    def _both_ways(self, ends: HostArray, rng: np.random.Generator) -> tuple[HostArray, HostArray]:
-        """Two routes between each pair of rows, and their orders: a random one and its reverse."""
-        orders = rng.random((len(ends), len(self._scorer.players))).argsort(axis=1)
-        orders = np.stack([orders, orders[:, ::-1]], axis=1).reshape(2 * len(ends), -1)
-        return np.c_[ends.repeat(2, axis=0), np.arange(len(orders))], orders
 
-    def _gains(
-        self, routes: HostArray, orders: HostArray, firsts: HostArray, lasts: HostArray
-    ) -> HostArray:
-        """Shape (walks, players, K)."""
-        scorer, (first, last, order) = self._scorer, routes.T
-        used, first = np.unique(first, return_inverse=True)
-        firsts, routes = firsts[used], np.c_[first, last, order]
-        # A step that changes no bit gains nothing, and need not be scored.
-        changes = firsts.view(np.int64)[first] != lasts.view(np.int64)[last]
-        differs = np.logical_or.reduceat(changes, scorer.bounds[:-1], axis=1)
-        walks, turns = np.nonzero(np.take_along_axis(differs, orders[order], axis=1))
-        is_first, is_last = np.diff(walks, prepend=-1) != 0, np.diff(walks, append=-1) != 0
-        after = np.empty((len(walks), scorer.n_outputs))
-        # The ends are scored as in prediction, so that the gains add up whatever the rounding.
-        after[is_last] = scorer.scores(lasts)[last[walks[is_last]]]
-        steps = Steps(routes, orders, walks[~is_last], turns[~is_last])
-        after[~is_last] = scorer.along(steps, firsts, lasts)
-        before = np.roll(after, 1, axis=0)
-        before[is_first] = scorer.scores(firsts)[first[walks[is_first]]]
-        gains = np.zeros((*differs.shape, scorer.n_outputs))
-        gains[walks, orders[order[walks], turns]] = after - before
-        return gains
+@weak_cache
+def _plans(background: Background) -> dict[int, _Plan]:
+    """A background serves one model."""
+    return {}
+
+
+def _plan(scorer: Scorer, background: Background, n_orders: int) -> _Plan:
+    rows, n_players = background.rows, len(scorer.players)
+    origins = np.arange(len(rows)).repeat(each := max(1, n_orders // len(rows)))
+    orders = np.random.default_rng(0).random((len(origins), n_players)).argsort(axis=1)
+    orders = np.stack([orders, orders[:, ::-1]], axis=1).reshape(-1, n_players)
+    origins, offset = origins.repeat(2), np.zeros((n_players, scorer.n_outputs))
+    plan = _Plan(rows, origins, orders, background.weights[origins] / (2 * each), offset)
+    return plan if n_orders >= len(rows) else _thinned(scorer, plan, background.weights, n_orders)
+
+
+def _thinned(scorer: Scorer, plan: _Plan, weights: HostArray, count: int) -> _Plan:
+    """From an order for each background row, to the few that best give some probes' values.
+
+    The offset is what those lack on average. So the values still add up, and the part of a term
+    that is a sum over columns is still exact.
+    """
+    n_probes = np.clip(PROBED_STEPS // plan.orders.size, 1, min(MOST_PROBES, len(plan.rows)))
+    probes = plan.rows[np.arange(n_probes) * len(plan.rows) // n_probes]
+    by_walk = np.empty((n_probes, len(plan.origins), *plan.offset.shape))
+    for batch, walks, gains in _walk(scorer, plan, probes):
+        by_walk[batch, walks] = gains
+    by_row = ((by_walk[:, ::2] + by_walk[:, 1::2]) / 2).swapaxes(0, 1)
+    means = by_row.mean(axis=1)
+    points = by_row - means[:, None] if n_probes > 1 else by_row
+    chosen, shares = representatives(points.reshape(len(weights), -1), weights, count)
+    offset = np.tensordot(weights, means, 1) - np.tensordot(shares, means[chosen], 1)
+    kept = (2 * chosen[:, None] + [0, 1]).ravel()
+    return _Plan(plan.rows, plan.origins[kept], plan.orders[kept], shares.repeat(2) / 2, offset)
+
+
+def _walk(scorer: Scorer, plan: _Plan, rows: HostArray) -> Iterator[tuple[slice, slice, HostArray]]:
+    """Some of the rows, some of the walks, and their gains (rows, walks, players, K)."""
+    for walks in _slices(len(plan.origins), MIXED_CELLS // rows.shape[1]):
+        used, origins = np.unique_inverse(plan.origins[walks])
+        firsts, orders = plan.rows[used], plan.orders[walks]
+        for batch in _slices(len(rows), MIXED_CELLS // (len(orders) * rows.shape[1])):
+            last, order = np.divmod(np.arange(len(rows[batch]) * len(orders)), len(orders))
+            gains = _gains(scorer, np.c_[origins[order], last, order], orders, firsts, rows[batch])
+            yield batch, walks, gains.reshape(-1, len(orders), *gains.shape[1:])
+
+
+def _gains(
+    scorer: Scorer, routes: HostArray, orders: HostArray, firsts: HostArray, lasts: HostArray
+) -> HostArray:
+    """Shape (walks, players, K)."""
+    first, last, order = routes.T
+    # A step that changes no bit gains nothing, and need not be scored.
+    changes = firsts.view(np.int64)[first] != lasts.view(np.int64)[last]
+    differs = np.logical_or.reduceat(changes, scorer.bounds[:-1], axis=1)
+    walks, turns = np.nonzero(np.take_along_axis(differs, orders[order], axis=1))
+    is_first, is_last = np.diff(walks, prepend=-1) != 0, np.diff(walks, append=-1) != 0
+    after = np.empty((len(walks), scorer.n_outputs))
+    # The ends are scored as in prediction, so that the gains add up whatever the rounding.
+    after[is_last] = scorer.scores(lasts)[last[walks[is_last]]]
+    steps = Steps(routes, orders, walks[~is_last], turns[~is_last])
+    after[~is_last] = scorer.along(steps, firsts, lasts)
+    before = np.roll(after, 1, axis=0)
+    before[is_first] = scorer.scores(firsts)[first[walks[is_first]]]
+    gains = np.zeros((*differs.shape, scorer.n_outputs))
+    gains[walks, orders[order[walks], turns]] = after - before
+    return gains

@@ -59,8 +59,8 @@ def test_it_holds_no_training_row(n_rows):
 def test_gaps_stay_together():
     table = np.random.default_rng(0).normal(size=(2000, 3))
     table[::4, :2] = np.nan
-    rows, weights = background_of(SnapBoostRegressor(**QUICK).fit(table, table[:, 2]))
-    assert weights @ np.isnan(rows[:, :2]).all(axis=1) == pytest.approx(0.25, abs=0.07)
+    own = background_of(SnapBoostRegressor(**QUICK).fit(table, table[:, 2]))
+    assert own.weights @ np.isnan(own.rows[:, :2]).all(axis=1) == pytest.approx(0.25, abs=0.07)
 
 
 def test_a_record_without_ranks_gives_independent_columns():
