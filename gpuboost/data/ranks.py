@@ -1,7 +1,7 @@
 """How the training columns are related, as made-up rows of their quantiles.
 
 Such a row takes its columns in turn from a few training rows that are alike, and each value is
-rounded to one of its column's quantiles. So it is like real rows, and is a copy of none.
+rounded to one of its column's quantiles. So it is like real rows, and is not copied from one.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.record import RANKED_ROWS
 from gpuboost.model.schema import NumberEncoding, Schema
 
-DONORS = 4  # of a made-up row. More would be less alike, and blur how the columns are related
+DONORS = 3  # of a made-up row. More would be less alike, and blur how the columns are related
 MOST_COMPARED, MOST_SPARSE_COLUMNS = 128, 512
 
 

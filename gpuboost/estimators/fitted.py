@@ -103,7 +103,7 @@ class FittedBooster(Predictor):
         n_coalitions : int, optional
             Trees and linear terms are always exact. For the other terms, about how many sets of
             columns are scored for each row and background row. They are exact if that covers all
-            sets. By default they get 32 orders of the columns for each row, each taken both ways,
+            sets. By default they get 28 orders of the columns for each row, each taken both ways,
             and are exact if they read up to six columns and a `background` is given.
         offset : array, optional
             As in `predict`. It becomes a part of each row's base value.

@@ -22,7 +22,7 @@ from gpuboost.model.caching import weak_cache
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import Term
 
-FEWEST_ORDERS = 32
+FEWEST_ORDERS = 28
 
 # So many rows try every background row, if that takes no more steps than this. One always does.
 MOST_PROBES, PROBED_STEPS = 64, 2**19
