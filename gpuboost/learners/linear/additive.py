@@ -35,7 +35,7 @@ LINK_UNITS, LINK_MARGIN = 12, 0.1
 @dataclass(frozen=True)
 class AdditiveLearner(StatelessLearner):
     is_blended = True
-    turns, most_outputs = (20,), 1
+    turns, most_outputs = (23,), 1
     restriction = (
         "GPUBoost's additive model, whose share its held-out rows judge. Leave it out, or name "
         "'additive' in a GPUBoost estimator's learners"

@@ -66,7 +66,7 @@ class MLPLearner(Learner):
     is_blended = True
     restriction = (
         "GPUBoost's network, which takes turns that its held-out rows judge. Leave it out, as in "
-        "base_learners_[:-1], or name 'network' in a GPUBoost estimator's learners"
+        "base_learners_[:-2], or name 'network' in a GPUBoost estimator's learners"
     )
 
     def start(self, data: DataView) -> Fitter:
