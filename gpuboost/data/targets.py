@@ -111,6 +111,10 @@ def offset_in_order_of(names: list[Any] | None, offset: Any) -> Any:
 def read_target(y: Any, n_rows: int, name: str = "y") -> HostArray:
     """A vector, which may have fields, or a column for each of several targets."""
     values = as_array(densified(y))
+    if values.ndim > 2:
+        raise ValueError(
+            f"{name} must have rows and at most columns, but has shape {values.shape}."
+        )
     if not (values.dtype.names or (values.ndim == 2 and values.shape[1] > 1)):
         return read_vector(None if y is None else values, n_rows, name)
     if len(values) != n_rows:

@@ -1,9 +1,10 @@
 """GPUBoost: a bag of members, each boosted from a pool that learns which family helps."""
 
 import inspect
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.data.labels import Labels
@@ -24,7 +25,7 @@ from gpuboost.estimators.base import (
 from gpuboost.estimators.classifier import CLASSIFIER_PARAMETERS, OBJECTIVE_PARAMETER, Classifier
 from gpuboost.estimators.entries import refuse_bound_learners
 from gpuboost.estimators.families import FAMILIES
-from gpuboost.estimators.predictor import estimator, hand_over, upload
+from gpuboost.estimators.predictor import estimator, hand_over, unchanged, upload
 from gpuboost.estimators.regressor import REGRESSOR_PARAMETERS, Regressor
 from gpuboost.estimators.saving import savable
 from gpuboost.estimators.validation import EvalSet, read_eval_sets
@@ -153,6 +154,23 @@ class GPUBoost(BaseBooster):
 
     def _pool_attributes(self) -> dict[str, Any]:
         return {"base_learners_": self._record.pool, "n_bags_": self._record.n_members}
+
+
+class OrderingGPUBoost(GPUBoost):
+    """For a job whose scores mean something only beside each other."""
+
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """A score for each row. A higher one ranks first, or has its event sooner."""
+        return self._predict(X, unchanged, offset)
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """`predict` after each round."""
+        return self._staged_predict(X, unchanged, offset)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
 
 
 @savable

@@ -1,10 +1,8 @@
 """GPUBoost for the time to an event."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpuboost.data.events import as_events
@@ -13,8 +11,8 @@ from gpuboost.data.reading.table import as_array
 from gpuboost.data.targets import read_numbers, read_target, read_weights
 from gpuboost.engine.baseline import add_baseline
 from gpuboost.estimators.base import document
-from gpuboost.estimators.gpuboost import PARAMETERS, GPUBoost
-from gpuboost.estimators.predictor import estimator, unchanged
+from gpuboost.estimators.gpuboost import PARAMETERS, OrderingGPUBoost
+from gpuboost.estimators.predictor import estimator
 from gpuboost.estimators.saving import savable
 from gpuboost.inference.metrics import concordance
 from gpuboost.inference.outputs import survival
@@ -24,21 +22,14 @@ from gpuboost.objectives.cox import Cox
 SUMMARY = """Bagged boosting of Cox's proportional hazards, with nothing to tune.
 
     y is a structured array as scikit-survival has it, or a table of two columns: whether the event
-    was seen, and its time or else the time at which the row was censored."""
+    was seen, and its time or else the time at which the row was censored. `predict` gives the risk, as
+    the logarithm of the hazard ratio."""
 
 
 @savable
 @estimator
-class GPUBoostSurvival(GPUBoost):
+class GPUBoostSurvival(OrderingGPUBoost):
     __doc__ = document(SUMMARY, PARAMETERS)
-
-    def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """Each row's risk, as the logarithm of its hazard ratio. Higher means a sooner event."""
-        return self._predict(X, unchanged, offset)
-
-    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
-        """`predict` after each round."""
-        return self._staged_predict(X, unchanged, offset)
 
     def predict_survival_function(self, X: Any, times: Any, *, offset: Any = None) -> Array:
         """Each row's chance of having had no event by each of the `times`, as (rows, times).
@@ -61,11 +52,6 @@ class GPUBoostSurvival(GPUBoost):
         labels = as_events(Labels(read_target(y, len(risks))), "y")
         weights = read_weights(1 if sample_weight is None else sample_weight, len(risks))
         return concordance(labels.y, np.asarray(labels.times), risks, np.asarray(weights))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | {"objective": Cox, "calibration": add_baseline}

@@ -10,6 +10,7 @@ import scipy.sparse
 
 from gpuboost.data.reading.columns import is_missing
 from gpuboost.data.reading.table import as_array, read_table
+from gpuboost.data.targets import offset_in_order_of
 from gpuboost.data.wording import column_labels, count, largest, number, shorten
 from gpuboost.device import choose_backend
 from gpuboost.estimators import parameters
@@ -62,6 +63,7 @@ def plot_contributions(
     *,
     output: Any = None,
     background: Any = None,
+    offset: Any = None,
     max_columns: int = 12,
     ax: Axes | None = None,
 ) -> Axes:
@@ -74,10 +76,12 @@ def plot_contributions(
     row : int, default=0
         The row's position in `X`, whatever its index. Negative ones count from the end.
     output : label or float, optional
-        The class or the quantile level to explain. By default the predicted class, or the level
-        nearest to 0.5.
+        The class, target or quantile level to explain. By default the predicted class, the first
+        target, or the level nearest to 0.5.
     background : table, optional
         The rows to compare with, as in `model.explain`.
+    offset : array, optional
+        For all rows of `X`, as in `predict`.
     max_columns : int, default=12
         The most columns to show. The others share one more bar.
     ax : matplotlib Axes, optional
@@ -87,8 +91,12 @@ def plot_contributions(
     max_columns = parameters.integer("max_columns", max_columns, 1)
     one_row = _take_row(X, row)
     explain_output = _class if isinstance(model, Classifier) else _value
-    weights, outcome, unit = explain_output(model, one_row, output)
-    explanation = model.explain(one_row, background)
+    if (targets := model.get_record().targets) is not None:
+        explain_output = _target
+    if offset is not None and not np.isscalar(offset):
+        offset = as_array(offset_in_order_of(targets, offset))[[row]]
+    weights, outcome, unit = explain_output(model, one_row, offset, output)
+    explanation = model.explain(one_row, background, offset=offset)
     values = np.reshape(explanation.values, (-1, len(weights))) @ weights
     base = float(np.ravel(explanation.base_values) @ weights)
 
@@ -137,9 +145,9 @@ def _take_row(X: Any, row: int) -> Any:
     return nw.to_native(source[place : place + 1], pass_through=True)
 
 
-def _class(model: Any, one_row: Any, label: Any) -> tuple[HostArray, str, str]:
+def _class(model: Any, one_row: Any, offset: Any, label: Any) -> tuple[HostArray, str, str]:
     """The weights of the raw scores in the one to show, what is predicted, and the unit."""
-    chances, classes = as_array(model.predict_proba(one_row))[0], model.classes_
+    chances, classes = as_array(model.predict_proba(one_row, offset=offset))[0], model.classes_
     place = int(chances.argmax()) if label is None else _find(label, classes, "classes_")
     name = shorten(classes[place], VALUE_WIDTH, can_draw)
     outcome = f"P({name}) = {chances[place]:.3g}"
@@ -148,9 +156,12 @@ def _class(model: Any, one_row: Any, label: Any) -> tuple[HostArray, str, str]:
     return np.eye(len(classes))[place], outcome, f"raw score of {name}"
 
 
-def _value(model: Any, one_row: Any, level: Any) -> tuple[HostArray, str, str]:
+def _value(model: Any, one_row: Any, offset: Any, level: Any) -> tuple[HostArray, str, str]:
     """The same for a regressor."""
-    predicted, link = np.ravel(as_array(model.predict(one_row))), model.get_model().link
+    predicted, link = (
+        np.ravel(as_array(model.predict(one_row, offset=offset))),
+        model.get_model().link,
+    )
     if link != "sorted":
         if level is not None:
             parameters.refuse("With neither classes nor a list of quantiles, output", "None", level)
@@ -161,6 +172,15 @@ def _value(model: Any, one_row: Any, level: Any) -> tuple[HostArray, str, str]:
     place = nearest if level is None else _find(level, levels, "the quantiles")
     outcome = f"quantile {levels[place]:g} is {number(predicted[place])}"
     return np.eye(len(levels))[place], outcome, "raw score, before the quantiles are sorted"
+
+
+def _target(model: Any, one_row: Any, offset: Any, target: Any) -> tuple[HostArray, str, str]:
+    """The same for one of several targets or labels."""
+    targets = np.fromiter(model.get_record().targets, object)
+    place = 0 if target is None else _find(target, targets, "the targets")
+    predicted = as_array(getattr(model, "predict_proba", model.predict)(one_row, offset=offset))
+    name = shorten(targets[place], VALUE_WIDTH, can_draw)
+    return np.eye(len(targets))[place], f"{name} is {number(predicted[0, place])}", "raw score"
 
 
 def _find(output: Any, options: HostArray, name: str) -> int:

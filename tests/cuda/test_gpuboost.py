@@ -5,6 +5,7 @@ import pytest
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.engine import selection
+from gpuboost.learners.linear.additive import AdditiveLearner
 from tests.cuda.tables import table
 
 FITS = {
@@ -20,6 +21,7 @@ def short_schedule(monkeypatch):
     """Each learner plays once, in the order of the pool."""
     monkeypatch.setattr(selection, "OPENING_ROUNDS", 0)
     monkeypatch.setattr(selection, "BLEND_ROUND", 7)
+    monkeypatch.setattr(AdditiveLearner, "turns", (8,))
 
 
 def booster(name, **settings):
@@ -37,7 +39,7 @@ def test_a_fit_matches_the_cpu(gpu, name):
         booster(name).fit(X, y, weights),
         booster(name, device="cuda").fit(on_gpu, y, weights),
     )
-    assert cuda.history_["learner_index"] == list(range(8))
+    assert cuda.history_["learner_index"] == [*range(7), 8]
     assert min(gpu.launches[kernel] for kernel in ("leaf_products", "gate", "adam_step")) > 0
     assert bool(gpu.launches["network_gradient"]) == (name != "quantiles")
     for loss in "training_loss", "validation_loss":
@@ -64,3 +66,15 @@ def test_intervals_agree_across_devices_and_stay_where_the_rows_are(gpu):
     assert model.get_model().intervals.spread.terms
     on_device = model.predict_interval(gpu.backend().xp.asarray(X)).get()
     np.testing.assert_allclose(on_device, model.set_params(device="cpu").predict_interval(X))
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_the_additive_model_matches_the_cpu(gpu, monkeypatch, n_classes):
+    monkeypatch.setattr(AdditiveLearner, "turns", (1,))
+    X, y = table(300, n_classes=n_classes)
+    model = booster("two classes" if n_classes else "regression", num_iterations=2)
+    y = y if n_classes else np.exp(y / y.std())
+    expected = model.fit(X, y).history_
+    assert expected["learner_weight"][1] > 0
+    for key, values in model.set_params(device="cuda").fit(X, y).history_.items():
+        assert values == pytest.approx(expected[key], rel=1e-3)

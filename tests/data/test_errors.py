@@ -42,9 +42,9 @@ def test_a_column_that_changes_kind_is_named_with_a_value(table, fitted, given, 
 
 @cases(
     "X",
-    lists=in_pandas([[1]] * 240),
+    lists=in_pandas([["a"]] * 240),
     dicts=in_pandas([{}] * 240),
-    polars_lists=in_polars([[1]] * 240),
+    polars_lists=in_polars([["a"]] * 240),
     complex=in_pandas(K + 1j),
     beyond_float64=in_pandas([10**400] * 240, object),
 )

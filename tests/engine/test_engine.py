@@ -35,7 +35,7 @@ from gpuboost.objectives import OBJECTIVES
 
 SQUARED_ERROR = OBJECTIVES["squared_error"]
 STEPPING = [
-    *(each for name, family in FAMILIES.items() if name != "network" for each in family),
+    *(each for family in FAMILIES.values() for each in family if not each.is_blended),
     TreeLearner(3, 5, None),
     LibraryTreeLearner(3, 5, None),
     LinearLearner(1.0, True),

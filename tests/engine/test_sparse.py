@@ -42,7 +42,7 @@ def fitted():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sparse, "WIDE_SHAPES", [(512, 1000)])
         model = gb.GPUBoostRegressor(num_iterations=60, n_bags=2, random_state=0)
-        return model.fit(scipy.sparse.csr_array(X), y)
+        return model.set_params(early_stopping_rounds=None).fit(scipy.sparse.csr_array(X), y)
 
 
 def with_duplicates(X):

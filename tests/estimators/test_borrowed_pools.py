@@ -19,7 +19,7 @@ def hnbm(pool):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (gpuboost.GPUBoostRegressor(num_iterations=1), r"\[7\] is GPUBoost's network.*\[:-1\]"),
+        (gpuboost.GPUBoostRegressor(num_iterations=1), r"\[7\] is GPUBoost's additive.*\[:-2\]"),
         (gpuboost.DeepGBoostRegressor(n_layers=1, n_trees=1), r"\[0\] is DeepGBoost's layer"),
         (gpuboost.NewtonTreeClassifier(num_iterations=1), r"\[0\] is NewtonTreeClassifier's"),
     ],
@@ -30,7 +30,7 @@ def test_a_learner_that_only_its_family_can_run_is_named(model, message):
 
 
 def test_the_other_learners_fit():
-    trees = pool_of(gpuboost.GPUBoostRegressor(num_iterations=1))[:-1]
+    trees = pool_of(gpuboost.GPUBoostRegressor(num_iterations=1))[:-2]
     for pool in trees, pool_of(regressor(**MIXED)):
         assert hnbm(pool).fit(X, Y).score(X, Y) > 0.9
 

@@ -82,7 +82,8 @@ def test_the_model_gives_the_scores_that_training_saw(task):
     X[::17, 0], seen = np.nan, []
     model = booster(task, n_bags=1, early_stopping_rounds=None)
     model.fit(X, y, eval_set=(X[:50], y[:50]), eval_metric=lambda _, raw: seen.append(raw) or 0)
-    assert len({*model.history_["learner_index"]}) == len(model.base_learners_)
+    n_idle = task == "multiclass"  # the additive model
+    assert len({*model.history_["learner_index"]}) == len(model.base_learners_) - n_idle
     factor = model.learner_weights_[0] / model.history_["learner_weight"][0]
     stages = getattr(model, "staged_decision_function", model.staged_predict)(X)
     for stage, trained in zip(stages, seen[::2], strict=True):
@@ -104,7 +105,7 @@ def test_a_stage_is_the_mean_of_the_members_after_that_round():
 
 def test_a_network_takes_its_share_from_the_earlier_rounds():
     X = np.random.default_rng(0).standard_normal((1000, 6))
-    model = booster(num_iterations=41).fit(X, X.sum(axis=1))
+    model = booster(num_iterations=41, learners=["deep_trees", "network"]).fit(X, X.sum(axis=1))
     *_, before, after = model.staged_predict(X)
     networks = [t for t in simple_terms(model.ensemble_[-1].term) if isinstance(t[0], MLP)]
     share = model.learner_weights_[-1]
@@ -115,7 +116,7 @@ def test_a_network_takes_its_share_from_the_earlier_rounds():
 
 def test_compacting_keeps_the_rounds_that_a_network_builds_on():
     X = np.random.default_rng(0).standard_normal((1000, 6))
-    model = booster(num_iterations=41).fit(X, X.sum(axis=1))
+    model = booster(num_iterations=41, learners=["deep_trees", "network"]).fit(X, X.sum(axis=1))
     assert_allclose(model.compact().predict(X), model.predict(X))
     with pytest.raises(ValueError, match="a later network round builds on"):
         model.compact(0.1)

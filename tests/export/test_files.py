@@ -110,5 +110,5 @@ def test_a_missing_package_names_the_extra(model, monkeypatch):
     for name in [name for name in sys.modules if name.startswith("gpuboost.export")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r"gpuboost\[onnx\]"):
+    with pytest.raises(ImportError, match=r"\.\[onnx\]"):
         exported(model)

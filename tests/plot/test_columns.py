@@ -10,6 +10,7 @@ import scipy.sparse
 import gpuboost
 from gpuboost.plot import plot_contributions, plot_importance
 from tests.estimators.helpers import classifier, problem, raw_scores, regressor
+from tests.jobs.tables import job
 from tests.plot.helpers import BOOSTERS, assert_legible, bar_widths, fitted, row_labels
 
 X, y = problem(rows=150)
@@ -104,3 +105,10 @@ def test_levels_far_from_zero_have_the_digits_of_the_steps():
     assert score - base == pytest.approx(sum(steps), abs=0.003)
     assert_legible(ax)
     assert not ax.xaxis.get_offset_text().get_text()
+
+
+@pytest.mark.parametrize(("name", "output"), [("targets", 1), ("labels", 2), ("exposure", None)])
+def test_the_waterfall_of_a_target_or_an_offset_ends_at_the_raw_score(name, output):
+    own = job(name)
+    ax = plot_contributions(model := own.fit(), own.X, -2, output=output, **own.offset)
+    assert ax.lines[0].get_xdata()[-1] == pytest.approx(np.ravel(own.raw(model)[-2])[output or 0])

@@ -15,7 +15,7 @@ def test_every_booster_has_a_short_summary_that_survives_pickling(name):
     summary = model.summary()
     assert summary.startswith(f"{type(model).__name__}: {model.n_iter_} round")
     assert all(f"\n  {family} " in summary for family in BOOSTERS[name][2])
-    assert len(summary.splitlines()) <= 13
+    assert len(summary.splitlines()) <= 14
     assert pickle.loads(pickle.dumps(model)).summary() == summary
 
 

@@ -37,8 +37,8 @@ class AdditiveLearner(StatelessLearner):
     is_blended = True
     turns, most_outputs = (23,), 1
     restriction = (
-        "GPUBoost's additive model, whose share its held-out rows judge. Leave it out, or name "
-        "'additive' in a GPUBoost estimator's learners"
+        "GPUBoost's additive model, whose share its held-out rows judge. Leave it out, as in "
+        "base_learners_[:-2], or name 'additive' in a GPUBoost estimator's learners"
     )
 
     def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
