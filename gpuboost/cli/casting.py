@@ -49,6 +49,12 @@ def plain_types(
     }
 
 
+def keeps_apart(column: pa.ChunkedArray, kind: pa.DataType) -> bool:
+    """Whether no two texts become one number, as the versions 1.1 and 1.10 would."""
+    texts = pc.unique(_cleaned(column))
+    return kind != pa.float64() or len(pc.unique(texts.cast(kind))) == len(texts)
+
+
 def cast(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
     columns = [
         _cleaned(column).cast(types[name]) if name in types else column

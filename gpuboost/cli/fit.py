@@ -5,7 +5,7 @@ from argparse import Namespace
 
 import pyarrow as pa
 
-from gpuboost.cli.casting import cast, plain_types
+from gpuboost.cli.casting import cast, keeps_apart, plain_types
 from gpuboost.cli.messages import say
 from gpuboost.cli.reading import open_table
 from gpuboost.cli.report import report
@@ -56,7 +56,9 @@ def _read(options: Namespace) -> tuple[pa.Table, pa.ChunkedArray, str, list[str]
     if source.separator:
         may_group = () if source.separator == "," else table.column_names
         types = plain_types([table], table.column_names, may_group=may_group, may_be_codes=True)
-        table = cast(table, types)
+        table = cast(
+            table, {name: kind for name, kind in types.items() if keeps_apart(table[name], kind)}
+        )
     # A spreadsheet saves the empty columns beside a table, and the next file may not have them.
     names = [n for n in names if not n.startswith("Unnamed: ") or table[n].null_count < len(table)]
     if not names:

@@ -206,6 +206,10 @@ class Source:
 class _GroupedMeans(TargetMeans):
     """The rows of a group do not see each other's y through a mean."""
 
+    @property
+    def has_groups(self) -> bool:
+        return self.labels.groups is not None
+
     @collective_property
     def _folds(self) -> HostArray:
         if (groups := self.labels.groups) is None:

@@ -23,6 +23,7 @@ from gpuboost.data.bags import (
 from gpuboost.data.dataset import Examples
 from gpuboost.data.dependence.order import periods_of
 from gpuboost.data.dependence.search import Dependence, derived_places, find_dependence, take_census
+from gpuboost.data.encoding.categories import CrossFitted
 from gpuboost.data.labels import Labels
 from gpuboost.data.reading.records import read_records
 from gpuboost.data.reading.table import as_array
@@ -62,6 +63,8 @@ FEW_QUERIES_MEMBERS = 4
 
 # A warm start only corrects a model, and has to cost far less than a new one.
 MOST_WARM_MEMBERS = 4
+
+MANY_NEAR_COPIES = 0.1  # of the rows
 
 MOST_NAMED_COLUMNS = 4
 
@@ -111,6 +114,8 @@ def fill_bags(
         bags = split_into_bags(source, splits, seed)
     else:
         found = find_dependence(backend, examples, data.schema)
+        if found.groups is None:
+            found = replace(found, groups=_near_copies_of(data.cross_fitted, backend.comm))
         data.record.findings = _describe(found, data.schema, backend.comm)
         if found.copies is not None:
             source, kept = source.merge(backend, found.copies)
@@ -120,6 +125,18 @@ def fill_bags(
     if holdout.get("is_forward") and not config.checkpoint:
         bags = [_start_unaware(backend, bag, source.examples.labels, config) for bag in bags]
     return replace(data, bags=bags, holdout=holdout)
+
+
+def _near_copies_of(columns: list[CrossFitted], comm: Communicator) -> HostArray | None:
+    """Of the first column of text or vectors that has enough. Each worker finds only its own."""
+    for levels in columns:
+        if levels.kin is not None:
+            kin = levels.kin[levels.codes]
+            groups = np.where(kin < 0, len(levels.kin) + np.arange(len(kin)), kin)
+            groups = groups * comm.size + comm.rank
+            if comm.average(np.bincount(groups)[groups] > 1) >= MANY_NEAR_COPIES:
+                return np.asarray(groups)
+    return None
 
 
 def _start_unaware(backend: Backend, bag: Bag, table: Labels, config: TrainConfig) -> Bag:

@@ -143,7 +143,9 @@ class GPUBoost(BaseBooster):
         own = [entry for entry in wanted if not isinstance(entry, str)]
         if names <= {*blended.values()} and not own:
             parameters.refuse(
-                "learners", "a pool with trees or a regressor beside the network", wanted
+                "learners",
+                "a pool with trees or a regressor beside the network or the additive model",
+                wanted,
             )
         pool = [each for name, family in FAMILIES.items() if name in names for each in family] + own
         pool.sort(key=lambda entry: type(entry) in blended)

@@ -22,8 +22,8 @@ from gpuboost.objectives.cox import Cox
 SUMMARY = """Bagged boosting of Cox's proportional hazards, with nothing to tune.
 
     y is a structured array as scikit-survival has it, or a table of two columns: whether the event
-    was seen, and its time or else the time at which the row was censored. `predict` gives the risk, as
-    the logarithm of the hazard ratio."""
+    was seen, and its time or else the time at which the row was censored. `predict` gives the
+    risk, as the logarithm of the hazard ratio."""
 
 
 @savable

@@ -17,13 +17,10 @@ SURROGATES = range(0xD800, 0xE000)  # which UTF-8 cannot hold
 
 def text_columns(encoding: TextEncoding, graph: Graph, texts: Value) -> Value:
     op, weights, space = graph.op, encoding.weights, np.array(" ", object)
-    is_word = op(
-        "LabelEncoder",
-        texts,
-        keys_strings=sorted(GAP_WORDS),
-        values_int64s=[0] * len(GAP_WORDS),
-        default_int64=1,
-    )
+    stripped, _ = graph.ops("StringSplit", 2, texts, maxsplit=0)
+    gap_words = {"keys_strings": sorted(GAP_WORDS), "values_int64s": [1] * len(GAP_WORDS)}
+    n_gaps = op("LabelEncoder", stripped, **gap_words, default_int64=0)
+    is_word = op("Equal", op("ReduceSum", n_gaps, [2], keepdims=0), 0)
     marked = op("Reshape", op("StringConcat", op("StringConcat", space, texts), space), [-1])
     characters = op("Tokenizer", marked, separators=[""], mark=0, mincharnum=1, pad_value=" ")
     has_piece = graph.cast(

@@ -120,3 +120,10 @@ def test_a_target_of_lists_is_refused():
 def test_a_mistake_is_one_line_and_leaves_no_file(run, files, options, cause):
     assert cause in run(*FIT, "shops.csv", *options).error
     assert sorted(path.name for path in Path().iterdir()) == ["model.zip", "shops.csv"]
+
+
+def test_versions_that_are_one_number_stay_apart(run):
+    versions = np.resize(["1.1", "1.10", "2.0"], 90)
+    pd.DataFrame({"g": versions, "y": np.arange(90) % 3 + 0.5}).to_csv("table", index=False)
+    run(*FIT, "table")
+    assert len(gpuboost.load("fitted.zip").get_model().schema.encodings[0].levels) == 3

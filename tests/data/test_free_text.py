@@ -125,7 +125,7 @@ def test_both_are_exported(options):
     X["embedding"] = embedded(length=40)[0]["embedding"].where(X.index % 7 > 0)
     model = gb.SnapBoostRegressor(num_iterations=20, p_tree=0.7, p_linear=0.3, random_state=0)
     new = X[:40].assign(
-        review=["", "NA", "???", " ", *(f"{own.upper()}\t😀" for own in X["review"][:36])]
+        review=["", " NA ", "???", " ", *(f"{own.upper()}\t😀" for own in X["review"][:36])]
     )
     assert_agrees(model.fit(X, y), new)
     model.fit(X[["review"]], y)
@@ -139,3 +139,41 @@ def test_the_ridge_fit_is_the_plain_one():
     for k, w in enumerate(weights.T):
         expected = np.linalg.solve(X.T * w @ X + PENALTY * np.eye(8), X.T @ (w * y[:, k]))
         assert_allclose(found[:, k], expected, atol=0.02 * np.linalg.norm(expected))
+
+
+@pytest.mark.parametrize("is_text", [True, False])
+def test_near_copies_do_not_give_each_other_away(is_text):
+    rng = np.random.default_rng(0)
+    if is_text:
+        texts = reviews(200, n_words=8)[0]["review"].repeat(5)
+        cells = [f"{own} #{i}" for i, own in enumerate(texts)]
+    else:
+        cells = [*rng.normal(size=(200, 80)).repeat(5, axis=0) + 0.1 * rng.normal(size=(1000, 80))]
+    order, y = rng.permutation(1000), rng.normal(size=200).repeat(5)
+    model = gb.GPUBoostRegressor(random_state=0).fit(
+        pd.DataFrame({"x": cells}).iloc[order], y[order]
+    )
+    assert model.history_["validation_loss"][-1] > 0.7 * y.var()
+    assert "near-copies" in model.summary()
+
+
+def test_names_that_mostly_repeat_stay_categories():
+    names = reviews(n_words=2)[0]["review"]
+    assert kind([*np.resize(names[:60], 1400), *names]) is CategoryEncoding
+
+
+def test_vectors_may_be_spelled_as_text():
+    X, y = embedded(length=5)
+    model = gb.SnapBoostRegressor(num_iterations=9, random_state=0)
+    expected = model.fit(X, y).predict(X)
+    spelled = pd.DataFrame({"embedding": [str(own.tolist()) for own in X["embedding"]]})
+    assert_array_equal(model.fit(spelled, y).predict(X), expected)
+    assert_allclose(
+        model.predict(pd.DataFrame({"embedding": [*map(str, X["embedding"])]})), expected, atol=1e-5
+    )
+
+
+def test_targets_that_mirror_each_other_are_exported():
+    X, y = reviews()
+    model = gb.GPUBoostRegressor(**QUICK, learners=["pair_trees"]).fit(X, np.c_[y, 1 - y])
+    assert_agrees(model, X)

@@ -62,6 +62,7 @@ class CrossFitted(NamedTuple):
     features: Any = None  # (levels, features)
     columns: slice = slice(0)
     table: HostArray | None = None  # the means of all rows, by level
+    kin: HostArray | None = None  # by level; see `find_kin`
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,11 @@ class TargetMeans:
         ranges = (_fences(labels.comm, y) for y in _target_columns(labels))
         units = [math.ldexp(1, math.frexp(high / 10 - low / 10)[1]) for low, high in ranges]
         return cls(labels, seed, units)
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether its folds keep to some."""
+        return False
 
     @property
     def is_multiclass(self) -> bool:
@@ -118,7 +124,11 @@ class TargetMeans:
 
     def of_other_folds(self, levels: CrossFitted) -> HostArray:
         """Shape (rows, outputs). No row sees its own target, which a learner would exploit."""
-        n_levels, cells = levels.n_levels, levels.codes * N_FOLDS + self._folds
+        n_levels, folds = levels.n_levels, self._folds
+        if levels.kin is not None and not self.has_groups:
+            kin, rng = levels.kin[levels.codes], np.random.default_rng(self.seed)
+            folds = np.where(kin < 0, folds, rng.integers(N_FOLDS, size=n_levels)[kin])
+        cells = levels.codes * N_FOLDS + folds
 
         def of_others(by_cell: HostArray) -> HostArray:
             """Shape (levels, folds × outputs)."""

@@ -14,6 +14,7 @@ import scipy.sparse
 
 from gpuboost.backend.communicator import Communicator
 from gpuboost.data.encoding.categories import CrossFitted, TargetMeans, may_be_amounts
+from gpuboost.data.encoding.kin import find_kin
 from gpuboost.data.reading.columns import Levels
 from gpuboost.data.reading.text import GAP_WORDS
 from gpuboost.data.sketch import merge_counts
@@ -25,7 +26,8 @@ LONGEST_RUN, LONGEST_WORD = 4, 24
 MOST_PIECES, MOST_COEFFICIENTS = 2**16, 2**22
 
 # Text is free if this share of its rows, and so many, have values that are too rare for a mean.
-RARE_ROWS, RARE_SHARE, FEWEST_RARE = 5, 0.2, 30
+# They must also outnumber the rows of the common values, but for a few stock answers.
+RARE_ROWS, RARE_SHARE, FEWEST_RARE, STOCK_ANSWERS = 5, 0.2, 30, 12
 SAMPLED_TEXTS = 500
 
 # Two words, or three letters of a script that has no spaces, from Thai on. No identifier has those.
@@ -49,7 +51,8 @@ def is_free_text(column: Levels, comm: Communicator) -> bool:
     del counts[""]
     n_rows = comm.sum(counts.total())
     common = {text: n for text, n in merge_counts(comm, counts).items() if n >= RARE_ROWS}
-    if n_rows - sum(common.values()) < max(FEWEST_RARE, RARE_SHARE * n_rows):
+    n_repeated = sum(sorted(common.values())[:-STOCK_ANSWERS])
+    if n_rows - sum(common.values()) < max(FEWEST_RARE, RARE_SHARE * n_rows, n_repeated):
         return False
     rare = [text for text in counts if text not in common]
     sample = comm.sum(rare[:: 1 + len(rare) // SAMPLED_TEXTS])
@@ -73,10 +76,15 @@ def fit_text(column: Levels, means: TargetMeans) -> tuple[TextEncoding, HostArra
     sizes, features = _tf_idf(
         has_piece @ _selection([places.get(p, -1) for p in found], len(pieces)), weights
     )
-    smoothed = CrossFitted(column.codes, len(sizes), features)
+    smoothed = text_levels(column, features)
     encoding = TextEncoding(places, weights, means.coefficients(smoothed))
     derived = np.column_stack([sizes[column.codes], means.of_other_folds(smoothed)])
     return encoding, _with_gaps(derived)
+
+
+def text_levels(column: Levels, features: Any) -> CrossFitted:
+    kin = find_kin(features, column.codes)
+    return CrossFitted(column.codes, len(kin), features, kin=kin)
 
 
 def encode_text(column: Levels, encoding: TextEncoding) -> HostArray:

@@ -7,9 +7,22 @@ import numpy as np
 from gpuboost.data.encoding import agreement, categories
 from gpuboost.data.encoding.categories import CrossFitted, TargetMeans
 from gpuboost.data.encoding.dates import CALENDAR_PARTS, encode_dates
-from gpuboost.data.encoding.free_text import encode_text, fit_text, is_free_text, text_features
+from gpuboost.data.encoding.free_text import (
+    encode_text,
+    fit_text,
+    is_free_text,
+    text_features,
+    text_levels,
+)
 from gpuboost.data.encoding.infinity import bound, fit_bounds
-from gpuboost.data.encoding.vectors import as_vectors, encode_vectors, fit_vectors, vector_features
+from gpuboost.data.encoding.vectors import (
+    as_vectors,
+    encode_vectors,
+    fit_vectors,
+    spelled,
+    vector_features,
+    vector_levels,
+)
 from gpuboost.data.labels import Labels
 from gpuboost.data.reading import columns
 from gpuboost.data.reading.columns import Column, Dates, Levels, Numbers, Vectors
@@ -68,14 +81,14 @@ def find_cross_fitted(table: Table, schema: Schema, n_outputs: int) -> list[Cros
                 )
                 found.append(CrossFitted(rows, len(means), None, first, means))
             case TextEncoding() if index is not None:
-                sizes, features = text_features(column := read_levels(table, index), encoding)
+                _, features = text_features(column := read_levels(table, index), encoding)
                 means = features @ encoding.coefficients
-                found.append(CrossFitted(column.codes, len(sizes), features, last, means))
+                found.append(text_levels(column, features)._replace(columns=last, table=means))
             case VectorEncoding(centre) if index is not None:
                 vectors = as_vectors(table.column(index), len(centre), table.label(index))
-                features, rows = vector_features(vectors, encoding), np.arange(table.n_rows)
+                features = vector_features(vectors, encoding)
                 means = features @ encoding.projection[:, -n_outputs:]
-                found.append(CrossFitted(rows, len(rows), features, last, means))
+                found.append(vector_levels(features)._replace(columns=last, table=means))
     return found
 
 
@@ -107,7 +120,9 @@ def _fit_column(
     table: Table, index: int, means: TargetMeans, is_constrained: bool
 ) -> tuple[Encoding, HostArray]:
     column, label, comm = table.column(index), table.label(index), table.comm
-    length = column.values.shape[1] if isinstance(column, Vectors) and len(column.present) else 0
+    vectors, length = spelled(column), 0
+    if isinstance(vectors, Vectors) and len(vectors.present):
+        length = vectors.values.shape[1]
     if length := comm.all_reduce(length, max):
         _refuse_constraint(label, "vectors", is_constrained)
         return fit_vectors(as_vectors(column, length, label), means, label)

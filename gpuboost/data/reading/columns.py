@@ -155,7 +155,8 @@ def vectors_from(cells: list[Any]) -> Vectors:
     present = [*compress(cells, is_known)]
     are_alike = len({np.shape(own) for own in present}) == 1
     known = np.array(present) if are_alike else np.empty(0 if present else (0, 1))
-    if known.ndim != 2 or known.dtype.kind not in "biuf" or not np.isfinite(known).all():
+    is_numeric = known.ndim == 2 and known.dtype.kind in "biuf"
+    if not (is_numeric and (np.isfinite(known).all(axis=1) | np.isnan(known).all(axis=1)).all()):
         raise TypeError("a cell that is a list must hold finite numbers, as many in each row")
     values = np.full((len(cells), known.shape[1]), np.nan)
     values[is_known] = known

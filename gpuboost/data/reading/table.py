@@ -98,7 +98,7 @@ class Table:
         except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
             raise TypeError(
                 f"{self.label(index)} cannot be read ({error}). Each value of the X argument must "
-                "be a string, a number or a date."
+                "be a string, a number, a date or a list of numbers."
             ) from error
 
     def order(self, index: int) -> Sequence[Any]:

@@ -31,6 +31,7 @@ PAIRED_COLUMNS = 6
 PAIRS_PER_TREE = 12
 PAIR_BINS = 128
 BINNING_ROWS = 2048
+ROUNDING = 1e-13
 
 # What a pair counts as having gained at least, so that it still gets a turn.
 LEAST_GAIN = 0.05
@@ -100,12 +101,17 @@ class _BinnedPairs:
         self._make = partial(pair_columns, backend, on_device=on_device)
         sample = self._make(data.sample(BINNING_ROWS, backend.comm))
         stats = column_stats(backend, sample, PAIR_BINS)
-        self.marks = None
+        # A pair that is ruled out counts as constant, and so gets no bins. So does one that varies
+        # only by rounding, as the sum of two columns that mirror each other.
+        stats, self.marks = replace(stats, extremes=stats.extremes.copy()), None
+        sizes = np.abs(stats.extremes).max(axis=1)
+        of_scaled = sizes[len(stats) // len(OPERATIONS) * OPERATIONS.index("z1 + z2") :]
+        of_scaled.clip(1, out=of_scaled)
+        with np.errstate(over="ignore"):
+            stats.extremes[np.ptp(stats.extremes, axis=1) <= ROUNDING * sizes] = np.nan
         if interactions := data.interactions:
             marks = _pair_marks(interactions, columns)
             self.marks = np.vstack([interactions.marks, marks])
-            # A pair that is ruled out counts as constant, and so gets no bins.
-            stats = replace(stats, extremes=stats.extremes.copy())
             stats.extremes[~interactions.allows(marks)] = np.nan
         self._binning = binning = fit_binning(stats)
         self.gains = FeatureGains(len(stats), width)
