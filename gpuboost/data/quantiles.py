@@ -1,15 +1,24 @@
 """Each training column's distribution, which stands in for the training rows.
 
 Columns are sorted one by one, so nothing here tells which values were in the same row.
+Vectors and text have made-up values instead: see `data.stand_ins`.
 """
 
 import numpy as np
 
 from gpuboost.backend import Backend, ceil_div
 from gpuboost.data.sparse import SparseMatrix
+from gpuboost.data.stand_ins import nearest_stand_ins, stand_ins
 from gpuboost.data.stats import sample_places, sample_rows
 from gpuboost.model.arrays import Array, HostArray, namespace_of
-from gpuboost.model.schema import MOST_INDICATORS, CategoryEncoding, Encoding, Schema
+from gpuboost.model.schema import (
+    MOST_INDICATORS,
+    CategoryEncoding,
+    Encoding,
+    Schema,
+    TextEncoding,
+    VectorEncoding,
+)
 
 SAMPLE_ROWS = 2048
 COUNTED_ROWS, SORTED_CELLS = 2**17, 2**22
@@ -45,9 +54,10 @@ def column_quantiles(
         return np.array(tables[0])
     merged, stacked = np.empty(tables[0].shape), np.concatenate(tables, axis=1)
     stacked[1] *= np.repeat(counts, len(SHARES))[:, None] / sum(counts)
-    for span in schema.spans:
+    for span, encoding in zip(schema.spans, schema.encodings, strict=True):
         own_column = stacked[:, :, span]
-        ordered = own_column[:, np.lexsort(own_column[0].T[::-1])]
+        step = 1 if isinstance(encoding, TextEncoding | VectorEncoding) else -1  # a fit is last
+        ordered = own_column[:, np.lexsort(own_column[0].T[::step])]
         values, shares = distinct(ordered, slice(None))
         if len(shares) > len(SHARES):
             values, shares = values[shares.cumsum().searchsorted(MIDDLES)], SHARES
@@ -64,7 +74,12 @@ def _own_quantiles(backend: Backend, matrix: Array, schema: Schema, sample: Host
     values, shares = quantiles = np.empty((2, len(SHARES), matrix.shape[1]))
     values[:], shares[:] = ordered[ranks], SHARES[:, None]
     has_few = _changes(ordered).sum(axis=0) < len(SHARES)
-    spans = [*zip(schema.spans, map(_level_codes, schema.encodings), strict=True)]
+    spans = []
+    for span, encoding in zip(schema.spans, schema.encodings, strict=True):
+        if isinstance(encoding, TextEncoding | VectorEncoding):
+            values[:, span], shares.T[span] = stand_ins(sample[:, span], encoding, len(SHARES))
+        else:
+            spans.append((span, _level_codes(encoding)))
     # A column with few values is counted in far more rows, since a rare one may matter most.
     counted = [(span, codes) for span, codes in spans if codes is not None or has_few[span.start]]
     for span in (span for span, codes in spans if codes is None and span.stop - span.start > 1):
@@ -182,12 +197,25 @@ def nearest_parts(quantiles: HostArray, rows: HostArray, schema: Schema) -> Host
         parts += own > border
     parts[own != own] = len(SHARES) - 1
     for j, (span, encoding) in enumerate(zip(schema.spans, schema.encodings, strict=True)):
-        if encoding.width > 1:  # its parts may be in any order
-            codes = _level_codes(encoding)  # a level's mean differs between folds
-            keys, known = (
-                block[:, 0] if codes is None else block @ codes
-                for block in (rows[:, span], quantiles[0, :, span])
-            )
+        if isinstance(encoding, TextEncoding | VectorEncoding):
+            parts[:, j] = nearest_stand_ins(quantiles[0, :, span], rows[:, span], encoding)
+        elif encoding.width > 1:  # its parts may be in any order
+            keys, known = (_key(block[:, span], encoding) for block in (rows, quantiles[0]))
             gaps = np.fmin(np.abs(keys[:, None] - known), np.inf)
             parts[:, j] = np.where(np.isnan(keys)[:, None], known == known, gaps).argmin(axis=1)
     return parts.T
+
+
+def column_keys(rows: HostArray, schema: Schema) -> HostArray:
+    """Shape (rows, input columns): a number for each value. Vectors and text have only zeros."""
+    keys = rows[:, schema.first_columns]
+    for j, (span, encoding) in enumerate(zip(schema.spans, schema.encodings, strict=True)):
+        if encoding.width > 1:
+            is_made_up = isinstance(encoding, TextEncoding | VectorEncoding)
+            keys[:, j] = 0 if is_made_up else _key(rows[:, span], encoding)
+    return keys
+
+
+def _key(block: HostArray, encoding: Encoding) -> HostArray:
+    codes = _level_codes(encoding)  # a level's mean differs between folds
+    return block[:, 0] if codes is None else block @ codes

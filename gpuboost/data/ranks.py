@@ -1,13 +1,20 @@
 """How the training columns are related, as made-up rows of their quantiles.
 
-Such a row takes its columns in turn from a few training rows that are alike, and each value is
-rounded to one of its column's quantiles. So it is like real rows, and is not copied from one.
+Such a row takes its columns in turn from a few training rows that are alike, but are not copies of
+each other, and each value is rounded to one of its column's quantiles. If it still comes out as a
+copy of one of them, it is made again.
 """
 
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.data.quantiles import SAMPLE_ROWS, column_quantiles, host_sample, nearest_parts
+from gpuboost.data.quantiles import (
+    SAMPLE_ROWS,
+    column_keys,
+    column_quantiles,
+    host_sample,
+    nearest_parts,
+)
 from gpuboost.data.sparse import SparseMatrix
 from gpuboost.data.stats import sample_rows
 from gpuboost.model.arrays import Array, HostArray
@@ -16,6 +23,10 @@ from gpuboost.model.schema import NumberEncoding, Schema
 
 DONORS = 3  # of a made-up row. More would be less alike, and blur how the columns are related
 MOST_COMPARED, MOST_SPARSE_COLUMNS = 128, 512
+ATTEMPTS = 6
+
+COPIED_SHARE = 0.75  # of a row's information, which a copy has
+TOLERANCE = 0.01  # between equal values, as a share of the range of a column without its tails
 
 
 def quantiles_and_ranks(
@@ -53,13 +64,70 @@ def _ranks(sample: HostArray, quantiles: HostArray, schema: Schema, count: int) 
     distances = (-2 * points[seeds]) @ points.T
     # The noise breaks ties, so that the first rows of a table are not everyone's neighbours.
     distances += np.square(points).sum(axis=1) + 1e-3 * rng.random(len(points), np.float32)
-    donors = np.empty((count, min(DONORS, len(sample))), np.intp)
-    for nearest in donors.T:
-        nearest[:] = distances.argmin(axis=1)
-        distances[np.arange(count), nearest] = np.inf
-    donors = rng.permuted(donors, axis=1)[:, sources % donors.shape[1]]
-    rows = sample[donors, np.arange(len(sources))]
-    return (1 + nearest_parts(quantiles, rows, schema)).astype(np.uint8)
+    neighbours, places = distances.argsort(axis=1), np.zeros(count, np.intp)
+    copies, keys = _Copies(quantiles, schema, len(sample)), column_keys(sample, schema)
+    columns, pending = np.arange(len(schema.encodings)), np.arange(count)
+    parts = np.empty((len(columns), count), np.uint8)
+    for attempt in range(ATTEMPTS):
+        donors = seeds[pending, None]
+        for _ in range(DONORS - 1):
+            places[pending] = _next(copies, keys, donors, neighbours[pending], places[pending])
+            donors = np.c_[donors, neighbours[pending, places[pending] % len(sample)]]
+        givers = rng.permuted(donors, axis=1)[:, columns % DONORS]
+        if attempt == ATTEMPTS - 1:  # then no relation between the columns is kept
+            givers = rng.integers(len(sample), size=givers.shape)
+        rows = sample[givers[:, sources], np.arange(len(sources))]
+        parts[:, pending] = nearest_parts(quantiles, rows, schema)
+        made = copies.kept[parts[:, pending].T, columns]
+        pending = pending[np.any([copies.of(keys[own], made) for own in donors.T], axis=0)]
+        if not len(pending):
+            break
+    return parts + 1
+
+
+class _Copies:
+    """Tells copies by information, since agreeing on a common value says little."""
+
+    def __init__(self, quantiles: HostArray, schema: Schema, n_rows: int) -> None:
+        self.kept, shares = column_keys(quantiles[0], schema), quantiles[1][:, schema.first_columns]
+        is_present = np.isfinite(self.kept)
+        ordered, n_present = np.sort(np.where(is_present, self.kept, np.nan), 0), is_present.sum(0)
+        ends = np.array([n_present // 6, n_present - 1 - n_present // 6])
+        low, high = np.nan_to_num(np.take_along_axis(ordered, ends, axis=0))
+        self._tolerances = TOLERANCE * high - TOLERANCE * low
+        chances = np.array([(shares * self._agree(own, self.kept)).sum(0) for own in self.kept])
+        bits = -np.log2(chances.clip(2.0**-32, 1))
+        self._modes = self.kept[chances.argmax(axis=0), np.arange(shares.shape[1])]
+        others = shares * ~self._agree(self._modes, self.kept)
+        self._mode_bits = bits.min(axis=0)
+        self._other_bits = (others * bits).sum(axis=0) / others.sum(axis=0).clip(2.0**-32)
+        # Independent columns would give a likelier row anyway, so it tells nothing of anyone.
+        self._plain_bits = np.log2(max(RANKED_ROWS, 2 * n_rows))
+
+    def of(self, rows: HostArray, others: HostArray) -> HostArray:
+        """Whether each of the others gives its row away. Both are `column_keys`."""
+        bits = np.where(self._agree(rows, self._modes), self._mode_bits, self._other_bits)
+        total, shared = bits.sum(axis=1), (bits * self._agree(rows, others)).sum(axis=1)
+        return np.asarray((total > self._plain_bits) & (shared >= COPIED_SHARE * total))
+
+    def _agree(self, one: HostArray, other: HostArray) -> HostArray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            is_near = np.abs(one - other) <= self._tolerances
+        return np.asarray(is_near | (np.isnan(one) & np.isnan(other)))
+
+
+def _next(
+    copies: _Copies, keys: HostArray, donors: HostArray, neighbours: HostArray, places: HostArray
+) -> HostArray:
+    """For each row, a later place among its neighbours, where no copy of its donors is."""
+    places, pending = places + 1, np.arange(len(places))
+    for step in 2 ** np.arange(len(keys).bit_length()):  # since a row may have many copies
+        found = keys[neighbours[pending, places[pending] % len(keys)]]
+        pending = pending[np.any([copies.of(keys[own], found) for own in donors[pending].T], 0)]
+        if not len(pending):
+            break
+        places[pending] += step
+    return places
 
 
 def _points(rows: HostArray, sources: HostArray) -> HostArray:

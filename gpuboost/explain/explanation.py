@@ -16,6 +16,8 @@ from gpuboost.data.sparse import SparseMatrix
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.schema import Schema
 
+SHOWN_ENTRIES = 3  # of a vector
+
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
@@ -28,8 +30,8 @@ class Explanation:
     values : array of shape (rows, columns), or (rows, columns, K) for several raw scores
     base_values : array of shape (rows,) or (rows, K)
     data : array of shape (rows, columns)
-        The rows, with the columns in the order of `fit`. Dates are text. A gap is "missing" among
-        text, and otherwise NaN.
+        The rows, with the columns in the order of `fit`. Dates and vectors are text. A gap is
+        "missing" among text, and otherwise NaN.
     feature_names : list of str
     """
 
@@ -108,9 +110,18 @@ def _cells(table: Table, places: Sequence[int | None]) -> HostArray:
 def _shown(column: Any) -> HostArray:
     """All numbers or all text, since shap's plots can print and sort nothing else."""
     values = as_array(column)
-    if values.dtype.kind in "biuf":
+    if values.dtype.kind in "biuf" and values.ndim == 1:
         return values
     cells = column.to_list() if isinstance(column, nw.Series) else values
+    cells = [
+        _vector(cell) if isinstance(cell, list | tuple | np.ndarray) else cell for cell in cells
+    ]
     if all(is_missing(cell) or isinstance(cell, Real) for cell in cells):
         return np.fromiter((np.nan if is_missing(cell) else cell for cell in cells), object)
     return np.fromiter(("missing" if is_missing(cell) else str(cell) for cell in cells), object)
+
+
+def _vector(cell: Any) -> str:
+    entries = np.ravel(cell)
+    shown = [f"{own:.3g}" if isinstance(own, Real) else str(own) for own in entries[:SHOWN_ENTRIES]]
+    return f"[{', '.join(shown + ['...'] * (len(entries) > SHOWN_ENTRIES))}]"

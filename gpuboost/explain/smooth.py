@@ -51,8 +51,12 @@ def as_smooth(backend: Backend, term: Term) -> Smooth:
         features, columns = partial(scaled, scaling), scaling.columns.repeat(2)
         return Smooth(features, columns, weights, biases, partial(_kernel, term), np.float64)
     if isinstance(term, MLP):
-        layers = [layer.astype(np.float32) for layer in term.layers[1:]]
-        first, finish = term.layers[0], partial(_network, backend, layers)
+        # The last layer is in the target's units, which float32 may not hold.
+        *hidden, last = term.layers[1:]
+        sizes = np.abs(last).max(axis=1).astype(np.float64)
+        last = last / np.where(sizes, sizes, 1)[:, None]
+        layers = [layer.astype(np.float32) for layer in (*hidden, last)]
+        first, finish = term.layers[0], partial(_network, backend, layers, sizes)
     else:
         assert isinstance(term, HiddenLayer)
         first, finish = term.projection, partial(_hidden_layer, backend, term)
@@ -75,10 +79,13 @@ def _hidden_layer(backend: Backend, term: HiddenLayer, sums: HostArray) -> HostA
     return scores
 
 
-def _network(backend: Backend, layers: list[HostArray], sums: HostArray) -> HostArray:
+def _network(
+    backend: Backend, layers: list[HostArray], sizes: HostArray, sums: HostArray
+) -> HostArray:
     for layer in layers:
         n_rows, n_units = sums.shape
         units = backend.gate(sums)[:n_rows]  # less the row of ones
         sums = units @ layer[:, :n_units].T
         sums += layer[:, n_units]
-    return sums
+    scores: HostArray = sums * sizes
+    return scores

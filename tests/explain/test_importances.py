@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.feature_selection import SelectFromModel
 
 from gpuboost import SnapBoostRegressor
@@ -10,6 +11,7 @@ from gpuboost.cpu.backend import CpuBackend
 from gpuboost.device import choose_backend
 from gpuboost.explain.profiles import profiles
 from gpuboost.inference.scores import raw_scores
+from gpuboost.model.terms import MLP
 from tests.explain.helpers import MODELS, QUICK, fitted, messy, total
 
 
@@ -70,3 +72,13 @@ def test_fourier_rounds_do_not_read_every_column_for_each(monkeypatch):
     monkeypatch.setattr(CpuBackend, "standardise", lambda *a: calls.append(1) or standardise(*a))
     assert model.feature_importances_.sum() == pytest.approx(1)
     assert len(calls) < 10
+
+
+@pytest.mark.parametrize("unit", [1e40, 1e-50])
+def test_a_network_is_explained_in_any_units(unit):
+    X, y = messy()
+    model = clone(fitted("network")).fit(X, unit * y)
+    assert any(isinstance(term, MLP) for term in model.get_model().merged_terms)
+    expected = fitted("network").explain(X[:5]).values
+    assert_allclose(model.explain(X[:5]).values / unit, expected, atol=0.2)
+    assert_allclose(model.feature_importances_, fitted("network").feature_importances_, atol=0.02)
