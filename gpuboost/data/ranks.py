@@ -26,6 +26,8 @@ MOST_COMPARED, MOST_SPARSE_COLUMNS = 128, 512
 ATTEMPTS = 6
 
 COPIED_SHARE = 0.75  # of a row's information, which a copy has
+# Rows of one subject may share only its fixed columns: rare values, with this much of it.
+SUBJECT_SHARE, RARE_BITS = 0.3, 3
 TOLERANCE = 0.01  # between equal values, as a share of the range of a column without its tails
 
 
@@ -104,11 +106,14 @@ class _Copies:
         # Independent columns would give a likelier row anyway, so it tells nothing of anyone.
         self._plain_bits = np.log2(max(RANKED_ROWS, 2 * n_rows))
 
-    def of(self, rows: HostArray, others: HostArray) -> HostArray:
-        """Whether each of the others gives its row away. Both are `column_keys`."""
+    def of(self, rows: HostArray, others: HostArray, by_subject: bool = False) -> HostArray:
+        """For two sets of `column_keys`, whether each pair is alike enough to give a row away."""
         bits = np.where(self._agree(rows, self._modes), self._mode_bits, self._other_bits)
-        total, shared = bits.sum(axis=1), (bits * self._agree(rows, others)).sum(axis=1)
-        return np.asarray((total > self._plain_bits) & (shared >= COPIED_SHARE * total))
+        total, shared = bits.sum(axis=1), bits * self._agree(rows, others)
+        rare = (shared * (shared >= RARE_BITS)).sum(axis=1)
+        is_copy = (total > self._plain_bits) & (shared.sum(axis=1) >= COPIED_SHARE * total)
+        is_of_subject = rare > np.maximum(self._plain_bits, SUBJECT_SHARE * total)
+        return np.asarray(is_copy | (is_of_subject & by_subject))
 
     def _agree(self, one: HostArray, other: HostArray) -> HostArray:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -123,7 +128,8 @@ def _next(
     places, pending = places + 1, np.arange(len(places))
     for step in 2 ** np.arange(len(keys).bit_length()):  # since a row may have many copies
         found = keys[neighbours[pending, places[pending] % len(keys)]]
-        pending = pending[np.any([copies.of(keys[own], found) for own in donors[pending].T], 0)]
+        are_copies = [copies.of(keys[own], found, by_subject=True) for own in donors[pending].T]
+        pending = pending[np.any(are_copies, axis=0)]
         if not len(pending):
             break
         places[pending] += step

@@ -12,7 +12,7 @@ from gpuboost.model.schema import TextEncoding, VectorEncoding
 
 FEWEST_MEMBERS = 4
 COPY_DISTANCE = 0.1  # as a share of the vectors' spread
-PLAIN_BITS = 8  # a vector that tells no more, such as a one-hot one, is nobody's own
+PLAIN_BITS = 8  # a vector that tells no more, such as one of zeros, is nobody's own
 COMMON_SHARE = 1 / 32
 
 
@@ -24,7 +24,7 @@ def stand_ins(
     rows = block[~is_gap].astype(np.float64)
     found = [(block[is_gap][0], is_gap.sum())] if is_gap.any() else []
     if len(rows):
-        found += _of_present(rows, n_components, count - len(found))
+        found += _of_present(rows, encoding, count - len(found))
     values, sizes = map(np.array, zip(*found, strict=True))
     shares = np.pad(sizes / len(block), (0, count - len(sizes)))
     return values.take(np.arange(count), axis=0, mode="clip"), shares
@@ -52,8 +52,19 @@ def _fits(rows: HostArray, n_components: int) -> HostArray:
     return rows[..., min(n_components or 1, rows.shape[-1] - 1) :]
 
 
-def _of_present(rows: HostArray, n_components: int, count: int) -> list[tuple[HostArray, int]]:
+def _is_one_hot(encoding: TextEncoding | VectorEncoding) -> bool:
+    """By the mean and the variance of such vectors."""
+    if isinstance(encoding, TextEncoding) or not (0 <= encoding.centre).all():
+        return False
+    centre = encoding.centre
+    return bool(np.isclose(centre.sum(), 1) and np.isclose(encoding.scale**2, 1 - centre @ centre))
+
+
+def _of_present(
+    rows: HostArray, encoding: TextEncoding | VectorEncoding, count: int
+) -> list[tuple[HostArray, int]]:
     """At most so many values, and the rows that each stands for."""
+    n_components = _n_components(encoding)
     # The fits of one vector differ between folds, so only its components tell a copy.
     entries = rows[:, :n_components] if n_components else rows
     firsts, places, sizes = np.unique(
@@ -61,6 +72,10 @@ def _of_present(rows: HostArray, n_components: int, count: int) -> list[tuple[Ho
     )[1:]
     members = np.array([np.bincount(places, column) for column in rows.T]).T / sizes[:, None]
     members[:, :n_components] = rows[firsts, :n_components]
+    if _is_one_hot(encoding):  # a category's levels, between which a model may give any score
+        fits = _fits(members, n_components)
+        groups = _groups(fits, sizes, count, fewest=1)
+        return [(members[_most_typical(own, fits, sizes)], sizes[own].sum()) for own in groups]
     is_kept = (_bits(entries)[firsts] <= PLAIN_BITS) & (n_components > 0)
     if len(members) > count or not is_kept.all():
         is_kept &= sizes >= max(FEWEST_MEMBERS, COMMON_SHARE * len(rows))
@@ -69,11 +84,16 @@ def _of_present(rows: HostArray, n_components: int, count: int) -> list[tuple[Ho
     if len(members) < FEWEST_MEMBERS:
         return [*found, (rows.mean(axis=0), sizes.sum())] if len(members) else found
     rng, components = np.random.default_rng(0), np.arange(n_components)
-    for group in _groups(_fits(members, n_components), sizes, count - len(found)):
+    for group in _groups(_fits(members, n_components), sizes, count - len(found), FEWEST_MEMBERS):
         value = np.average(members[group], axis=0, weights=sizes[group])
         value[components] = members[np.resize(rng.permutation(group), n_components), components]
         found.append((value, sizes[group].sum()))
     return found
+
+
+def _most_typical(group: HostArray, fits: HostArray, sizes: HostArray) -> int:
+    mean = np.average(fits[group], axis=0, weights=sizes[group])
+    return int(group[np.square(fits[group] - mean).sum(axis=1).argmin()])
 
 
 def _first_copies(entries: HostArray) -> HostArray:
@@ -93,11 +113,11 @@ def _bits(entries: HostArray) -> HostArray:
     return np.asarray(sum(np.log2(len(entries) / counts[places]) for _, places, counts in found))
 
 
-def _groups(fits: HostArray, sizes: HostArray, count: int) -> list[HostArray]:
+def _groups(fits: HostArray, sizes: HostArray, count: int, fewest: int) -> list[HostArray]:
     """The group that varies most is cut at the mean of its widest fit, until there are enough."""
 
     def spread(group: HostArray) -> float:
-        can_split = len(group) >= 2 * FEWEST_MEMBERS
+        can_split = len(group) >= 2 * fewest
         return float(fits[group].var(axis=0).sum() * sizes[group].sum()) if can_split else -1
 
     groups = [np.arange(len(fits))]
@@ -106,7 +126,7 @@ def _groups(fits: HostArray, sizes: HostArray, count: int) -> list[HostArray]:
         place = int(np.argmax(spreads))
         group = groups[place]
         keys = fits[group, fits[group].var(axis=0).argmax()]
-        cut = np.clip((keys < keys.mean()).sum(), FEWEST_MEMBERS, len(group) - FEWEST_MEMBERS)
+        cut = np.clip((keys < keys.mean()).sum(), fewest, len(group) - fewest)
         groups[place : place + 1] = halves = np.split(group[keys.argsort(kind="stable")], [cut])
         spreads[place : place + 1] = map(spread, halves)
     return groups

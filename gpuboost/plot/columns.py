@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
@@ -90,6 +91,7 @@ def plot_contributions(
     check(model, ax)
     max_columns = parameters.integer("max_columns", max_columns, 1)
     one_row = _take_row(X, row)
+    explain_output: Callable[[Any, Any, Any, Any], tuple[HostArray, str, str]]
     explain_output = _class if isinstance(model, Classifier) else _value
     if (targets := model.get_record().targets) is not None:
         explain_output = _target

@@ -22,6 +22,14 @@ def test_repeated_rows_are_not_given_back(n_subjects, n_visits, noise, is_panel)
     assert (np.abs(rows - subjects) < 0.005).sum(axis=2).max() <= 6
 
 
+def test_a_subjects_fixed_columns_are_not_given_back():
+    rng = np.random.default_rng(0)
+    subjects = rng.normal(size=(30, 4))
+    X = np.c_[subjects.repeat(10, axis=0), rng.normal(size=(300, 4))]
+    rows = background_of(SnapBoostRegressor(**QUICK).fit(X, X[:, 0])).rows[:256, None, :4]
+    assert not (rows == subjects).all(axis=2).any()
+
+
 def test_a_table_of_few_combinations_keeps_them():
     X = np.eye(5)[np.random.default_rng(0).integers(5, size=500)]
     rows = background_of(SnapBoostRegressor(**QUICK).fit(X, X[:, 0])).rows

@@ -37,6 +37,12 @@ def test_a_vector_has_its_importance_and_its_mean(name, has_gaps):
     check(cells, np.where(is_gap, 4, 3 * V[:, 3] / V[:, 3].std()), rng)
 
 
+@pytest.mark.parametrize("length", [36, 50])
+def test_so_has_a_long_one_hot_vector(length):
+    levels = (rng := np.random.default_rng(0)).integers(length, size=600)
+    check(list(np.eye(length)[levels]), 6.0 * (levels < 10), rng)
+
+
 def test_so_has_text():
     rng = np.random.default_rng(0)
     words = np.array([f"{a}{b}ing" for a in "bcdfg" for b in "aeiou"])
