@@ -20,7 +20,7 @@ def stand_ins(
     block: HostArray, encoding: TextEncoding | VectorEncoding, count: int
 ) -> tuple[HostArray, HostArray]:
     """So many values and their shares. Those left over repeat the last, in no rows."""
-    is_gap, n_components = np.isnan(block[:, 0]), _n_components(encoding)
+    is_gap = np.isnan(block[:, 0])
     rows = block[~is_gap].astype(np.float64)
     found = [(block[is_gap][0], is_gap.sum())] if is_gap.any() else []
     if len(rows):
@@ -54,7 +54,7 @@ def _fits(rows: HostArray, n_components: int) -> HostArray:
 
 def _is_one_hot(encoding: TextEncoding | VectorEncoding) -> bool:
     """By the mean and the variance of such vectors."""
-    if isinstance(encoding, TextEncoding) or not (0 <= encoding.centre).all():
+    if isinstance(encoding, TextEncoding) or (encoding.centre < 0).any():
         return False
     centre = encoding.centre
     return bool(np.isclose(centre.sum(), 1) and np.isclose(encoding.scale**2, 1 - centre @ centre))
