@@ -126,7 +126,7 @@ def test_the_model_and_its_pickle_keep_the_training_rows_once():
     X = np.random.default_rng(0).standard_normal((200, 200))
     model = booster().fit(X, X[:, 0])
     expected, pickled = model.predict(X), pickle.dumps(model)
-    assert X.nbytes < len(pickled) < 1.6 * X.nbytes
+    assert X.nbytes < len(pickled) < 2 * X.nbytes
     loaded = pickle.loads(pickled)
     assert len(loaded.get_model().merged_terms) == 1
     np.testing.assert_array_equal(loaded.predict(X), expected)

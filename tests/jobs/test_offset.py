@@ -41,7 +41,7 @@ def test_on_top_of_the_truth_little_is_added_even_by_the_network():
     X, score, rng = frame(3000)
     y = rng.random(len(X)) < expit(2 * score)
     model = GPUBoostClassifier(random_state=0, n_bags=2).fit(X, y, offset=2 * score)
-    assert np.abs(model.decision_function(X, offset=0)).mean() < 0.15
+    assert np.abs(model.decision_function(X, offset=0)).mean() < 0.1 * np.std(2 * score)
 
 
 def test_a_large_count_that_its_exposure_explains_is_not_wild():

@@ -21,11 +21,12 @@ LARGEST_SHARE, LARGEST_SET = 0.02, 24
 def find_kin(features: Any, codes: HostArray) -> HostArray:
     """For each level, a code that it shares with its near-copies. `codes` are the rows' levels.
 
-    Those of a set with too many rows get -1.
+    It is -1 in a set of too many rows, and where a value only repeats exactly, like a category.
     """
     n_levels, rng = features.shape[0], np.random.default_rng(0)
     planes = rng.standard_normal((features.shape[1], 8 * N_BYTES), np.float32)
-    signatures, pairs = np.packbits(features.astype(np.float32) @ planes > 0, axis=1), []
+    heights = features.astype(np.float32) @ planes
+    signatures, pairs = np.packbits(heights > 0, axis=1), []
     for first in range(N_BYTES):
         words = np.ascontiguousarray(np.roll(signatures, first, axis=1)).view(">u8")
         order = words[:, 0].argsort(kind="stable")
@@ -35,4 +36,9 @@ def find_kin(features: Any, codes: HostArray) -> HostArray:
     links = coo_array((np.ones(ends.shape[1]), tuple(ends)), (n_levels, n_levels))
     kin = connected_components(links, directed=False)[1] if n_levels else codes
     sizes = np.bincount(kin[codes], minlength=n_levels)
-    return np.where(sizes[kin] > max(LARGEST_SET, LARGEST_SHARE * len(codes)), -1, kin)
+    some = np.empty(n_levels)
+    some[kin] = heights[:, 0]
+    varies = np.bincount(kin, ~np.isclose(heights[:, 0], some[kin], 1e-4, 1e-5), n_levels) > 0
+    return np.where(
+        (varies & (sizes <= max(LARGEST_SET, LARGEST_SHARE * len(codes))))[kin], kin, -1
+    )
