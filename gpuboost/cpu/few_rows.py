@@ -18,7 +18,7 @@ from gpuboost.model.arrays import HostArray
 from gpuboost.model.caching import weak_cache
 from gpuboost.model.columns import Renumbering, tree_columns
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.terms import MLP, SET_BYTES, Linear, Pairs, Scaling, Trees, WidenedTrees
+from gpuboost.model.terms import MLP, SET_BYTES, SQUASH, Linear, Pairs, Scaling, Trees, WidenedTrees
 
 # A widened row is laid out twice: with gaps below all numbers, and with gaps above them. The
 # `place` of a fork is in that layout, or else it is `FIRST_SET` plus the place of its set.
@@ -33,7 +33,6 @@ ROOT, OUTPUT, WIDTH, N_SLOPES, FIRST_VALUE, FIRST_COLUMN = range(6)
 # Wide leaves are fetched so many trees ahead, a cache line at a time.
 TREES_AHEAD, LINE_VALUES = 8, 8
 
-SQUASH = 3.0  # as in `gpuboost.inference.mlp`
 NO_Z = np.empty((1, 0))
 
 # From float64 derived columns to raw scores of shape (K, rows), or to None if either is not finite.

@@ -171,7 +171,7 @@ def _find_wild(
     """The wild rows, wildest first, and the largest size of the others."""
 
     def outweigh(rows: list[_Row], after: _Row) -> bool:
-        weights = [np.ones(len(p)) if p.weights is None else p.weights for p in parts]
+        weights = [part.row_weights for part in parts]
         sizes = np.abs(y - median)
         squares = np.square(sizes / rows[0].size) * np.concatenate(weights)
         beyond, within = comm.sum(np.bincount(sizes <= after.size, squares, 2))

@@ -9,13 +9,13 @@ from gpuboost.data.pairs import OPERATIONS
 from gpuboost.export.graph import CELLS_PER_PASS, Graph, Value
 from gpuboost.export.trees import Matrix, constant_trees, tree_scores
 from gpuboost.inference.activations import LOWEST_EXPONENT, SATURATION
-from gpuboost.inference.mlp import SQUASH
 from gpuboost.losses import EPSILON
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.columns import narrowing, tree_columns
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import (
     MLP,
+    SQUASH,
     HiddenLayer,
     Kernel,
     Linear,

@@ -9,9 +9,7 @@ import numpy as np
 
 from gpuboost.backend import Backend
 from gpuboost.model.arrays import Array, Namespace
-
-# Inputs approach this many deviations, and never pass them.
-SQUASH = 3.0
+from gpuboost.model.terms import SQUASH
 
 
 def squash(xp: Namespace, z: Array) -> Array:

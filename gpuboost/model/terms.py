@@ -28,6 +28,9 @@ TREE_NODE = np.dtype(
 # A set has a bit for each of 256 bins, the lowest first. Bin 0 holds the gaps, bin 1 the values up
 # to the node's threshold, and the next bins one whole number each. The last holds all the rest.
 SET_BYTES = 32
+
+# A network's inputs approach this many deviations, and never pass them.
+SQUASH = 3.0
 NO_SETS = np.empty((0, SET_BYTES), np.uint8)
 
 

@@ -22,8 +22,8 @@ from gpuboost.model.terms import MLP
 
 MOST_ROWS, MOST_COLUMNS, MOST_CURVES = 8192, 96, 24
 
-# A curve is a line, and a soft hinge at each of these quantiles, which is shrunk more.
-KNOTS, SHARPNESS, HINGE_SCALE = (0.2, 0.5, 0.8), 4.0, 1.0
+# A curve is a line, and a soft hinge at each of these quantiles.
+KNOTS, SHARPNESS = (0.2, 0.5, 0.8), 4.0
 LINEAR_BIAS = 16.0  # so far from zero, a unit is all but a line
 NEWTON_STEPS, PENALTY_STEPS = 5, 12
 
@@ -59,7 +59,7 @@ class AdditiveLearner(StatelessLearner):
         basis = _Basis(
             comm,
             _gate(units @ inputs)[:-1],
-            np.where(units[:, -1] == LINEAR_BIAS, 1, HINGE_SCALE / SHARPNESS),
+            np.where(units[:, -1] == LINEAR_BIAS, 1, 1 / SHARPNESS),
         )
 
         is_quadratic = step.loss is not None and step.loss.kind is LossKind.SQUARED_ERROR
