@@ -21,7 +21,8 @@ import gpuboost
 # A method fits a split, and returns the models whose predictions are to be averaged.
 Method = Callable[[Split], list[Any]]
 
-FAMILIES = ["shallow_trees", "deep_trees", "pair_trees", "linear_leaves", "network"]
+TREES = ["shallow_trees", "deep_trees", "pair_trees", "linear_leaves"]
+FAMILIES = [*TREES, "gaussian_process", "network"]
 
 
 def ours(split: Split, **settings: Any) -> list[Any]:

@@ -9,16 +9,25 @@ from typing import TypeAlias
 import numpy as np
 
 from gpuboost.cpu.columns import standardise
-from gpuboost.cpu.compiling import kernel, lean_helper, summing_helper
+from gpuboost.cpu.compiling import kernel, lean_helper
+from gpuboost.cpu.few_rows_smooth import smooth_kernel
 from gpuboost.cpu.forest import CUTS_PER_BYTE
 from gpuboost.cpu.jit import copy, prefetch, read_only
-from gpuboost.cpu.mlp import gated
 from gpuboost.cpu.survey import finite
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.caching import weak_cache
 from gpuboost.model.columns import Renumbering, tree_columns
 from gpuboost.model.ensemble import Ensemble
-from gpuboost.model.terms import MLP, SET_BYTES, SQUASH, Linear, Pairs, Scaling, Trees, WidenedTrees
+from gpuboost.model.terms import (
+    MLP,
+    SET_BYTES,
+    GaussianProcess,
+    Linear,
+    Pairs,
+    Scaling,
+    Trees,
+    WidenedTrees,
+)
 
 # A widened row is laid out twice: with gaps below all numbers, and with gaps above them. The
 # `place` of a fork is in that layout, or else it is `FIRST_SET` plus the place of its set.
@@ -74,14 +83,14 @@ class _Widening:
 
 @weak_cache
 def few_row_scorer(model: Ensemble) -> Scorer | None:
-    """None unless all terms are trees of any kind, linear functions or MLPs."""
+    """None unless all terms are trees of any kind, linear functions, MLPs or processes."""
     terms = model.merged_terms
     forests = [term for term in terms if isinstance(term, Trees | WidenedTrees)]
     lines = [term for term in terms if isinstance(term, Linear)]
-    networks = [term for term in terms if isinstance(term, MLP)]
-    if not forests or len(forests) + len(lines) + len(networks) < len(terms):
+    smooth = [term for term in terms if isinstance(term, MLP | GaussianProcess)]
+    if not forests or len(forests) + len(lines) + len(smooth) < len(terms):
         return None
-    scaled = [term for term in (*forests, *lines, *networks) if not isinstance(term, Trees)]
+    scaled = [term for term in (*forests, *lines, *smooth) if not isinstance(term, Trees)]
     widening = _Widening(model.schema.spans[-1].stop, [*map(_scaling, scaled)])
     forest = _forest([*map(widening.place, forests)])
     pairs = np.array(widening.pairs, np.uint32).reshape(-1, 3)
@@ -95,7 +104,7 @@ def few_row_scorer(model: Ensemble) -> Scorer | None:
     for line in lines:
         slopes[:, widening.z_of(line.scaling)] += line.coefficients[:, :-1]
     has_slopes = slopes.any()
-    layers = [(widening.z_of(each.scaling).start, *_layers(each)) for each in networks]
+    calls = [(widening.z_of(each.scaling).start, *smooth_kernel(each)) for each in smooth]
 
     def score(matrix: HostArray) -> HostArray | None:
         scores, z = np.empty((n_outputs, len(matrix))), NO_Z
@@ -105,8 +114,8 @@ def few_row_scorer(model: Ensemble) -> Scorer | None:
             return None
         if not n_z:
             return scores
-        for network in layers:
-            add_network(z, *network, scores)
+        for first_z, add, numbers in calls:
+            add(z, first_z, scores, *numbers)
         if has_slopes:
             scores += slopes @ z
         return scores if np.isfinite(scores).all() else None
@@ -114,15 +123,9 @@ def few_row_scorer(model: Ensemble) -> Scorer | None:
     return score
 
 
-def _scaling(term: WidenedTrees | Linear | MLP) -> Scaling:
+def _scaling(term: WidenedTrees | Linear | MLP | GaussianProcess) -> Scaling:
     source = term.extra if isinstance(term, WidenedTrees) else term
     return source if isinstance(source, Scaling) else source.scaling
-
-
-def _layers(network: MLP) -> tuple[HostArray, HostArray]:
-    """Their shapes, and all their weights."""
-    weights = np.concatenate([layer.ravel() for layer in network.layers], dtype=np.float64)
-    return np.array([layer.shape for layer in network.layers]), weights
 
 
 def _forest(groups: list[Trees]) -> tuple[HostArray, ...]:
@@ -251,37 +254,3 @@ def walk_rows(
             scores[k, row] = total[k] + constants[1, k]
             is_usual &= np.isfinite(scores[k, row])
     return is_usual
-
-
-@summing_helper
-def unit_sum(weights: HostArray, first: int, inputs: HostArray, n_inputs: int) -> float:
-    """Only this may be reordered. `gated` would inherit the flag from a summing kernel."""
-    total: float = weights[first + n_inputs]
-    for j in range(n_inputs):
-        total += weights[np.uint64(first + j)] * inputs[j]
-    return total
-
-
-@kernel
-def add_network(
-    z: HostArray, first_z: int, shapes: HostArray, weights: HostArray, scores: HostArray
-) -> None:
-    """As `gpuboost.inference.mlp.forward`, with sums in float64 and hidden units in float32."""
-    size = 0
-    for layer in range(len(shapes)):
-        size = max(size, shapes[layer, 0], shapes[layer, 1])
-    inputs, sums = np.empty(size), np.empty(size)
-    for row in range(z.shape[1]):
-        for j in range(shapes[0, 1] - 1):
-            value = z[first_z + j, row]
-            inputs[j] = value / np.sqrt(1 + (value / SQUASH) * (value / SQUASH))
-        first = 0
-        for layer in range(len(shapes)):
-            n_units, n_inputs = shapes[layer, 0], shapes[layer, 1] - 1
-            for unit in range(n_units):
-                sums[unit] = unit_sum(weights, first, inputs, n_inputs)
-                first += n_inputs + 1
-            for unit in range(n_units):
-                inputs[unit] = gated(np.float32(sums[unit]))[0]
-        for k in range(len(scores)):
-            scores[k, row] += sums[k]

@@ -98,11 +98,14 @@ class Dataset:
         max_bins: int,
         code_columns: Mapping[int, int] = {},
         interactions: Interactions | None = None,
+        *,
+        is_forward: bool = False,
     ) -> None:
         """`examples` are the table, and then any `eval_set`."""
         self.backend, self.max_bins = backend, max_bins
         self.directions = directions  # the monotone constraint on each derived column
         self.interactions = interactions
+        self.is_forward = is_forward  # whether the rows are in time order, and later ones judge
         self.code_columns = code_columns  # see `Schema.code_columns`
         self.matrix = Matrix(backend, [backend.to_device(own.matrix) for own in examples])
         self.labels = [own.labels for own in examples]

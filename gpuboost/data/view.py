@@ -66,7 +66,7 @@ class DataView:
         self.shortlist = shortlist
         self.backend = backend = dataset.backend
         self.directions, self.code_columns = dataset.directions, dataset.code_columns
-        self.interactions = dataset.interactions
+        self.interactions, self.is_forward = dataset.interactions, dataset.is_forward
         self._dataset, self._bag, self._robust_scaling = dataset, bag, robust_scaling
         # What a learner may take to keep columns that it could make again in each round.
         self.spare_bytes = 2 * backend.histogram_bytes // max(2, n_members)

@@ -111,4 +111,6 @@ class TrainData:
         uploads = sum(own.nbytes for own in matrices if not isinstance(own, xp.ndarray))
         row_bytes = matrices[0].shape[1] + n_outputs * (ROUND_BYTES + MEMBER_BYTES * len(self.bags))
         self.backend.require_memory(uploads + n_rows * row_bytes)
-        return Dataset(self.backend, pieces, directions, max_bins, self.code_columns, interactions)
+        of_columns = directions, max_bins, self.code_columns, interactions
+        is_forward = self.holdout.get("is_forward", False)
+        return Dataset(self.backend, pieces, *of_columns, is_forward=is_forward)

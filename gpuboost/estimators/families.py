@@ -1,7 +1,7 @@
 """The families of GPUBoost's pool, by the names that users give."""
 
 from gpuboost.learners.base import Learner
-from gpuboost.learners.linear.additive import AdditiveLearner
+from gpuboost.learners.linear.gaussian_process import GaussianProcessLearner
 from gpuboost.learners.neural.mlp import MLPLearner
 from gpuboost.learners.tree.linear_leaves import LinearLeafTreeLearner
 from gpuboost.learners.tree.pairs import PairTreeLearner
@@ -16,6 +16,6 @@ FAMILIES: dict[str, list[Learner]] = {
     ],
     "pair_trees": [PairTreeLearner(4), PairTreeLearner(7)],
     "linear_leaves": [LinearLeafTreeLearner(5)],
-    "additive": [AdditiveLearner()],
+    "gaussian_process": [GaussianProcessLearner()],
     "network": [MLPLearner()],
 }

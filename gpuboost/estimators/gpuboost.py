@@ -43,8 +43,9 @@ PARAMETERS = f"""\
     learning_rate : float, default=0.1
         The share of each fitted step that is taken.
     learners : list, optional
-        The pool: any of "shallow_trees", "deep_trees", "pair_trees", "linear_leaves", "additive"
-        and "network", which together are the default, and regressors that take `sample_weight`.
+        The pool: any of "shallow_trees", "deep_trees", "pair_trees", "linear_leaves",
+        "gaussian_process" and "network", which together are the default, and regressors that take
+        `sample_weight`.
     n_bags : int, optional
         Members to average, each of which holds out other rows. By default 8 for a small table, and
         down to 2 for a large one. A single member trains on all rows, beside a guide that does not.
@@ -144,7 +145,7 @@ class GPUBoost(BaseBooster):
         if names <= {*blended.values()} and not own:
             parameters.refuse(
                 "learners",
-                "a pool with trees or a regressor beside the network or the additive model",
+                "a pool with trees or a regressor beside the network or the Gaussian process",
                 wanted,
             )
         pool = [each for name, family in FAMILIES.items() if name in names for each in family] + own

@@ -18,7 +18,7 @@ from gpuboost.objectives.ranking import LambdaRank
 SUMMARY = """Bagged LambdaMART with nothing to tune: `fit(X, y, groups=query)`.
 
     y is each row's relevance, from zero up. Rows may come in any order, and whole queries are held
-    out. The pool has no "network" or "additive", which learn from single rows."""
+    out. The pool has no "network" or "gaussian_process", which learn from single rows."""
 
 
 @savable

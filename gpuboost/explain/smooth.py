@@ -11,11 +11,12 @@ import numpy as np
 
 from gpuboost.backend import Backend
 from gpuboost.inference.activations import ACTIVATIONS, LOWEST_EXPONENT
+from gpuboost.inference.gaussian_process import link, warp
 from gpuboost.inference.mlp import squash
 from gpuboost.model.arrays import HostArray
-from gpuboost.model.terms import MLP, HiddenLayer, Kernel, Scaling, Term
+from gpuboost.model.terms import MLP, GaussianProcess, HiddenLayer, Kernel, Scaling, Term
 
-SMOOTH_TERMS = MLP, HiddenLayer, Kernel
+SMOOTH_TERMS = MLP, HiddenLayer, Kernel, GaussianProcess
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Smooth:
 
 def as_smooth(backend: Backend, term: Term) -> Smooth:
     """For one of the `SMOOTH_TERMS`."""
+    if isinstance(term, GaussianProcess):
+        return _process(backend, term)
 
     def scaled(scaling: Scaling, rows: HostArray) -> HostArray:
         z = backend.standardise(rows, scaling)
@@ -64,6 +67,25 @@ def as_smooth(backend: Backend, term: Term) -> Smooth:
     return Smooth(
         partial(scaled, term.scaling), term.scaling.columns, weights, first[:, -1], finish
     )
+
+
+def _process(backend: Backend, term: GaussianProcess) -> Smooth:
+    """A column's features are z, u and u². The sums are 1 + ‖u - c‖² for each c, and the lines."""
+
+    def features(rows: HostArray) -> HostArray:
+        u = warp(np, term, z := backend.standardise(rows, term.scaling)[:-1])
+        return np.stack([z.T, u.T, np.square(u.T)], axis=2).reshape(len(rows), -1)
+
+    def finish(sums: HostArray) -> HostArray:
+        f = np.reciprocal(sums[:, :-1]) @ term.coefficients + sums[:, -1]
+        scores: HostArray = link(np, term, f[:, None])
+        return scores
+
+    centres, weights = term.centres, np.zeros((3 * len(term.bends), len(term.centres) + 1))
+    weights[1::3, :-1], weights[2::3, :-1] = -2 * centres.T, 1
+    weights[::3, -1], weights[1::3, -1] = term.slopes[:-1], term.warped_slopes
+    biases = np.append(1 + np.vecdot(centres, centres), term.slopes[-1])
+    return Smooth(features, term.scaling.columns.repeat(3), weights, biases, finish, np.float64)
 
 
 def _kernel(term: Kernel, sums: HostArray) -> HostArray:

@@ -16,6 +16,7 @@ from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import (
     MLP,
     SQUASH,
+    GaussianProcess,
     HiddenLayer,
     Kernel,
     Linear,
@@ -90,6 +91,8 @@ class Scorer:
                 yield self._mlp(term)
             case Kernel():
                 yield from self._kernel(term)
+            case GaussianProcess():
+                yield self._process(term)
             case _:
                 raise TypeError(f"A term of the kind {type(term).__name__} has no form in ONNX.")
 
@@ -165,6 +168,22 @@ class Scorer:
             intercept = term.coefficients[:, -1] * (units.start == 0)
             weights = np.column_stack([term.coefficients[:, :-1][:, units], intercept])
             yield self._affine(op("Exp", exponents), weights)
+
+    def _process(self, term: GaussianProcess) -> Value:
+        op, z, centres = self._graph.op, self._z(term.scaling), term.centres
+        u = op("Mul", op("Log", op("Add", op("Mul", z, term.bends), 1.0)), term.stretches)
+        layer = np.column_stack([-2 * centres, 1 + np.vecdot(centres, centres)])
+        spans = op("Add", self._affine(u, layer), op("ReduceSum", op("Mul", u, u), [1]))
+        f = self._graph.add(
+            [
+                self._affine(z, term.slopes[None]),
+                op("MatMul", u, term.warped_slopes[:, None]),
+                op("MatMul", op("Reciprocal", spans), term.coefficients[:, None]),
+            ]
+        )
+        if term.ceiling is not None:
+            f = op("Exp", op("Min", f, term.ceiling))
+        return op("Add", op("Mul", f, term.factor), term.intercept)
 
 
 def _passes(n_units: int) -> list[slice]:

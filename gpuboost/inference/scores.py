@@ -9,6 +9,7 @@ from gpuboost.backend import Backend, for_blocks, row_blocks
 from gpuboost.data.pairs import pair_columns
 from gpuboost.data.sparse import SparseMatrix
 from gpuboost.inference.activations import ACTIVATIONS, gaussian
+from gpuboost.inference.gaussian_process import process_scores
 from gpuboost.inference.mlp import forward, squash
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.caching import weak_cache
@@ -16,6 +17,7 @@ from gpuboost.model.columns import narrowed, narrowing, tree_columns
 from gpuboost.model.ensemble import Ensemble
 from gpuboost.model.terms import (
     MLP,
+    GaussianProcess,
     HiddenLayer,
     Kernel,
     Linear,
@@ -68,6 +70,8 @@ def add_term(backend: Backend, term: Term, matrix: Array, scores: Array) -> None
             _add_hidden_layer(backend, backend.resident(term), matrix, scores)
         case Kernel():
             add_kernel(backend, backend.resident(term), matrix, scores)
+        case GaussianProcess():
+            _add_process(backend, backend.resident(term), matrix, scores)
         case Opaque():
             (on_host,) = backend.to_host([matrix])
             scores += backend.to_device(opaque_scores(term, on_host, len(scores)))
@@ -165,6 +169,14 @@ def _add_mlp(backend: Backend, term: MLP, matrix: Array, scores: Array) -> None:
         block += forward(backend, layers, squash(xp, z))
 
     for_blocks(backend, len(matrix), max(UNITS_PER_PASS, len(scaling.columns)), add)
+
+
+def _add_process(backend: Backend, term: GaussianProcess, matrix: Array, scores: Array) -> None:
+    def add(rows: slice) -> None:
+        z, block = backend.standardise(matrix[rows], term.scaling), scores[:, rows]
+        block += process_scores(backend.xp, term, z)
+
+    for_blocks(backend, len(matrix), UNITS_PER_PASS, add)
 
 
 def _add_linear(backend: Backend, term: Linear, matrix: Array, scores: Array) -> None:

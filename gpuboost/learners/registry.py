@@ -1,8 +1,8 @@
 """The learners that a model file can name, with their settings. A name, once here, stays."""
 
-from gpuboost.learners.linear.additive import AdditiveLearner
 from gpuboost.learners.linear.columns import LinearLearner
 from gpuboost.learners.linear.fourier import FourierLearner
+from gpuboost.learners.linear.gaussian_process import GaussianProcessLearner
 from gpuboost.learners.linear.kernel import KernelLearner
 from gpuboost.learners.neural.mlp import MLPLearner
 from gpuboost.learners.tree.layer import LayerLearner
@@ -31,6 +31,6 @@ LEARNERS = {
         FourierLearner, ("kernel", "gamma", "n_components", "alpha", "scale_features")
     ),
     "kernel": Known(KernelLearner, ("gamma", "alpha", "scale_features")),
-    "additive": Known(AdditiveLearner),
+    "gaussian_process": Known(GaussianProcessLearner),
     "perceptron": Known(MLPLearner),
 }

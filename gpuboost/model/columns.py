@@ -9,6 +9,7 @@ from gpuboost.model.arrays import HostArray
 from gpuboost.model.caching import weak_cache
 from gpuboost.model.terms import (
     MLP,
+    GaussianProcess,
     HiddenLayer,
     Kernel,
     Linear,
@@ -30,7 +31,7 @@ def columns_read(term: Term, width: int) -> HostArray:
         case WidenedTrees(extra, trees):
             scaling = extra.scaling if isinstance(extra, Pairs) else extra
             return np.append(columns_read(trees, width), scaling.columns)
-        case Linear(scaling) | HiddenLayer(scaling) | MLP(scaling):
+        case Linear(scaling) | HiddenLayer(scaling) | MLP(scaling) | GaussianProcess(scaling):
             return scaling.columns
         case Kernel(basis):
             return basis.scaling.columns

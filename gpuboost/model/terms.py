@@ -230,6 +230,36 @@ class Kernel:
 
 
 @dataclass(frozen=True, eq=False)
+class GaussianProcess:
+    """Its mean, for a single score. With u = stretches × log(1 + bends × z),
+
+        f = slopes @ z + warped_slopes @ u + Σ coefficient / (1 + ‖u - centre‖²).
+
+    The score is factor × f + intercept. With a ceiling, exp(min(f, ceiling)) takes the place of f.
+    """
+
+    scaling: Scaling
+    bends: HostArray  # (d,)
+    stretches: HostArray  # (d,)
+    centres: HostArray  # (centres, d)
+    slopes: HostArray  # (d + 1,)
+    warped_slopes: HostArray  # (d,)
+    coefficients: HostArray  # (centres,)
+    ceiling: float | None = None
+    factor: float = 1.0
+    intercept: float = 0.0
+
+    @property
+    def merge_key(self) -> object:
+        return self
+
+    @classmethod
+    def merge(cls, terms: Sequence[Self], steps: Sequence[float]) -> Self:
+        term, step = terms[0], float(sum(steps))
+        return replace(term, factor=step * term.factor, intercept=step * term.intercept)
+
+
+@dataclass(frozen=True, eq=False)
 class Opaque:
     """A weighted sum of a user's own fitted regressors, which run on the host."""
 
@@ -263,7 +293,9 @@ class Sum:
     weights: tuple[float, ...]
 
 
-SimpleTerm: TypeAlias = Trees | WidenedTrees | Linear | HiddenLayer | MLP | Kernel | Opaque
+SimpleTerm: TypeAlias = (
+    Trees | WidenedTrees | Linear | HiddenLayer | MLP | Kernel | GaussianProcess | Opaque
+)
 Term: TypeAlias = SimpleTerm | Sum
 
 

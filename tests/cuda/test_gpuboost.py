@@ -5,7 +5,7 @@ import pytest
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.engine import selection
-from gpuboost.learners.linear.additive import AdditiveLearner
+from gpuboost.learners.linear.gaussian_process import GaussianProcessLearner
 from tests.cuda.tables import table
 
 FITS = {
@@ -21,7 +21,7 @@ def short_schedule(monkeypatch):
     """Each learner plays once, in the order of the pool."""
     monkeypatch.setattr(selection, "OPENING_ROUNDS", 0)
     monkeypatch.setattr(selection, "BLEND_ROUND", 7)
-    monkeypatch.setattr(AdditiveLearner, "turns", (8,))
+    monkeypatch.setattr(GaussianProcessLearner, "turns", (8,))
 
 
 def booster(name, **settings):
@@ -69,8 +69,8 @@ def test_intervals_agree_across_devices_and_stay_where_the_rows_are(gpu):
 
 
 @pytest.mark.parametrize("n_classes", [0, 2])
-def test_the_additive_model_matches_the_cpu(gpu, monkeypatch, n_classes):
-    monkeypatch.setattr(AdditiveLearner, "turns", (1,))
+def test_the_gaussian_process_matches_the_cpu(gpu, monkeypatch, n_classes):
+    monkeypatch.setattr(GaussianProcessLearner, "turns", (1,))
     X, y = table(300, n_classes=n_classes)
     model = booster("two classes" if n_classes else "regression", num_iterations=2)
     y = y if n_classes else np.exp(y / y.std())

@@ -7,6 +7,7 @@ import numpy as np
 from gpuboost.data.pairs import OPERATIONS
 from gpuboost.model.terms import (
     MLP,
+    GaussianProcess,
     HiddenLayer,
     Kernel,
     Linear,
@@ -40,7 +41,7 @@ def acting_together(term, width):
             return [{*scaling.columns[unit[:-1] != 0]} for unit in projection]
         case Kernel(basis):
             return [{*basis.scaling.columns}]
-        case MLP(scaling):
+        case MLP(scaling) | GaussianProcess(scaling):
             return [{*scaling.columns}]
         case Linear():
             return []

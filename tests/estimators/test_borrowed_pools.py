@@ -19,7 +19,7 @@ def hnbm(pool):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (gpuboost.GPUBoostRegressor(num_iterations=1), r"\[7\] is GPUBoost's additive.*\[:-2\]"),
+        (gpuboost.GPUBoostRegressor(num_iterations=1), r"\[7\] is GPUBoost's Gaussian.*\[:-2\]"),
         (gpuboost.DeepGBoostRegressor(n_layers=1, n_trees=1), r"\[0\] is DeepGBoost's layer"),
         (gpuboost.NewtonTreeClassifier(num_iterations=1), r"\[0\] is NewtonTreeClassifier's"),
     ],

@@ -82,7 +82,7 @@ def test_the_model_gives_the_scores_that_training_saw(task):
     X[::17, 0], seen = np.nan, []
     model = booster(task, n_bags=1, early_stopping_rounds=None)
     model.fit(X, y, eval_set=(X[:50], y[:50]), eval_metric=lambda _, raw: seen.append(raw) or 0)
-    n_idle = task == "multiclass"  # the additive model
+    n_idle = task == "multiclass"  # the Gaussian process
     assert len({*model.history_["learner_index"]}) == len(model.base_learners_) - n_idle
     factor = model.learner_weights_[0] / model.history_["learner_weight"][0]
     stages = getattr(model, "staged_decision_function", model.staged_predict)(X)

@@ -48,6 +48,7 @@ MODELS = {
     "pairs": bag("pair_trees"),
     "slopes": bag("linear_leaves"),
     "network": bag("shallow_trees", "network").set_params(num_iterations=150),
+    "process": bag("shallow_trees", "gaussian_process").set_params(num_iterations=24),
     "opaque": bag(DecisionTreeRegressor(max_depth=4)).set_params(num_iterations=4),
     "shallow networks": gpuboost.NNBoostRegressor(**QUICK),
     "layers": gpuboost.DeepGBoostRegressor(

@@ -30,7 +30,8 @@ def test_the_models_hold_every_kind_of_term():
     models = [fitted(name).get_model() for name in MODELS]
     terms = [term for model in models for term in model.merged_terms]
     assert {type(getattr(term, "extra", term)).__name__ for term in terms} >= {
-        *("Trees", "Pairs", "Scaling", "Linear", "HiddenLayer", "MLP", "Kernel", "Opaque")
+        *("Trees", "Pairs", "Scaling", "Linear", "HiddenLayer", "MLP", "Kernel", "Opaque"),
+        "GaussianProcess",
     }
     assert any(isinstance(term, Sum) for model in models for term in model.terms)
 

@@ -22,7 +22,7 @@ def check(cells, effect, rng):
     X = pd.DataFrame({"v": cells, "x": rng.normal(size=len(cells))})
     model = GPUBoostRegressor(n_bags=2, **QUICK | {"num_iterations": 40}).fit(X, effect + X["x"])
     swings = np.array([np.abs(own - own.mean()).mean() for own in (effect, X["x"])])
-    assert_allclose(model.feature_importances_, swings / swings.sum(), atol=0.06)
+    assert_allclose(model.feature_importances_, swings / swings.sum(), atol=0.08)
     scores = model.predict(X)
     assert abs(model.explain(X[:1]).base_values[0] - scores.mean()) < 0.1 * scores.std()
     return model

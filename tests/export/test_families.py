@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import gpuboost as gb
 from gpuboost.estimators.saving import ESTIMATORS
 from gpuboost.export import onnx_feed
-from gpuboost.model.terms import MLP, Opaque, SimpleTerm
+from gpuboost.model.terms import MLP, GaussianProcess, Opaque, SimpleTerm
 from tests.export.helpers import QUICK, assert_agrees, exported, run, session_of
 from tests.model.helpers import KEPT, as_frame, labels, table
 
@@ -86,7 +86,8 @@ def test_the_cases_cover_every_estimator_term_and_output_stage():
     models = [*map(fitted, CASES)]
     assert {type(model).__name__ for model in models} == {*ESTIMATORS}
     kinds = {type(term) for model in models for term in model.get_model().merged_terms}
-    assert kinds | {MLP, Opaque} >= {*get_args(SimpleTerm)}  # these two have tests of their own
+    tested_apart = {MLP, GaussianProcess, Opaque}
+    assert kinds | tested_apart >= {*get_args(SimpleTerm)}
     assert {model.get_model().link for model in models} == {"identity", "log", "sorted"}
     assert fitted("quantiles").get_model().floor is not None
     assert fitted("many targets").get_model().units is not None

@@ -21,7 +21,7 @@ from gpuboost.data.reading.table import read_table
 from gpuboost.estimators import predictor
 from gpuboost.inference.scores import raw_scores
 from gpuboost.model.schema import NumberEncoding
-from gpuboost.model.terms import MLP, Linear, Pairs, Scaling, Trees
+from gpuboost.model.terms import MLP, GaussianProcess, Linear, Pairs, Scaling, Trees
 
 N = 3000
 RNG = np.random.default_rng(0)
@@ -93,9 +93,10 @@ def test_any_cells_are_encoded_or_refused_as_usual(seed):
 def test_every_term_scores_as_usual(job):
     model, rng = fitted(job).get_model(), np.random.default_rng(0)
     kinds = {type(getattr(term, "extra", term)) for term in model.merged_terms}
-    assert kinds >= {Trees, Pairs, Scaling, MLP}
+    smooth = GaussianProcess if job == "values" else MLP
+    assert kinds >= {Trees, Pairs, Scaling, smooth}
     assert any(len(getattr(term, "sets", ())) for term in model.merged_terms)
-    scaling = next(term.scaling for term in model.merged_terms if isinstance(term, MLP))
+    scaling = next(term.scaling for term in model.merged_terms if isinstance(term, smooth))
     line = Linear(scaling, rng.normal(size=(len(model.base_score), len(scaling.columns) + 1)))
     model = replace(model, terms=(*model.terms, line), steps=(*model.steps, 0.5))
     matrix = usual_matrix(FRAME[:800], model.schema)

@@ -20,7 +20,7 @@ from gpuboost.inference.activations import ACTIVATIONS
 from gpuboost.learners.registry import LEARNERS
 from gpuboost.model.file import reading
 from gpuboost.model.schema import Encoding, RankEncoding, TextEncoding, VectorEncoding
-from gpuboost.model.terms import SimpleTerm, simple_terms
+from gpuboost.model.terms import GaussianProcess, SimpleTerm, simple_terms
 from tests.model import own_objects
 from tests.model.helpers import KEPT, Parts, as_frame, scores
 
@@ -60,7 +60,7 @@ def test_a_kept_model_predicts_what_it_did(path):
 def test_the_kept_models_cover_every_kind_of_term_input_and_encoding():
     models = [opened(path).get_model() for path in PICKLES]
     terms = [part for model in models for term in model.terms for part, _ in simple_terms(term)]
-    assert {*map(type, terms)} == {*get_args(SimpleTerm)}
+    assert {*map(type, terms)} == {*get_args(SimpleTerm)} - {GaussianProcess}
     encodings = {type(each) for model in models for each in model.schema.encodings}
     assert encodings == {*get_args(Encoding)} - {RankEncoding, TextEncoding, VectorEncoding}
     assert {model.link for model in models} == {*reading.LINKS}
@@ -101,7 +101,9 @@ def test_what_a_later_release_adds_is_ignored_and_what_it_lacks_takes_its_defaul
 def test_learners_outside_an_archive_open_and_name_no_module_again():
     old = (KEPT / "learners.pickled").read_bytes()
     learners = pickle.loads(old)
-    assert {*map(type, learners)} == {LEARNERS[name].cls for name in LEARNERS.keys() - {"additive"}}
+    assert {*map(type, learners)} == {
+        LEARNERS[name].cls for name in LEARNERS.keys() - {"gaussian_process"}
+    }
     assert b"gpuboost.learners" in old
     assert b"gpuboost.learners" not in pickle.dumps(learners)
     assert repr(pickle.loads(pickle.dumps(learners))) == repr(learners)

@@ -45,7 +45,7 @@ def test_a_kept_model_predicts_what_it_did(name):
 def make(name):
     own = job(name, 150)
     own.model.set_params(num_iterations=3, learners=["shallow_trees"])
-    if name == "scorer":  # with the other kinds of column, a floor, and the additive model
+    if name == "scorer":  # with the other kinds of column, a floor, and the Gaussian process
         own.X["note"] = [
             f"{shop} sold {a:.0f} of item {i % 60}x{i % 7}"
             for i, (shop, a) in enumerate(zip(own.X["shop"], own.X["a"], strict=True))
@@ -54,7 +54,7 @@ def make(name):
         own.X["size"] = pd.Categorical(np.resize([*"SML"], 150), [*"SML"], ordered=True)
         own.X["place"], own.y = own.X[[*"bc"]].to_numpy().tolist(), np.exp(own.y)
         own.model.set_params(
-            num_iterations=24, learners=["shallow_trees", "additive"], objective="quantile"
+            num_iterations=24, learners=["shallow_trees", "gaussian_process"], objective="quantile"
         )
     model, rows = own.fit(early_stopping_rounds=None), own.X[:5].to_dict("records")
     model.save(KEPT / f"{name}.zip")

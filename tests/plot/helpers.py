@@ -18,7 +18,14 @@ BOOSTERS = {
             **QUICK | {"num_iterations": 45}, n_bags=2, early_stopping_rounds=None
         ),
         "regression",
-        {"shallow_trees", "deep_trees", "pair_trees", "linear_leaves", "additive", "network"},
+        {
+            "shallow_trees",
+            "deep_trees",
+            "pair_trees",
+            "linear_leaves",
+            "gaussian_process",
+            "network",
+        },
     ),
     "SnapBoost": (regressor(**MIXED), "regression", {"trees", "Fourier ridge", "linear ridge"}),
     "HNBM": (

@@ -225,6 +225,8 @@ class _Tables:
                 basis = self._input(record, terms.KernelBasis)
                 width = len(basis.centres) + 1
                 return terms.Kernel(basis, self._floats(record["coefficients"], n_outputs, width))
+            case "gaussian_process":
+                return self._read_process(record)
             case "opaque":
                 require(self._values.objects, "only a pickle can hold a user's regressors")
                 fillers = None if record["input"] is None else self._input(record, np.ndarray)
@@ -234,6 +236,23 @@ class _Tables:
                 hidden = record["hidden"] if self._values.arrays.format > 1 else ()
                 return terms.Opaque(fillers, regressors, coefficients, outputs, (*hidden,))
         raise ValueError(f"this version knows no term {record['kind']!r:.60}")
+
+    def _read_process(self, record: Json) -> terms.GaussianProcess:
+        require(self._n_outputs == 1, "a Gaussian process is in a model of several scores")
+        width = len((scaling := self._input(record, terms.Scaling)).columns)
+        centres, ceiling = self._floats(record["centres"], None, width), record["ceiling"]
+        return terms.GaussianProcess(
+            scaling,
+            bends=self._floats(record["bends"], width),
+            stretches=self._floats(record["stretches"], width),
+            centres=centres,
+            slopes=self._floats(record["slopes"], width + 1),
+            warped_slopes=self._floats(record["warped_slopes"], width),
+            coefficients=self._floats(record["coefficients"], len(centres)),
+            ceiling=None if ceiling is None else typed(ceiling, float),
+            factor=typed(record["factor"], float),
+            intercept=typed(record["intercept"], float),
+        )
 
     def _next_trees(self, n_columns: int) -> terms.Trees:
         if (group := next(self._forest, None)) is None:

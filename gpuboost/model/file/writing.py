@@ -28,6 +28,10 @@ LAYOUTS: dict[type, tuple[str, ...]] = {
     terms.HiddenLayer: ("hidden_layer", "input", "projection", "coefficients", "activation"),
     terms.MLP: ("perceptron", "layers", "input"),
     terms.Kernel: ("kernel", "input", "coefficients"),
+    terms.GaussianProcess: (
+        *("gaussian_process", "input", "bends", "stretches", "centres", "slopes", "warped_slopes"),
+        *("coefficients", "ceiling", "factor", "intercept"),
+    ),
     terms.Opaque: ("opaque", "input", "regressors", "coefficients", "outputs", "hidden"),
 }
 
@@ -104,6 +108,8 @@ class _Tables:
                 shared = part.basis if isinstance(part, terms.Kernel) else part.scaling
                 return self._place(shared, self.inputs)
             case "table" | "centres" | "coefficients" | "weights" | "centre":
+                return self.floats(getattr(part, key))
+            case "bends" | "stretches" | "slopes" | "warped_slopes":
                 return self.floats(getattr(part, key))
             case "rows":
                 return self.floats([part.low, part.high, part.centre, part.scale])

@@ -1,0 +1,83 @@
+"""Networks and Gaussian processes for `few_rows`, a row at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuboost.cpu.compiling import kernel, summing_helper
+from gpuboost.cpu.mlp import gated
+from gpuboost.model.arrays import HostArray
+from gpuboost.model.terms import MLP, SQUASH, GaussianProcess
+
+
+def smooth_kernel(term: MLP | GaussianProcess) -> tuple[Callable[..., None], tuple[Any, ...]]:
+    """It takes z, the place of the term's first, the scores to add to, and then these."""
+    if isinstance(term, MLP):
+        weights = np.concatenate([layer.ravel() for layer in term.layers], dtype=np.float64)
+        return add_network, (np.array([layer.shape for layer in term.layers]), weights)
+    columns = np.array([term.bends, term.stretches, term.slopes[:-1], term.warped_slopes])
+    ceiling = np.nan if term.ceiling is None else term.ceiling
+    constants = np.array([term.slopes[-1], ceiling, term.factor, term.intercept])
+    return add_process, (columns, np.vstack([term.centres.T, term.coefficients]).copy(), constants)
+
+
+@summing_helper
+def unit_sum(weights: HostArray, first: int, inputs: HostArray, n_inputs: int) -> float:
+    """Only this may be reordered. `gated` would inherit the flag from a summing kernel."""
+    total: float = weights[first + n_inputs]
+    for j in range(n_inputs):
+        total += weights[np.uint64(first + j)] * inputs[j]
+    return total
+
+
+@kernel
+def add_network(
+    z: HostArray, first_z: int, scores: HostArray, shapes: HostArray, weights: HostArray
+) -> None:
+    """As `gpuboost.inference.mlp.forward`, with sums in float64 and hidden units in float32."""
+    size = 0
+    for layer in range(len(shapes)):
+        size = max(size, shapes[layer, 0], shapes[layer, 1])
+    inputs, sums = np.empty(size), np.empty(size)
+    for row in range(z.shape[1]):
+        for j in range(shapes[0, 1] - 1):
+            value = z[first_z + j, row]
+            inputs[j] = value / np.sqrt(1 + (value / SQUASH) * (value / SQUASH))
+        first = 0
+        for layer in range(len(shapes)):
+            n_units, n_inputs = shapes[layer, 0], shapes[layer, 1] - 1
+            for unit in range(n_units):
+                sums[unit] = unit_sum(weights, first, inputs, n_inputs)
+                first += n_inputs + 1
+            for unit in range(n_units):
+                inputs[unit] = gated(np.float32(sums[unit]))[0]
+        for k in range(len(scores)):
+            scores[k, row] += sums[k]
+
+
+@kernel
+def add_process(
+    z: HostArray,
+    first_z: int,
+    scores: HostArray,
+    columns: HostArray,
+    centres: HostArray,
+    constants: HostArray,
+) -> None:
+    """As `process_scores`. `centres` has a column for each, which ends in its coefficient."""
+    width, spans = columns.shape[1], np.empty(centres.shape[1])
+    intercept, ceiling, factor, shift = constants[0], constants[1], constants[2], constants[3]
+    for row in range(z.shape[1]):
+        f = intercept
+        for k in range(len(spans)):
+            spans[k] = 1.0
+        for j in range(width):
+            value = z[first_z + j, row]
+            u = columns[1, j] * np.log1p(columns[0, j] * value)
+            f += columns[2, j] * value + columns[3, j] * u
+            for k in range(len(spans)):
+                spans[k] += (u - centres[j, k]) * (u - centres[j, k])
+        for k in range(len(spans)):
+            f += centres[width, k] / spans[k]
+        scores[0, row] += factor * (f if np.isnan(ceiling) else np.exp(min(f, ceiling))) + shift

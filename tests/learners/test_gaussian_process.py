@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import approx_fprime
+from scipy.stats import multivariate_normal, skew
+from sklearn import linear_model
+from sklearn.model_selection import TimeSeriesSplit
+
+import gpuboost
+from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from gpuboost.learners.linear import evidence
+from gpuboost.learners.linear.gaussian_process import GaussianProcessLearner
+from gpuboost.learners.linear.warps import fit_warps
+from gpuboost.model.terms import GaussianProcess, Scaling, simple_terms
+from tests.dask.threads import fit_apart
+from tests.export.helpers import assert_agrees
+
+(TURN,) = GaussianProcessLearner.turns
+SHORT = {"num_iterations": TURN + 1, "early_stopping_rounds": None, "n_bags": 2, "random_state": 0}
+
+
+def curves(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-2, 2, (n_rows, 8))
+    return X, (X[:, :6].sum(axis=1) + abs(X[:, 6]) + np.tanh(2 * X[:, 7])) / 3, rng
+
+
+def processes(model):
+    terms = simple_terms(model.get_model().terms[TURN])
+    return [term for term, _ in terms if isinstance(term, GaussianProcess)]
+
+
+def errors_around_the_turn(model, rows, truth, unit=1):
+    *_, before, after = (np.std(own / unit - truth) for own in model.staged_predict(rows))
+    return before, after
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1.0, 1e30])
+@pytest.mark.parametrize("link", [np.positive, np.exp])
+def test_effects_that_add_or_multiply_are_found_in_few_rows(link, unit):
+    (X, score, rng), (new, truth, _) = curves(300, 0), curves(2000, 1)
+    model = GPUBoostRegressor(**SHORT).fit(X, unit * link(score + 0.1 * rng.normal(size=300)))
+    before, after = errors_around_the_turn(model, new, link(truth), unit)
+    assert after < 0.5 * before
+    assert {term.ceiling is None for term in processes(model)} == {link is np.positive}
+
+
+@pytest.mark.parametrize("link", [np.positive, np.exp])
+def test_every_way_to_score_it_agrees(link, tmp_path):
+    (X, score, _), (new, _, rng) = curves(300, 0), curves(200, 1)
+    new = np.where(rng.random(new.shape) < 0.1, np.nan, new * rng.choice([1, 1e6], (200, 1)))
+    model = GPUBoostRegressor(**SHORT).fit(np.exp(X), link(score))
+    expected = model.predict(new)
+    assert np.isfinite(expected).all()
+    assert_agrees(model, new)
+    assert_allclose([model.predict(row[None])[0] for row in new], expected, atol=1e-9)
+    model.save(tmp_path / "model.zip")
+    assert (gpuboost.load(tmp_path / "model.zip").predict(new) == expected).all()
+    exact, sampled = (model.explain(new[:3], np.exp(X[:20]), n_coalitions=n) for n in (256, 255))
+    assert_allclose(sampled.values.sum(axis=1) + sampled.base_values, expected[:3], atol=1e-6)
+    assert np.linalg.norm(sampled.values - exact.values) < 0.05 * np.linalg.norm(exact.values)
+
+
+def test_an_interaction_is_found_among_columns_of_noise():
+    X, new = np.split(np.random.default_rng(0).uniform(-2, 2, (2400, 20)), [400])
+    y, truth = (np.sin(own[:, 0] + own[:, 1]) for own in (X, new))
+    before, after = errors_around_the_turn(GPUBoostRegressor(**SHORT).fit(X, y), new, truth)
+    assert after < 0.25 * before
+
+
+@pytest.mark.parametrize("wild", [-1e300, -9999, 1e300])
+def test_a_wild_value_does_not_cost_its_column(wild):
+    (X, score, _), (new, truth, _) = curves(300, 0), curves(2000, 1)
+    X[7, 7] = wild
+    before, after = errors_around_the_turn(GPUBoostRegressor(**SHORT).fit(X, score), new, truth)
+    assert after < 0.5 * before
+
+
+def test_it_fits_log_odds_also_on_a_cluster():
+    (X, score, rng), (new, truth, _) = curves(600, 0), curves(2000, 1)
+    y, model = rng.logistic(size=600) < 3 * score - 1, GPUBoostClassifier(**SHORT)
+    for fitted in fit_apart(model, X, y, [0, 1, 300]), model.fit(X, y):
+        *_, before, after = fitted.staged_decision_function(new)
+        assert np.std(after - 3 * truth) < 0.6 * np.std(before - 3 * truth)
+
+
+@pytest.mark.parametrize("is_forward", [False, True])
+def test_time_is_left_out_of_the_kernel_only_in_a_forecast(is_forward):
+    X, score, _ = curves(400, 0)
+    X[:, 0], groups = np.arange(400), None if is_forward else np.arange(400)
+    model = GPUBoostRegressor(**SHORT, cv=TimeSeriesSplit(2) if is_forward else None)
+    found = processes(model.fit(X, score + np.sin(X[:, 0] / 20), groups=groups))
+    assert {np.ptp(term.centres[:, 0]) < 1e-4 for term in found} == {is_forward}
+
+
+def test_a_table_with_nothing_to_read_gives_the_mean():
+    y = np.random.default_rng(0).exponential(size=100)
+    model = GPUBoostRegressor(**SHORT).fit(np.ones((100, 2)), y)
+    assert model.predict([[1, 1]]) == pytest.approx(y.mean(), rel=0.02)
+
+
+def test_a_warp_takes_out_skew_and_only_a_heavy_tail_goes_on():
+    amounts = np.random.default_rng(0).lognormal(size=2000)
+    x = np.array([amounts, 5 - amounts, np.arange(2000)])
+    scaling = Scaling(np.arange(3), x.min(axis=1), x.max(axis=1), x.mean(axis=1), x.std(axis=1))
+    wider, z, bends = fit_warps(scaling, (x - scaling.centre[:, None]) / scaling.scale[:, None])
+    assert (abs(skew(np.log1p(bends[:, None] * z), axis=1)) < 0.6).all()
+    growth = (wider.high - wider.low) / np.ptp(x, axis=1)
+    assert (growth[:2] > 1.3).all()
+    assert growth[2] < 1.02
+
+
+def test_the_ridge_finds_the_penalty_that_scikit_learn_does():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 20))
+    y = 3 + X @ rng.normal(size=20) / 5 + rng.normal(size=60)
+    ridge = evidence.BayesianRidge(X.T, np.eye(20))
+    expected = linear_model.BayesianRidge(tol=1e-9).fit(X, y).predict(X)
+    assert_allclose(ridge.fit(y, np.ones(60), 50), expected, atol=1e-4)
+
+
+def test_the_gradient_is_that_of_the_marginal_likelihood():
+    rng = np.random.default_rng(0)
+    batch, logs = rng.uniform(0.5, 2, (30, 7)), rng.normal(size=6)
+    points, lines, y, noises = batch[:, :3], batch[:, 3:5], batch[:, 5], batch[:, 6]
+
+    def likelihood(logs):
+        *scales, signal, slope, noise = np.exp(logs)
+        distances = np.square((points[:, None] - points) * scales).sum(axis=2)
+        covariance = signal / (1 + distances) + slope * lines @ lines.T
+        covariance += np.diag(noise * noises + evidence.LEAST_NOISE)
+        return multivariate_normal(cov=covariance).logpdf(y)
+
+    found = evidence.log_likelihood_gradient(np.exp(logs), batch)
+    assert_allclose(found, approx_fprime(logs, likelihood), atol=1e-4)
