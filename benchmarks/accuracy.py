@@ -25,8 +25,8 @@ TREES = ["shallow_trees", "deep_trees", "pair_trees", "linear_leaves"]
 FAMILIES = [*TREES, "gaussian_process", "network"]
 
 
-def ours(split: Split, **settings: Any) -> list[Any]:
-    model = split.estimator(gpuboost, "GPUBoost", n_jobs=1, random_state=0, **settings)
+def ours(split: Split, seed: int = 0, **settings: Any) -> list[Any]:
+    model = split.estimator(gpuboost, "GPUBoost", n_jobs=1, random_state=seed, **settings)
     return [model.fit(split.train, split.y_train)]
 
 

@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -140,14 +141,21 @@ def refitted_lightgbm(split: Split) -> list[Any]:
 
 
 def forecasts(folder: Path) -> None:
-    methods, ratios = {"LightGBM, refitted": refitted_lightgbm, "GPUBoost": accuracy.ours}, {}
+    methods = {"LightGBM, refitted": refitted_lightgbm}
+    methods |= {f"GPUBoost, seed {seed}": partial(accuracy.ours, seed=seed) for seed in range(5)}
+    ratios = {}
     for name, X, y in series(folder):
-        losses = [
-            [accuracy.score(*method, [split])[0] for method in methods.items()]
-            for split in later_rows(X, y)
-        ]
-        ratios[name] = geometric_mean([ours / theirs for theirs, ours in losses])
-    print(pd.Series(ratios | {"mean": geometric_mean([*ratios.values()])}).round(3).to_string())
+        losses = np.array(
+            [
+                [accuracy.score(*method, [split])[0] for method in methods.items()]
+                for split in later_rows(X, y)
+            ]
+        )
+        ratios[name] = geometric_mean(losses[:, 1:] / losses[:, :1])
+    table = pd.DataFrame(ratios, [*methods][1:])
+    table["mean"] = geometric_mean(table.T)
+    table.loc["mean"] = geometric_mean(table)
+    print(table.round(3).to_string())
 
 
 def main() -> None:

@@ -16,10 +16,15 @@ def smooth_kernel(term: MLP | GaussianProcess) -> tuple[Callable[..., None], tup
     if isinstance(term, MLP):
         weights = np.concatenate([layer.ravel() for layer in term.layers], dtype=np.float64)
         return add_network, (np.array([layer.shape for layer in term.layers]), weights)
-    columns = np.array([term.bends, term.stretches, term.slopes[:-1], term.warped_slopes])
-    ceiling = np.nan if term.ceiling is None else term.ceiling
-    constants = np.array([term.slopes[-1], ceiling, term.factor, term.intercept])
-    return add_process, (columns, np.vstack([term.centres.T, term.coefficients]).copy(), constants)
+    columns = np.array(
+        [term.bends, *term.fences, term.stretches, term.slopes[:-1], term.warped_slopes]
+    )
+    constants = term.slopes[-1], *term.limits, term.is_exponential, term.factor, term.intercept
+    return add_process, (
+        columns,
+        np.vstack([term.centres.T, term.coefficients]).copy(),
+        np.array(constants),
+    )
 
 
 @summing_helper
@@ -67,17 +72,19 @@ def add_process(
 ) -> None:
     """As `process_scores`. `centres` has a column for each, which ends in its coefficient."""
     width, spans = columns.shape[1], np.empty(centres.shape[1])
-    intercept, ceiling, factor, shift = constants[0], constants[1], constants[2], constants[3]
+    intercept, lowest, highest, is_exponential, factor, shift = constants
     for row in range(z.shape[1]):
         f = intercept
         for k in range(len(spans)):
             spans[k] = 1.0
         for j in range(width):
             value = z[first_z + j, row]
-            u = columns[1, j] * np.log1p(columns[0, j] * value)
-            f += columns[2, j] * value + columns[3, j] * u
+            bend, low, high, stretch, slope, warped_slope = columns[:, j]
+            u = stretch * np.log1p(bend * min(max(value, low), high))
+            f += slope * value + warped_slope * u
             for k in range(len(spans)):
                 spans[k] += (u - centres[j, k]) * (u - centres[j, k])
         for k in range(len(spans)):
             f += centres[width, k] / spans[k]
-        scores[0, row] += factor * (f if np.isnan(ceiling) else np.exp(min(f, ceiling))) + shift
+        f = min(max(f, lowest), highest)
+        scores[0, row] += factor * (np.exp(f) if is_exponential else f) + shift

@@ -72,7 +72,7 @@ def _lazily(estimator: Predictor, method: str, X: Any, offset: Any, *arguments: 
 def _like_rows(estimator: Predictor, X: Any, offset: Any) -> Any:
     """The offset, in the table's partitions."""
     if offset is None or np.isscalar(offset):
-        offset_scores(estimator.get_model(), offset, 1, may_share=True)  # refuses now, not later
+        offset_scores(estimator.get_model(), estimator.get_record(), offset, 1)  # refuses early
         return offset
     if isinstance(X, da.Array) and isinstance(offset, da.Array | np.ndarray):
         offset = in_row_blocks(da.asarray(offset))

@@ -43,7 +43,7 @@ class ScaledColumns:
 
 def fences(ordered: HostArray) -> tuple[float, float]:
     """The range outside which one of these sorted values is an outlier."""
-    low, high = _fences(ordered[None].astype(np.float64), np.array([len(ordered)]))
+    low, high = fences_of_each(ordered[None].astype(np.float64), np.array([len(ordered)]))
     return low.item(), high.item()
 
 
@@ -109,7 +109,9 @@ def scaling_on_device(backend: Backend, scaling: Scaling) -> Scaling:
     return Scaling(backend.xp.asarray(columns), *backend.xp.asarray(np.array(floats)))
 
 
-def _fences(ordered: HostArray, counts: HostArray) -> tuple[HostArray, HostArray]:
+def fences_of_each(
+    ordered: HostArray, counts: HostArray, quartiles: HostArray | float = FENCE_QUARTILES
+) -> tuple[HostArray, HostArray]:
     """For sorted rows of so many values each, and then gaps.
 
     Values equal to the median are left out, so that a mostly constant column keeps a range.
@@ -123,7 +125,7 @@ def _fences(ordered: HostArray, counts: HostArray) -> tuple[HostArray, HostArray
     np.abs(distances, out=distances).sort()
     quartile = distances[rows, n_equal + (counts - n_equal - 1) * 3 // 4]
     with np.errstate(over="ignore"):
-        reach = 2 * FENCE_QUARTILES * quartile
+        reach = 2 * quartiles * quartile
         return np.maximum(median - reach, -LARGEST), np.minimum(median + reach, LARGEST)
 
 
@@ -137,7 +139,7 @@ def _summarise(columns: HostArray, extremes: HostArray) -> HostArray:
     if is_flat.any():  # their other values are too rare to be sampled
         ordered[is_flat] = np.sort(np.hstack([ordered[is_flat, :-2], extremes[is_flat]]))
         counts += 2 * is_flat
-    low, high = _fences(ordered, counts)
+    low, high = fences_of_each(ordered, counts)
     middle, reach = _middle_and_reach(low, high)
     relative = ordered.clip(low[:, None], high[:, None], out=ordered)
     relative -= middle[:, None]

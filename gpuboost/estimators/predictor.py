@@ -16,7 +16,6 @@ from gpuboost.data.encoding.matrix import encode
 from gpuboost.data.reading.names import fill_absent_keys
 from gpuboost.data.reading.table import is_on_gpu, read_table
 from gpuboost.data.sparse import SparseMatrix, on_device
-from gpuboost.data.targets import offset_in_order_of
 from gpuboost.device import choose_backend, choose_few_row_scorer
 from gpuboost.estimators import saving
 from gpuboost.inference.outputs import offset_scores, predictions
@@ -160,10 +159,7 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
         return None if matrix is None else scorer(matrix)
 
     def _add_offset(self, backend: Backend, scores: Array, offset: Any) -> None:
-        is_multiclass = self._record.classes is not None and self._record.targets is None
-        offset = offset_in_order_of(self._record.targets, offset)
-        own = offset_scores(self._model, offset, scores.shape[1], may_share=not is_multiclass)
-        if own is not None:
+        if (own := offset_scores(self._model, self._record, offset, scores.shape[1])) is not None:
             scores += backend.to_device(np.ascontiguousarray(own))
 
 

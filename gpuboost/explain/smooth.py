@@ -73,7 +73,8 @@ def _process(backend: Backend, term: GaussianProcess) -> Smooth:
     """A column's features are z, u and u². The sums are 1 + ‖u - c‖² for each c, and the lines."""
 
     def features(rows: HostArray) -> HostArray:
-        u = warp(np, term, z := backend.standardise(rows, term.scaling)[:-1])
+        z = backend.standardise(rows, term.scaling)[:-1]
+        u = term.stretches[:, None] * warp(np, term.bends, term.fences, z)
         return np.stack([z.T, u.T, np.square(u.T)], axis=2).reshape(len(rows), -1)
 
     def finish(sums: HostArray) -> HostArray:

@@ -5,9 +5,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpuboost.data.encoding.matrix import encode
-from gpuboost.data.reading.names import match_columns
+from gpuboost.data.reading.names import fill_absent_keys, match_columns
 from gpuboost.data.reading.table import as_array, read_table
-from gpuboost.data.targets import offset_in_order_of
 from gpuboost.device import choose_backend
 from gpuboost.export.inputs import MATRIX, column_inputs, takes_matrix
 from gpuboost.export.outputs import OFFSET
@@ -32,7 +31,7 @@ def onnx_feed(model: Fitted, X: Any, *, offset: Any = None) -> dict[str, HostArr
     ensemble, record, name = model.get_model(), model.get_record(), type(model).__name__
     schema, inputs = ensemble.schema, column_inputs(ensemble, record)
     with choose_backend("cpu") as backend:
-        table = read_table(X, backend)
+        table = fill_absent_keys(read_table(X, backend), schema)
         derived = as_array(encode(table, schema, name))
     feed = _offset_feed(ensemble, record, offset, table.n_rows)
     if takes_matrix(schema):
@@ -51,12 +50,7 @@ def _offset_feed(
         raise ValueError(
             "This model was fitted without an offset, so its graph takes none. Leave offset out."
         )
-    is_multiclass = record.classes is not None and record.targets is None
-    if (
-        own := offset_scores(
-            model, offset_in_order_of(record.targets, offset), n_rows, may_share=not is_multiclass
-        )
-    ) is None:
+    if (own := offset_scores(model, record, offset, n_rows)) is None:
         return {}
     units = np.ones_like(model.base_score) if model.units is None else model.units
     return {OFFSET: np.ascontiguousarray(own.T * units)}

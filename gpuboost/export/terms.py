@@ -171,7 +171,8 @@ class Scorer:
 
     def _process(self, term: GaussianProcess) -> Value:
         op, z, centres = self._graph.op, self._z(term.scaling), term.centres
-        u = op("Mul", op("Log", op("Add", op("Mul", z, term.bends), 1.0)), term.stretches)
+        fenced = op("Min", op("Max", z, term.fences[0]), term.fences[1])
+        u = op("Mul", op("Log", op("Add", op("Mul", fenced, term.bends), 1.0)), term.stretches)
         layer = np.column_stack([-2 * centres, 1 + np.vecdot(centres, centres)])
         spans = op("Add", self._affine(u, layer), op("ReduceSum", op("Mul", u, u), [1]))
         f = self._graph.add(
@@ -181,8 +182,8 @@ class Scorer:
                 op("MatMul", op("Reciprocal", spans), term.coefficients[:, None]),
             ]
         )
-        if term.ceiling is not None:
-            f = op("Exp", op("Min", f, term.ceiling))
+        f = op("Clip", f, *term.limits)
+        f = op("Exp", f) if term.is_exponential else f
         return op("Add", op("Mul", f, term.factor), term.intercept)
 
 

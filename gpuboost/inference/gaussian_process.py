@@ -13,18 +13,17 @@ def rational_quadratic(centres: Array, points: Array) -> Array:
     return kernel
 
 
-def warp(xp: Namespace, term: GaussianProcess, z: Array) -> Array:
-    """The term's u, from z without its row of ones."""
-    return term.stretches[:, None] * xp.log1p(term.bends[:, None] * z)
+def warp(xp: Namespace, bends: Array, fences: Array, z: Array) -> Array:
+    """Of z without its row of ones."""
+    return xp.log1p(bends[:, None] * xp.clip(z, fences[0, :, None], fences[1, :, None]))
 
 
 def link(xp: Namespace, term: GaussianProcess, f: Array) -> Array:
-    if term.ceiling is not None:
-        f = xp.exp(xp.minimum(f, term.ceiling))
-    return term.factor * f + term.intercept
+    f = xp.clip(f, term.limits[:1], term.limits[1:])
+    return term.factor * (xp.exp(f) if term.is_exponential else f) + term.intercept
 
 
 def process_scores(xp: Namespace, term: GaussianProcess, z: Array) -> Array:
-    u = warp(xp, term, z[:-1])
+    u = term.stretches[:, None] * warp(xp, term.bends, term.fences, z[:-1])
     lines = term.slopes @ z + term.warped_slopes @ u
     return link(xp, term, lines + term.coefficients @ rational_quadratic(term.centres, u))

@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 
 from gpuboost.backend import Backend
-from gpuboost.data.targets import read_offset, shape_offset
+from gpuboost.data.targets import offset_in_order_of, read_offset, shape_offset
 from gpuboost.model.arrays import Array, HostArray, Namespace
 from gpuboost.model.ensemble import Ensemble
+from gpuboost.model.record import FitRecord
 
 # A hazard ratio up to exp of this has a finite product with any cumulative hazard.
 LARGEST = 300.0
 
 
-def offset_scores(model: Ensemble, given: Any, n_rows: int, *, may_share: bool) -> HostArray | None:
+def offset_scores(model: Ensemble, record: FitRecord, given: Any, n_rows: int) -> HostArray | None:
     """A user's offset, to be added to raw scores of shape (K, rows)."""
+    given = offset_in_order_of(record.targets, given)
     if (offset := shape_offset(given, n_rows)) is None:
         if model.needs_offset:
             raise ValueError(
@@ -23,7 +25,8 @@ def offset_scores(model: Ensemble, given: Any, n_rows: int, *, may_share: bool) 
                 "scorer's name cannot pass it on, so in a search keep to the model's own score."
             )
         return None
-    may_share |= np.isscalar(given)
+    is_multiclass = record.classes is not None and record.targets is None
+    may_share = np.isscalar(given) or not is_multiclass
     offset = read_offset(offset, len(model.base_score), "offset", may_share=may_share)
     return (offset if model.units is None else offset / model.units).T
 

@@ -39,6 +39,7 @@ class Learner(ABC):
     is_blended: ClassVar[bool] = False
     turns: ClassVar[tuple[int, ...]] = ()  # the rounds of a blended one that has fixed ones
     most_outputs: ClassVar[float] = math.inf  # with more, a blended one sits out
+    most_rows: ClassVar[float] = math.inf  # likewise
     splits_on_levels: ClassVar[bool] = False  # and so can learn the categories of a warm start
     # If only its own family can run it: what it is, and what to do in a user's pool.
     restriction: ClassVar[str | None] = None

@@ -231,21 +231,23 @@ class Kernel:
 
 @dataclass(frozen=True, eq=False)
 class GaussianProcess:
-    """Its mean, for a single score. With u = stretches × log(1 + bends × z),
+    """Its mean, for a single score. With u = stretches × log(1 + bends × clip(z, *fences)),
 
-        f = slopes @ z + warped_slopes @ u + Σ coefficient / (1 + ‖u - centre‖²).
+        f = clip(slopes @ z + warped_slopes @ u + Σ coefficient / (1 + ‖u - centre‖²), *limits).
 
-    The score is factor × f + intercept. With a ceiling, exp(min(f, ceiling)) takes the place of f.
+    The score is factor × f + intercept, or the same of exp(f).
     """
 
     scaling: Scaling
     bends: HostArray  # (d,)
+    fences: HostArray  # (2, d)
     stretches: HostArray  # (d,)
     centres: HostArray  # (centres, d)
     slopes: HostArray  # (d + 1,)
     warped_slopes: HostArray  # (d,)
     coefficients: HostArray  # (centres,)
-    ceiling: float | None = None
+    limits: HostArray  # (2,)
+    is_exponential: bool = False
     factor: float = 1.0
     intercept: float = 0.0
 

@@ -214,3 +214,10 @@ def test_infinity_is_just_beyond_the_values_of_fit(p_tree):
     rows = np.vstack([X, -X, [[1e300, np.nan]]])
     found = run(session_of(exported(model)), {"X": rows})["prediction"]
     assert_allclose(found, model.predict(rows), atol=1e-5)
+
+
+def test_a_feed_takes_rows_that_leave_out_their_gaps():
+    X = pd.DataFrame({"a": np.arange(60.0), "b": [*"xyz"] * 20})
+    model = gb.SnapBoostRegressor(**QUICK).fit(X, X["a"] + 20 * (X["b"] == "x"))
+    assert_agrees(model, [{"a": 3.0}])
+    assert_agrees(model, [{"b": "x"}])

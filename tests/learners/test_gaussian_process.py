@@ -8,9 +8,10 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import gpuboost
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
+from gpuboost.inference.gaussian_process import warp
 from gpuboost.learners.linear import evidence
 from gpuboost.learners.linear.gaussian_process import GaussianProcessLearner
-from gpuboost.learners.linear.warps import fit_warps
+from gpuboost.learners.linear.warps import fit_warps, with_tails
 from gpuboost.model.terms import GaussianProcess, Scaling, simple_terms
 from tests.dask.threads import fit_apart
 from tests.export.helpers import assert_agrees
@@ -42,7 +43,7 @@ def test_effects_that_add_or_multiply_are_found_in_few_rows(link, unit):
     model = GPUBoostRegressor(**SHORT).fit(X, unit * link(score + 0.1 * rng.normal(size=300)))
     before, after = errors_around_the_turn(model, new, link(truth), unit)
     assert after < 0.5 * before
-    assert {term.ceiling is None for term in processes(model)} == {link is np.positive}
+    assert {term.is_exponential for term in processes(model)} == {link is np.exp}
 
 
 @pytest.mark.parametrize("link", [np.positive, np.exp])
@@ -76,6 +77,29 @@ def test_a_wild_value_does_not_cost_its_column(wild):
     assert after < 0.5 * before
 
 
+@pytest.mark.parametrize("objective", ["squared_error", "poisson", "gamma"])
+def test_effects_that_multiply_stay_near_the_largest_target(objective):
+    X = (rng := np.random.default_rng(5)).lognormal(0, 1.5, (300, 3))
+    y = 1 + rng.poisson(3 * X[:, 0] ** 0.5 * X[:, 1] ** 0.3)
+    model = GPUBoostRegressor(objective=objective, **SHORT).fit(X, y)
+    assert model.predict(X.max(axis=0) * [[1], [1e6]]).max() < 4 * y.max()
+
+
+def test_newtons_method_does_not_overshoot_a_large_count():
+    X = (rng := np.random.default_rng(5)).lognormal(0, 1.5, (5300, 3))
+    y = rng.poisson(mean := 3 * X[:, 0] ** 0.5 * X[:, 1] ** 0.3)
+    model = GPUBoostRegressor(objective="poisson", **SHORT).fit(X[:300], y[:300])
+    before, after = errors_around_the_turn(model, X[300:], mean[300:])
+    assert after < before
+
+
+def test_outliers_on_both_sides_do_not_decide_the_distances():
+    X, new = np.split(np.random.default_rng(0).standard_cauchy((2300, 4)), [300])
+    y, truth = (np.tanh(own[:, :2]).sum(axis=1) for own in (X, new))
+    before, after = errors_around_the_turn(GPUBoostRegressor(**SHORT).fit(X, y), new, truth)
+    assert after < 0.6 * before
+
+
 def test_it_fits_log_odds_also_on_a_cluster():
     (X, score, rng), (new, truth, _) = curves(600, 0), curves(2000, 1)
     y, model = rng.logistic(size=600) < 3 * score - 1, GPUBoostClassifier(**SHORT)
@@ -88,9 +112,18 @@ def test_it_fits_log_odds_also_on_a_cluster():
 def test_time_is_left_out_of_the_kernel_only_in_a_forecast(is_forward):
     X, score, _ = curves(400, 0)
     X[:, 0], groups = np.arange(400), None if is_forward else np.arange(400)
+    X[:, 1] = X[:, 0] % 24  # an hour is no such time
     model = GPUBoostRegressor(**SHORT, cv=TimeSeriesSplit(2) if is_forward else None)
-    found = processes(model.fit(X, score + np.sin(X[:, 0] / 20), groups=groups))
+    found = processes(model.fit(X, score + np.sin(X[:, :2] / [20, 4]).sum(axis=1), groups=groups))
     assert {np.ptp(term.centres[:, 0]) < 1e-4 for term in found} == {is_forward}
+    assert all(np.ptp(term.centres[:, 1]) > 0.1 for term in found)
+
+
+def test_it_sits_out_on_a_large_table(monkeypatch):
+    monkeypatch.setattr(GaussianProcessLearner, "most_rows", 299)
+    X, score, _ = curves(300, 0)
+    assert not processes(GPUBoostRegressor(**SHORT).fit(X, score))
+    assert processes(GPUBoostRegressor(**SHORT).fit(X[1:], score[1:]))
 
 
 def test_a_table_with_nothing_to_read_gives_the_mean():
@@ -103,11 +136,11 @@ def test_a_warp_takes_out_skew_and_only_a_heavy_tail_goes_on():
     amounts = np.random.default_rng(0).lognormal(size=2000)
     x = np.array([amounts, 5 - amounts, np.arange(2000)])
     scaling = Scaling(np.arange(3), x.min(axis=1), x.max(axis=1), x.mean(axis=1), x.std(axis=1))
-    wider, z, bends = fit_warps(scaling, (x - scaling.centre[:, None]) / scaling.scale[:, None])
-    assert (abs(skew(np.log1p(bends[:, None] * z), axis=1)) < 0.6).all()
+    wider, z = with_tails(scaling, (x - scaling.centre[:, None]) / scaling.scale[:, None])
+    assert (abs(skew(warp(np, *fit_warps(z), z), axis=1)) < 0.6).all()
     growth = (wider.high - wider.low) / np.ptp(x, axis=1)
     assert (growth[:2] > 1.3).all()
-    assert growth[2] < 1.02
+    assert growth[2] < 1.03
 
 
 def test_the_ridge_finds_the_penalty_that_scikit_learn_does():

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag, get_lapack_funcs
 from gpuboost.inference.gaussian_process import rational_quadratic
 from gpuboost.model.arrays import HostArray
 
-FIRST_PENALTY, LEAST_PENALTY, MOST_PENALTY = 1.0, 1e-5, 1e4  # the last for each row
+FIRST_PENALTY, LEAST_PENALTY, MOST_ROW_PENALTY = 1.0, 1e-5, 1e4
 
 # Adam's steps on the logarithms, each on a fresh batch of rows.
 SCALE_STEPS, BATCH_ROWS, RATE, MOMENTUM, MEMORY = 20, 128, 0.35, 0.6, 0.9
@@ -52,7 +52,7 @@ class BayesianRidge:
             squares = total - slopes @ moments - self._penalties @ norms
             noise = squares / max(1, n_rows - freedom.sum())
             wanted = noise * freedom / norms.clip(1e-200)
-            self._penalties = wanted.clip(LEAST_PENALTY, MOST_PENALTY * n_rows)
+            self._penalties = wanted.clip(LEAST_PENALTY, MOST_ROW_PENALTY * n_rows)
         self.slopes, self.intercept = unit * slopes, unit * (means[-1] - slopes @ means[:-1])
         fitted: HostArray = self.slopes @ self._features + self.intercept
         return fitted
@@ -113,9 +113,9 @@ def log_likelihood_gradient(settings: HostArray, batch: HostArray) -> HostArray:
 
 
 def _inverse(matrix: HostArray) -> HostArray:
-    """Of a positive definite matrix, which it overwrites."""
+    """Of a positive definite matrix, which it overwrites. Any other gives NaN."""
     factorise, invert = get_lapack_funcs(("potrf", "trtri"), [matrix])
-    factor, _ = factorise(matrix.T, lower=True, overwrite_a=True)
+    factor, has_failed = factorise(matrix.T, lower=True, overwrite_a=True)
     root, _ = invert(factor, lower=True, overwrite_c=True)
-    inverse: HostArray = root.T @ root
+    inverse: HostArray = root.T @ root * (np.nan if has_failed else 1)
     return inverse

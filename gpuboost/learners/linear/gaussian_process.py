@@ -13,38 +13,41 @@ import numpy as np
 from gpuboost.backend import LossKind
 from gpuboost.data.stats import sample_rows
 from gpuboost.data.view import DataView
-from gpuboost.inference.gaussian_process import process_scores, rational_quadratic
+from gpuboost.inference.gaussian_process import rational_quadratic, warp
 from gpuboost.inference.scores import add_term
 from gpuboost.learners.base import Proposal, StatelessLearner
 from gpuboost.learners.gains import best_columns, feature_gains
 from gpuboost.learners.linear.evidence import BayesianRidge, relevances, standardised
-from gpuboost.learners.linear.warps import fit_warps
+from gpuboost.learners.linear.warps import fit_warps, with_tails
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import GaussianProcess, Linear, Scaling
 
 MOST_ROWS, MOST_COLUMNS = 8192, 64
 
-# The kernel's centres are the means of clusters, so that a model holds no training row.
+# The kernel's centres are the means of clusters, so that none gives away a single row.
 MOST_CENTRES, CLUSTERED_ROWS, FEWEST_CLUSTER_ROWS = 128, 2048, 3
 JITTER = 1e-4  # on the diagonal of the centres' kernel
 
 # A warped column gets a line of its own if it correlates less than this with the plain one.
 ALIKE = 0.995
-# A column is a time if it turns back in no more than this share of its moves along the rows.
-MOST_REVERSALS = 0.05
+# In a forecast, a column counts as time if it correlates so well with the order of the rows.
+LIKE_TIME = 0.85
 
 # Newton steps for the lines alone, and the updates of the penalties once the kernel has joined.
 NEWTON_STEPS, UPDATES = 4, 4
+MOST_HALVINGS = 8
 
 # Of the mean of y, to be added before its logarithm is taken.
 LOG_SHIFT = 0.1
 # Lines in log y win unless their squared error is so many times that of lines in y.
 LOG_ALLOWANCE = 2.0
-HEADROOM = 2.0  # an exponential stops at so many times the largest y
 
-# From scores on the sampled rows to the Newton step's working response, and its weights.
-Response: TypeAlias = Callable[[HostArray], tuple[HostArray, HostArray]]
+# How far a new row's score may pass the training rows'. Under a link, a little more is a multiple.
+PLAIN_MARGIN, LINK_MARGIN = 1.0, 0.4
+
+# From scores on the sampled rows to their g and h, as (2, rows).
+Derivatives: TypeAlias = Callable[[HostArray], HostArray]
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class GaussianProcessLearner(StatelessLearner):
 
     is_blended = True
     turns, most_outputs = (23,), 1
+    most_rows = 8 * MOST_ROWS  # beyond, trees that see all rows leave its sample little to add
     restriction = (
         "GPUBoost's Gaussian process, whose share its held-out rows judge. Leave it out, as in "
         "base_learners_[:-2], or name 'gaussian_process' in a GPUBoost estimator's learners"
@@ -60,16 +64,18 @@ class GaussianProcessLearner(StatelessLearner):
 
     def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend, xp = data.backend, data.backend.xp
-        with np.errstate(all="ignore"):  # a process that is not finite gives way to none
-            term = _fit_term(data, step, rng) or Linear(_no_columns(data), np.zeros((1, 1)))
+        with np.errstate(all="ignore"):
+            process = _fit_term(data, step, rng)
+        term = process if process and np.isfinite(process.limits).all() else _zero(data)
         scores = xp.zeros((1, len(data.matrix)))
         for rows in data.matrix.spans:
             add_term(backend, term, data.matrix[rows], scores[:, rows])
         return Proposal(scores, (), lambda: term)
 
 
-def _no_columns(data: DataView) -> Scaling:
-    return data.scaling_in_range(fenced=False).take(np.empty(0, np.uint32))
+def _zero(data: DataView) -> Linear:
+    no_columns = data.scaling_in_range(fenced=False).take(np.empty(0, np.uint32))
+    return Linear(no_columns, np.zeros((1, 1)))
 
 
 def _fit_term(data: DataView, step: NewtonStep, rng: np.random.Generator) -> GaussianProcess | None:
@@ -85,112 +91,134 @@ def _fit_term(data: DataView, step: NewtonStep, rng: np.random.Generator) -> Gau
     (z,) = backend.to_host([backend.standardise(data.matrix[rows], backend.resident(scaling))])
     design = _Design(scaling, np.hstack(comm.gather(z[:-1])), gains, is_forward=data.is_forward)
 
-    def response(scores: HostArray) -> tuple[HostArray, HostArray]:
+    def derivatives(scores: HostArray) -> HostArray:
         own = xp.asarray(scores[None, first : first + len(rows)])
-        g, h = np.hstack(comm.gather(np.vstack(backend.to_host(step.afresh(rows, own)))))
-        return scores - g / h, h / h.mean()
+        return np.hstack(comm.gather(np.vstack(backend.to_host(step.afresh(rows, own)))))
 
+    newton = _Newton(derivatives, design.n_rows)
     if step.loss is None or step.loss.kind is not LossKind.SQUARED_ERROR:
-        term = _by_newton(design, response, rng)
-    else:
-        (base,) = backend.to_host([step.loss.base_score])
-        mean = float(base[0]) if data.training.labels.offset is None else None
-        term = _by_least_squares(design, *response(np.zeros(design.n_rows)), mean, rng)
-    return term if np.isfinite(process_scores(np, term, np.zeros((len(z), 1)))).all() else None
+        return _by_newton(design, newton, rng)
+    y, weights = newton.response
+    if data.training.labels.offset is None:
+        (mean,) = backend.to_host([step.loss.base_score])
+        if term := _on_logs(design, y, weights, float(mean[0]), rng):
+            return term
+    process = _Process(design, y, weights, rng)
+    return process.term(process.ridge.fit(y, weights, UPDATES), PLAIN_MARGIN)
 
 
 class _Design:
-    """The sampled rows as features: lines in z and in its warp, and a kernel on the warp."""
+    """The sampled rows as standardised features: lines in z and in its warp, and the points."""
 
     def __init__(
         self, scaling: Scaling, z: HostArray, gains: HostArray, *, is_forward: bool
     ) -> None:
-        self._scaling, z, self._bends = fit_warps(scaling, z)
-        self._gains, self.n_rows = gains[scaling.columns], z.shape[1]
-        both, self._means, self._deviations = standardised(
-            np.vstack([z, np.log1p(self._bends[:, None] * z)])
-        )
+        self.scaling, z = with_tails(scaling, z)
+        self.bends, self.fences = fit_warps(z)
+        self.gains, self.n_rows = gains[scaling.columns], z.shape[1]
+        both = np.vstack([z, warp(np, self.bends, self.fences, z)])
+        both, self.means, self.deviations = standardised(both)
         plain, warped = np.split(both, 2)
         is_bent = np.vecdot(plain, warped) < ALIKE * self.n_rows
-        self._has_line = np.append(np.ones(len(z), bool), is_bent)
-        self._lines = both[self._has_line]
-        self._prior = len(self._lines) * np.eye(len(self._lines))
+        self.has_line = np.append(np.ones(len(z), bool), is_bent)
+        self.lines = both[self.has_line]
+        self.prior = len(self.lines) * np.eye(len(self.lines))
         # A kernel in time would chase the last swing of the training rows, and forecast from it.
-        self._in_kernel = ~_is_time(z) if is_forward else np.ones(len(z), bool)
-        self._warped = warped * self._in_kernel[:, None]
+        (order,), *_ = standardised(np.arange(self.n_rows)[None])
+        self.is_time = is_forward & (np.abs(warped @ order) > LIKE_TIME * self.n_rows)
+        self.points = warped * ~self.is_time[:, None]
 
-    def lines(self) -> BayesianRidge:
-        return BayesianRidge(self._lines, self._prior)
 
-    def with_kernel(
-        self, y: HostArray, weights: HostArray, rng: np.random.Generator
-    ) -> BayesianRidge:
-        """Its length scales and centres are learned here, and kept for `term`."""
-        self._scales = relevances(self._warped, self._lines, y, weights, self._gains, rng)
-        self._scales[~self._in_kernel] = 1e-6  # not zero, since the line on u needs it
-        points = self._warped * self._scales[:, None]
+class _Process:
+    """The lines and a kernel, with scales and centres for this y. The caller fits the `ridge`."""
+
+    def __init__(
+        self, design: _Design, y: HostArray, weights: HostArray, rng: np.random.Generator
+    ) -> None:
+        self._design = design
+        self._scales = relevances(design.points, design.lines, y, weights, design.gains, rng)
+        self._scales[design.is_time] = 1e-6  # not zero, since the line on u needs it
+        points = design.points * self._scales[:, None]
         self._centres = centres = _cluster_means(points.T, rng)
-        features = np.vstack([self._lines, rational_quadratic(centres, points)])
+        features = np.vstack([design.lines, rational_quadratic(centres, points)])
         prior = rational_quadratic(centres, centres.T) + JITTER * np.eye(len(centres))
-        return BayesianRidge(features, self._prior, prior)
+        self.ridge = BayesianRidge(features, design.prior, prior)
 
-    def term(self, ridge: BayesianRidge) -> GaussianProcess:
-        """With the standardising folded into its numbers."""
-        slopes, width = np.zeros(len(self._means)), len(self._bends)
-        slopes[self._has_line], coefficients = np.split(ridge.slopes, [len(self._lines)])
-        slopes /= self._deviations
-        stretches = self._scales / self._deviations[width:]
+    def term(self, fitted: HostArray, margin: float) -> GaussianProcess:
+        """It may pass the `fitted` extremes by this share of their distance from the median."""
+        design, width = self._design, len(self._scales)
+        slopes = np.zeros(2 * width)
+        slopes[design.has_line], coefficients = np.split(self.ridge.slopes, [len(design.lines)])
+        slopes /= design.deviations
+        stretches = self._scales / design.deviations[width:]
+        extremes = np.array([fitted.min(), fitted.max()])
         return GaussianProcess(
-            self._scaling,
-            self._bends,
+            design.scaling,
+            design.bends,
+            design.fences,
             stretches,
-            centres=self._centres + self._means[width:] * stretches,
-            slopes=np.append(slopes[:width], ridge.intercept - slopes @ self._means),
+            centres=self._centres + design.means[width:] * stretches,
+            slopes=np.append(slopes[:width], self.ridge.intercept - slopes @ design.means),
             warped_slopes=slopes[width:] / stretches,
             coefficients=coefficients,
+            limits=extremes + margin * (extremes - np.median(fitted)),
         )
 
 
-def _by_newton(design: _Design, response: Response, rng: np.random.Generator) -> GaussianProcess:
-    ridge, scores = design.lines(), np.zeros(design.n_rows)
+class _Newton:
+    """Scores on the sampled rows, and the working response and its weights there."""
+
+    def __init__(self, derivatives: Derivatives, n_rows: int) -> None:
+        self._derivatives, self.scores = derivatives, np.zeros(n_rows)
+        self._g, self._h = derivatives(self.scores)
+
+    @property
+    def response(self) -> tuple[HostArray, HostArray]:
+        return self.scores - self._g / self._h, self._h / self._h.mean()
+
+    def step(self, ridge: BayesianRidge, n_updates: int) -> None:
+        """Halved while it overshoots, as it does by far on a large count."""
+        change, g = ridge.fit(*self.response, n_updates) - self.scores, self._g
+        for share in 0.5 ** np.arange(MOST_HALVINGS):
+            self._g, self._h = self._derivatives(scores := self.scores + share * change)
+            if self._g @ change <= abs(g @ change) / 2:
+                break
+        self.scores = scores
+
+
+def _by_newton(design: _Design, newton: _Newton, rng: np.random.Generator) -> GaussianProcess:
+    lines = BayesianRidge(design.lines, design.prior)
     for _ in range(NEWTON_STEPS):
-        scores = ridge.fit(*response(scores), 1)
-    y, weights = response(scores)
-    ridge = design.with_kernel(y, weights, rng)
-    ridge.fit(*response(ridge.fit(y, weights, UPDATES)), 1)
-    return design.term(ridge)
+        newton.step(lines, 1)
+    process = _Process(design, *newton.response, rng)
+    newton.step(process.ridge, UPDATES)
+    process.ridge.fit(*newton.response, 1)
+    return process.term(newton.scores, LINK_MARGIN)
 
 
-def _by_least_squares(
-    design: _Design, y: HostArray, weights: HostArray, mean: float | None, rng: np.random.Generator
-) -> GaussianProcess:
-    """`y` is the target less its `mean`. That is None if an offset rules out a logarithm."""
-    if mean and mean > 0 and (amounts := 1 + LOG_SHIFT + y / mean).min() > LOG_SHIFT / 2:
-        # Lines choose the link. With a kernel, the training rows would nearly always choose y.
-        ridge, logs = design.lines(), np.log(amounts)
-        added, multiplied = ridge.fit(amounts, weights, 2), np.exp(ridge.fit(logs, weights, 2))
-        multiplied *= (amounts @ weights) / (multiplied @ weights)
-        plain_error, log_error = np.square([added - amounts, multiplied - amounts]) @ weights
-        if log_error < LOG_ALLOWANCE * plain_error:
-            own = weights * multiplied / np.mean(weights * multiplied)  # as for counts
-            ridge = design.with_kernel(logs, own, rng)
-            smearing = (amounts @ weights) / (np.exp(ridge.fit(logs, own, UPDATES)) @ weights)
-            return replace(
-                design.term(ridge),
-                ceiling=float(np.log(HEADROOM * amounts.max())),
-                factor=float(mean * smearing),
-                intercept=-mean * (1 + LOG_SHIFT),
-            )
-    ridge = design.with_kernel(y, weights, rng)
-    ridge.fit(y, weights, UPDATES)
-    return design.term(ridge)
-
-
-def _is_time(z: HostArray) -> HostArray:
-    moves = np.diff(z)
-    rises, falls = (moves > 0).sum(axis=1), (moves < 0).sum(axis=1)
-    is_time: HostArray = np.minimum(rises, falls) <= MOST_REVERSALS * (rises + falls)
-    return is_time
+def _on_logs(
+    design: _Design, y: HostArray, weights: HostArray, mean: float, rng: np.random.Generator
+) -> GaussianProcess | None:
+    """For squared error, where `y` is the target less its mean. None if logarithms do not suit."""
+    if mean <= 0 or (amounts := 1 + LOG_SHIFT + y / mean).min() <= LOG_SHIFT / 2:
+        return None
+    # Lines choose the link. With a kernel, the training rows would nearly always choose y.
+    lines, logs = BayesianRidge(design.lines, design.prior), np.log(amounts)
+    added, multiplied = lines.fit(amounts, weights, 2), np.exp(lines.fit(logs, weights, 2))
+    multiplied *= (amounts @ weights) / (multiplied @ weights)
+    plain_error, log_error = np.square([added - amounts, multiplied - amounts]) @ weights
+    if not log_error < LOG_ALLOWANCE * plain_error:
+        return None
+    own = weights * multiplied / np.mean(weights * multiplied)  # large amounts cost the most
+    process = _Process(design, logs, own, rng)
+    fitted = process.ridge.fit(logs, own, UPDATES)
+    smearing = (amounts @ weights) / (np.exp(fitted) @ weights)
+    return replace(
+        process.term(fitted, LINK_MARGIN),
+        is_exponential=True,
+        factor=float(mean * smearing),
+        intercept=-mean * (1 + LOG_SHIFT),
+    )
 
 
 def _cluster_means(points: HostArray, rng: np.random.Generator) -> HostArray:

@@ -4,40 +4,42 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuboost.data.scaling import LARGEST
+from gpuboost.data.scaling import FENCE_QUARTILES, LARGEST, fences_of_each
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import Scaling
 
-# In deviations: where a column is clipped on the side of its short tail, and of its long one.
-SHORT_FENCE, LONG_FENCE = 10.0, 1000.0
-# How near the logarithm's pole may come to the short end, and how far from it it may lie.
+# In deviations: how near the logarithm's pole may come to the short tail's end, and how far.
 NEAREST_POLE, FARTHEST_POLE = 0.1, 20.0
-# A new value may pass the long end by as much as that passes this quantile.
-TAIL = 0.99
+# A new value may pass an extreme by as much as that passes this share of the rows from its end.
+TAIL = 0.01
+FARTHEST_Z = 1000.0
+# With outliers on one side only, they are likely a real tail, and its fence stands further out.
+LONE_TAIL_QUARTILES = 2 * FENCE_QUARTILES
 
 
-def fit_warps(scaling: Scaling, z: HostArray) -> tuple[Scaling, HostArray, HostArray]:
-    """The scaling with new limits, z within them, and the bends of log(1 + bend × z).
+def with_tails(scaling: Scaling, z: HostArray) -> tuple[Scaling, HostArray]:
+    """New limits, and z within them. A heavy tail goes on; an evenly spread column hardly does."""
+    ends = (np.array([scaling.low, scaling.high]) - scaling.centre) / scaling.scale
+    limits = (2 * ends - np.quantile(z, (TAIL, 1 - TAIL), axis=1)).clip(-FARTHEST_Z, FARTHEST_Z)
+    low, high = (scaling.centre + scaling.scale * limits).clip(-LARGEST, LARGEST)
+    return replace(scaling, low=low, high=high), z.clip(-FARTHEST_Z, FARTHEST_Z)
 
-    So a heavy tail goes on past its largest value, and an even column, such as a date, does not.
+
+def fit_warps(z: HostArray) -> tuple[HostArray, HostArray]:
+    """The bends and the fences (2, columns) of log(1 + bend × clip(z, *fences)).
+
+    Past a fence, a value is an outlier even in the logarithm, and would decide every distance.
     """
     low, middle, high = np.quantile(z, (0.05, 0.5, 0.95), axis=1)
     side = np.where(low + high < 2 * middle, -1.0, 1.0)  # of the long tail
-
-    def ends(scaling: Scaling) -> HostArray:
-        return np.divide(
-            [scaling.low - scaling.centre, scaling.high - scaling.centre], scaling.scale
-        )
-
-    short, long = np.sort(side * ends(scaling), axis=0)
-    long += (long - np.quantile(side[:, None] * z, TAIL, axis=1)).clip(0)
-    limits = np.sort(side * [short.clip(-SHORT_FENCE), long.clip(None, LONG_FENCE)], axis=0)
-    lowest, highest = (scaling.centre + scaling.scale * limits).clip(-LARGEST, LARGEST)
-    scaling = replace(scaling, low=lowest, high=highest)
+    ordered, counts = np.sort(side[:, None] * z), np.full(len(z), z.shape[1])
+    short = np.maximum(ordered[:, 0], fences_of_each(ordered, counts)[0]).clip(None, 0)
 
     # From this pole, the three quantiles are evenly spaced in the logarithm.
     skew = np.abs(low + high - 2 * middle).clip(1e-12)
     pole = side * middle - (high - middle) * (middle - low) / skew
-    short = (side * ends(scaling)).min(axis=0, initial=0)
     pole = pole.clip(short - FARTHEST_POLE, short - NEAREST_POLE)
-    return scaling, z.clip(*ends(scaling)[:, :, None]), -side / pole
+    logs = np.log(ordered.clip(short[:, None]) - pole[:, None])
+    quartiles = np.where(ordered[:, 0] < short, FENCE_QUARTILES, LONE_TAIL_QUARTILES)
+    long = pole + np.exp(fences_of_each(logs, counts, quartiles)[1])
+    return -side / pole, np.sort(side * [short, long], axis=0)

@@ -240,16 +240,18 @@ class _Tables:
     def _read_process(self, record: Json) -> terms.GaussianProcess:
         require(self._n_outputs == 1, "a Gaussian process is in a model of several scores")
         width = len((scaling := self._input(record, terms.Scaling)).columns)
-        centres, ceiling = self._floats(record["centres"], None, width), record["ceiling"]
+        centres = self._floats(record["centres"], None, width)
         return terms.GaussianProcess(
             scaling,
             bends=self._floats(record["bends"], width),
+            fences=self._floats(record["fences"], 2, width),
             stretches=self._floats(record["stretches"], width),
             centres=centres,
             slopes=self._floats(record["slopes"], width + 1),
             warped_slopes=self._floats(record["warped_slopes"], width),
             coefficients=self._floats(record["coefficients"], len(centres)),
-            ceiling=None if ceiling is None else typed(ceiling, float),
+            limits=self._floats(record["limits"], 2),
+            is_exponential=typed(record["is_exponential"], bool),
             factor=typed(record["factor"], float),
             intercept=typed(record["intercept"], float),
         )

@@ -29,8 +29,8 @@ LAYOUTS: dict[type, tuple[str, ...]] = {
     terms.MLP: ("perceptron", "layers", "input"),
     terms.Kernel: ("kernel", "input", "coefficients"),
     terms.GaussianProcess: (
-        *("gaussian_process", "input", "bends", "stretches", "centres", "slopes", "warped_slopes"),
-        *("coefficients", "ceiling", "factor", "intercept"),
+        *("gaussian_process", "input", "bends", "fences", "stretches", "centres", "slopes"),
+        *("warped_slopes", "coefficients", "limits", "is_exponential", "factor", "intercept"),
     ),
     terms.Opaque: ("opaque", "input", "regressors", "coefficients", "outputs", "hidden"),
 }
@@ -109,7 +109,7 @@ class _Tables:
                 return self._place(shared, self.inputs)
             case "table" | "centres" | "coefficients" | "weights" | "centre":
                 return self.floats(getattr(part, key))
-            case "bends" | "stretches" | "slopes" | "warped_slopes":
+            case "bends" | "fences" | "limits" | "stretches" | "slopes" | "warped_slopes":
                 return self.floats(getattr(part, key))
             case "rows":
                 return self.floats([part.low, part.high, part.centre, part.scale])
