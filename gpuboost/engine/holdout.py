@@ -39,7 +39,7 @@ from gpuboost.model.schema import Schema
 MAX_BAGS = 100
 
 # Members, for tables of up to so many rows. The fewer the rows, the more a member errs by chance.
-BAGS_BY_ROWS = ((2_500, 8), (5_000, 6), (10_000, 4), (50_000, 3), (math.inf, 2))
+BAGS_BY_ROWS = ((500, 8), (2_500, 6), (5_000, 5), (10_000, 4), (50_000, 3), (math.inf, 2))
 
 # In time order, so many guides at most are judged on later rows. Beside them, the members hold out
 # smaller folds, so that the later rows have the larger say.
