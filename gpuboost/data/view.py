@@ -89,6 +89,10 @@ class DataView:
         """Those that have weight."""
         return self.training.rows if self.trained is None else self.trained
 
+    def training_row_numbers(self) -> Array:
+        """The same, never as a slice."""
+        return self.backend.xp.arange(self.n_trained) if self.trained is None else self.trained
+
     def host_labels(self) -> list[Labels]:
         """Those of the `parts`."""
         return _labels_of_parts(self._dataset, self._bag)

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuboost.backend import Backend
 from gpuboost.inference.activations import ACTIVATIONS, LOWEST_EXPONENT
-from gpuboost.inference.gaussian_process import link, warp
+from gpuboost.inference.gaussian_process import kernel_points, link
 from gpuboost.inference.mlp import squash
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import MLP, GaussianProcess, HiddenLayer, Kernel, Scaling, Term
@@ -74,7 +74,7 @@ def _process(backend: Backend, term: GaussianProcess) -> Smooth:
 
     def features(rows: HostArray) -> HostArray:
         z = backend.standardise(rows, term.scaling)[:-1]
-        u = term.stretches[:, None] * warp(np, term.bends, term.fences, z)
+        u = kernel_points(np, term, z)
         return np.stack([z.T, u.T, np.square(u.T)], axis=2).reshape(len(rows), -1)
 
     def finish(sums: HostArray) -> HostArray:

@@ -18,12 +18,17 @@ def warp(xp: Namespace, bends: Array, fences: Array, z: Array) -> Array:
     return xp.log1p(bends[:, None] * xp.clip(z, fences[0, :, None], fences[1, :, None]))
 
 
+def kernel_points(xp: Namespace, term: GaussianProcess, z: Array) -> Array:
+    """The term's u, from the same z."""
+    return term.stretches[:, None] * warp(xp, term.bends, term.fences, z)
+
+
 def link(xp: Namespace, term: GaussianProcess, f: Array) -> Array:
     f = xp.clip(f, term.limits[:1], term.limits[1:])
     return term.factor * (xp.exp(f) if term.is_exponential else f) + term.intercept
 
 
 def process_scores(xp: Namespace, term: GaussianProcess, z: Array) -> Array:
-    u = term.stretches[:, None] * warp(xp, term.bends, term.fences, z[:-1])
+    u = kernel_points(xp, term, z[:-1])
     lines = term.slopes @ z + term.warped_slopes @ u
     return link(xp, term, lines + term.coefficients @ rational_quadratic(term.centres, u))

@@ -85,8 +85,7 @@ def _fit_term(data: DataView, step: NewtonStep, rng: np.random.Generator) -> Gau
     scaling = scaling.take(best_columns(scaling.columns, gains, MOST_COLUMNS))
     if not len(scaling.columns) or data.training.size < FEWEST_CLUSTER_ROWS:
         return None
-    rows = xp.arange(data.n_trained) if data.trained is None else data.trained
-    rows = sample_rows(xp, rows, MOST_ROWS, comm)
+    rows = sample_rows(xp, data.training_row_numbers(), MOST_ROWS, comm)
     first, _ = comm.locate(len(rows))
     (z,) = backend.to_host([backend.standardise(data.matrix[rows], backend.resident(scaling))])
     design = _Design(scaling, np.hstack(comm.gather(z[:-1])), gains, is_forward=data.is_forward)

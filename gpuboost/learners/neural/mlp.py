@@ -95,7 +95,7 @@ class _Network:
         self._training = Training(backend, factors, n_outputs, rng)
 
         # The network's outputs and their gradients are counted in their usual sizes at the start.
-        rows = sample_rows(xp, self._own_rows(), UNIT_ROWS, backend.comm)
+        rows = sample_rows(xp, self._data.training_row_numbers(), UNIT_ROWS, backend.comm)
         g, h = step.afresh(rows, xp.zeros((n_outputs, len(rows))))
         sums = xp.abs(g).sum(axis=0).sum(), h.sum(axis=0, keepdims=True).sum(axis=1)
         slope, curvature = (
@@ -113,7 +113,8 @@ class _Network:
         n_steps, self._n_turns = run * round(n_steps / run), self._n_turns + 1
         self._training.restart()
 
-        sample, own_size = self._own_rows(), min(ceil_div(size * n_own, n_rows), n_own)
+        sample = self._data.training_row_numbers()
+        own_size = min(ceil_div(size * n_own, n_rows), n_own)
         if (n_sampled := ceil_div(MOST_ROWS * n_own, n_rows)) < n_own:
             sample = sample[draw_rows(backend.xp, n_own, n_sampled, 1, rng)[0]]
         sample = sample[backend.to_device(rng.permutation(len(sample)))]
@@ -190,10 +191,6 @@ class _Network:
     def _kernel_loss(self, step: NewtonStep) -> KernelLoss | None:
         """The network's kernel starts all rows from one score."""
         return step.loss if self._data.training.labels.offset is None else None
-
-    def _own_rows(self) -> Array:
-        data = self._data
-        return data.backend.xp.arange(data.n_trained) if data.trained is None else data.trained
 
     def _inputs(self, rows: slice | Array) -> Array:
         z = self._backend.standardise(self._data.matrix[rows], self._on_device)

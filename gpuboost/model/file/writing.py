@@ -34,6 +34,10 @@ LAYOUTS: dict[type, tuple[str, ...]] = {
     ),
     terms.Opaque: ("opaque", "input", "regressors", "coefficients", "outputs", "hidden"),
 }
+FLOAT_ARRAYS = {
+    *("table", "centres", "coefficients", "weights", "centre"),
+    *("bends", "fences", "limits", "stretches", "slopes", "warped_slopes"),
+}
 
 
 def write_model(model: Ensemble, values: ValueWriter) -> Json:
@@ -107,9 +111,7 @@ class _Tables:
             case "input":
                 shared = part.basis if isinstance(part, terms.Kernel) else part.scaling
                 return self._place(shared, self.inputs)
-            case "table" | "centres" | "coefficients" | "weights" | "centre":
-                return self.floats(getattr(part, key))
-            case "bends" | "fences" | "limits" | "stretches" | "slopes" | "warped_slopes":
+            case _ if key in FLOAT_ARRAYS:
                 return self.floats(getattr(part, key))
             case "rows":
                 return self.floats([part.low, part.high, part.centre, part.scale])
