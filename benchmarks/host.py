@@ -26,7 +26,7 @@ from tests.emulation.standin import array, cuda, graphs
 TREES = {"p_tree": 1, "min_max_depth": 6, "max_max_depth": 6}
 
 # Nothing that the host does depends on what these write.
-UNREAD_KERNELS = {"network_gradient", "adam_step"}
+UNREAD_KERNELS = {"network_gradient", "descend"}
 
 
 class Clock:

@@ -139,17 +139,20 @@ class Backend(SurveyKernels, Protocol):
         """
 
     def network_gradient(self, task: NetworkTask, parameters: Array, batch: Array) -> Array:
-        """`adam.Training.gradient` as (parts, parameters), whose sum it is.
+        """`neural.training.Training.gradient` as (parts, parameters), whose sum it is.
 
         `batch` is int64: the first row and the stride, and the same of the previous batch. Row
         numbers wrap around.
         """
 
-    def adam_step(self, parameters: Array, gradient: Array, moments: Array, factors: Array) -> None:
-        """Update float32 parameters, and the (2, parameters) sums of gradients and of squares.
+    def descend(
+        self, parameters: Array, gradient: Array, moments: Array, factors: Array, n_inputs: int
+    ) -> None:
+        """`Training.descend`, from a `gradient` in parts. `n_inputs` counts the constant one.
 
-        The `gradient` comes in parts. The four float32 `factors` are on the two old sums, on the
-        old parameters, and on sum / √squares.
+        `moments` holds the sums of gradients, and of their squares or, for hidden layers, room for
+        their momentum. The six `factors` are on the two old sums, on the old parameters, on Adam's
+        step, on a hidden layer's, and on its cubic term. All is float32.
         """
 
     def largest_magnitudes(self, g: Array, h: Array) -> Array:

@@ -197,11 +197,16 @@ class CpuBackend(TreeKernels, CpuSurvey):
         self._step(mlp.network_gradient, *arguments)
         return gradient
 
-    def adam_step(
-        self, parameters: HostArray, gradient: HostArray, moments: HostArray, factors: HostArray
+    def descend(
+        self,
+        parameters: HostArray,
+        gradient: HostArray,
+        moments: HostArray,
+        factors: HostArray,
+        n_inputs: int,
     ) -> None:
         (whole,) = gradient
-        self._step(mlp.adam_step, parameters, whole, moments, factors)
+        self._step(mlp.descend, parameters, whole, moments, factors, n_inputs)
 
     def largest_magnitudes(self, g: HostArray, h: HostArray) -> HostArray:
         rows = (np.ascontiguousarray(own).reshape(len(g), own[0].size) for own in (g, h))

@@ -16,15 +16,10 @@ def smooth_kernel(term: MLP | GaussianProcess) -> tuple[Callable[..., None], tup
     if isinstance(term, MLP):
         weights = np.concatenate([layer.ravel() for layer in term.layers], dtype=np.float64)
         return add_network, (np.array([layer.shape for layer in term.layers]), weights)
-    columns = np.array(
-        [term.bends, *term.fences, term.stretches, term.slopes[:-1], term.warped_slopes]
-    )
-    constants = term.slopes[-1], *term.limits, term.is_exponential, term.factor, term.intercept
-    return add_process, (
-        columns,
-        np.vstack([term.centres.T, term.coefficients]).copy(),
-        np.array(constants),
-    )
+    warps = np.array([term.bends, *term.fences, term.stretches])
+    by_feature = term.slopes[:, :-1], term.warped_slopes, term.coefficients, term.slopes[:, -1:]
+    constants = np.array([*term.limits, term.is_exponential, term.factor, term.intercept])
+    return add_process, (warps, term.centres.T.copy(), np.hstack(by_feature).ravel(), constants)
 
 
 @summing_helper
@@ -66,25 +61,27 @@ def add_process(
     z: HostArray,
     first_z: int,
     scores: HostArray,
-    columns: HostArray,
+    warps: HostArray,
     centres: HostArray,
+    weights: HostArray,
     constants: HostArray,
 ) -> None:
-    """As `process_scores`. `centres` has a column for each, which ends in its coefficient."""
-    width, spans = columns.shape[1], np.empty(centres.shape[1])
-    intercept, lowest, highest, is_exponential, factor, shift = constants
+    """As `process_scores`. A score has `weights` on z, on u, on the kernel, and an intercept."""
+    width, features = len(centres), np.empty(len(weights) // len(scores) - 1)
+    lowest, highest, is_exponential, factor, shift = constants
+    spans = features[2 * width :]
     for row in range(z.shape[1]):
-        f = intercept
-        for k in range(len(spans)):
-            spans[k] = 1.0
+        for c in range(len(spans)):
+            spans[c] = 1.0
         for j in range(width):
-            value = z[first_z + j, row]
-            bend, low, high, stretch, slope, warped_slope = columns[:, j]
-            u = stretch * np.log1p(bend * min(max(value, low), high))
-            f += slope * value + warped_slope * u
-            for k in range(len(spans)):
-                spans[k] += (u - centres[j, k]) * (u - centres[j, k])
-        for k in range(len(spans)):
-            f += centres[width, k] / spans[k]
-        f = min(max(f, lowest), highest)
-        scores[0, row] += factor * (np.exp(f) if is_exponential else f) + shift
+            bend, low, high, stretch = warps[:, j]
+            features[j] = value = z[first_z + j, row]
+            features[width + j] = u = stretch * np.log1p(bend * min(max(value, low), high))
+            for c in range(len(spans)):
+                spans[c] += (u - centres[j, c]) * (u - centres[j, c])
+        for c in range(len(spans)):
+            spans[c] = 1 / spans[c]
+        for k in range(len(scores)):
+            f = unit_sum(weights, k * (len(features) + 1), features, len(features))
+            f = min(max(f, lowest), highest)
+            scores[k, row] += factor * (np.exp(f) if is_exponential else f) + shift

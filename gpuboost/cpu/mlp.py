@@ -11,7 +11,7 @@ from gpuboost.model.arrays import HostArray
 
 assert HIDDEN_UNITS % TILE_COLUMNS == 0
 
-HALF, ONE = np.float32(0.5), np.float32(1)
+HALF, ONE, TINY = np.float32(0.5), np.float32(1), np.float32(1e-20)
 
 
 @lean_helper
@@ -31,13 +31,19 @@ def gate(inputs: HostArray, values: HostArray) -> None:
         values[i] = ONE
 
 
+@lean_helper
+def layer_starts(n_inputs: int) -> tuple[int, int]:
+    """Of the second and the last. The first follows the inputs' factors."""
+    second = n_inputs * (1 + HIDDEN_UNITS)
+    return second, second + HIDDEN_UNITS * (HIDDEN_UNITS + 1)
+
+
 @helper
 def layers_at(
     vector: HostArray, n_inputs: int, n_outputs: int
 ) -> tuple[HostArray, HostArray, HostArray]:
-    """Of parameters or gradients, after the inputs' factors. Each is (units, inputs + 1)."""
-    second = n_inputs * (1 + HIDDEN_UNITS)
-    last = second + HIDDEN_UNITS * (HIDDEN_UNITS + 1)
+    """Of parameters or gradients. Each is (units, inputs + 1)."""
+    second, last = layer_starts(n_inputs)
     return (
         vector[n_inputs:second].reshape((HIDDEN_UNITS, n_inputs)),
         vector[second:last].reshape((HIDDEN_UNITS, HIDDEN_UNITS + 1)),
@@ -139,13 +145,63 @@ def network_gradient(
         gradient[j] = of_factor
 
 
-@kernel
-def adam_step(
-    parameters: HostArray, gradient: HostArray, moments: HostArray, factors: HostArray
+@helper
+def adam(
+    parameters: HostArray,
+    gradient: HostArray,
+    sums: HostArray,
+    squares: HostArray,
+    factors: HostArray,
 ) -> None:
-    momentum, memory, decay, length = factors[0], factors[1], factors[2], factors[3]
-    sums, squares = moments[0], moments[1]
+    memory, decay, length = factors[1], factors[2], factors[3]
     for i in range(len(parameters)):
-        sums[i] = momentum * sums[i] + gradient[i]
-        squares[i] = memory * squares[i] + gradient[i] * gradient[i] + np.float32(1e-20)
+        squares[i] = memory * squares[i] + gradient[i] * gradient[i] + TINY
         parameters[i] = decay * parameters[i] - length * sums[i] / np.sqrt(squares[i])
+
+
+@helper
+def levelled_step(
+    layer: HostArray, gradient: HostArray, sums: HostArray, room: HostArray, factors: HostArray
+) -> None:
+    momentum, decay, n_inputs = factors[0], factors[2], len(layer) // HIDDEN_UNITS
+    ahead = room.reshape((n_inputs, HIDDEN_UNITS))
+    for u in range(HIDDEN_UNITS):
+        for j in range(n_inputs):
+            i = np.uint64(u * n_inputs + j)
+            ahead[j, u] = momentum * sums[i] + gradient[i]
+    gram, cubed = (
+        np.empty((HIDDEN_UNITS, HIDDEN_UNITS), np.float32),
+        np.empty(ahead.shape, np.float32),
+    )
+    multiply(ahead.T, ahead, gram)
+    multiply(ahead, gram, cubed)
+    squares = np.zeros(HIDDEN_UNITS, np.float32)
+    for v in range(HIDDEN_UNITS):
+        for u in range(HIDDEN_UNITS):
+            squares[u] += gram[v, u] * gram[v, u]
+    norm = np.sqrt(squares.sum()) + TINY
+    length, damping = factors[4] / np.sqrt(norm), factors[5] / norm
+    for u in range(HIDDEN_UNITS):
+        for j in range(n_inputs):
+            i = np.uint64(u * n_inputs + j)
+            layer[i] = decay * layer[i] - length * (ahead[j, u] - damping * cubed[j, u])
+
+
+@kernel
+def descend(
+    parameters: HostArray,
+    gradient: HostArray,
+    moments: HostArray,
+    factors: HostArray,
+    n_inputs: int,
+) -> None:
+    momentum, sums, squares = factors[0], moments[0], moments[1]
+    for i in range(len(sums)):
+        sums[i] = momentum * sums[i] + gradient[i]
+    second, last = layer_starts(n_inputs)
+    for start, stop in (0, n_inputs), (last, len(sums)):
+        own = slice(start, stop)
+        adam(parameters[own], gradient[own], sums[own], squares[own], factors)
+    for start, stop in (n_inputs, second), (second, last):
+        own = slice(start, stop)
+        levelled_step(parameters[own], gradient[own], sums[own], squares[own], factors)

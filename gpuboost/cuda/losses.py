@@ -59,9 +59,12 @@ class LossKernels(Recorder):
         self._device.launch("network_gradient", (n_tiles,), *arguments, threads=NETWORK_THREADS)
         return parts
 
-    def adam_step(self, parameters: Array, gradient: Array, moments: Array, factors: Array) -> None:
-        arguments = parameters, gradient, len(gradient), moments, len(parameters), factors
-        self._device.launch("adam_step", (ceil_div(len(parameters), WARP),), *arguments)
+    def descend(
+        self, parameters: Array, gradient: Array, moments: Array, factors: Array, n_inputs: int
+    ) -> None:
+        (n_parts, size), (_, arrivals) = gradient.shape, self._meeting
+        arguments = parameters, gradient, n_parts, moments, size, n_inputs, factors, arrivals
+        self._device.launch("descend", (ceil_div(size, WARP),), *arguments)
 
     def _loss(self, loss: KernelLoss) -> Struct:
         if loss.y.dtype != (np.float64 if loss.kind is LossKind.SQUARED_ERROR else np.float32):

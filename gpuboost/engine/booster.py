@@ -83,12 +83,8 @@ class Booster:
         self.deadline = data.started + (config.time_limit or math.inf)  # on `time.monotonic`
         # Only validation rows that no round has seen can tell what a blended learner deserves.
         may_blend = data.has_validation and not (config.checkpoint or data.interactions)
-        n_outputs, n_rows = len(objective.base_score), backend.comm.sum(len(data.pieces[0].labels))
-        is_usable = [
-            not each.is_blended
-            or (may_blend and n_outputs <= each.most_outputs and n_rows <= each.most_rows)
-            for each in config.pool
-        ]
+        job = data.pieces[0].labels, len(objective.base_score), objective.kind
+        is_usable = [not own.is_blended or (may_blend and own.suits(*job)) for own in config.pool]
         self._selection = config.selection(config.pool, config.chances * is_usable, config.seed)
         self.members = members = Members(data, objective, config)
         if config.checkpoint:

@@ -78,14 +78,15 @@ def _process(backend: Backend, term: GaussianProcess) -> Smooth:
         return np.stack([z.T, u.T, np.square(u.T)], axis=2).reshape(len(rows), -1)
 
     def finish(sums: HostArray) -> HostArray:
-        f = np.reciprocal(sums[:, :-1]) @ term.coefficients + sums[:, -1]
-        scores: HostArray = link(np, term, f[:, None])
+        f = np.reciprocal(sums[:, :n]) @ term.coefficients.T + sums[:, n:]
+        scores: HostArray = link(np, term, f)
         return scores
 
-    centres, weights = term.centres, np.zeros((3 * len(term.bends), len(term.centres) + 1))
-    weights[1::3, :-1], weights[2::3, :-1] = -2 * centres.T, 1
-    weights[::3, -1], weights[1::3, -1] = term.slopes[:-1], term.warped_slopes
-    biases = np.append(1 + np.vecdot(centres, centres), term.slopes[-1])
+    n = len(centres := term.centres)
+    weights = np.zeros((3 * len(term.bends), n + len(term.slopes)))
+    weights[1::3, :n], weights[2::3, :n] = -2 * centres.T, 1
+    weights[::3, n:], weights[1::3, n:] = term.slopes[:, :-1].T, term.warped_slopes.T
+    biases = np.append(1 + np.vecdot(centres, centres), term.slopes[:, -1])
     return Smooth(features, term.scaling.columns.repeat(3), weights, biases, finish, np.float64)
 
 

@@ -177,9 +177,9 @@ class Scorer:
         spans = op("Add", self._affine(u, layer), op("ReduceSum", op("Mul", u, u), [1]))
         f = self._graph.add(
             [
-                self._affine(z, term.slopes[None]),
-                op("MatMul", u, term.warped_slopes[:, None]),
-                op("MatMul", op("Reciprocal", spans), term.coefficients[:, None]),
+                self._affine(z, term.slopes),
+                op("MatMul", u, term.warped_slopes.T),
+                op("MatMul", op("Reciprocal", spans), term.coefficients.T),
             ]
         )
         f = op("Clip", f, *term.limits)

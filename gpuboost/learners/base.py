@@ -1,6 +1,5 @@
 """What the loop asks of a learner."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,8 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
+from gpuboost.backend import LossKind
+from gpuboost.data.labels import Labels
 from gpuboost.data.view import DataView
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import Array
@@ -38,8 +39,6 @@ class Learner(ABC):
     # decide what share of the model so far that replaces.
     is_blended: ClassVar[bool] = False
     turns: ClassVar[tuple[int, ...]] = ()  # the rounds of a blended one that has fixed ones
-    most_outputs: ClassVar[float] = math.inf  # with more, a blended one sits out
-    most_rows: ClassVar[float] = math.inf  # likewise
     splits_on_levels: ClassVar[bool] = False  # and so can learn the categories of a warm start
     # If only its own family can run it: what it is, and what to do in a user's pool.
     restriction: ClassVar[str | None] = None
@@ -53,6 +52,10 @@ class Learner(ABC):
     def is_opener(self) -> bool:
         """Whether it suits the first rounds, which take the longest steps."""
         return False
+
+    def suits(self, labels: Labels, n_outputs: int, kind: LossKind | None) -> bool:
+        """If not, a blended one sits out."""
+        return True
 
     @abstractmethod
     def start(self, data: DataView) -> Fitter:

@@ -231,11 +231,11 @@ class Kernel:
 
 @dataclass(frozen=True, eq=False)
 class GaussianProcess:
-    """Its mean, for a single score. With u = stretches × log(1 + bends × clip(z, *fences)),
+    """Its mean. With u = stretches × log(1 + bends × clip(z, *fences)),
 
         f = clip(slopes @ z + warped_slopes @ u + Σ coefficient / (1 + ‖u - centre‖²), *limits).
 
-    The score is factor × f + intercept, or the same of exp(f).
+    Each score is factor × f + intercept, or the same of exp(f).
     """
 
     scaling: Scaling
@@ -243,9 +243,9 @@ class GaussianProcess:
     fences: HostArray  # (2, d)
     stretches: HostArray  # (d,)
     centres: HostArray  # (centres, d)
-    slopes: HostArray  # (d + 1,)
-    warped_slopes: HostArray  # (d,)
-    coefficients: HostArray  # (centres,)
+    slopes: HostArray  # (K, d + 1)
+    warped_slopes: HostArray  # (K, d)
+    coefficients: HostArray  # (K, centres)
     limits: HostArray  # (2,)
     is_exponential: bool = False
     factor: float = 1.0

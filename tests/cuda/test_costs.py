@@ -124,7 +124,7 @@ def test_a_network_step_is_two_launches(emulated, monkeypatch, n_classes):
 
     monkeypatch.setattr(Booster, "_is_gain", lambda *_: False)  # so that both fits end alike
     more = 2 * (5 - 2)  # steps of two members
-    assert operations(5) - operations(2) == {"network_gradient": more, "adam_step": more}
+    assert operations(5) - operations(2) == {"network_gradient": more, "descend": more}
 
 
 def test_setting_up_takes_no_more_for_more_columns(emulated):

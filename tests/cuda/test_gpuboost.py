@@ -40,7 +40,7 @@ def test_a_fit_matches_the_cpu(gpu, name):
         booster(name, device="cuda").fit(on_gpu, y, weights),
     )
     assert cuda.history_["learner_index"] == [*range(7), 8]
-    assert min(gpu.launches[kernel] for kernel in ("leaf_products", "gate", "adam_step")) > 0
+    assert min(gpu.launches[kernel] for kernel in ("leaf_products", "gate", "descend")) > 0
     assert bool(gpu.launches["network_gradient"]) == (name != "quantiles")
     for loss in "training_loss", "validation_loss":
         assert cuda.history_[loss] == pytest.approx(cpu.history_[loss], rel=0.01)

@@ -118,21 +118,12 @@ def test_trees_with_slopes(gpu, either_order):
         np.testing.assert_allclose(actual, expected, atol=1e-12)
 
 
-def test_a_networks_kernels_match_the_cpus(gpu, either_order):
+def test_a_networks_gates_match_the_cpus(gpu, either_order):
     results = []
     for backend in CpuBackend(), gpu.backend():
-        drawn = np.random.default_rng(0).standard_normal((6, 333), np.float32)
         with backend:
-            x, moments = backend.xp.asarray(9 * drawn[:2]), backend.xp.asarray(drawn[2:4] ** 2)
-            parameters, gradient = map(backend.xp.asarray, drawn[4:])
-            values = backend.gate(x)
-            backend.adam_step(
-                parameters,
-                gradient[None],
-                moments,
-                backend.xp.asarray(np.float32([0.9, 0.99, 0.999, 0.01])),
-            )
-            results.append(np.vstack(backend.to_host([values, x, parameters, moments])))
+            x = backend.xp.asarray(9 * np.random.default_rng(0).standard_normal((2, 333), "f4"))
+            results.append(np.vstack(backend.to_host([backend.gate(x), x])))
     np.testing.assert_array_equal(*results)
 
 

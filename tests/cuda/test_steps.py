@@ -13,6 +13,7 @@ from gpuboost.data.view import DataView
 from gpuboost.engine.config import TrainConfig
 from gpuboost.engine.member import FusedMember, Member, Workspace
 from gpuboost.learners.neural import mlp
+from gpuboost.learners.neural.training import Training, step_factors
 from gpuboost.learners.tree.plain import TreeLearner
 from gpuboost.objectives import LogLoss
 from gpuboost.objectives.residual import SquaredError
@@ -151,21 +152,16 @@ def test_a_networks_gradient_is_alike(backend, either_order, n_classes, n_rows):
         assert_allclose(gradient(FusedMember, backend), gradient(Member, cpu), rtol=1e-4, atol=1e-4)
 
 
-def test_adam_adds_up_the_parts_of_a_gradient(gpu, either_order):
+@pytest.mark.parametrize("n_inputs", [0, 6, 90])
+def test_descent_from_the_parts_of_a_gradient_is_alike(gpu, either_order, n_inputs):
     results = []
     for backend in CpuBackend(), gpu.backend():
-        parts = np.random.default_rng(0).integers(-9, 9, (19, 70)).astype(np.float32)
         with backend:
-            parameters = backend.xp.ones(70, np.float32)
-            moments = backend.xp.ones((2, 70), np.float32)
-            gradient = (
-                backend.xp.asarray(parts) if backend.xp is not np else parts.sum(axis=0)[None]
-            )
-            backend.adam_step(
-                parameters,
-                gradient,
-                moments,
-                backend.xp.asarray(np.float32([0.9, 0.99, 0.999, 0.01])),
-            )
-            results.append(np.vstack(backend.to_host([parameters, moments])))
-    assert_array_equal(*results)
+            rng, xp = np.random.default_rng(0), backend.xp
+            network = Training(backend, np.ones(n_inputs), 2, rng)
+            for factors in step_factors(np.full(2, 0.1)):
+                parts = rng.integers(-9, 9, (19, len(network.parameters))).astype(np.float32)
+                gradient = parts.sum(axis=0)[None] if xp is np else xp.asarray(parts)
+                network.descend(gradient, xp.asarray(factors))
+            results += backend.to_host([network.parameters])
+    assert_allclose(*results, atol=1e-5)

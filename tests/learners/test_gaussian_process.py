@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
+from scipy.special import softmax
 from scipy.stats import multivariate_normal, skew
 from sklearn import linear_model
 from sklearn.model_selection import TimeSeriesSplit
@@ -11,6 +12,7 @@ from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.inference.gaussian_process import warp
 from gpuboost.learners.linear import evidence
 from gpuboost.learners.linear.gaussian_process import GaussianProcessLearner
+from gpuboost.learners.linear.readout import fit_readout
 from gpuboost.learners.linear.warps import fit_warps, with_tails
 from gpuboost.model.terms import GaussianProcess, Scaling, simple_terms
 from tests.dask.threads import fit_apart
@@ -108,6 +110,44 @@ def test_it_fits_log_odds_also_on_a_cluster():
         assert np.std(after - 3 * truth) < 0.6 * np.std(before - 3 * truth)
 
 
+def classes(n_rows, seed):
+    X, _, rng = curves(n_rows, seed)
+    scores = np.c_[X[:, :4].sum(axis=1), X[:, 4:].sum(axis=1) - 2, 2 - X[:, 0] ** 2]
+    return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1), softmax(scores, axis=1)
+
+
+def test_it_fits_several_classes_also_on_a_cluster():
+    (X, y, _), (new, _, truth), model = (
+        classes(600, 0),
+        classes(2000, 1),
+        GPUBoostClassifier(**SHORT),
+    )
+    for fitted in fit_apart(model, X, y, [0, 1, 300]), model.fit(X, y):
+        *_, before, after = fitted.staged_predict_proba(new)
+        assert np.std(after - truth) < 0.7 * np.std(before - truth)
+
+
+def test_its_classes_follow_the_weights():
+    (X, y, _), (new, _, truth) = classes(900, 0), classes(2000, 1)
+    model = GPUBoostClassifier(**SHORT).fit(X, y, np.where(y == 1, 5, 1))
+    truth *= [1, 5, 1] / (truth @ [1, 5, 1])[:, None]
+    assert model.history_["learner_weight"][TURN] > 0.7
+    assert_allclose(model.predict_proba(new).mean(axis=0), truth.mean(axis=0), atol=0.04)
+
+
+def test_every_way_to_score_its_classes_agrees(tmp_path):
+    (X, y, _), (new, *_) = classes(300, 0), classes(50, 1)
+    model = GPUBoostClassifier(**SHORT).fit(X, y)
+    expected = model.decision_function(new)
+    assert model.history_["learner_weight"][TURN]
+    assert_agrees(model, new)
+    assert_allclose([model.decision_function(row[None])[0] for row in new], expected, atol=1e-9)
+    model.save(tmp_path / "model.zip")
+    assert (gpuboost.load(tmp_path / "model.zip").decision_function(new) == expected).all()
+    exact, sampled = (model.explain(new[:3], X[:20], n_coalitions=n) for n in (256, 255))
+    assert np.linalg.norm(sampled.values - exact.values) < 0.05 * np.linalg.norm(exact.values)
+
+
 @pytest.mark.parametrize("is_forward", [False, True])
 def test_time_is_left_out_of_the_kernel_only_in_a_forecast(is_forward):
     X, score, _ = curves(400, 0)
@@ -120,7 +160,7 @@ def test_time_is_left_out_of_the_kernel_only_in_a_forecast(is_forward):
 
 
 def test_it_sits_out_on_a_large_table(monkeypatch):
-    monkeypatch.setattr(GaussianProcessLearner, "most_rows", 299)
+    monkeypatch.setattr("gpuboost.learners.linear.gaussian_process.LARGEST_TABLE", 299)
     X, score, _ = curves(300, 0)
     assert not processes(GPUBoostRegressor(**SHORT).fit(X, score))
     assert processes(GPUBoostRegressor(**SHORT).fit(X[1:], score[1:]))
@@ -149,20 +189,41 @@ def test_the_ridge_finds_the_penalty_that_scikit_learn_does():
     y = 3 + X @ rng.normal(size=20) / 5 + rng.normal(size=60)
     ridge = evidence.BayesianRidge(X.T, np.eye(20))
     expected = linear_model.BayesianRidge(tol=1e-9).fit(X, y).predict(X)
-    assert_allclose(ridge.fit(y, np.ones(60), 50), expected, atol=1e-4)
+    assert_allclose(ridge.fit(y[None], np.ones(60), 50)[0], expected, atol=1e-4)
 
 
-def test_the_gradient_is_that_of_the_marginal_likelihood():
+def test_leverages_give_the_errors_of_rows_left_out():
     rng = np.random.default_rng(0)
-    batch, logs = rng.uniform(0.5, 2, (30, 7)), rng.normal(size=6)
-    points, lines, y, noises = batch[:, :3], batch[:, 3:5], batch[:, 5], batch[:, 6]
+    X, y, weights = rng.normal(size=(5, 30)), rng.normal(size=(2, 30)), rng.dirichlet([2] * 30) * 30
+    ridge = evidence.BayesianRidge(X, np.eye(5))
+    errors = (y - ridge.fit(y, weights, 1)) / (1 - ridge.leverages(weights))
+    for row in range(30):
+        own = weights * (np.arange(30) != row)
+        without = linear_model.Ridge(evidence.FIRST_PENALTY).fit(X.T, y.T, own)
+        assert_allclose(errors[:, row], y[:, row] - without.predict(X.T)[row])
+
+
+def test_the_readout_is_a_multinomial_regression():
+    rng = np.random.default_rng(0)
+    X, weights = rng.random((3, 3000)), rng.uniform(0, 2, 3000)
+    y = (4 * X + X[::-1] + [[0], [1], [0]] + rng.gumbel(size=X.shape)).argmax(axis=0)
+    readout = fit_readout(X, np.eye(3)[:, y], weights)
+    expected = linear_model.LogisticRegression(C=10).fit(X.T, y, weights).predict_proba(X.T)
+    assert_allclose(softmax(readout[:, :-1] @ X + readout[:, -1:], axis=0).T, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 3])
+def test_the_gradient_is_that_of_the_marginal_likelihood(n_outputs):
+    rng = np.random.default_rng(0)
+    batch, logs = rng.uniform(0.5, 2, (30, 6 + n_outputs)), rng.normal(size=6)
+    points, lines, y, noises = batch[:, :3], batch[:, 3:5], batch[:, 5:-1], batch[:, -1]
 
     def likelihood(logs):
         *scales, signal, slope, noise = np.exp(logs)
         distances = np.square((points[:, None] - points) * scales).sum(axis=2)
         covariance = signal / (1 + distances) + slope * lines @ lines.T
         covariance += np.diag(noise * noises + evidence.LEAST_NOISE)
-        return multivariate_normal(cov=covariance).logpdf(y)
+        return multivariate_normal(cov=covariance).logpdf(y.T).mean()
 
-    found = evidence.log_likelihood_gradient(np.exp(logs), batch)
+    found = evidence.log_likelihood_gradient(np.exp(logs), batch, n_outputs)
     assert_allclose(found, approx_fprime(logs, likelihood), atol=1e-4)

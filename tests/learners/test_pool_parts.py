@@ -10,8 +10,16 @@ from gpuboost.cpu.sampling import ROW_PARTS
 from gpuboost.data.labels import Labels
 from gpuboost.data.pairs import pair_columns
 from gpuboost.engine.calibration import calibration_factor
-from gpuboost.learners.neural.adam import MEMORY, MOMENTUM, WEIGHT_DECAY, Training, adam_factors
 from gpuboost.learners.neural.mlp import _batches
+from gpuboost.learners.neural.training import (
+    DAMPING,
+    HIDDEN_RATE,
+    MEMORY,
+    MOMENTUM,
+    WEIGHT_DECAY,
+    Training,
+    step_factors,
+)
 from gpuboost.learners.tree.linear_leaves import SLOPE_PENALTY
 from gpuboost.model.terms import Scaling
 
@@ -47,18 +55,31 @@ def test_a_networks_gradient_matches_finite_differences(backend):
     assert_allclose(gradient[places], expected, rtol=2e-3, atol=2e-3)
 
 
-def test_descent_is_adam_with_weight_decay(backend):
+@pytest.mark.parametrize("n_inputs", [0, 2, 90])
+def test_descent_is_adam_around_levelled_hidden_layers(backend, n_inputs):
     rng = np.random.default_rng(0)
-    network = Training(backend, np.ones(2), 1, rng)
+    network = Training(backend, np.ones(n_inputs), 3, rng)
     expected, mean, square = network.parameters.astype(float), 0, 0
     for taken in range(1, 6):
         gradient = rng.standard_normal(len(expected), np.float32)
-        network.descend(gradient[None], adam_factors(np.full(taken, 0.1))[-1])
+        network.descend(gradient[None], step_factors(np.full(taken, 0.1))[-1])
         mean = MOMENTUM * mean + (1 - MOMENTUM) * gradient
         square = MEMORY * square + (1 - MEMORY) * gradient**2
         move = mean / np.sqrt(square / (1 - MEMORY**taken))
+        _, ahead = network._views(MOMENTUM * mean + (1 - MOMENTUM) * gradient)
+        for layer, own in zip(network._views(move)[1][:-1], ahead, strict=False):
+            left, values, right = np.linalg.svd(own, full_matrices=False)
+            values /= np.linalg.norm(values, 4)
+            layer[:] = HIDDEN_RATE * left * (values - DAMPING * values**3) @ right
         expected -= 0.1 * (move + WEIGHT_DECAY * expected)
     assert_allclose(network.parameters, expected, atol=1e-5)
+
+
+def test_without_a_gradient_a_network_only_decays(backend):
+    network = Training(backend, np.ones(2), 1, np.random.default_rng(0))
+    start = network.parameters.copy()
+    network.descend(0 * start[None], step_factors(np.ones(1))[0])
+    assert_allclose(network.parameters, (1 - WEIGHT_DECAY) * start, rtol=1e-6)
 
 
 @pytest.mark.parametrize(("n_rows", "size"), [(1, 1), (2, 1), (360, 30), (1001, 80)])

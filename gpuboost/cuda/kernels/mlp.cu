@@ -1,4 +1,4 @@
-// The network of neural/adam.py. A training step is two launches: the gradient, and then Adam.
+// The network of neural/training.py. A training step is two launches: the gradient, and the descent.
 
 constexpr int HIDDEN = 64, TILE_ROWS = 8;
 
@@ -153,10 +153,60 @@ extern "C" __global__ void __launch_bounds__(512, 1) network_gradient(
     });
 }
 
+// As `multiply`, for a `b` of HIDDEN columns. A thread keeps a square of entries in registers,
+// which takes a quarter of the loads.
+template <typename Take>
+INLINE void multiply_in_squares(const Matrix& a, const Matrix& b, Take take) {
+    constexpr int SIDE = 4, APART = HIDDEN / SIDE;
+    for_cells(ceil_div(a.n_rows, SIDE), APART, [&](int band, int j) {
+        float sums[SIDE * SIDE] = {};
+        for (int k = 0; k < a.n_columns; ++k) {
+#pragma unroll
+            for (int cell = 0; cell < SIDE * SIDE; ++cell) {
+                const int i = min(band * SIDE + cell / SIDE, a.n_rows - 1);
+                sums[cell] = fmaf(a(i, k), b(k, j + cell % SIDE * APART), sums[cell]);
+            }
+        }
+#pragma unroll
+        for (int cell = 0; cell < SIDE * SIDE; ++cell) {
+            const int i = band * SIDE + cell / SIDE;
+            if (i < a.n_rows) take(i, j + cell % SIDE * APART, sums[cell]);
+        }
+    });
+}
+
+// A row of `step_factors`.
+struct StepFactors {
+    float momentum, memory, decay, length, hidden_length, damping;
+};
+
+constexpr float TINY_SQUARE = 1e-20f;
+
+// By one block. `room` holds the layer's momentum, transposed.
+INLINE void levelled_step(const Matrix& layer, float* room, const StepFactors& factors) {
+    __shared__ float cells[HIDDEN * HIDDEN], squares[HIDDEN];
+    const Matrix ahead = matrix_at(room, layer.n_columns, HIDDEN);
+    const Matrix gram = matrix_at(cells, HIDDEN, HIDDEN);
+    multiply_in_squares(ahead.transposed(), ahead, [&](int v, int u, float x) { gram(v, u) = x; });
+    for_cells(1, HIDDEN, [&](int, int u) {
+        float sum = 0;
+        for (int v = 0; v < HIDDEN; ++v) sum += gram(v, u) * gram(v, u);
+        squares[u] = sum;
+    });
+    float total = 0;
+    for (int u = 0; u < HIDDEN; ++u) total += squares[u];
+    const float norm = sqrtf(total) + TINY_SQUARE;
+    const float length = factors.hidden_length / sqrtf(norm), damping = factors.damping / norm;
+    multiply_in_squares(ahead, gram, [&](int j, int u, float cubed) {
+        layer(u, j) = factors.decay * layer(u, j) - length * (ahead(j, u) - damping * cubed);
+    });
+}
+
 // The gradient is the sum of `n_parts`. A block takes WARP parameters, and its warps add them up.
-extern "C" __global__ void adam_step(
-    float* parameters, const float* parts, i64 n_parts, float* moments, i64 size,
-    const float* factors) {
+// A hidden layer's step needs all of its gradient, and so is left to the last block.
+extern "C" __global__ void descend(
+    float* parameters, const float* parts, i64 n_parts, float* moments, i64 size, i64 n_inputs,
+    const float* of_step, u32* arrivals) {
     __shared__ float of_warps[BLOCK_THREADS / WARP][WARP];
     const i64 i = i64(blockIdx.x) * WARP + lane_index();
     float gradient = 0;
@@ -165,12 +215,24 @@ extern "C" __global__ void adam_step(
         gradient += parts[part * size + i];
     of_warps[warp_index()][lane_index()] = gradient;
     __syncthreads();
-    if (warp_index() || i >= size) return;
-    for (int warp = 1; warp < warp_count(); ++warp) gradient += of_warps[warp][lane_index()];
 
-    const float momentum = factors[0], memory = factors[1], decay = factors[2], length = factors[3];
+    const StepFactors factors = *reinterpret_cast<const StepFactors*>(of_step);
     float *sums = moments, *squares = moments + size;
-    sums[i] = momentum * sums[i] + gradient;
-    squares[i] = memory * squares[i] + gradient * gradient + 1e-20f;
-    parameters[i] = decay * parameters[i] - length * sums[i] / sqrtf(squares[i]);
+    const Layers w = layers_at(parameters, n_inputs, 0), room = layers_at(squares, n_inputs, 0);
+    if (!warp_index() && i < size) {
+        for (int warp = 1; warp < warp_count(); ++warp) gradient += of_warps[warp][lane_index()];
+        sums[i] = factors.momentum * sums[i] + gradient;
+        if (i < n_inputs || squares + i >= room.last.cells) {
+            squares[i] = factors.memory * squares[i] + gradient * gradient + TINY_SQUARE;
+            parameters[i] =
+                factors.decay * parameters[i] - factors.length * sums[i] / sqrtf(squares[i]);
+        } else {
+            const Matrix own = squares + i < room.second.cells ? room.first : room.second;
+            const int cell = squares + i - own.cells, unit = cell / own.n_columns;
+            own.cells[cell % own.n_columns * HIDDEN + unit] = factors.momentum * sums[i] + gradient;
+        }
+    }
+    if (!arrives_last(arrivals, gridDim.x)) return;
+    levelled_step(w.first, room.first.cells, factors);
+    levelled_step(w.second, room.second.cells, factors);
 }

@@ -1,6 +1,7 @@
 """Penalties and length scales of greatest marginal likelihood, for a few thousand rows on the host.
 
-Features are (features, rows), and weights have a mean of one.
+Features are (features, rows), and weights have a mean of one. A y is (outputs, rows), and its
+outputs share all settings.
 """
 
 from functools import partial
@@ -35,27 +36,34 @@ class BayesianRidge:
         self._penalties = np.full(len(priors), FIRST_PENALTY)
 
     def fit(self, y: HostArray, weights: HostArray, n_updates: int) -> HostArray:
-        """Sets the `slopes` and the `intercept`, and returns the fitted values."""
+        """Sets the `slopes` and the `intercepts`, and returns the fitted values."""
         unit = np.abs(y).max() or 1.0  # so that squares stay in range
-        table, n_rows, prior = np.vstack([self._features, y / unit]), len(y), self._prior
+        table, prior = np.vstack([self._features, y / unit]), self._prior
+        n_rows, d = len(weights), len(prior)
         table -= (means := table @ weights / n_rows)[:, None]
         table *= np.sqrt(weights)
         products = table @ table.T
-        gram, moments, total = products[:-1, :-1], products[:-1, -1], products[-1, -1]
+        gram, moments, total = products[:d, :d], products[d:, :d], products[d:, d:].trace()
         by_group = partial(np.bincount, self._groups, minlength=len(self._penalties))
         for _ in range(n_updates):
             penalties = self._penalties[self._groups]
             covariance = _inverse(gram + penalties * prior)
-            slopes = covariance @ moments
+            slopes = moments @ covariance
             freedom = by_group(1 - penalties * np.vecdot(covariance, prior))
-            norms = by_group(slopes * (prior @ slopes))
-            squares = total - slopes @ moments - self._penalties @ norms
+            norms = by_group((slopes * (slopes @ prior)).sum(axis=0))
+            squares = total - np.vdot(slopes, moments) - self._penalties @ norms
             noise = squares / max(1, n_rows - freedom.sum())
             wanted = noise * freedom / norms.clip(1e-200)
             self._penalties = wanted.clip(LEAST_PENALTY, MOST_ROW_PENALTY * n_rows)
-        self.slopes, self.intercept = unit * slopes, unit * (means[-1] - slopes @ means[:-1])
-        fitted: HostArray = self.slopes @ self._features + self.intercept
+        self._covariance, self._centred = covariance, table[:d]
+        self.slopes, self.intercepts = unit * slopes, unit * (means[d:] - slopes @ means[:d])
+        fitted: HostArray = self.slopes @ self._features + self.intercepts[:, None]
         return fitted
+
+    def leverages(self, weights: HostArray) -> HostArray:
+        """How far each row's fitted value follows its own y, in the last fit."""
+        own = (self._covariance @ self._centred * self._centred).sum(axis=0)
+        return np.asarray(own + weights / len(weights))
 
 
 def standardised(features: HostArray) -> tuple[HostArray, HostArray, HostArray]:
@@ -78,15 +86,16 @@ def relevances(
     The process is that kernel, a linear one on `lines`, and noise. All features are standardised.
     """
     first = FIRST_SCALE * np.sqrt(gains / gains.sum() + EVEN_SHARE / len(gains))
-    y = (y - y @ weights / len(y)) / (np.abs(y).max() or 1.0)
-    y /= np.sqrt(y * y @ weights / len(y)) or 1.0
+    n_rows = len(weights)
+    y = (y - (y @ weights)[:, None] / n_rows) / (np.abs(y).max() or 1.0)
+    y /= np.sqrt(np.mean(y * y * weights)) or 1.0
     logs = np.log([*first, *FIRST_VARIANCES])
     mean, square = np.zeros((2, len(logs)))
     table = np.vstack([points, lines / np.sqrt(len(lines)), y, 1 / weights.clip(1e-6)])
     table = table.T.astype(np.float32, order="C")
     for step in range(1, SCALE_STEPS + 1):
-        batch = table[rng.choice(len(y), min(len(y), BATCH_ROWS), replace=False)]
-        gradient = log_likelihood_gradient(np.exp(logs, dtype=np.float32), batch)
+        batch = table[rng.choice(n_rows, min(n_rows, BATCH_ROWS), replace=False)]
+        gradient = log_likelihood_gradient(np.exp(logs, dtype=np.float32), batch, len(y))
         gradient[:-3] -= SCALE_PRIOR * (logs[:-3] - logs[:-3].mean())
         mean += (1 - MOMENTUM) * (gradient - mean)
         square += (1 - MEMORY) * (gradient**2 - square)
@@ -96,16 +105,17 @@ def relevances(
     return np.exp(logs[:-3])
 
 
-def log_likelihood_gradient(settings: HostArray, batch: HostArray) -> HostArray:
-    """By the logarithm of each setting. A row holds its point, its lines, y and its noise."""
+def log_likelihood_gradient(settings: HostArray, batch: HostArray, n_outputs: int) -> HostArray:
+    """Per output, by each setting's logarithm. A row has its point, lines, y and noise."""
     scales, (signal, slope, noise) = settings[:-3], settings[-3:]
-    points, lines = batch[:, : len(scales)] * scales, batch[:, len(scales) : -2]
+    points, lines, y = np.split(batch[:, :-1], [len(scales), -n_outputs], axis=1)
+    points = points * scales
     kernel, linear = rational_quadratic(points, points.T), lines @ lines.T
     covariance = signal * kernel + slope * linear
     covariance.flat[:: len(batch) + 1] += noise * batch[:, -1] + LEAST_NOISE
     precision = _inverse(covariance)
-    dual = precision @ batch[:, -2]
-    excess = np.outer(dual, dual) - precision
+    dual = precision @ y
+    excess = (dual / n_outputs).dot(dual.T) - precision
     by_variance = np.vdot(excess, kernel), np.vdot(excess, linear), excess.diagonal() @ batch[:, -1]
     excess *= kernel * kernel
     by_scale = (points * (excess @ points - excess.sum(axis=1)[:, None] * points)).sum(axis=0)

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gpuboost.backend import LossKind
+from gpuboost.data.labels import Labels
 from gpuboost.data.stats import sample_rows
 from gpuboost.data.view import DataView
 from gpuboost.inference.gaussian_process import rational_quadratic, warp
@@ -18,12 +19,14 @@ from gpuboost.inference.scores import add_term
 from gpuboost.learners.base import Proposal, StatelessLearner
 from gpuboost.learners.gains import best_columns, feature_gains
 from gpuboost.learners.linear.evidence import BayesianRidge, relevances, standardised
+from gpuboost.learners.linear.readout import fit_readout
 from gpuboost.learners.linear.warps import fit_warps, with_tails
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import GaussianProcess, Linear, Scaling
 
-MOST_ROWS, MOST_COLUMNS = 8192, 64
+MOST_ROWS, MOST_COLUMNS, MOST_CLASSES = 8192, 64, 32
+LARGEST_TABLE = 8 * MOST_ROWS  # beyond, trees that see all rows leave its sample little to add
 
 # The kernel's centres are the means of clusters, so that none gives away a single row.
 MOST_CENTRES, CLUSTERED_ROWS, FEWEST_CLUSTER_ROWS = 128, 2048, 3
@@ -36,7 +39,7 @@ LIKE_TIME = 0.85
 
 # Newton steps for the lines alone, and the updates of the penalties once the kernel has joined.
 NEWTON_STEPS, UPDATES = 4, 4
-MOST_HALVINGS = 8
+MOST_HALVINGS, MOST_LEVERAGE = 8, 0.99
 
 # Of the mean of y, to be added before its logarithm is taken.
 LOG_SHIFT = 0.1
@@ -55,27 +58,33 @@ class GaussianProcessLearner(StatelessLearner):
     """It works on the host. On a cluster, each worker gets the whole sample."""
 
     is_blended = True
-    turns, most_outputs = (23,), 1
-    most_rows = 8 * MOST_ROWS  # beyond, trees that see all rows leave its sample little to add
+    turns = (23,)
     restriction = (
         "GPUBoost's Gaussian process, whose share its held-out rows judge. Leave it out, as in "
         "base_learners_[:-2], or name 'gaussian_process' in a GPUBoost estimator's learners"
     )
 
+    def suits(self, labels: Labels, n_outputs: int, kind: LossKind | None) -> bool:
+        is_softmax = kind is LossKind.SOFTMAX and labels.offset is None
+        most_outputs = MOST_CLASSES if is_softmax else 1
+        return n_outputs <= most_outputs and labels.comm.sum(len(labels)) <= LARGEST_TABLE
+
     def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend, xp = data.backend, data.backend.xp
         with np.errstate(all="ignore"):
             process = _fit_term(data, step, rng)
-        term = process if process and np.isfinite(process.limits).all() else _zero(data)
-        scores = xp.zeros((1, len(data.matrix)))
+        term = (
+            process if process and np.isfinite(process.limits).all() else _zero(data, len(step.g))
+        )
+        scores = xp.zeros((len(step.g), len(data.matrix)))
         for rows in data.matrix.spans:
             add_term(backend, term, data.matrix[rows], scores[:, rows])
         return Proposal(scores, (), lambda: term)
 
 
-def _zero(data: DataView) -> Linear:
+def _zero(data: DataView, n_outputs: int) -> Linear:
     no_columns = data.scaling_in_range(fenced=False).take(np.empty(0, np.uint32))
-    return Linear(no_columns, np.zeros((1, 1)))
+    return Linear(no_columns, np.zeros((n_outputs, 1)))
 
 
 def _fit_term(data: DataView, step: NewtonStep, rng: np.random.Generator) -> GaussianProcess | None:
@@ -90,16 +99,22 @@ def _fit_term(data: DataView, step: NewtonStep, rng: np.random.Generator) -> Gau
     (z,) = backend.to_host([backend.standardise(data.matrix[rows], backend.resident(scaling))])
     design = _Design(scaling, np.hstack(comm.gather(z[:-1])), gains, is_forward=data.is_forward)
 
+    if (loss := step.loss) and loss.kind is LossKind.SOFTMAX:
+        weights = xp.ones(len(rows)) if loss.weights is None else loss.weights[rows]
+        *own, base_score = backend.to_host([loss.y[rows], weights, loss.base_score])
+        y, weights = np.hstack(comm.gather(np.array(own, float)))
+        return _of_classes(design, y, weights / weights.mean(), base_score, rng)
+
     def derivatives(scores: HostArray) -> HostArray:
-        own = xp.asarray(scores[None, first : first + len(rows)])
+        own = xp.asarray(scores[:, first : first + len(rows)])
         return np.hstack(comm.gather(np.vstack(backend.to_host(step.afresh(rows, own)))))
 
     newton = _Newton(derivatives, design.n_rows)
-    if step.loss is None or step.loss.kind is not LossKind.SQUARED_ERROR:
+    if loss is None or loss.kind is not LossKind.SQUARED_ERROR:
         return _by_newton(design, newton, rng)
     y, weights = newton.response
     if data.training.labels.offset is None:
-        (mean,) = backend.to_host([step.loss.base_score])
+        (mean,) = backend.to_host([loss.base_score])
         if term := _on_logs(design, y, weights, float(mean[0]), rng):
             return term
     process = _Process(design, y, weights, rng)
@@ -146,8 +161,8 @@ class _Process:
     def term(self, fitted: HostArray, margin: float) -> GaussianProcess:
         """It may pass the `fitted` extremes by this share of their distance from the median."""
         design, width = self._design, len(self._scales)
-        slopes = np.zeros(2 * width)
-        slopes[design.has_line], coefficients = np.split(self.ridge.slopes, [len(design.lines)])
+        slopes = np.zeros((len(fitted), 2 * width))
+        slopes[:, design.has_line], coefficients = np.hsplit(self.ridge.slopes, [len(design.lines)])
         slopes /= design.deviations
         stretches = self._scales / design.deviations[width:]
         extremes = np.array([fitted.min(), fitted.max()])
@@ -157,8 +172,8 @@ class _Process:
             design.fences,
             stretches,
             centres=self._centres + design.means[width:] * stretches,
-            slopes=np.append(slopes[:width], self.ridge.intercept - slopes @ design.means),
-            warped_slopes=slopes[width:] / stretches,
+            slopes=np.c_[slopes[:, :width], self.ridge.intercepts - slopes @ design.means],
+            warped_slopes=slopes[:, width:] / stretches,
             coefficients=coefficients,
             limits=extremes + margin * (extremes - np.median(fitted)),
         )
@@ -168,7 +183,7 @@ class _Newton:
     """Scores on the sampled rows, and the working response and its weights there."""
 
     def __init__(self, derivatives: Derivatives, n_rows: int) -> None:
-        self._derivatives, self.scores = derivatives, np.zeros(n_rows)
+        self._derivatives, self.scores = derivatives, np.zeros((1, n_rows))
         self._g, self._h = derivatives(self.scores)
 
     @property
@@ -180,7 +195,7 @@ class _Newton:
         change, g = ridge.fit(*self.response, n_updates) - self.scores, self._g
         for share in 0.5 ** np.arange(MOST_HALVINGS):
             self._g, self._h = self._derivatives(scores := self.scores + share * change)
-            if self._g @ change <= abs(g @ change) / 2:
+            if np.vdot(self._g, change) <= abs(np.vdot(g, change)) / 2:
                 break
         self.scores = scores
 
@@ -205,19 +220,37 @@ def _on_logs(
     lines, logs = BayesianRidge(design.lines, design.prior), np.log(amounts)
     added, multiplied = lines.fit(amounts, weights, 2), np.exp(lines.fit(logs, weights, 2))
     multiplied *= (amounts @ weights) / (multiplied @ weights)
-    plain_error, log_error = np.square([added - amounts, multiplied - amounts]) @ weights
+    plain_error, log_error = np.square(np.r_[added, multiplied] - amounts) @ weights
     if not log_error < LOG_ALLOWANCE * plain_error:
         return None
-    own = weights * multiplied / np.mean(weights * multiplied)  # large amounts cost the most
+    own = weights * multiplied[0] / np.mean(weights * multiplied)  # large amounts cost the most
     process = _Process(design, logs, own, rng)
     fitted = process.ridge.fit(logs, own, UPDATES)
     smearing = (amounts @ weights) / (np.exp(fitted) @ weights)
     return replace(
         process.term(fitted, LINK_MARGIN),
         is_exponential=True,
-        factor=float(mean * smearing),
+        factor=mean * smearing.item(),
         intercept=-mean * (1 + LOG_SHIFT),
     )
+
+
+def _of_classes(
+    design: _Design,
+    y: HostArray,
+    weights: HostArray,
+    base_score: HostArray,
+    rng: np.random.Generator,
+) -> GaussianProcess:
+    indicators = np.asarray(y == np.arange(len(base_score))[:, None], float)
+    ridge = (process := _Process(design, indicators, weights, rng)).ridge
+    fitted = ridge.fit(indicators, weights, UPDATES)
+    # As if each row had been left out. The fitted values would make the odds too sure.
+    errors = (indicators - fitted) / (1 - ridge.leverages(weights).clip(None, MOST_LEVERAGE))
+    readout = fit_readout(indicators - errors, indicators, weights)
+    mixing, intercepts = readout[:, :-1], readout[:, -1] - base_score
+    ridge.slopes, ridge.intercepts = mixing @ ridge.slopes, mixing @ ridge.intercepts + intercepts
+    return process.term(mixing @ fitted + intercepts[:, None], LINK_MARGIN)
 
 
 def _cluster_means(points: HostArray, rng: np.random.Generator) -> HostArray:

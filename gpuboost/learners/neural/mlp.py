@@ -25,17 +25,17 @@ from gpuboost.inference.mlp import forward, squash
 from gpuboost.learners.base import Fitter, Learner, Proposal
 from gpuboost.learners.gains import feature_gains
 from gpuboost.learners.linear.ridge import TINY
-from gpuboost.learners.neural.adam import Training, adam_factors
+from gpuboost.learners.neural.training import Training, step_factors
 from gpuboost.learners.step import NewtonStep, draw_rows
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import MLP, Scaling
 
-BATCHES_PER_EPOCH = 50
-FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 80, 1024
+BATCHES_PER_EPOCH = 25
+FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 128, 1024
 
 # The length of the first turn. Each later one is twice as long as the one before.
-EPOCHS = 10
-FEWEST_STEPS, MOST_STEPS = 100, 2000
+EPOCHS = 7
+FEWEST_STEPS, MOST_STEPS = 50, 1000
 
 # So many steps are recorded, and replayed as one.
 RUN_STEPS = 25
@@ -132,9 +132,8 @@ class _Network:
                 self._training.descend(gradient, factors[taken])
             return None, []
 
-        batches = _batches(len(sample), own_size, n_steps, rng).reshape(-1, run, 4)
-        factors = adam_factors(_rates(n_steps)).reshape(-1, run, 4)
-        runs = list(zip(batches, factors, strict=True))
+        by_step = _batches(len(sample), own_size, n_steps, rng), step_factors(_rates(n_steps))
+        runs = [*zip(*(np.split(own, n_steps // run) for own in by_step), strict=True)]
         recording = None
         if self._kernel_loss(step) and comm.is_local:
             recording = backend.record(take_steps, runs[0])

@@ -238,7 +238,6 @@ class _Tables:
         raise ValueError(f"this version knows no term {record['kind']!r:.60}")
 
     def _read_process(self, record: Json) -> terms.GaussianProcess:
-        require(self._n_outputs == 1, "a Gaussian process is in a model of several scores")
         width = len((scaling := self._input(record, terms.Scaling)).columns)
         centres = self._floats(record["centres"], None, width)
         return terms.GaussianProcess(
@@ -247,9 +246,9 @@ class _Tables:
             fences=self._floats(record["fences"], 2, width),
             stretches=self._floats(record["stretches"], width),
             centres=centres,
-            slopes=self._floats(record["slopes"], width + 1),
-            warped_slopes=self._floats(record["warped_slopes"], width),
-            coefficients=self._floats(record["coefficients"], len(centres)),
+            slopes=self._floats(record["slopes"], self._n_outputs, width + 1),
+            warped_slopes=self._floats(record["warped_slopes"], self._n_outputs, width),
+            coefficients=self._floats(record["coefficients"], self._n_outputs, len(centres)),
             limits=self._floats(record["limits"], 2),
             is_exponential=typed(record["is_exponential"], bool),
             factor=typed(record["factor"], float),

@@ -1,4 +1,12 @@
-"""Training the network of `inference.mlp` by Adam."""
+"""Training the network of `inference.mlp`.
+
+A few directions dominate the momentum M of a hidden layer, and the others would learn slowly. So
+its step is levelled, by one Newton-Schulz iteration of the kind that Muon runs several of:
+
+    X - DAMPING · XXᵀX,  where X is M over the root of the Frobenius norm of MMᵀ.
+
+The inputs' factors and the last layer take Adam's step.
+"""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -11,11 +19,12 @@ from gpuboost.model.arrays import Array, HostArray
 BIAS_DEVIATION = 0.3
 
 WEIGHT_DECAY = 0.03
-MOMENTUM, MEMORY = 0.9, 0.99  # of Adam's sums of gradients, and of their squares
+MOMENTUM, MEMORY = 0.9, 0.99  # of the sums of gradients, and of their squares
+HIDDEN_RATE, DAMPING = 25, 0.9  # the first as a multiple of Adam's rate
 
 
 class Training:
-    """A network's float32 parameters, all in one vector so that a step of Adam is one call.
+    """A network's float32 parameters, all in one vector so that a step is one call.
 
     Each input has a factor of its own, by which the network soon learns to ignore a useless one.
     """
@@ -66,8 +75,8 @@ class Training:
         return self._gradient[None]
 
     def descend(self, gradient: Array, factors: Array) -> None:
-        """A step, which can be recorded. The `factors` are a row of `adam_factors`."""
-        self._backend.adam_step(self.parameters, gradient, self._moments, factors)
+        """A step, which can be recorded. The `factors` are a row of `step_factors`."""
+        self._backend.descend(self.parameters, gradient, self._moments, factors, len(self._factors))
 
     def _views(self, vector: Array) -> tuple[Array, list[Array]]:
         start, layers = self._sizes[0] + 1, []
@@ -77,8 +86,9 @@ class Training:
         return vector[: self._sizes[0] + 1], layers
 
 
-def adam_factors(rates: HostArray) -> HostArray:
-    """What `Backend.adam_step` takes, for each step from a restart on."""
+def step_factors(rates: HostArray) -> HostArray:
+    """What `Backend.descend` takes, for each step from a restart on."""
     n_squares = (1 - MEMORY ** np.arange(1, len(rates) + 1)) / (1 - MEMORY)
     decay, length = 1 - rates * WEIGHT_DECAY, rates * (1 - MOMENTUM) * n_squares**0.5
-    return np.stack(np.broadcast_arrays(MOMENTUM, MEMORY, decay, length), axis=1, dtype=np.float32)
+    factors = MOMENTUM, MEMORY, decay, length, HIDDEN_RATE * rates, DAMPING
+    return np.stack(np.broadcast_arrays(*factors), axis=1, dtype=np.float32)
