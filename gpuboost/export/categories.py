@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuboost.data.encoding.categories import KnownLevels, encode_levels, level_codes
+from gpuboost.data.encoding.categories import encode_levels, level_codes
 from gpuboost.data.encoding.matrix import read_levels
+from gpuboost.data.encoding.spellings import KnownLevels, common_lookalikes
 from gpuboost.data.reading.columns import Levels
 from gpuboost.data.reading.table import Table
 from gpuboost.data.reading.text import GAP_WORDS
@@ -57,7 +58,9 @@ def _lookup(encoding: KnownLevels) -> tuple[dict[str, int], HostArray]:
 
     The rows come from `predict`'s own encoder, which thus decides what each word stands for.
     """
-    words = [*dict.fromkeys([None, *encoding.levels, *sorted(GAP_WORDS), *TRUTH_WORDS]), UNSEEN]
+    others = [word for key in filter(None, encoding.levels) for word in common_lookalikes(key)]
+    words = [None, *encoding.levels, *filter(None, others), *sorted(GAP_WORDS), *TRUTH_WORDS]
+    words = [*dict.fromkeys(words), UNSEEN]
     with warnings.catch_warnings(action="ignore"):  # they speak of a user's rows
         column = Levels(np.arange(len(words)), words)
         table = encode_levels(column, replace(encoding, from_text=True), "")

@@ -11,6 +11,7 @@ from gpuboost.data.encoding import categories
 from gpuboost.data.encoding.matrix import fit_schema
 from gpuboost.data.labels import Labels
 from gpuboost.data.reading.table import read_table
+from tests.dask.threads import fit_apart
 from tests.data.helpers import (
     K,
     about,
@@ -24,6 +25,7 @@ from tests.data.helpers import (
     in_polars,
 )
 from tests.estimators.helpers import classifier, regressor
+from tests.export.helpers import assert_agrees
 
 ABC, ABC_TARGET = ["a", "b", "c"] * 200, [0, 10, 20] * 200
 
@@ -60,6 +62,33 @@ def test_a_level_is_found_in_another_spelling_if_only_one_matches():
     assert_array_equal(derived(in_pandas(["NEW_YORK", "zurich"]), X), derived(X)[:2])
     for level in ("Ab", "A", "12-3"):
         assert_array_equal(derived(in_pandas([level]), X), derived(in_pandas(["other"]), X))
+
+
+LOOKALIKES = ["São\xa0Paulo", "Sa\u0303o Paulo", "São  Paulo", "\u200bSão\tPau\xadlo"]
+
+
+@pytest.mark.parametrize("n_others", [1, 5, 20])
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_levels_that_look_the_same_are_one(dtype, n_others):
+    others = ["são paulo", *(f"town{i}" for i in range(1, n_others))]
+    clean = in_pandas((["São Paulo"] * 5 + others) * 20, dtype)
+    messy = in_pandas(["São Paulo", *LOOKALIKES, *others] * 20, dtype)
+    assert_array_equal(derived(messy), derived(clean))
+    assert_array_equal(derived(messy, clean), derived(clean, clean))
+    assert_array_equal(derived(clean, messy), derived(clean, clean))
+
+
+def test_lookalikes_are_one_without_the_plain_form_also_on_a_cluster_and_in_onnx():
+    X, y = (
+        in_pandas(np.repeat([*LOOKALIKES, "Rio", "Recife"], 30)),
+        np.repeat([1, 1, 3, 3, 7, 9], 30),
+    )
+    model, new = SnapBoostRegressor(random_state=0), ["São Paulo", *LOOKALIKES]
+    for fitted in fit_apart(model, X, y, [30, 90]), model.fit(X, y):
+        assert fitted.predict(in_pandas(new)) == about([2] * 5)
+        assert_agrees(fitted, in_pandas(new))
+    plain = model.fit(X.replace(LOOKALIKES, new[0]), y)
+    assert_agrees(plain, in_pandas(new[:3]), {X.columns[0]: np.array(new[:3], object)[:, None]})
 
 
 @cases(

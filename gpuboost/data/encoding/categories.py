@@ -6,23 +6,27 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from itertools import islice
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gpuboost.backend.communicator import Communicator, collective_property
 from gpuboost.data.encoding.ridge import fit_ridge
+from gpuboost.data.encoding.spellings import (
+    KnownLevels,
+    code_by_spelling,
+    level_key,
+    lookalikes,
+    other_keys,
+)
 from gpuboost.data.labels import Labels
 from gpuboost.data.reading.columns import Levels
-from gpuboost.data.reading.names import spelling
 from gpuboost.data.reading.numerals import read_numeral
 from gpuboost.data.reading.text import GAP_WORDS
 from gpuboost.data.scaling import fences
 from gpuboost.data.sketch import in_order, merge_counts
 from gpuboost.model.arrays import HostArray
-from gpuboost.model.caching import weak_cache
 from gpuboost.model.schema import MOST_INDICATORS, CategoryEncoding, RankEncoding
 
 N_FOLDS = 5
@@ -37,18 +41,8 @@ MOST_MEANS = 2**22
 # Fewer rows than this may all have a new level by chance.
 SAMPLED_ROWS = 20
 
-KnownLevels: TypeAlias = CategoryEncoding | RankEncoding
 _NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)*")
-_WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")  # as a column of codes with gaps is written
 _SERIAL = re.compile(r"[a-f]*\d[\da-f]*")
-
-_TRUE, _FALSE = ("True", "TRUE", "true", "1"), ("False", "FALSE", "false", "0")
-_SYNONYMS: dict[str | None, Sequence[str | None]] = {
-    **dict.fromkeys(_TRUE, _TRUE),
-    **dict.fromkeys(_FALSE, _FALSE),
-    **dict.fromkeys(GAP_WORDS, (None,)),
-    None: sorted(GAP_WORDS),
-}
 
 
 class CrossFitted(NamedTuple):
@@ -178,8 +172,8 @@ def _fences(comm: Communicator, y: HostArray) -> tuple[float, float]:
 
 def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding, HostArray]:
     """The encoding, and the training rows' derived columns."""
-    keys, comm = [_key(level) for level in column.levels], means.labels.comm
-    counts, has_text = _count_levels(keys, column.codes, comm), comm.any(column.has_text)
+    comm = means.labels.comm
+    (keys, counts), has_text = _count_levels(column, column.codes, comm), comm.any(column.has_text)
     levels = _common_levels(counts, means.labels.n_outputs)
     n_levels = len(levels)
     codes = np.array([levels.get(key, n_levels) for key in keys], np.intp)[column.codes]
@@ -213,8 +207,8 @@ def fit_ordered(
     column: Levels, order: Sequence[Any], means: TargetMeans, is_constrained: bool
 ) -> tuple[KnownLevels, HostArray]:
     """Ranks. Many levels also get target means, since the target need not follow the order."""
-    keys, comm = [_key(level) for level in column.levels], means.labels.comm
-    ranks = {key: rank for rank, key in enumerate(dict.fromkeys(map(_key, order)))}
+    keys, comm = [level_key(level) for level in column.levels], means.labels.comm
+    ranks = {key: rank for rank, key in enumerate(dict.fromkeys(map(level_key, order)))}
     n_ranks, has_text = len(ranks), comm.any(column.has_text)
     codes = np.array([ranks.get(key, n_ranks) for key in keys], np.intp)[column.codes]
     own_ranks = _code_column(codes, n_ranks)
@@ -235,9 +229,9 @@ def add_levels(
     column: Levels, encoding: KnownLevels, label: str, comm: Communicator
 ) -> KnownLevels:
     """With codes for the levels that are new, and that occur more than once."""
-    n_known, keys = len(encoding.levels), [_key(level) for level in column.levels]
+    n_known = len(encoding.levels)
     is_new = level_codes(column, encoding, label) == n_known
-    counts = _count_levels(keys, column.codes[is_new], comm)
+    _, counts = _count_levels(column, column.codes[is_new], comm)
     if isinstance(encoding, RankEncoding):
         del counts[None]  # a gap has no rank
     new = _common_levels(Counter({key: n for key, n in counts.items() if n > 1}), 1)
@@ -246,7 +240,7 @@ def add_levels(
 
 def add_ranks(encoding: RankEncoding, order: Sequence[Any]) -> RankEncoding:
     """With the levels that an ordered type now has after all those that it had."""
-    ranks = {key: rank for rank, key in enumerate(dict.fromkeys(map(_key, order)))}
+    ranks = {key: rank for rank, key in enumerate(dict.fromkeys(map(level_key, order)))}
     return replace(encoding, levels=ranks) if encoding.levels.items() <= ranks.items() else encoding
 
 
@@ -258,7 +252,7 @@ def encode_levels(column: Levels, encoding: KnownLevels, label: str) -> HostArra
     derived = encoding.table[np.minimum(codes, encoding.n_tabled)]
     if encoding.n_tabled > MOST_INDICATORS and np.isnan(encoding.table[-1, -1]):
         # That last column holds amounts, and an unseen level has one too.
-        keys = [_key(level) for level in column.levels]
+        keys = [level_key(level) for level in column.levels]
         if not encoding.is_coded:  # format 1 knew only digits
             keys = [key if key and key.isdecimal() else None for key in keys]
         derived[:, -1:] = _amounts(keys)[column.codes]
@@ -275,11 +269,11 @@ def _code_column(codes: HostArray, n_levels: int) -> HostArray:
 def level_codes(column: Levels, encoding: KnownLevels, label: str) -> HostArray:
     """Each row's place among the encoding's levels, or the next if it is none of them."""
     unseen = len(encoding.levels)
-    rows = [encoding.levels.get(_key(level), unseen) for level in column.levels]
+    rows = [encoding.levels.get(level_key(level), unseen) for level in column.levels]
     has_changed_type = column.has_text != encoding.from_text
     for place in [place for place, row in enumerate(rows) if row == unseen]:
         level = column.levels[place]
-        if known := [key for key in _other_keys(level) if key in encoding.levels]:
+        if known := [key for key in other_keys(level) if key in encoding.levels]:
             if level is None and _may_be_a_name(known[0], encoding):
                 warnings.warn(
                     f"{label} has gaps, but in fit it had none, and had the level {known[0]!r}, "
@@ -289,33 +283,16 @@ def level_codes(column: Levels, encoding: KnownLevels, label: str) -> HostArray:
                 )
             else:
                 rows[place] = encoding.levels[known[0]]
-        elif (code := _by_spelling(level, encoding)) != unseen:
+        elif (code := code_by_spelling(level, encoding)) != unseen:
             rows[place] = code
         # 7 and "7" are one level. But here a level that fails to match may be "007" read as 7.
-        elif has_changed_type and level is not None and _key(level) not in GAP_WORDS:
+        elif has_changed_type and level is not None and level_key(level) not in GAP_WORDS:
             held = "text" if encoding.from_text else "categories that were not text"
             raise ValueError(
                 f"{label} held {held} in fit, but now holds {level!r}. Give it the type that it "
                 "had in fit."
             )
     codes: HostArray = np.array(rows, np.intp)[column.codes]
-    return codes
-
-
-def _by_spelling(level: Any, encoding: KnownLevels) -> int:
-    """The code of the only level that differs by no more than case, accents and spacing."""
-    unseen = len(encoding.levels)
-    if not isinstance(level, str) or not unseen:
-        return unseen
-    return _spellings(encoding).get(spelling(level), unseen)
-
-
-@weak_cache
-def _spellings(encoding: KnownLevels) -> dict[str, int]:
-    codes: dict[str, int] = {}
-    for key, code in encoding.levels.items():
-        text = spelling(key or "")
-        codes[text] = len(encoding.levels) if text in codes else code
     return codes
 
 
@@ -326,7 +303,7 @@ def _warn_if_all_are_new(
     is_new = codes == len(encoding.levels)
     if not is_new.any() or not (is_new | (codes == encoding.levels.get(None, -1))).all():
         return
-    keys = (_key(column.levels[code]) for code in np.unique(column.codes[is_new]).tolist())
+    keys = (level_key(column.levels[code]) for code in np.unique(column.codes[is_new]).tolist())
     new = [key for key in keys if key and key not in GAP_WORDS]
     known, n_rows = [*filter(None, islice(encoding.levels, 100))], is_new.sum()
     if not (new and known) or (n_rows < SAMPLED_ROWS and len(new) < 3):
@@ -349,12 +326,16 @@ def _may_be_a_name(gap_word: str | None, encoding: KnownLevels) -> bool:
 
 
 def _count_levels(
-    keys: list[str | None], codes: HostArray, comm: Communicator
-) -> Counter[str | None]:
-    counts: Counter[str | None] = Counter()
+    column: Levels, codes: HostArray, comm: Communicator
+) -> tuple[list[str | None], Counter[str | None]]:
+    """The key of each of the column's levels, with one for those that look alike, and its rows."""
+    keys, counts = [*map(level_key, column.levels)], Counter[str | None]()
     for key, count in zip(keys, np.bincount(codes, minlength=len(keys)).tolist(), strict=True):
         counts[key] += count
-    return merge_counts(comm, counts)
+    counts = merge_counts(comm, +counts)
+    for key, other in (others := lookalikes(counts)).items():
+        counts[other] += counts.pop(key)
+    return [*map(others.get, keys, keys)], counts
 
 
 def _common_levels(counts: Counter[str | None], n_outputs: int) -> dict[str | None, int]:
@@ -389,19 +370,3 @@ def _amount(key: str | None) -> float:
 
 def _amounts(keys: list[str | None]) -> HostArray:
     return np.array([*map(_amount, keys)], np.float64)[:, None]
-
-
-def _other_keys(level: Any) -> Sequence[str | None]:
-    """What another reader or dtype would have made of a level."""
-    if isinstance(level, float) and abs(level) < 2**24 and not level.is_integer():
-        return str(np.float32(level)), str(float(np.float32(level)))
-    if isinstance(level, str) and (whole := _WHOLE_FLOAT.fullmatch(level.strip())):
-        return (whole[1],)
-    return _SYNONYMS.get(_key(level), ())
-
-
-def _key(level: Any) -> str | None:
-    """What levels are matched by, so that a column's container and padding do not matter."""
-    if isinstance(level, float | np.floating | Decimal):
-        level = int(level) if float(level).is_integer() else float(level)
-    return None if level is None else str(level).strip()
