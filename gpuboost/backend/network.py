@@ -5,7 +5,9 @@ from typing import NamedTuple
 from gpuboost.backend.losses import KernelLoss
 from gpuboost.model.arrays import Array
 
-HIDDEN_UNITS = 64  # in each of two layers; cuda/kernels/mlp.cu has the same
+# cuda/kernels/mlp.cu has the same.
+HIDDEN_UNITS = 64  # in each of two layers
+LEVELLING_STEPS, GAIN, DAMPING = 3, 2.32, 0.8  # see `neural.training`
 
 
 class NetworkTask(NamedTuple):

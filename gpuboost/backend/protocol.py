@@ -150,9 +150,9 @@ class Backend(SurveyKernels, Protocol):
     ) -> None:
         """`Training.descend`, from a `gradient` in parts. `n_inputs` counts the constant one.
 
-        `moments` holds the sums of gradients, and of their squares or, for hidden layers, room for
-        their momentum. The six `factors` are on the two old sums, on the old parameters, on Adam's
-        step, on a hidden layer's, and on its cubic term. All is float32.
+        `moments` holds the sums of gradients and of their squares. Muon needs no squares, and uses
+        their place and the gradient's as room. The five `factors` are on the two old sums, on the
+        old parameters, on Adam's step and on Muon's. All is float32.
         """
 
     def largest_magnitudes(self, g: Array, h: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuboost.backend import HIDDEN_UNITS
+from gpuboost.backend.network import DAMPING, GAIN, HIDDEN_UNITS, LEVELLING_STEPS
 from gpuboost.cpu.compiling import helper, kernel, lean_helper
 from gpuboost.cpu.jit import copy
 from gpuboost.cpu.losses import Loss, evaluate, new_tile, read_labels
@@ -160,31 +160,39 @@ def adam(
 
 
 @helper
-def levelled_step(
+def level(x: HostArray) -> None:
+    """See `neural.training`. `x` is (inputs, units)."""
+    gram, cubed = np.empty((HIDDEN_UNITS, HIDDEN_UNITS), np.float32), np.empty(x.shape, np.float32)
+    for step in range(LEVELLING_STEPS):
+        multiply(x.T, x, gram)
+        multiply(x, gram, cubed)
+        norm = ONE
+        if step == 0:
+            squares = np.zeros(HIDDEN_UNITS, np.float32)
+            for v in range(HIDDEN_UNITS):
+                for u in range(HIDDEN_UNITS):
+                    squares[u] += gram[v, u] * gram[v, u]
+            norm = np.sqrt(squares.sum()) + TINY
+        gain, damping = np.float32(GAIN) / np.sqrt(norm), np.float32(DAMPING) / norm
+        for i in range(x.size):
+            x.flat[i] = gain * (x.flat[i] - damping * cubed.flat[i])
+
+
+@helper
+def muon(
     layer: HostArray, gradient: HostArray, sums: HostArray, room: HostArray, factors: HostArray
 ) -> None:
-    momentum, decay, n_inputs = factors[0], factors[2], len(layer) // HIDDEN_UNITS
-    ahead = room.reshape((n_inputs, HIDDEN_UNITS))
+    momentum, decay, length = factors[0], factors[2], factors[4]
+    ahead = room.reshape((len(layer) // HIDDEN_UNITS, HIDDEN_UNITS))
     for u in range(HIDDEN_UNITS):
-        for j in range(n_inputs):
-            i = np.uint64(u * n_inputs + j)
+        for j in range(len(ahead)):
+            i = np.uint64(u * len(ahead) + j)
             ahead[j, u] = momentum * sums[i] + gradient[i]
-    gram, cubed = (
-        np.empty((HIDDEN_UNITS, HIDDEN_UNITS), np.float32),
-        np.empty(ahead.shape, np.float32),
-    )
-    multiply(ahead.T, ahead, gram)
-    multiply(ahead, gram, cubed)
-    squares = np.zeros(HIDDEN_UNITS, np.float32)
-    for v in range(HIDDEN_UNITS):
-        for u in range(HIDDEN_UNITS):
-            squares[u] += gram[v, u] * gram[v, u]
-    norm = np.sqrt(squares.sum()) + TINY
-    length, damping = factors[4] / np.sqrt(norm), factors[5] / norm
+    level(ahead)
     for u in range(HIDDEN_UNITS):
-        for j in range(n_inputs):
-            i = np.uint64(u * n_inputs + j)
-            layer[i] = decay * layer[i] - length * (ahead[j, u] - damping * cubed[j, u])
+        for j in range(len(ahead)):
+            i = np.uint64(u * len(ahead) + j)
+            layer[i] = decay * layer[i] - length * ahead[j, u]
 
 
 @kernel
@@ -204,4 +212,4 @@ def descend(
         adam(parameters[own], gradient[own], sums[own], squares[own], factors)
     for start, stop in (n_inputs, second), (second, last):
         own = slice(start, stop)
-        levelled_step(parameters[own], gradient[own], sums[own], squares[own], factors)
+        muon(parameters[own], gradient[own], sums[own], squares[own], factors)

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuboost.backend import SHARINGS
+from gpuboost.backend.network import DAMPING, GAIN, LEVELLING_STEPS
 from gpuboost.cpu.backend import CpuBackend
 from gpuboost.cpu.sampling import ROW_PARTS
 from gpuboost.data.labels import Labels
@@ -12,10 +13,9 @@ from gpuboost.data.pairs import pair_columns
 from gpuboost.engine.calibration import calibration_factor
 from gpuboost.learners.neural.mlp import _batches
 from gpuboost.learners.neural.training import (
-    DAMPING,
-    HIDDEN_RATE,
     MEMORY,
     MOMENTUM,
+    MUON_RATE,
     WEIGHT_DECAY,
     Training,
     step_factors,
@@ -56,7 +56,7 @@ def test_a_networks_gradient_matches_finite_differences(backend):
 
 
 @pytest.mark.parametrize("n_inputs", [0, 2, 90])
-def test_descent_is_adam_around_levelled_hidden_layers(backend, n_inputs):
+def test_descent_is_muon_and_adam_with_weight_decay(backend, n_inputs):
     rng = np.random.default_rng(0)
     network = Training(backend, np.ones(n_inputs), 3, rng)
     expected, mean, square = network.parameters.astype(float), 0, 0
@@ -70,7 +70,10 @@ def test_descent_is_adam_around_levelled_hidden_layers(backend, n_inputs):
         for layer, own in zip(network._views(move)[1][:-1], ahead, strict=False):
             left, values, right = np.linalg.svd(own, full_matrices=False)
             values /= np.linalg.norm(values, 4)
-            layer[:] = HIDDEN_RATE * left * (values - DAMPING * values**3) @ right
+            for _ in range(LEVELLING_STEPS):
+                values = GAIN * (values - DAMPING * values**3)
+            assert values.max() <= 1
+            layer[:] = MUON_RATE * left * values @ right
         expected -= 0.1 * (move + WEIGHT_DECAY * expected)
     assert_allclose(network.parameters, expected, atol=1e-5)
 

@@ -1,4 +1,5 @@
-// The network of neural/training.py. A training step is two launches: the gradient, and the descent.
+// The network of neural/training.py. A training step is two launches: the gradient, and the
+// descent.
 
 constexpr int HIDDEN = 64, TILE_ROWS = 8;
 
@@ -177,35 +178,50 @@ INLINE void multiply_in_squares(const Matrix& a, const Matrix& b, Take take) {
 
 // A row of `step_factors`.
 struct StepFactors {
-    float momentum, memory, decay, length, hidden_length, damping;
+    float momentum, memory, decay, adam_length, muon_length;
 };
 
-constexpr float TINY_SQUARE = 1e-20f;
+constexpr int LEVELLING_STEPS = 3;
+constexpr float GAIN = 2.32f, DAMPING = 0.8f, TINY_SQUARE = 1e-20f;
 
-// By one block. `room` holds the layer's momentum, transposed.
-INLINE void levelled_step(const Matrix& layer, float* room, const StepFactors& factors) {
-    __shared__ float cells[HIDDEN * HIDDEN], squares[HIDDEN];
-    const Matrix ahead = matrix_at(room, layer.n_columns, HIDDEN);
-    const Matrix gram = matrix_at(cells, HIDDEN, HIDDEN);
-    multiply_in_squares(ahead.transposed(), ahead, [&](int v, int u, float x) { gram(v, u) = x; });
+// Of a square matrix of HIDDEN rows, for all threads of the block.
+INLINE float frobenius_norm(const Matrix& matrix) {
+    __shared__ float squares[HIDDEN];
     for_cells(1, HIDDEN, [&](int, int u) {
         float sum = 0;
-        for (int v = 0; v < HIDDEN; ++v) sum += gram(v, u) * gram(v, u);
+        for (int v = 0; v < HIDDEN; ++v) sum += matrix(v, u) * matrix(v, u);
         squares[u] = sum;
     });
     float total = 0;
     for (int u = 0; u < HIDDEN; ++u) total += squares[u];
-    const float norm = sqrtf(total) + TINY_SQUARE;
-    const float length = factors.hidden_length / sqrtf(norm), damping = factors.damping / norm;
-    multiply_in_squares(ahead, gram, [&](int j, int u, float cubed) {
-        layer(u, j) = factors.decay * layer(u, j) - length * (ahead(j, u) - damping * cubed);
+    return sqrtf(total);
+}
+
+// By one block. `ahead` holds the layer's momentum, transposed, and `room` is as large.
+INLINE void muon(const Matrix& layer, float* ahead, float* room, const StepFactors& factors) {
+    __shared__ float cells[HIDDEN * HIDDEN];
+    const Matrix gram = matrix_at(cells, HIDDEN, HIDDEN);
+    Matrix x = matrix_at(ahead, layer.n_columns, HIDDEN), next = matrix_at(room, x.n_rows, HIDDEN);
+#pragma unroll 1
+    for (int step = 0; step < LEVELLING_STEPS; ++step) {
+        multiply_in_squares(x.transposed(), x, [&](int v, int u, float sum) { gram(v, u) = sum; });
+        const float norm = step ? 1 : frobenius_norm(gram) + TINY_SQUARE;
+        const float gain = GAIN / sqrtf(norm), damping = DAMPING / norm;
+        multiply_in_squares(x, gram, [&](int j, int u, float cubed) {
+            next(j, u) = gain * (x(j, u) - damping * cubed);
+        });
+        const Matrix spent = x;
+        x = next, next = spent;
+    }
+    for_cells(HIDDEN, layer.n_columns, [&](int u, int j) {
+        layer(u, j) = factors.decay * layer(u, j) - factors.muon_length * x(j, u);
     });
 }
 
 // The gradient is the sum of `n_parts`. A block takes WARP parameters, and its warps add them up.
 // A hidden layer's step needs all of its gradient, and so is left to the last block.
 extern "C" __global__ void descend(
-    float* parameters, const float* parts, i64 n_parts, float* moments, i64 size, i64 n_inputs,
+    float* parameters, float* parts, i64 n_parts, float* moments, i64 size, i64 n_inputs,
     const float* of_step, u32* arrivals) {
     __shared__ float of_warps[BLOCK_THREADS / WARP][WARP];
     const i64 i = i64(blockIdx.x) * WARP + lane_index();
@@ -225,7 +241,7 @@ extern "C" __global__ void descend(
         if (i < n_inputs || squares + i >= room.last.cells) {
             squares[i] = factors.memory * squares[i] + gradient * gradient + TINY_SQUARE;
             parameters[i] =
-                factors.decay * parameters[i] - factors.length * sums[i] / sqrtf(squares[i]);
+                factors.decay * parameters[i] - factors.adam_length * sums[i] / sqrtf(squares[i]);
         } else {
             const Matrix own = squares + i < room.second.cells ? room.first : room.second;
             const int cell = squares + i - own.cells, unit = cell / own.n_columns;
@@ -233,6 +249,6 @@ extern "C" __global__ void descend(
         }
     }
     if (!arrives_last(arrivals, gridDim.x)) return;
-    levelled_step(w.first, room.first.cells, factors);
-    levelled_step(w.second, room.second.cells, factors);
+    muon(w.first, room.first.cells, parts, factors);
+    muon(w.second, room.second.cells, parts, factors);
 }

@@ -65,9 +65,10 @@ class GaussianProcessLearner(StatelessLearner):
     )
 
     def suits(self, labels: Labels, n_outputs: int, kind: LossKind | None) -> bool:
-        is_softmax = kind is LossKind.SOFTMAX and labels.offset is None
-        most_outputs = MOST_CLASSES if is_softmax else 1
-        return n_outputs <= most_outputs and labels.comm.sum(len(labels)) <= LARGEST_TABLE
+        n_rows = labels.comm.sum(len(labels))
+        if kind is LossKind.SOFTMAX:  # where the network soon overtakes it
+            return n_outputs <= MOST_CLASSES and n_rows <= MOST_ROWS and labels.offset is None
+        return n_outputs == 1 and n_rows <= LARGEST_TABLE
 
     def fit(self, data: DataView, step: NewtonStep, rng: np.random.Generator) -> Proposal:
         backend, xp = data.backend, data.backend.xp

@@ -30,17 +30,17 @@ from gpuboost.learners.step import NewtonStep, draw_rows
 from gpuboost.model.arrays import Array, HostArray
 from gpuboost.model.terms import MLP, Scaling
 
-BATCHES_PER_EPOCH = 25
-FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 128, 1024
+BATCHES_PER_EPOCH = 40
+FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 96, 1024
 
 # The length of the first turn. Each later one is twice as long as the one before.
-EPOCHS = 7
-FEWEST_STEPS, MOST_STEPS = 50, 1000
+EPOCHS = 6
+FEWEST_STEPS, MOST_STEPS = 75, 1000
 
 # So many steps are recorded, and replayed as one.
 RUN_STEPS = 25
 
-PEAK_RATE = 0.02
+PEAK_RATE = 0.03
 WARM_UP = 0.1  # of a turn's steps; over the others, the rate falls to zero
 
 # Pulls the outputs toward zero, so that classes which are easy to part do not get endless scores.

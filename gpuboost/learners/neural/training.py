@@ -1,11 +1,11 @@
-"""Training the network of `inference.mlp`.
+"""Training the network of `inference.mlp`: by Muon for its hidden layers, and Adam for the rest.
 
-A few directions dominate the momentum M of a hidden layer, and the others would learn slowly. So
-its step is levelled, by one Newton-Schulz iteration of the kind that Muon runs several of:
+A few directions dominate a layer's momentum X, and the others would learn slowly. Muon levels the
+singular values. Here X is divided by their 4-norm, and then takes a few Newton-Schulz steps,
 
-    X - DAMPING · XXᵀX,  where X is M over the root of the Frobenius norm of MMᵀ.
+    X ← GAIN · (X - DAMPING · XXᵀX),
 
-The inputs' factors and the last layer take Adam's step.
+each of which raises the small ones and leaves none above one.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ BIAS_DEVIATION = 0.3
 
 WEIGHT_DECAY = 0.03
 MOMENTUM, MEMORY = 0.9, 0.99  # of the sums of gradients, and of their squares
-HIDDEN_RATE, DAMPING = 25, 0.9  # the first as a multiple of Adam's rate
+MUON_RATE = 7  # times Adam's
 
 
 class Training:
@@ -90,5 +90,5 @@ def step_factors(rates: HostArray) -> HostArray:
     """What `Backend.descend` takes, for each step from a restart on."""
     n_squares = (1 - MEMORY ** np.arange(1, len(rates) + 1)) / (1 - MEMORY)
     decay, length = 1 - rates * WEIGHT_DECAY, rates * (1 - MOMENTUM) * n_squares**0.5
-    factors = MOMENTUM, MEMORY, decay, length, HIDDEN_RATE * rates, DAMPING
+    factors = MOMENTUM, MEMORY, decay, length, MUON_RATE * rates
     return np.stack(np.broadcast_arrays(*factors), axis=1, dtype=np.float32)
