@@ -38,12 +38,12 @@ class BayesianRidge:
     def fit(self, y: HostArray, weights: HostArray, n_updates: int) -> HostArray:
         """Sets the `slopes` and the `intercepts`, and returns the fitted values."""
         unit = np.abs(y).max() or 1.0  # so that squares stay in range
-        table, prior = np.vstack([self._features, y / unit]), self._prior
-        n_rows, d = len(weights), len(prior)
-        table -= (means := table @ weights / n_rows)[:, None]
-        table *= np.sqrt(weights)
-        products = table @ table.T
-        gram, moments, total = products[:d, :d], products[d:, :d], products[d:, d:].trace()
+        n_rows, prior, roots = len(weights), self._prior, np.sqrt(weights)
+        self._means, y_means = self._features @ weights / n_rows, y @ weights / n_rows
+        table = self._features - self._means[:, None]
+        table *= roots
+        y = (y - y_means[:, None]) / unit * roots
+        gram, moments, total = table @ table.T, y @ table.T, np.vdot(y, y)
         by_group = partial(np.bincount, self._groups, minlength=len(self._penalties))
         for _ in range(n_updates):
             penalties = self._penalties[self._groups]
@@ -55,15 +55,16 @@ class BayesianRidge:
             noise = squares / max(1, n_rows - freedom.sum())
             wanted = noise * freedom / norms.clip(1e-200)
             self._penalties = wanted.clip(LEAST_PENALTY, MOST_ROW_PENALTY * n_rows)
-        self._covariance, self._centred = covariance, table[:d]
-        self.slopes, self.intercepts = unit * slopes, unit * (means[d:] - slopes @ means[:d])
+        self._covariance, self.slopes = covariance, unit * slopes
+        self.intercepts = y_means - self.slopes @ self._means
         fitted: HostArray = self.slopes @ self._features + self.intercepts[:, None]
         return fitted
 
     def leverages(self, weights: HostArray) -> HostArray:
         """How far each row's fitted value follows its own y, in the last fit."""
-        own = (self._covariance @ self._centred * self._centred).sum(axis=0)
-        return np.asarray(own + weights / len(weights))
+        centred = self._features - self._means[:, None]
+        own = (self._covariance @ centred * centred).sum(axis=0)
+        return np.asarray(weights * (own + 1 / len(weights)))
 
 
 def standardised(features: HostArray) -> tuple[HostArray, HostArray, HostArray]:
