@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuboost.data.encoding.categories import encode_levels, level_codes
 from gpuboost.data.encoding.matrix import read_levels
-from gpuboost.data.encoding.spellings import KnownLevels, common_lookalikes
+from gpuboost.data.encoding.spellings import FALSE_WORDS, TRUE_WORDS, KnownLevels
 from gpuboost.data.reading.columns import Levels
 from gpuboost.data.reading.table import Table
 from gpuboost.data.reading.text import GAP_WORDS
@@ -16,7 +16,6 @@ from gpuboost.export.graph import Graph, Ints, Value
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.schema import MOST_INDICATORS, CategoryEncoding
 
-TRUTH_WORDS = "True", "TRUE", "true", "1", "False", "FALSE", "false", "0"
 UNSEEN = "\0unseen"
 
 
@@ -58,8 +57,8 @@ def _lookup(encoding: KnownLevels) -> tuple[dict[str, int], HostArray]:
 
     The rows come from `predict`'s own encoder, which thus decides what each word stands for.
     """
-    others = [word for key in filter(None, encoding.levels) for word in common_lookalikes(key)]
-    words = [None, *encoding.levels, *filter(None, others), *sorted(GAP_WORDS), *TRUTH_WORDS]
+    aliases = encoding.aliases if isinstance(encoding, CategoryEncoding) else ()
+    words = [None, *encoding.levels, *aliases, *sorted(GAP_WORDS), *TRUE_WORDS, *FALSE_WORDS]
     words = [*dict.fromkeys(words), UNSEEN]
     with warnings.catch_warnings(action="ignore"):  # they speak of a user's rows
         column = Levels(np.arange(len(words)), words)

@@ -65,6 +65,7 @@ class CategoryEncoding:
     table: HostArray  # (the first fit's levels + 1, width)
     from_text: bool
     is_coded: bool = False
+    aliases: tuple[str, ...] = ()  # of the first fit, which look like a level. An export needs them
 
     @property
     def n_tabled(self) -> int:

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from gpuboost import GPUBoostClassifier, SnapBoostClassifier, SnapBoostRegressor
+from gpuboost import GPUBoostClassifier, SnapBoostClassifier, SnapBoostRegressor, load
 from gpuboost.data.encoding import categories
 from gpuboost.data.encoding.matrix import fit_schema
 from gpuboost.data.labels import Labels
@@ -78,7 +78,7 @@ def test_levels_that_look_the_same_are_one(dtype, n_others):
     assert_array_equal(derived(clean, messy), derived(clean, clean))
 
 
-def test_lookalikes_are_one_without_the_plain_form_also_on_a_cluster_and_in_onnx():
+def test_lookalikes_are_one_without_the_plain_form_also_on_a_cluster_and_in_onnx(tmp_path):
     X, y = (
         in_pandas(np.repeat([*LOOKALIKES, "Rio", "Recife"], 30)),
         np.repeat([1, 1, 3, 3, 7, 9], 30),
@@ -87,8 +87,18 @@ def test_lookalikes_are_one_without_the_plain_form_also_on_a_cluster_and_in_onnx
     for fitted in fit_apart(model, X, y, [30, 90]), model.fit(X, y):
         assert fitted.predict(in_pandas(new)) == about([2] * 5)
         assert_agrees(fitted, in_pandas(new))
-    plain = model.fit(X.replace(LOOKALIKES, new[0]), y)
-    assert_agrees(plain, in_pandas(new[:3]), {X.columns[0]: np.array(new[:3], object)[:, None]})
+    model.save(tmp_path / "model.zip")
+    assert_agrees(load(tmp_path / "model.zip"), X, {X.columns[0]: X.to_numpy(object)})
+
+
+@pytest.mark.parametrize("gap", [None, "\u2060"])
+def test_a_cell_that_looks_empty_is_a_gap(gap):
+    messy, clean = (
+        in_pandas(["a", "b", gap, "\u200b", "\ufeff"] * 20),
+        in_pandas(["a", "b", *[None] * 3] * 20),
+    )
+    assert_array_equal(derived(messy), derived(clean))
+    assert_array_equal(derived(messy, messy), derived(clean, clean))
 
 
 @cases(

@@ -172,8 +172,9 @@ def _fences(comm: Communicator, y: HostArray) -> tuple[float, float]:
 
 def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding, HostArray]:
     """The encoding, and the training rows' derived columns."""
-    comm = means.labels.comm
-    (keys, counts), has_text = _count_levels(column, column.codes, comm), comm.any(column.has_text)
+    keys, comm = [level_key(level) for level in column.levels], means.labels.comm
+    (counts, aliases), has_text = _count_levels(keys, column.codes, comm), comm.any(column.has_text)
+    keys = [key and aliases.get(key, key) for key in keys]
     levels = _common_levels(counts, means.labels.n_outputs)
     n_levels = len(levels)
     codes = np.array([levels.get(key, n_levels) for key in keys], np.intp)[column.codes]
@@ -200,7 +201,8 @@ def fit_categories(column: Levels, means: TargetMeans) -> tuple[CategoryEncoding
             has_one_mean = means.labels.n_outputs == 1
             table = np.hstack([table, indicators]) if has_one_mean else indicators
         derived = np.hstack([table, _code_column(np.arange(n_levels + 1), n_levels)]).take(codes, 0)
-    return CategoryEncoding(levels, table, has_text, is_coded=True), derived
+    kept = tuple(sorted(alias for alias, key in aliases.items() if key in levels))
+    return CategoryEncoding(levels, table, has_text, is_coded=True, aliases=kept), derived
 
 
 def fit_ordered(
@@ -229,9 +231,9 @@ def add_levels(
     column: Levels, encoding: KnownLevels, label: str, comm: Communicator
 ) -> KnownLevels:
     """With codes for the levels that are new, and that occur more than once."""
-    n_known = len(encoding.levels)
+    n_known, keys = len(encoding.levels), [level_key(level) for level in column.levels]
     is_new = level_codes(column, encoding, label) == n_known
-    _, counts = _count_levels(column, column.codes[is_new], comm)
+    counts, _ = _count_levels(keys, column.codes[is_new], comm)
     if isinstance(encoding, RankEncoding):
         del counts[None]  # a gap has no rank
     new = _common_levels(Counter({key: n for key, n in counts.items() if n > 1}), 1)
@@ -326,16 +328,16 @@ def _may_be_a_name(gap_word: str | None, encoding: KnownLevels) -> bool:
 
 
 def _count_levels(
-    column: Levels, codes: HostArray, comm: Communicator
-) -> tuple[list[str | None], Counter[str | None]]:
-    """The key of each of the column's levels, with one for those that look alike, and its rows."""
-    keys, counts = [*map(level_key, column.levels)], Counter[str | None]()
+    keys: list[str | None], codes: HostArray, comm: Communicator
+) -> tuple[Counter[str | None], dict[str, str | None]]:
+    """The rows of each level, and the `lookalikes` that were counted as another."""
+    counts: Counter[str | None] = Counter()
     for key, count in zip(keys, np.bincount(codes, minlength=len(keys)).tolist(), strict=True):
         counts[key] += count
     counts = merge_counts(comm, +counts)
-    for key, other in (others := lookalikes(counts)).items():
-        counts[other] += counts.pop(key)
-    return [*map(others.get, keys, keys)], counts
+    for alias, key in (aliases := lookalikes(counts)).items():
+        counts[key] += counts.pop(alias)
+    return counts, aliases
 
 
 def _common_levels(counts: Counter[str | None], n_outputs: int) -> dict[str | None, int]:

@@ -19,10 +19,10 @@ _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")  # as a column of codes with gaps is wr
 # A soft hyphen, spaces of no width and marks of direction. The joiners change letters and emoji.
 _INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u2060\ufeff]")
 
-_TRUE, _FALSE = ("True", "TRUE", "true", "1"), ("False", "FALSE", "false", "0")
+TRUE_WORDS, FALSE_WORDS = ("True", "TRUE", "true", "1"), ("False", "FALSE", "false", "0")
 _SYNONYMS: dict[str | None, Sequence[str | None]] = {
-    **dict.fromkeys(_TRUE, _TRUE),
-    **dict.fromkeys(_FALSE, _FALSE),
+    **dict.fromkeys(TRUE_WORDS, TRUE_WORDS),
+    **dict.fromkeys(FALSE_WORDS, FALSE_WORDS),
     **dict.fromkeys(GAP_WORDS, (None,)),
     None: sorted(GAP_WORDS),
 }
@@ -51,17 +51,14 @@ def as_shown(text: str) -> str:
     return " ".join(text.split())
 
 
-def lookalikes(keys: Collection[str | None]) -> dict[str | None, str | None]:
+def lookalikes(keys: Collection[str | None]) -> dict[str, str | None]:
     """From each key that looks like another to the one that stands for both: the plain, if any."""
     odd = {key: shown for key in filter(None, keys) if (shown := as_shown(key)) != key}
-    chosen = {shown: shown if shown in keys else key for key, shown in sorted(odd.items())}
+    chosen: dict[str, str | None] = {
+        shown: shown if shown in keys else key for key, shown in sorted(odd.items())
+    }
+    chosen[""] = None  # it looks like a gap
     return {key: chosen[shown] for key, shown in odd.items() if chosen[shown] != key}
-
-
-def common_lookalikes(key: str) -> list[str]:
-    """As other systems and web pages write a text."""
-    forms = unicodedata.normalize("NFC", key), unicodedata.normalize("NFD", key)
-    return [as_shown(key), *forms, key.replace(" ", "\xa0")]
 
 
 def code_by_spelling(level: Any, encoding: KnownLevels) -> int:

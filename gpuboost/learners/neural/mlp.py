@@ -132,8 +132,9 @@ class _Network:
                 self._training.descend(gradient, factors[taken])
             return None, []
 
-        by_step = _batches(len(sample), own_size, n_steps, rng), step_factors(_rates(n_steps))
-        runs = [*zip(*(np.split(own, n_steps // run) for own in by_step), strict=True)]
+        batches = _batches(len(sample), own_size, n_steps, rng).reshape(n_steps // run, run, -1)
+        factors = step_factors(_rates(n_steps)).reshape(n_steps // run, run, -1)
+        runs = list(zip(batches, factors, strict=True))
         recording = None
         if self._kernel_loss(step) and comm.is_local:
             recording = backend.record(take_steps, runs[0])

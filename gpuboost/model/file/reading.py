@@ -95,7 +95,9 @@ def _read_encoding(record: Json, values: ValueReader) -> schema.Encoding:
             require(len(table) <= len(levels) + 1, "a table has a row for no category")
             is_coded = values.arrays.format > 1 and typed(record["is_coded"], bool)
             require(is_coded or len(table) > len(levels), "a category has no row in its table")
-            return schema.CategoryEncoding(levels, table, from_text, is_coded)
+            listed = typed(record["aliases"], list) if values.arrays.format > 1 else []
+            aliases = tuple(typed(alias, str) for alias in listed)
+            return schema.CategoryEncoding(levels, table, from_text, is_coded, aliases)
         case "rank":
             return schema.RankEncoding(_read_levels(record), typed(record["from_text"], bool))
         case "text":

@@ -14,7 +14,7 @@ from gpuboost.model.file.values import ValueWriter
 LAYOUTS: dict[type, tuple[str, ...]] = {
     schema.NumberEncoding: ("number", "origin", "from_text", "form", "notation", "bounds"),
     schema.DateEncoding: ("date", "zone", "parts", "notation"),
-    schema.CategoryEncoding: ("category", "levels", "table", "is_coded", "from_text"),
+    schema.CategoryEncoding: ("category", "levels", "table", "is_coded", "from_text", "aliases"),
     schema.RankEncoding: ("rank", "levels", "from_text"),
     schema.TextEncoding: ("text", "pieces", "weights", "coefficients"),
     schema.VectorEncoding: ("vector", "centre", "scale", "projection"),
