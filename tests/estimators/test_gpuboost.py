@@ -17,6 +17,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor, WeightedLinearRegressor, losses
+from gpuboost.engine.selection import BLEND_ROUND
 from gpuboost.estimators import progress
 from gpuboost.model.terms import MLP, simple_terms
 from tests.estimators.helpers import every_task, problem, raw_scores, uneven_weights
@@ -82,8 +83,7 @@ def test_the_model_gives_the_scores_that_training_saw(task):
     X[::17, 0], seen = np.nan, []
     model = booster(task, n_bags=1, early_stopping_rounds=None)
     model.fit(X, y, eval_set=(X[:50], y[:50]), eval_metric=lambda _, raw: seen.append(raw) or 0)
-    n_idle = task == "multiclass"  # the Gaussian process
-    assert len({*model.history_["learner_index"]}) == len(model.base_learners_) - n_idle
+    assert len({*model.history_["learner_index"]}) == len(model.base_learners_)
     factor = model.learner_weights_[0] / model.history_["learner_weight"][0]
     stages = getattr(model, "staged_decision_function", model.staged_predict)(X)
     for stage, trained in zip(stages, seen[::2], strict=True):
@@ -167,12 +167,15 @@ def test_a_seed_fixes_the_model_at_any_n_jobs_and_through_a_pickle(task):
 @pytest.mark.parametrize("factor", [2.0**-200, 2.0**200])
 def test_the_units_of_the_target_and_weights_do_not_matter(objective, factor):
     X, y = problem()
-    plain, scaled = (
-        booster(objective=objective).fit(X, unit * np.exp(y), unit * uneven_weights()).predict(X)
-        / unit
+    models = (
+        booster(objective=objective).fit(X, unit * np.exp(y), unit * uneven_weights())
         for unit in (1, factor)
     )
-    assert_allclose(scaled, plain, rtol=1e-4, atol=1e-4)
+    plain, scaled = (np.array([*model.staged_predict(X)]) for model in models)
+    # A logarithm of the factor is rounded, and the network's descent magnifies any difference.
+    n_exact = BLEND_ROUND if objective == "gamma" else None
+    assert_allclose(scaled[:n_exact] / factor, plain[:n_exact], rtol=1e-4, atol=1e-4)
+    assert_allclose(scaled[-1] / factor, plain[-1], rtol=0.05, atol=1e-4)
 
 
 @pytest.mark.parametrize(
