@@ -139,8 +139,10 @@ def main() -> None:
     parser.add_argument("--parts", action="store_true", help="vary the pool, and run no peer")
     parser.add_argument("--jobs", type=int, default=1, help="tables to work on at a time")
     parser.add_argument("--first", type=int, metavar="N", help="only the first so many methods")
+    parser.add_argument("--seed", type=int, default=0, help="of the default GPUBoost")
     options = parser.parse_args()
     methods, tables = PARTS if options.parts else PEERS, read_tables(options.folder, options.tables)
+    methods = methods | {"GPUBoost": partial(ours, seed=options.seed)}
     methods = dict([*methods.items()][: options.first])
 
     print(f"{'':49} {'loss':>10} {'fit':>8} {'predict':>8}")

@@ -35,7 +35,7 @@ FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 96, 1024
 
 # The length of the first turn. Each later one is twice as long as the one before.
 EPOCHS = 6
-FEWEST_STEPS, MOST_STEPS = 75, 1000
+FEWEST_STEPS, MOST_STEPS = 50, 1000
 
 # So many steps are recorded, and replayed as one.
 RUN_STEPS = 25
