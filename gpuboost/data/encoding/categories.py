@@ -210,7 +210,7 @@ def fit_ordered(
 ) -> tuple[KnownLevels, HostArray]:
     """Ranks. Many levels also get target means, since the target need not follow the order."""
     keys, comm = [level_key(level) for level in column.levels], means.labels.comm
-    ranks = {key: rank for rank, key in enumerate(dict.fromkeys(map(level_key, order)))}
+    ranks = _ranks(order)
     n_ranks, has_text = len(ranks), comm.any(column.has_text)
     codes = np.array([ranks.get(key, n_ranks) for key in keys], np.intp)[column.codes]
     own_ranks = _code_column(codes, n_ranks)
@@ -242,8 +242,12 @@ def add_levels(
 
 def add_ranks(encoding: RankEncoding, order: Sequence[Any]) -> RankEncoding:
     """With the levels that an ordered type now has after all those that it had."""
-    ranks = {key: rank for rank, key in enumerate(dict.fromkeys(map(level_key, order)))}
+    ranks = _ranks(order)
     return replace(encoding, levels=ranks) if encoding.levels.items() <= ranks.items() else encoding
+
+
+def _ranks(order: Sequence[Any]) -> dict[str | None, int]:
+    return {key: rank for rank, key in enumerate(dict.fromkeys(map(level_key, order)))}
 
 
 def encode_levels(column: Levels, encoding: KnownLevels, label: str) -> HostArray:
