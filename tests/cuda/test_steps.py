@@ -154,7 +154,7 @@ def test_a_networks_gradient_is_alike(backend, either_order, n_classes, n_rows):
 
 @pytest.mark.parametrize("n_inputs", [0, 6, 90])
 def test_descent_from_the_parts_of_a_gradient_is_alike(gpu, either_order, n_inputs):
-    results = []
+    results, exact = [], []
     for backend in CpuBackend(), gpu.backend():
         with backend:
             rng, xp = np.random.default_rng(0), backend.xp
@@ -163,5 +163,11 @@ def test_descent_from_the_parts_of_a_gradient_is_alike(gpu, either_order, n_inpu
                 parts = rng.integers(-9, 9, (19, len(network.parameters))).astype(np.float32)
                 gradient = parts.sum(axis=0)[None] if xp is np else xp.asarray(parts)
                 network.descend(gradient, xp.asarray(factors))
-            results += backend.to_host([network.parameters])
+            parameters, moments = backend.to_host([network.parameters, network._moments])
+        results.append(parameters)
+        # Only Muon's products round differently.
+        views = map(network._views, (parameters, moments[1]))
+        of_adam = [np.append(factors, layers[-1]) for factors, layers in views]
+        exact.append(np.concatenate([moments[0], *of_adam]))
+    assert_array_equal(*exact)
     assert_allclose(*results, atol=1e-5)
