@@ -21,6 +21,12 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """Whatever is left at `random_state=None` draws from NumPy's global generator."""
+    np.random.seed(0)  # noqa: NPY002
+
+
 @pytest.fixture
 def no_shift(monkeypatch):
     """Leave a model as its rounds made it, whatever its predictions add up to."""

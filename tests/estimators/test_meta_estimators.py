@@ -110,8 +110,10 @@ def test_bagging_lines_up_the_columns_of_a_rare_class(labels):
 
 WITHOUT_RARE = 1.0 * (RARE != 1)
 USES = {
-    "AdaBoost": lambda base: (
-        AdaBoostClassifier(base, n_estimators=2).fit(X, RARE, WITHOUT_RARE).predict_proba(X)
+    "AdaBoost": lambda base: (  # with twins that disagree, so that it needs its second round
+        AdaBoostClassifier(base, n_estimators=2, random_state=0)
+        .fit(np.r_[X, X[-1:]], [*RARE, 2 - RARE[-1]], [*WITHOUT_RARE, 1])
+        .predict_proba(X)
     ),
     "voting": lambda base: (
         VotingClassifier([("a", base), ("b", DecisionTreeClassifier())], voting="soft")
@@ -134,6 +136,7 @@ USES = {
 
 
 @pytest.mark.filterwarnings("ignore:Number of classes in training fold")
+@pytest.mark.filterwarnings("ignore:divide by zero:RuntimeWarning:sklearn.ensemble")  # log(weight)
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
 def test_the_result_is_like_a_trees(use):
     found, expected = use(FAMILIES[0]), use(DecisionTreeClassifier(random_state=0))
