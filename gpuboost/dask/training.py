@@ -11,7 +11,7 @@ from distributed import Client, get_client, secede
 from gpuboost.dask.alignment import RowSet
 from gpuboost.dask.links import open_links, remove_links, rounds_since
 from gpuboost.dask.shards import deal_rows
-from gpuboost.dask.watching import REPLY_SECONDS, WorkerMonitor, watch
+from gpuboost.dask.watching import REPLY_SECONDS, WorkerMonitor, require_running, watch
 from gpuboost.dask.worker import Outcome, take_part
 from gpuboost.data.labels import Labels
 from gpuboost.data.targets import VALIDATION_Y
@@ -142,6 +142,7 @@ def _train(
 
 def _dismiss(client: Client, name: str) -> None:
     with suppress(Exception):  # a worker that this misses notices that its task is not wanted
+        require_running(client)
         client.run(remove_links, name, on_error="ignore", callback_timeout=REPLY_SECONDS)
 
 

@@ -31,6 +31,7 @@ class WorkerMonitor:
         self._stalled_since: dict[tuple[str, int], float] = {}
 
     def call(self) -> None:
+        require_running(self._client)
         try:
             reply = self._client.run_on_scheduler(_worker_states, callback_timeout=REPLY_SECONDS)
         except TimeoutError:
@@ -52,6 +53,12 @@ class WorkerMonitor:
                     f"Worker {worker} is so near its memory limit that Dask has paused it, and it "
                     "has nothing more to spill. Raise the limit, or restart the worker."
                 )
+
+
+def require_running(client: Client) -> None:
+    """A call on a client that is closing is dropped with its event loop, and never answered."""
+    if client.status != "running":
+        raise ConnectionError(f"The client is {client.status}.")
 
 
 def watch(

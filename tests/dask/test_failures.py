@@ -152,13 +152,22 @@ def test_ctrl_c(client):
     assert_recovered(client)
 
 
+class WatchedClient(Client):
+    was_called_too_late = False
+
+    def sync(self, *arguments, **options):
+        self.was_called_too_late |= self.status in ("closing", "closed")
+        return super().sync(*arguments, **options)
+
+
 def test_workers_stop_when_the_client_is_gone(client):
     with ThreadPoolExecutor(1) as pool:
-        with Client(client.scheduler.address, set_as_default=False) as other:
+        with WatchedClient(client.scheduler.address, set_as_default=False) as other:
             fitting = pool.submit(fit, endless(), SPREAD, Y, client=other)
             wait_for_rounds(client)
         with pytest.raises(ConnectionError, match="client was closed"):
             fitting.result(timeout=60)
+    assert not other.was_called_too_late
     assert_recovered(client)
 
 
