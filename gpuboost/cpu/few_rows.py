@@ -98,8 +98,7 @@ def few_row_scorer(model: Ensemble) -> Scorer | None:
     tables = [pairs, *forest, np.array([model.base_score, shift])]
 
     n_z, n_outputs = widening.n_z, len(shift)
-    by_field = zip(*(vars(each).values() for each in widening.first_z), strict=True)
-    scaling = tuple(map(np.concatenate, by_field))
+    scaling = (*vars(Scaling.join(widening.first_z)).values(),) if n_z else ()
     slopes = np.zeros((n_outputs, n_z + 1))
     for line in lines:
         slopes[:, widening.z_of(line.scaling)] += line.coefficients[:, :-1]

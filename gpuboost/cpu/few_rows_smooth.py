@@ -19,7 +19,8 @@ def smooth_kernel(term: MLP | GaussianProcess) -> tuple[Callable[..., None], tup
     warps = np.array([term.bends, *term.fences, term.stretches])
     by_feature = term.slopes[:, :-1], term.warped_slopes, term.coefficients, term.slopes[:, -1:]
     constants = np.array([*term.limits, term.is_exponential, term.factor, term.intercept])
-    return add_process, (warps, term.centres.T.copy(), np.hstack(by_feature).ravel(), constants)
+    weights, effects = np.hstack(by_feature).ravel(), np.array(term.effects, order="C")
+    return add_process, (warps, term.centres.T.copy(), weights, term.n_codes, effects, constants)
 
 
 @summing_helper
@@ -64,24 +65,30 @@ def add_process(
     warps: HostArray,
     centres: HostArray,
     weights: HostArray,
+    n_codes: int,
+    effects: HostArray,
     constants: HostArray,
 ) -> None:
     """As `process_scores`. A score has `weights` on z, on u, on the kernel, and an intercept."""
     width, features = len(centres), np.empty(len(weights) // len(scores) - 1)
     lowest, highest, is_exponential, factor, shift = constants
-    spans = features[2 * width :]
+    n_z = len(features) - width - centres.shape[1]
+    spans = features[n_z + width :]
     for row in range(z.shape[1]):
+        for j in range(n_z):
+            features[j] = z[first_z + j, row]
         for c in range(len(spans)):
             spans[c] = 1.0
         for j in range(width):
             bend, low, high, stretch = warps[:, j]
-            features[j] = value = z[first_z + j, row]
-            features[width + j] = u = stretch * np.log1p(bend * min(max(value, low), high))
+            features[n_z + j] = u = stretch * np.log1p(bend * min(max(features[j], low), high))
             for c in range(len(spans)):
                 spans[c] += (u - centres[j, c]) * (u - centres[j, c])
         for c in range(len(spans)):
             spans[c] = 1 / spans[c]
         for k in range(len(scores)):
             f = unit_sum(weights, k * (len(features) + 1), features, len(features))
+            for j in range(n_z - n_codes, n_z):
+                f += effects[k, int(features[j])]
             f = min(max(f, lowest), highest)
             scores[k, row] += factor * (np.exp(f) if is_exponential else f) + shift

@@ -66,6 +66,7 @@ class DataView:
         self.shortlist = shortlist
         self.backend = backend = dataset.backend
         self.directions, self.code_columns = dataset.directions, dataset.code_columns
+        self.mean_columns = dataset.mean_columns
         self.interactions, self.is_forward = dataset.interactions, dataset.is_forward
         self._dataset, self._bag, self._robust_scaling = dataset, bag, robust_scaling
         # What a learner may take to keep columns that it could make again in each round.
@@ -114,7 +115,7 @@ class DataView:
     def binning(self) -> Binning:
         """The table's, but for the member's target means, and for cuts near jumps of its y."""
         dataset, stats, (sample, may_jump, *_) = self._dataset, self._stats, self._surveyed()
-        columns = np.append(self._screened[may_jump > 0], self._mean_columns)
+        columns = np.append(self._screened[may_jump > 0], self._own_columns)
         stats = snap_to_jumps(self.backend.comm, stats, columns, sample, self._deviations)
         return dataset.binning if stats is dataset.stats else fit_binning(stats, dataset.pages)
 
@@ -155,7 +156,8 @@ class DataView:
         return self._once(self._narrow, fenced)
 
     @property
-    def _mean_columns(self) -> HostArray:
+    def _own_columns(self) -> HostArray:
+        """Those that hold the member's own target means."""
         return self._bag.means.columns if self._bag.means else np.empty(0, np.intp)
 
     def _training_sample(self, most: int, comm: Communicator = LOCAL) -> HostArray:
@@ -172,7 +174,7 @@ class DataView:
         sample = self.matrix[self.training_rows if is_all else backend.xp.asarray(rows)]
         self._deviations = deviations_of(dataset.flat_y[rows])
         is_screened = dataset.stats.is_coarse & bool(len(rows))
-        is_screened[self._mean_columns] = False  # their cuts are yet to be found
+        is_screened[self._own_columns] = False  # their cuts are yet to be found
         self._screened = columns = np.flatnonzero(is_screened).astype(np.uint32)
         cuts = dataset.stats.cuts[columns]
         found = [sample, backend.screen_jumps(sample, columns, cuts, self._deviations)]
@@ -193,7 +195,7 @@ class DataView:
         if self._means is None or self.trained is None:
             return stats
         own = column_stats(self.backend, self._means[self._binning_rows], self._dataset.max_bins)
-        return stats.with_columns(self._mean_columns, own)
+        return stats.with_columns(self._own_columns, own)
 
     @collective_property
     def _extremes(self) -> HostArray:
@@ -202,7 +204,7 @@ class DataView:
             return self._stats.extremes
         extremes: HostArray = self.backend.comm.all_reduce(self._surveyed()[2], np.maximum).T
         extremes = extremes * [-1, 1]
-        extremes[self._mean_columns] = self._stats.extremes[self._mean_columns]
+        extremes[self._own_columns] = self._stats.extremes[self._own_columns]
         return extremes
 
     @collective_property
@@ -228,7 +230,7 @@ class DataView:
             return [*zip(binning.columns.tolist(), map(bytes, binning.edges), strict=True)]
 
         known = {key: place for place, key in enumerate(keys(self._dataset.binning))}
-        means = {*self._mean_columns.tolist()}
+        means = {*self._own_columns.tolist()}
         return np.array(
             [-1 if key[0] in means else known.get(key, -1) for key in keys(self.binning)]
         )

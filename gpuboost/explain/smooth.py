@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuboost.backend import Backend
 from gpuboost.inference.activations import ACTIVATIONS, LOWEST_EXPONENT
-from gpuboost.inference.gaussian_process import kernel_points, link
+from gpuboost.inference.gaussian_process import kernel_points, level_effects, link
 from gpuboost.inference.mlp import squash
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import MLP, GaussianProcess, HiddenLayer, Kernel, Scaling, Term
@@ -70,24 +70,30 @@ def as_smooth(backend: Backend, term: Term) -> Smooth:
 
 
 def _process(backend: Backend, term: GaussianProcess) -> Smooth:
-    """A column's features are z, u and u². The sums are 1 + ‖u - c‖² for each c, and the lines."""
+    """The features are z, u, u² and the effects. The sums are each 1 + ‖u - c‖², and the lines."""
 
     def features(rows: HostArray) -> HostArray:
-        z = backend.standardise(rows, term.scaling)[:-1]
+        z = backend.standardise(rows, term.scaling)
         u = kernel_points(np, term, z)
-        return np.stack([z.T, u.T, np.square(u.T)], axis=2).reshape(len(rows), -1)
+        return np.vstack([z[:-1], u, u * u, *level_effects(term, z)]).T.take(order, axis=1)
 
     def finish(sums: HostArray) -> HostArray:
         f = np.reciprocal(sums[:, :n]) @ term.coefficients.T + sums[:, n:]
         scores: HostArray = link(np, term, f)
         return scores
 
-    n = len(centres := term.centres)
-    weights = np.zeros((3 * len(term.bends), n + len(term.slopes)))
-    weights[1::3, :n], weights[2::3, :n] = -2 * centres.T, 1
-    weights[::3, n:], weights[1::3, n:] = term.slopes[:, :-1].T, term.warped_slopes.T
+    own, centres, n_outputs = term.scaling.columns, term.centres, len(term.slopes)
+    n, width = centres.shape
+    coded = own[len(own) - term.n_codes :]
+    columns = np.r_[own, np.tile(own[:width], 2), np.tile(coded, n_outputs)]
+    weights = np.zeros((len(columns), n + n_outputs))
+    on_z, on_u, on_squares, on_effects = np.split(weights, len(own) + width * np.arange(3))
+    on_u[:, :n], on_squares[:, :n] = -2 * centres.T, 1
+    on_z[:, n:], on_u[:, n:] = term.slopes[:, :-1].T, term.warped_slopes.T
+    on_effects[:, n:] = np.eye(n_outputs).repeat(term.n_codes, axis=0)
+    order = np.argsort(columns, kind="stable")
     biases = np.append(1 + np.vecdot(centres, centres), term.slopes[:, -1])
-    return Smooth(features, term.scaling.columns.repeat(3), weights, biases, finish, np.float64)
+    return Smooth(features, columns[order], weights[order], biases, finish, np.float64)
 
 
 def _kernel(term: Kernel, sums: HostArray) -> HostArray:

@@ -170,19 +170,22 @@ class Scorer:
             yield self._affine(op("Exp", exponents), weights)
 
     def _process(self, term: GaussianProcess) -> Value:
-        op, z, centres = self._graph.op, self._z(term.scaling), term.centres
-        fenced = op("Min", op("Max", z, term.fences[0]), term.fences[1])
-        u = op("Mul", op("Log", op("Add", op("Mul", fenced, term.bends), 1.0)), term.stretches)
-        layer = np.column_stack([-2 * centres, 1 + np.vecdot(centres, centres)])
-        spans = op("Add", self._affine(u, layer), op("ReduceSum", op("Mul", u, u), [1]))
-        f = self._graph.add(
-            [
-                self._affine(z, term.slopes),
-                op("MatMul", u, term.warped_slopes.T),
-                op("MatMul", op("Reciprocal", spans), term.coefficients.T),
-            ]
-        )
-        f = op("Clip", f, *term.limits)
+        graph, op, z, centres = self._graph, self._graph.op, self._z(term.scaling), term.centres
+        places, parts = np.arange(len(term.scaling.columns)), [self._affine(z, term.slopes)]
+        if width := len(term.bends):
+            own = graph.take(z, places[:width])
+            fenced = op("Min", op("Max", own, term.fences[0]), term.fences[1])
+            u = op("Mul", op("Log", op("Add", op("Mul", fenced, term.bends), 1.0)), term.stretches)
+            layer = np.column_stack([-2 * centres, 1 + np.vecdot(centres, centres)])
+            spans = op("Add", self._affine(u, layer), op("ReduceSum", op("Mul", u, u), [1]))
+            parts.append(op("MatMul", u, term.warped_slopes.T))
+            parts.append(op("MatMul", op("Reciprocal", spans), term.coefficients.T))
+        else:
+            parts.append(term.coefficients.sum(axis=1))
+        if term.n_codes:
+            levels = graph.cast(graph.take(z, places[-term.n_codes :]), np.int64)
+            parts.append(op("ReduceSum", op("Gather", term.effects.T, levels), [1], keepdims=0))
+        f = op("Clip", graph.add(parts), *term.limits)
         f = op("Exp", f) if term.is_exponential else f
         return op("Add", op("Mul", f, term.factor), term.intercept)
 

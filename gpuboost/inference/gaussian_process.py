@@ -14,13 +14,17 @@ def rational_quadratic(centres: Array, points: Array) -> Array:
 
 
 def warp(xp: Namespace, bends: Array, fences: Array, z: Array) -> Array:
-    """Of z without its row of ones."""
     return xp.log1p(bends[:, None] * xp.clip(z, fences[0, :, None], fences[1, :, None]))
 
 
 def kernel_points(xp: Namespace, term: GaussianProcess, z: Array) -> Array:
-    """The term's u, from the same z."""
-    return term.stretches[:, None] * warp(xp, term.bends, term.fences, z)
+    """The term's u."""
+    return term.stretches[:, None] * warp(xp, term.bends, term.fences, z[: len(term.bends)])
+
+
+def level_effects(term: GaussianProcess, z: Array) -> Array:
+    """Shape (K, codes, rows)."""
+    return term.effects[:, z[-1 - term.n_codes : -1].astype(int)]
 
 
 def link(xp: Namespace, term: GaussianProcess, f: Array) -> Array:
@@ -29,6 +33,8 @@ def link(xp: Namespace, term: GaussianProcess, f: Array) -> Array:
 
 
 def process_scores(xp: Namespace, term: GaussianProcess, z: Array) -> Array:
-    u = kernel_points(xp, term, z[:-1])
+    u = kernel_points(xp, term, z)
     lines = term.slopes @ z + term.warped_slopes @ u
+    if term.n_codes:
+        lines += level_effects(term, z).sum(axis=1)
     return link(xp, term, lines + term.coefficients @ rational_quadratic(term.centres, u))

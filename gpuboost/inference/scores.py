@@ -176,7 +176,7 @@ def _add_process(backend: Backend, term: GaussianProcess, matrix: Array, scores:
         z, block = backend.standardise(matrix[rows], term.scaling), scores[:, rows]
         block += process_scores(backend.xp, term, z)
 
-    for_blocks(backend, len(matrix), UNITS_PER_PASS, add)
+    for_blocks(backend, len(matrix), max(UNITS_PER_PASS, len(term.scaling.columns)), add)
 
 
 def _add_linear(backend: Backend, term: Linear, matrix: Array, scores: Array) -> None:

@@ -57,8 +57,8 @@ class CategoryEncoding:
     """A lookup table with a row for each level, and a last row for levels never seen.
 
     If it `is_coded`, one more column holds the level's code, or a gap for one never seen. Trees
-    split that column on sets of codes, and no other learner reads it. Levels that came with a
-    warm start have a code, but share the table's last row.
+    split that column on sets of codes, and the Gaussian process looks effects up by it. Levels that
+    came with a warm start have a code, but share the table's last row.
     """
 
     levels: dict[str | None, int]  # None stands for a missing value
@@ -148,6 +148,14 @@ class Schema:
             first + each.width - 1: len(each.levels)
             for each, first in zip(self.encodings, self.first_columns, strict=True)
             if isinstance(each, CategoryEncoding) and each.is_coded
+        }
+
+    def mean_columns(self, n_outputs: int) -> dict[int, range]:
+        """By the column of its codes or ranks, the target means of each category of many levels."""
+        return {
+            span.stop - 1: range(span.start, span.start + n_outputs)
+            for each, span in zip(self.encodings, self.spans, strict=True)
+            if isinstance(each, CategoryEncoding) and each.n_tabled > MOST_INDICATORS
         }
 
     @property

@@ -4,7 +4,7 @@ Each kind of term has a `merge`, which turns a weighted sum of such terms into o
 prediction makes a single pass for each kind. In the shapes, K is the number of raw scores.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
@@ -120,8 +120,15 @@ class Scaling:
 
     def take(self, columns: HostArray) -> Self:
         """The scaling of some of its columns, given that its own are in rising order."""
-        places = self.columns.searchsorted(columns)
+        return self[self.columns.searchsorted(columns)]
+
+    def __getitem__(self, places: HostArray) -> Self:
         return type(self)(*(array[places] for array in vars(self).values()))
+
+    @classmethod
+    def join(cls, scalings: Iterable[Self]) -> Self:
+        by_field = zip(*(vars(each).values() for each in scalings), strict=True)
+        return cls(*map(np.concatenate, by_field))
 
 
 @dataclass(frozen=True, eq=False)
@@ -231,11 +238,12 @@ class Kernel:
 
 @dataclass(frozen=True, eq=False)
 class GaussianProcess:
-    """Its mean. With u = stretches × log(1 + bends × clip(z, *fences)),
+    """Its mean. With u = stretches × log(1 + bends × clip(z, *fences)) for the first d of z,
 
-        f = clip(slopes @ z + warped_slopes @ u + Σ coefficient / (1 + ‖u - centre‖²), *limits).
+        f = slopes @ z + warped_slopes @ u + Σ coefficient / (1 + ‖u - centre‖²) + Σ effect.
 
-    Each score is factor × f + intercept, or the same of exp(f).
+    The last `n_codes` of the scaling's columns have levels, and their ⌊z⌋ is a place in `effects`.
+    Each score is factor × f + intercept, or the same of exp(f), with f held within its `limits`.
     """
 
     scaling: Scaling
@@ -243,9 +251,11 @@ class GaussianProcess:
     fences: HostArray  # (2, d)
     stretches: HostArray  # (d,)
     centres: HostArray  # (centres, d)
-    slopes: HostArray  # (K, d + 1)
+    slopes: HostArray  # (K, columns + 1)
     warped_slopes: HostArray  # (K, d)
     coefficients: HostArray  # (K, centres)
+    n_codes: int
+    effects: HostArray  # (K, places)
     limits: HostArray  # (2,)
     is_exponential: bool = False
     factor: float = 1.0

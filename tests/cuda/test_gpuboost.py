@@ -78,3 +78,15 @@ def test_the_gaussian_process_matches_the_cpu(gpu, monkeypatch, n_classes):
     assert expected["learner_weight"][1] > 0
     for key, values in model.set_params(device="cuda").fit(X, y).history_.items():
         assert values == pytest.approx(expected[key], rel=1e-3)
+
+
+def test_the_effects_of_levels_match_the_cpu(gpu, monkeypatch):
+    monkeypatch.setattr(GaussianProcessLearner, "turns", (1,))
+    X, y = table(300, n_classes=0)
+    X[:, 0] = np.arange(300) % 40
+    model = booster("regression", num_iterations=2, device="cuda")
+    model.fit(X, y / y.std() + 3 * (X[:, 0] % 2))
+    assert model.history_["learner_weight"][1] > 0.5
+    X[:3, 0] = -1, np.nan, 40
+    predicted = model.predict(gpu.cupy.asarray(X)).get()
+    np.testing.assert_allclose(predicted, model.set_params(device="cpu").predict(X), atol=1e-5)

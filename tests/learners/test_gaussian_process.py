@@ -71,6 +71,15 @@ def test_an_interaction_is_found_among_columns_of_noise():
     assert after < 0.25 * before
 
 
+def test_many_small_effects_are_found_in_more_columns_than_the_kernel_reads():
+    X, new = np.split((rng := np.random.default_rng(0)).normal(size=(2000, 150)), [600])
+    model = GPUBoostRegressor(**SHORT).fit(X, X.sum(axis=1) + rng.normal(size=600))
+    before, after = errors_around_the_turn(model, new, new.sum(axis=1))
+    assert after < 0.1 * before
+    assert_agrees(model, new)
+    assert_allclose(model.predict(new[:1]), model.predict(new)[:1])
+
+
 @pytest.mark.parametrize("wild", [-1e300, -9999, 1e300])
 def test_a_wild_value_does_not_cost_its_column(wild):
     (X, score, _), (new, truth, _) = curves(300, 0), curves(2000, 1)
@@ -187,20 +196,43 @@ def test_the_ridge_finds_the_penalty_that_scikit_learn_does():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 20))
     y = 3 + X @ rng.normal(size=20) / 5 + rng.normal(size=60)
-    ridge = evidence.BayesianRidge(X.T, np.eye(20))
+    ridge = evidence.BayesianRidge([(X.T, np.eye(20))], np.zeros(60, int))
     expected = linear_model.BayesianRidge(tol=1e-9).fit(X, y).predict(X)
     assert_allclose(ridge.fit(y[None], np.ones(60), 50)[0], expected, atol=1e-4)
 
 
-def test_leverages_give_the_errors_of_rows_left_out():
+@pytest.mark.parametrize("n_levels", [0, 6])
+def test_leverages_give_the_errors_of_rows_left_out(n_levels):
     rng = np.random.default_rng(0)
     X, y, weights = rng.normal(size=(5, 30)), rng.normal(size=(2, 30)), rng.dirichlet([2] * 30) * 30
-    ridge = evidence.BayesianRidge(X, np.eye(5))
+    ridge = evidence.BayesianRidge([(X, np.eye(5))], codes := np.arange(30) % (n_levels + 1))
     errors = (y - ridge.fit(y, weights, 1)) / (1 - ridge.leverages(weights))
+    table = np.c_[X.T, np.eye(n_levels + 1)[codes, 1:]]
     for row in range(30):
         own = weights * (np.arange(30) != row)
-        without = linear_model.Ridge(evidence.FIRST_PENALTY).fit(X.T, y.T, own)
-        assert_allclose(errors[:, row], y[:, row] - without.predict(X.T)[row])
+        without = linear_model.Ridge(evidence.FIRST_PENALTY).fit(table, y.T, own)
+        assert_allclose(errors[:, row], y[:, row] - without.predict(table)[row])
+
+
+def test_eliminated_levels_get_the_effects_of_their_indicators():
+    rng = np.random.default_rng(0)
+    X, codes, weights = rng.normal(size=(5, 90)), np.arange(90) % 21, rng.dirichlet([2] * 90) * 90
+    y = X[:2] + rng.normal(size=(2, 21))[:, codes] + rng.normal(size=(2, 90))
+    lines, indicators = (X, np.eye(5)), (np.eye(21)[1:, codes], np.eye(20))
+    ridge = evidence.BayesianRidge([lines], codes)
+    plain = evidence.BayesianRidge([lines, indicators], 0 * codes)
+    assert_allclose(ridge.fit(y, weights, 5), plain.fit(y, weights, 5))
+    assert_allclose(np.c_[ridge.slopes, ridge.effects], plain.slopes)
+
+
+def test_heavy_tails_find_the_few_slopes_that_matter():
+    X = (rng := np.random.default_rng(0)).normal(size=(40, 80))
+    y, errors = 2 * X[:1] + rng.normal(size=80), []
+    for n_heavy in 0, 40:
+        ridge = evidence.BayesianRidge([(X, np.eye(40))], np.zeros(80, int), n_heavy)
+        ridge.fit(y, np.ones(80), 4)
+        errors.append(np.linalg.norm(ridge.slopes - 2 * np.eye(1, 40)))
+    assert errors[1] < 0.6 * errors[0]
 
 
 def test_the_readout_is_a_multinomial_regression():

@@ -53,6 +53,8 @@ def make(name):
         own.X["note"] = own.X["note"].str.translate(str.maketrans("0123456789", "abcdefghij"))
         own.X["size"] = pd.Categorical(np.resize([*"SML"], 150), [*"SML"], ordered=True)
         own.X["place"], own.y = own.X[[*"bc"]].to_numpy().tolist(), np.exp(own.y)
+        own.X["till"] = np.arange(150) % 15  # a number whose values get effects
+        own.y *= 10.0 ** (own.X["till"].to_numpy() % 2)
         own.model.set_params(
             num_iterations=24, learners=["shallow_trees", "gaussian_process"], objective="quantile"
         )

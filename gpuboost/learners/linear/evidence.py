@@ -4,15 +4,17 @@ Features are (features, rows), and weights have a mean of one. A y is (outputs, 
 outputs share all settings.
 """
 
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.linalg import block_diag, get_lapack_funcs
+from scipy.sparse import csr_array
 
 from gpuboost.inference.gaussian_process import rational_quadratic
 from gpuboost.model.arrays import HostArray
 
 FIRST_PENALTY, LEAST_PENALTY, MOST_ROW_PENALTY = 1.0, 1e-5, 1e4
+TAIL_FREEDOM = 0.3  # the degrees of freedom of a heavy-tailed prior
 
 # Adam's steps on the logarithms, each on a fresh batch of rows.
 SCALE_STEPS, BATCH_ROWS, RATE, MOMENTUM, MEMORY = 20, 128, 0.35, 0.6, 0.9
@@ -27,44 +29,77 @@ FIRST_VARIANCES, LEAST_NOISE = (0.5, 0.3, 0.2), 1e-3
 class BayesianRidge:
     """Ridge regression whose penalties move by MacKay's updates, also from one fit to the next.
 
-    The features come in groups. Each has a precision matrix in `priors`, and a penalty on that.
+    Each of the `groups` is some features and their precision matrix, and has a penalty on that.
+    The levels of one factor are a last group. They are eliminated from the equations, as their
+    block is diagonal, so there may be thousands. Their `codes` start at 1, and 0 is none of them.
+
+    The first `n_heavy` slopes have Student's prior, under which a few may be far the largest.
     """
 
-    def __init__(self, features: HostArray, *priors: HostArray) -> None:
-        self._features, self._prior = features, block_diag(*priors)
-        self._groups = np.arange(len(priors)).repeat([*map(len, priors)])
-        self._penalties = np.full(len(priors), FIRST_PENALTY)
+    def __init__(
+        self, groups: Sequence[tuple[HostArray, HostArray]], codes: HostArray, n_heavy: int = 0
+    ) -> None:
+        features, priors = zip(*groups, strict=True)
+        self._features = np.asfortranarray(np.vstack([*features, np.ones(len(codes))]))
+        self._levels = csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))[1:]
+        self._prior = block_diag(*priors, 0)
+        self._groups = np.arange(len(groups)).repeat([*map(len, priors)])
+        self._penalties = np.full(len(groups) + 1, FIRST_PENALTY)
+        self._heavy, self._multiples = slice(n_heavy), np.ones(len(self._groups))
 
     def fit(self, y: HostArray, weights: HostArray, n_updates: int) -> HostArray:
-        """Sets the `slopes` and the `intercepts`, and returns the fitted values."""
+        """Sets the `slopes`, the levels' `effects` and the `intercepts`. Returns fitted values."""
         unit = np.abs(y).max() or 1.0  # so that squares stay in range
         n_rows, prior, roots = len(weights), self._prior, np.sqrt(weights)
         self._means, y_means = self._features @ weights / n_rows, y @ weights / n_rows
+        self._means[-1] = 0
         table = self._features - self._means[:, None]
         table *= roots
         y = (y - y_means[:, None]) / unit * roots
         gram, moments, total = table @ table.T, y @ table.T, np.vdot(y, y)
-        by_group = partial(np.bincount, self._groups, minlength=len(self._penalties))
+        levels = self._levels * roots
+        counts, cross, sums = levels @ roots, levels @ table.T, y @ levels.T
         for _ in range(n_updates):
-            penalties = self._penalties[self._groups]
-            covariance = _inverse(gram + penalties * prior)
-            slopes = moments @ covariance
-            freedom = by_group(1 - penalties * np.vecdot(covariance, prior))
-            norms = by_group((slopes * (slopes @ prior)).sum(axis=0))
-            squares = total - np.vdot(slopes, moments) - self._penalties @ norms
-            noise = squares / max(1, n_rows - freedom.sum())
-            wanted = noise * freedom / norms.clip(1e-200)
-            self._penalties = wanted.clip(LEAST_PENALTY, MOST_ROW_PENALTY * n_rows)
-        self._covariance, self.slopes = covariance, unit * slopes
-        self.intercepts = y_means - self.slopes @ self._means
-        fitted: HostArray = self.slopes @ self._features + self.intercepts[:, None]
-        return fitted
+            penalties = np.append(self._penalties[self._groups] * self._multiples, 0)
+            self._variances = 1 / (counts + self._penalties[-1])
+            self._shrunk = shrunk = cross * self._variances[:, None]
+            covariance = _inverse(gram + penalties * prior - cross.T @ shrunk)
+            slopes = (moments - sums @ shrunk) @ covariance
+            effects = sums * self._variances - slopes @ shrunk.T
+            variances = self._variances + np.vecdot(shrunk @ covariance, shrunk)
+            self._update(
+                freedoms=np.append(
+                    1 - (penalties * np.vecdot(covariance, prior))[:-1],
+                    np.sum(1 - self._penalties[-1] * variances),
+                ),
+                sizes=np.append(np.vecdot(slopes.T, prior @ slopes.T)[:-1], np.sum(effects**2)),
+                cost=total - np.vdot(slopes, moments) - np.vdot(effects, sums),
+            )
+        self._covariance, self.slopes = covariance, unit * slopes[:, :-1]
+        self.effects = unit * effects
+        self.intercepts = y_means + unit * (slopes[:, -1] - slopes @ self._means)
+        fitted = self.slopes @ self._features[:-1] + self.effects @ self._levels
+        return np.asarray(fitted + self.intercepts[:, None])
+
+    def _update(self, freedoms: HostArray, sizes: HostArray, cost: float) -> None:
+        """From each slope's degrees of freedom and square, with the levels' as one more.
+
+        The `cost` is the squared error with the penalties.
+        """
+        n_rows, groups = self._features.shape[1], np.append(self._groups, len(self._penalties) - 1)
+        norms = np.bincount(groups, sizes * np.append(self._multiples, 1))
+        noise = (cost - self._penalties @ norms) / max(1, n_rows - freedoms.sum())
+        wanted = noise * np.bincount(groups, freedoms) / norms.clip(1e-200)
+        self._penalties = wanted.clip(LEAST_PENALTY, MOST_ROW_PENALTY * n_rows)
+        relative = sizes * self._penalties[groups] / max(noise, 1e-200)
+        multiples = (freedoms.clip(0) + TAIL_FREEDOM) / (relative + TAIL_FREEDOM)
+        self._multiples[self._heavy] = multiples[self._heavy].clip(LEAST_PENALTY)
 
     def leverages(self, weights: HostArray) -> HostArray:
         """How far each row's fitted value follows its own y, in the last fit."""
-        centred = self._features - self._means[:, None]
+        centred = self._features - self._means[:, None] - self._shrunk.T @ self._levels
         own = (self._covariance @ centred * centred).sum(axis=0)
-        return np.asarray(weights * (own + 1 / len(weights)))
+        return np.asarray(weights * (own + self._variances @ self._levels))
 
 
 def standardised(features: HostArray) -> tuple[HostArray, HostArray, HostArray]:
@@ -86,6 +121,8 @@ def relevances(
 
     The process is that kernel, a linear one on `lines`, and noise. All features are standardised.
     """
+    if not len(points):
+        return np.empty(0)
     first = FIRST_SCALE * np.sqrt(gains / gains.sum() + EVEN_SHARE / len(gains))
     n_rows = len(weights)
     y = (y - (y @ weights)[:, None] / n_rows) / (np.abs(y).max() or 1.0)

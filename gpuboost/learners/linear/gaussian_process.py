@@ -14,28 +14,24 @@ from gpuboost.backend import LossKind
 from gpuboost.data.labels import Labels
 from gpuboost.data.stats import sample_rows
 from gpuboost.data.view import DataView
-from gpuboost.inference.gaussian_process import rational_quadratic, warp
+from gpuboost.inference.gaussian_process import rational_quadratic
 from gpuboost.inference.scores import add_term
 from gpuboost.learners.base import Proposal, StatelessLearner
-from gpuboost.learners.gains import best_columns, feature_gains
-from gpuboost.learners.linear.evidence import BayesianRidge, relevances, standardised
+from gpuboost.learners.gains import feature_gains
+from gpuboost.learners.linear.design import Design, candidates
+from gpuboost.learners.linear.evidence import BayesianRidge, relevances
+from gpuboost.learners.linear.levels import tabulate
 from gpuboost.learners.linear.readout import fit_readout
-from gpuboost.learners.linear.warps import fit_warps, with_tails
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import GaussianProcess, Linear, Scaling
 
-MOST_ROWS, MOST_COLUMNS, MOST_CLASSES = 8192, 64, 32
+MOST_ROWS, MOST_CLASSES = 8192, 32
 LARGEST_TABLE = 8 * MOST_ROWS  # beyond, trees that see all rows leave its sample little to add
 
 # The kernel's centres are the means of clusters, so that none gives away a single row.
 MOST_CENTRES, CLUSTERED_ROWS, FEWEST_CLUSTER_ROWS = 128, 2048, 3
 JITTER = 1e-4  # on the diagonal of the centres' kernel
-
-# A warped column gets a line of its own if it correlates less than this with the plain one.
-ALIKE = 0.995
-# In a forecast, a column counts as time if it correlates so well with the order of the rows.
-LIKE_TIME = 0.85
 
 # Newton steps for the lines alone, and the updates of the penalties once the kernel has joined.
 NEWTON_STEPS, UPDATES = 4, 4
@@ -91,29 +87,31 @@ def _zero(data: DataView, n_outputs: int) -> Linear:
 def _fit_term(data: DataView, step: NewtonStep, rng: np.random.Generator) -> GaussianProcess | None:
     backend, xp, comm = data.backend, data.backend.xp, data.backend.comm
     gains = data.shared(feature_gains, None).at(step.number)
-    scaling = data.scaling_in_range(fenced=False)
-    scaling = scaling.take(best_columns(scaling.columns, gains, MOST_COLUMNS))
+    scaling = candidates(data, gains)
     if not len(scaling.columns) or data.training.size < FEWEST_CLUSTER_ROWS:
         return None
     rows = sample_rows(xp, data.training_row_numbers(), MOST_ROWS, comm)
     first, _ = comm.locate(len(rows))
     (z,) = backend.to_host([backend.standardise(data.matrix[rows], backend.resident(scaling))])
-    design = _Design(scaling, np.hstack(comm.gather(z[:-1])), gains, is_forward=data.is_forward)
+    z = np.hstack(comm.gather(z[:-1]))
 
     if (loss := step.loss) and loss.kind is LossKind.SOFTMAX:
         weights = xp.ones(len(rows)) if loss.weights is None else loss.weights[rows]
         *own, base_score = backend.to_host([loss.y[rows], weights, loss.base_score])
         y, weights = np.hstack(comm.gather(np.array(own, float)))
-        return _of_classes(design, y, weights / weights.mean(), base_score, rng)
+        indicators = np.asarray(y == np.arange(len(base_score))[:, None], float)
+        design = Design(data, scaling, z, indicators, gains)
+        return _of_classes(design, indicators, weights / weights.mean(), base_score, rng)
 
     def derivatives(scores: HostArray) -> HostArray:
         own = xp.asarray(scores[:, first : first + len(rows)])
         return np.hstack(comm.gather(np.vstack(backend.to_host(step.afresh(rows, own)))))
 
-    newton = _Newton(derivatives, design.n_rows)
-    if loss is None or loss.kind is not LossKind.SQUARED_ERROR:
-        return _by_newton(design, newton, rng)
+    newton = _Newton(derivatives, z.shape[1])
     y, weights = newton.response
+    if loss is None or loss.kind is not LossKind.SQUARED_ERROR:
+        return _by_newton(Design(data, scaling, z, y, gains), newton, rng)
+    design = Design(data, scaling, z, y, gains, is_measured=True)
     if data.training.labels.offset is None:
         (mean,) = backend.to_host([loss.base_score])
         if term := _on_logs(design, y, weights, float(mean[0]), rng):
@@ -122,60 +120,42 @@ def _fit_term(data: DataView, step: NewtonStep, rng: np.random.Generator) -> Gau
     return process.term(process.ridge.fit(y, weights, UPDATES), PLAIN_MARGIN)
 
 
-class _Design:
-    """The sampled rows as standardised features: lines in z and in its warp, and the points."""
-
-    def __init__(
-        self, scaling: Scaling, z: HostArray, gains: HostArray, *, is_forward: bool
-    ) -> None:
-        self.scaling, z = with_tails(scaling, z)
-        self.bends, self.fences = fit_warps(z)
-        self.gains, self.n_rows = gains[scaling.columns], z.shape[1]
-        both = np.vstack([z, warp(np, self.bends, self.fences, z)])
-        both, self.means, self.deviations = standardised(both)
-        plain, warped = np.split(both, 2)
-        is_bent = np.vecdot(plain, warped) < ALIKE * self.n_rows
-        self.has_line = np.append(np.ones(len(z), bool), is_bent)
-        self.lines = both[self.has_line]
-        self.prior = len(self.lines) * np.eye(len(self.lines))
-        # A kernel in time would chase the last swing of the training rows, and forecast from it.
-        (order,), *_ = standardised(np.arange(self.n_rows)[None])
-        self.is_time = is_forward & (np.abs(warped @ order) > LIKE_TIME * self.n_rows)
-        self.points = warped * ~self.is_time[:, None]
-
-
 class _Process:
-    """The lines and a kernel, with scales and centres for this y. The caller fits the `ridge`."""
+    """A design and a kernel, with scales and centres for this y. The caller fits the `ridge`."""
 
     def __init__(
-        self, design: _Design, y: HostArray, weights: HostArray, rng: np.random.Generator
+        self, design: Design, y: HostArray, weights: HostArray, rng: np.random.Generator
     ) -> None:
         self._design = design
         self._scales = relevances(design.points, design.lines, y, weights, design.gains, rng)
         self._scales[design.is_time] = 1e-6  # not zero, since the line on u needs it
         points = design.points * self._scales[:, None]
         self._centres = centres = _cluster_means(points.T, rng)
-        features = np.vstack([design.lines, rational_quadratic(centres, points)])
         prior = rational_quadratic(centres, centres.T) + JITTER * np.eye(len(centres))
-        self.ridge = BayesianRidge(features, design.prior, prior)
+        self.ridge = design.ridge((rational_quadratic(centres, points), prior))
 
     def term(self, fitted: HostArray, margin: float) -> GaussianProcess:
         """It may pass the `fitted` extremes by this share of their distance from the median."""
-        design, width = self._design, len(self._scales)
-        slopes = np.zeros((len(fitted), 2 * width))
-        slopes[:, design.has_line], coefficients = np.hsplit(self.ridge.slopes, [len(design.lines)])
-        slopes /= design.deviations
-        stretches = self._scales / design.deviations[width:]
+        design, ridge, width = self._design, self.ridge, len(self._scales)
+        ends = design.has_line.sum(), -len(self._centres)
+        lines, levels, coefficients = np.hsplit(ridge.slopes, ends)
+        slopes = np.zeros((len(fitted), len(design.has_line)))
+        slopes[:, design.has_line] = lines / design.deviations[design.has_line]
+        codes, effects = tabulate(design.factors, np.hstack([levels, ridge.effects]))
+        no_slopes = np.zeros((len(fitted), len(codes.columns)))
+        stretches = self._scales / design.deviations[:width]
         extremes = np.array([fitted.min(), fitted.max()])
         return GaussianProcess(
-            design.scaling,
+            Scaling.join([design.scaling, codes]),
             design.bends,
             design.fences,
             stretches,
-            centres=self._centres + design.means[width:] * stretches,
-            slopes=np.c_[slopes[:, :width], self.ridge.intercepts - slopes @ design.means],
-            warped_slopes=slopes[:, width:] / stretches,
+            centres=self._centres + design.means[:width] * stretches,
+            slopes=np.c_[slopes[:, width:], no_slopes, ridge.intercepts - slopes @ design.means],
+            warped_slopes=slopes[:, :width] / stretches,
             coefficients=coefficients,
+            n_codes=len(codes.columns),
+            effects=effects,
             limits=extremes + margin * (extremes - np.median(fitted)),
         )
 
@@ -201,8 +181,8 @@ class _Newton:
         self.scores = scores
 
 
-def _by_newton(design: _Design, newton: _Newton, rng: np.random.Generator) -> GaussianProcess:
-    lines = BayesianRidge(design.lines, design.prior)
+def _by_newton(design: Design, newton: _Newton, rng: np.random.Generator) -> GaussianProcess:
+    lines = design.ridge()
     for _ in range(NEWTON_STEPS):
         newton.step(lines, 1)
     process = _Process(design, *newton.response, rng)
@@ -212,13 +192,13 @@ def _by_newton(design: _Design, newton: _Newton, rng: np.random.Generator) -> Ga
 
 
 def _on_logs(
-    design: _Design, y: HostArray, weights: HostArray, mean: float, rng: np.random.Generator
+    design: Design, y: HostArray, weights: HostArray, mean: float, rng: np.random.Generator
 ) -> GaussianProcess | None:
     """For squared error, where `y` is the target less its mean. None if logarithms do not suit."""
     if mean <= 0 or (amounts := 1 + LOG_SHIFT + y / mean).min() <= LOG_SHIFT / 2:
         return None
     # Lines choose the link. With a kernel, the training rows would nearly always choose y.
-    lines, logs = BayesianRidge(design.lines, design.prior), np.log(amounts)
+    lines, logs = design.ridge(), np.log(amounts)
     added, multiplied = lines.fit(amounts, weights, 2), np.exp(lines.fit(logs, weights, 2))
     multiplied *= (amounts @ weights) / (multiplied @ weights)
     plain_error, log_error = np.square(np.r_[added, multiplied] - amounts) @ weights
@@ -237,20 +217,20 @@ def _on_logs(
 
 
 def _of_classes(
-    design: _Design,
-    y: HostArray,
+    design: Design,
+    indicators: HostArray,
     weights: HostArray,
     base_score: HostArray,
     rng: np.random.Generator,
 ) -> GaussianProcess:
-    indicators = np.asarray(y == np.arange(len(base_score))[:, None], float)
     ridge = (process := _Process(design, indicators, weights, rng)).ridge
     fitted = ridge.fit(indicators, weights, UPDATES)
     # As if each row had been left out. The fitted values would make the odds too sure.
     errors = (indicators - fitted) / (1 - ridge.leverages(weights).clip(None, MOST_LEVERAGE))
     readout = fit_readout(indicators - errors, indicators, weights)
     mixing, intercepts = readout[:, :-1], readout[:, -1] - base_score
-    ridge.slopes, ridge.intercepts = mixing @ ridge.slopes, mixing @ ridge.intercepts + intercepts
+    ridge.slopes, ridge.effects = mixing @ ridge.slopes, mixing @ ridge.effects
+    ridge.intercepts = mixing @ ridge.intercepts + intercepts
     return process.term(mixing @ fitted + intercepts[:, None], LINK_MARGIN)
 
 

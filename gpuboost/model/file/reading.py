@@ -240,17 +240,27 @@ class _Tables:
         raise ValueError(f"this version knows no term {record['kind']!r:.60}")
 
     def _read_process(self, record: Json) -> terms.GaussianProcess:
-        width = len((scaling := self._input(record, terms.Scaling)).columns)
-        centres = self._floats(record["centres"], None, width)
+        n_columns = len((scaling := self._input(record, terms.Scaling)).columns)
+        width = (centres := self._floats(record["centres"], None, None)).shape[1]
+        n_codes = typed(record["n_codes"], int)
+        require(0 <= n_codes <= n_columns - width, "a process has too few columns")
+        effects = self._floats(record["effects"], self._n_outputs, None)
+        codes = scaling[np.arange(n_columns - n_codes, n_columns)]
+        with np.errstate(all="ignore"):
+            ends = np.append(0, ([codes.low, codes.high] - codes.centre) * (1 / codes.scale))
+        is_inside = ends.min() >= 0 and ends.max() < effects.shape[1]
+        require(is_inside, "a level has no place among the effects")
         return terms.GaussianProcess(
             scaling,
             bends=self._floats(record["bends"], width),
             fences=self._floats(record["fences"], 2, width),
             stretches=self._floats(record["stretches"], width),
             centres=centres,
-            slopes=self._floats(record["slopes"], self._n_outputs, width + 1),
+            slopes=self._floats(record["slopes"], self._n_outputs, n_columns + 1),
             warped_slopes=self._floats(record["warped_slopes"], self._n_outputs, width),
             coefficients=self._floats(record["coefficients"], self._n_outputs, len(centres)),
+            n_codes=n_codes,
+            effects=effects,
             limits=self._floats(record["limits"], 2),
             is_exponential=typed(record["is_exponential"], bool),
             factor=typed(record["factor"], float),

@@ -30,12 +30,13 @@ LAYOUTS: dict[type, tuple[str, ...]] = {
     terms.Kernel: ("kernel", "input", "coefficients"),
     terms.GaussianProcess: (
         *("gaussian_process", "input", "bends", "fences", "stretches", "centres", "slopes"),
-        *("warped_slopes", "coefficients", "limits", "is_exponential", "factor", "intercept"),
+        *("warped_slopes", "coefficients", "n_codes", "effects", "limits"),
+        *("is_exponential", "factor", "intercept"),
     ),
     terms.Opaque: ("opaque", "input", "regressors", "coefficients", "outputs", "hidden"),
 }
 FLOAT_ARRAYS = {
-    *("table", "centres", "coefficients", "weights", "centre"),
+    *("table", "centres", "coefficients", "weights", "centre", "effects"),
     *("bends", "fences", "limits", "stretches", "slopes", "warped_slopes"),
 }
 
