@@ -20,7 +20,8 @@ def smooth_kernel(term: MLP | GaussianProcess) -> tuple[Callable[..., None], tup
     by_feature = term.slopes[:, :-1], term.warped_slopes, term.coefficients, term.slopes[:, -1:]
     constants = np.array([*term.limits, term.is_exponential, term.factor, term.intercept])
     weights, effects = np.hstack(by_feature).ravel(), np.array(term.effects, order="C")
-    return add_process, (warps, term.centres.T.copy(), weights, term.n_codes, effects, constants)
+    steps = np.concatenate([[], *term.edges]), np.cumsum([0, *map(len, term.edges)]), effects
+    return add_process, (warps, term.centres.T.copy(), weights, *steps, constants)
 
 
 @summing_helper
@@ -65,7 +66,8 @@ def add_process(
     warps: HostArray,
     centres: HostArray,
     weights: HostArray,
-    n_codes: int,
+    edges: HostArray,
+    starts: HostArray,
     effects: HostArray,
     constants: HostArray,
 ) -> None:
@@ -88,7 +90,8 @@ def add_process(
             spans[c] = 1 / spans[c]
         for k in range(len(scores)):
             f = unit_sum(weights, k * (len(features) + 1), features, len(features))
-            for j in range(n_z - n_codes, n_z):
-                f += effects[k, int(features[j])]
+            for j in range(len(starts) - 1):
+                value, own = features[n_z - len(starts) + 1 + j], edges[starts[j] : starts[j + 1]]
+                f += effects[k, starts[j] + j + np.searchsorted(own, value)]
             f = min(max(f, lowest), highest)
             scores[k, row] += factor * (np.exp(f) if is_exponential else f) + shift

@@ -75,7 +75,7 @@ def _process(backend: Backend, term: GaussianProcess) -> Smooth:
     def features(rows: HostArray) -> HostArray:
         z = backend.standardise(rows, term.scaling)
         u = kernel_points(np, term, z)
-        return np.vstack([z[:-1], u, u * u, *level_effects(term, z)]).T.take(order, axis=1)
+        return np.vstack([z[:-1], u, u * u, *level_effects(np, term, z)]).T.take(order, axis=1)
 
     def finish(sums: HostArray) -> HostArray:
         f = np.reciprocal(sums[:, :n]) @ term.coefficients.T + sums[:, n:]
@@ -84,13 +84,13 @@ def _process(backend: Backend, term: GaussianProcess) -> Smooth:
 
     own, centres, n_outputs = term.scaling.columns, term.centres, len(term.slopes)
     n, width = centres.shape
-    coded = own[len(own) - term.n_codes :]
-    columns = np.r_[own, np.tile(own[:width], 2), np.tile(coded, n_outputs)]
+    coded = own[len(own) - len(term.edges) :]
+    columns = np.r_[own, np.tile(own[:width], 2), coded.repeat(n_outputs)]
     weights = np.zeros((len(columns), n + n_outputs))
     on_z, on_u, on_squares, on_effects = np.split(weights, len(own) + width * np.arange(3))
     on_u[:, :n], on_squares[:, :n] = -2 * centres.T, 1
     on_z[:, n:], on_u[:, n:] = term.slopes[:, :-1].T, term.warped_slopes.T
-    on_effects[:, n:] = np.eye(n_outputs).repeat(term.n_codes, axis=0)
+    on_effects[:, n:] = np.tile(np.eye(n_outputs), (len(coded), 1))
     order = np.argsort(columns, kind="stable")
     biases = np.append(1 + np.vecdot(centres, centres), term.slopes[:, -1])
     return Smooth(features, columns[order], weights[order], biases, finish, np.float64)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuboost.data.pairs import OPERATIONS
 from gpuboost.export.graph import CELLS_PER_PASS, Graph, Value
-from gpuboost.export.trees import Matrix, constant_trees, tree_scores
+from gpuboost.export.trees import Matrix, constant_trees, step_function, tree_scores
 from gpuboost.inference.activations import LOWEST_EXPONENT, SATURATION
 from gpuboost.losses import EPSILON
 from gpuboost.model.arrays import HostArray
@@ -182,9 +182,12 @@ class Scorer:
             parts.append(op("MatMul", op("Reciprocal", spans), term.coefficients.T))
         else:
             parts.append(term.coefficients.sum(axis=1))
-        if term.n_codes:
-            levels = graph.cast(graph.take(z, places[-term.n_codes :]), np.int64)
-            parts.append(op("ReduceSum", op("Gather", term.effects.T, levels), [1], keepdims=0))
+        first = 0
+        for place, edges in enumerate(term.edges, len(places) - len(term.edges)):
+            steps, effects = np.arange(len(edges) + 1.0), term.effects.T[first:][: len(edges) + 1]
+            step = graph.cast(step_function(graph, graph.take(z, [place]), edges, steps), np.int64)
+            parts.append(op("Gather", effects, op("Squeeze", step, [1])))
+            first += len(steps)
         f = op("Clip", graph.add(parts), *term.limits)
         f = op("Exp", f) if term.is_exponential else f
         return op("Add", op("Mul", f, term.factor), term.intercept)

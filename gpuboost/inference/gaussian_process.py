@@ -1,5 +1,7 @@
 """The mean of a Gaussian process, on either device. Points are the columns of their matrices."""
 
+from collections.abc import Iterator
+
 from gpuboost.model.arrays import Array, Namespace
 from gpuboost.model.terms import GaussianProcess
 
@@ -22,9 +24,12 @@ def kernel_points(xp: Namespace, term: GaussianProcess, z: Array) -> Array:
     return term.stretches[:, None] * warp(xp, term.bends, term.fences, z[: len(term.bends)])
 
 
-def level_effects(term: GaussianProcess, z: Array) -> Array:
-    """Shape (K, codes, rows)."""
-    return term.effects[:, z[-1 - term.n_codes : -1].astype(int)]
+def level_effects(xp: Namespace, term: GaussianProcess, z: Array) -> Iterator[Array]:
+    """Each is (K, rows)."""
+    first = 0
+    for edges, own in zip(term.edges, z[-1 - len(term.edges) : -1], strict=True):
+        yield term.effects[:, first + xp.searchsorted(edges, own)]
+        first += len(edges) + 1
 
 
 def link(xp: Namespace, term: GaussianProcess, f: Array) -> Array:
@@ -35,6 +40,5 @@ def link(xp: Namespace, term: GaussianProcess, f: Array) -> Array:
 def process_scores(xp: Namespace, term: GaussianProcess, z: Array) -> Array:
     u = kernel_points(xp, term, z)
     lines = term.slopes @ z + term.warped_slopes @ u
-    if term.n_codes:
-        lines += level_effects(term, z).sum(axis=1)
+    lines = sum(level_effects(xp, term, z), lines)
     return link(xp, term, lines + term.coefficients @ rational_quadratic(term.centres, u))

@@ -242,7 +242,7 @@ class GaussianProcess:
 
         f = slopes @ z + warped_slopes @ u + Σ coefficient / (1 + ‖u - centre‖²) + Σ effect.
 
-    The last `n_codes` of the scaling's columns have levels, and their ⌊z⌋ is a place in `effects`.
+    Each of the last columns has an effect, which steps to the next as z passes one of its edges.
     Each score is factor × f + intercept, or the same of exp(f), with f held within its `limits`.
     """
 
@@ -254,8 +254,8 @@ class GaussianProcess:
     slopes: HostArray  # (K, columns + 1)
     warped_slopes: HostArray  # (K, d)
     coefficients: HostArray  # (K, centres)
-    n_codes: int
-    effects: HostArray  # (K, places)
+    edges: tuple[HostArray, ...]  # for each of those columns, rising
+    effects: HostArray  # (K, steps): for each in turn, one more than it has edges
     limits: HostArray  # (2,)
     is_exponential: bool = False
     factor: float = 1.0

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 import gpuboost
 from gpuboost import GPUBoostClassifier, GPUBoostRegressor
 from gpuboost.learners.linear import levels
-from gpuboost.model.terms import Scaling
 from tests.dask.threads import fit_apart
 from tests.export.helpers import assert_agrees
 from tests.learners.test_gaussian_process import SHORT, TURN, errors_around_the_turn, processes
@@ -19,6 +18,8 @@ SPELLINGS = {
     "integer": lambda shop: shop,
     "postal code": lambda shop: 1001 + 7 * shop**2 // 2 + shop,
     "float32": lambda shop: np.float32(0.1) * shop.astype(np.float32),
+    "latitude": lambda shop: 51 + 0.01 * np.sqrt(shop + 3),
+    "far apart": lambda shop: np.where(shop == 7, -3.4e38, shop // 10 * 10**9 + shop),
     "huge": lambda shop: 1e200 * shop,
     "day": lambda shop: np.datetime64("2020-01-01", "s") + np.timedelta64(1, "D") * shop,
 }
@@ -58,7 +59,7 @@ def test_every_way_to_score_the_effects_agrees(spelling, columns, n_classes, tmp
     model = (GPUBoostClassifier if n_classes else GPUBoostRegressor)(**SHORT)
     model.fit(X, pd.qcut(y, n_classes, labels=False) if n_classes else y)
     assert model.history_["learner_weight"][TURN]
-    assert all(term.n_codes for term in processes(model))
+    assert all(term.edges for term in processes(model))
 
     method = "decision_function" if n_classes else "predict"
     expected = (score := getattr(model, method))(new)
@@ -70,10 +71,20 @@ def test_every_way_to_score_the_effects_agrees(spelling, columns, n_classes, tmp
     assert np.linalg.norm(sampled.values - exact.values) < 0.05 * np.linalg.norm(exact.values)
 
 
-def test_a_new_shop_is_an_average_one():
-    X, y, _ = panel(1500, 0, SPELLINGS["integer"])
-    model = GPUBoostRegressor(**SHORT).fit(X, y + 3 * (X["shop"] == 149))
-    assert model.predict(X.assign(shop=150)).mean() == pytest.approx(y.mean(), abs=0.5)
+@pytest.mark.parametrize("first", [0, 10**9])
+def test_a_new_shop_is_an_average_one(first):
+    X, y, _ = panel(1500, 0, lambda shop: first + 10 * shop)
+    model = GPUBoostRegressor(**SHORT).fit(X, y + 3 * X["shop"].isin([first + 700, first + 1490]))
+    for shop in 699, 701, 1491, 10**6:
+        assert model.predict(X.assign(shop=first + shop)).mean() == pytest.approx(y.mean(), abs=0.7)
+
+
+@pytest.mark.parametrize("dtypes", [("f4", "f8"), ("f8", "f4")])
+def test_a_level_is_known_after_rounding_to_float32(dtypes):
+    X, y, _ = panel(1500, 0, SPELLINGS["latitude"])
+    fitted, other = (X.astype(dtype) for dtype in dtypes)
+    model = GPUBoostRegressor(**SHORT).fit(fitted, y)
+    assert_allclose(model.predict(other), model.predict(fitted), atol=0.01)
 
 
 def test_a_cluster_finds_the_effects():
@@ -83,8 +94,7 @@ def test_a_cluster_finds_the_effects():
 
 
 def chosen(x, y):
-    scaling = Scaling(np.arange(len(x)), *np.outer([-1e9, 1e9, 0, 1], np.ones(len(x))))
-    return [own.column for own in levels.strongest([], levels.numbers(scaling, x), y[None])]
+    return [own.place for own in levels.strongest(x, y[None], np.arange(0), np.arange(len(x)))]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -102,7 +112,8 @@ def test_the_strongest_factors_are_kept_and_the_largest_is_free():
     assert chosen(x.astype(float), y) == [3, 2, 1]
 
 
-def test_codes_finer_than_their_rounding_get_no_effects():
-    X, y, _ = panel(1500, 0, lambda shop: 2.0**53 + 2 * shop)
-    model = GPUBoostRegressor(**SHORT).fit(X, y)
-    assert {term.n_codes for term in processes(model)} == {1}
+def test_a_model_grows_with_the_levels_and_not_with_their_range():
+    X, y, _ = panel(1500, 0, SPELLINGS["far apart"])
+    X["item"] = SPELLINGS["text"](X["item"].to_numpy())  # whose target means repeat as well
+    model = GPUBoostClassifier(**SHORT).fit(X, pd.qcut(y, 5, labels=False))
+    assert {term.effects.shape for term in processes(model)} == {(5, 2 * (150 + 20) + 2)}

@@ -1,5 +1,7 @@
 """What a Gaussian process reads of the sampled rows: lines, points for its kernel, and levels."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from gpuboost.data.scaling import LARGEST
@@ -7,7 +9,7 @@ from gpuboost.data.view import DataView
 from gpuboost.inference.gaussian_process import warp
 from gpuboost.learners.gains import best_columns
 from gpuboost.learners.linear.evidence import BayesianRidge, standardised
-from gpuboost.learners.linear.levels import categories, numbers, strongest
+from gpuboost.learners.linear.levels import strongest, unclipped
 from gpuboost.learners.linear.warps import fit_warps, with_tails
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import Scaling
@@ -48,17 +50,16 @@ class Design:
         is_measured: bool = False,
     ) -> None:
         """If y `is_measured`, it says enough to tell which few lines matter. Classes do not."""
-        is_code = np.isin(scaling.columns, [*data.code_columns])
-        named = categories(scaling.columns[is_code], z[is_code])
-        scaling, z = scaling[~is_code], z[~is_code]
-        best = np.isin(scaling.columns, best_columns(scaling.columns, gains, MOST_NUMBERED))
-        self.factors = strongest(named, numbers(scaling[best], z[best]), y)
+        is_code, means = np.isin(scaling.columns, [*data.code_columns]), data.mean_columns
+        plain = scaling.columns[~is_code]
+        numbers = best_columns(np.setdiff1d(plain, _joined(means.values())), gains, MOST_NUMBERED)
+        self.factors = strongest(z, y, np.flatnonzero(is_code), plain.searchsorted(numbers))
+        self.coded = unclipped(scaling[np.array([own.place for own in self.factors], np.intp)])
 
-        replaced = [j for own in self.factors for j in data.mean_columns.get(own.column, ())]
-        columns = scaling.columns[~np.isin(scaling.columns, replaced)]
+        columns = np.setdiff1d(plain, _joined(means.get(j, ()) for j in self.coded.columns))
         in_kernel = best_columns(columns, gains, MOST_KERNEL_COLUMNS)
         columns = np.append(in_kernel, np.setdiff1d(columns, in_kernel))
-        places = scaling.columns.searchsorted(columns)
+        places = plain.searchsorted(columns)
         self.scaling, z = with_tails(scaling[places], z[places])
 
         width, self.n_rows = len(in_kernel), z.shape[1]
@@ -66,8 +67,8 @@ class Design:
         self.bends, self.fences = fit_warps(z[:width])
         both = np.vstack([warp(np, self.bends, self.fences, z[:width]), z])
         both, self.means, self.deviations = standardised(both)
-        warped, plain = both[:width], both[width : 2 * width]
-        is_bent = np.vecdot(plain, warped) < ALIKE * self.n_rows
+        warped, straight = both[:width], both[width : 2 * width]
+        is_bent = np.vecdot(straight, warped) < ALIKE * self.n_rows
         self.has_line = np.append(is_bent, np.ones(len(z), bool))
         # The lines of the kernel's columns, and those of any others.
         self.lines, self.further = np.split(both[self.has_line], [width + is_bent.sum()])
@@ -83,3 +84,7 @@ class Design:
         indicators = [own == np.arange(1, own.max() + 1)[:, None] for own in others]
         groups = [(own, np.eye(len(own))) for own in (self.lines, self.further, *indicators)]
         return BayesianRidge([*groups, *kernel], largest, self._n_heavy)
+
+
+def _joined(spans: Iterable[Iterable[int]]) -> HostArray:
+    return np.array([column for span in spans for column in span], np.uint32)

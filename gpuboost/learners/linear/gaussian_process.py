@@ -20,7 +20,7 @@ from gpuboost.learners.base import Proposal, StatelessLearner
 from gpuboost.learners.gains import feature_gains
 from gpuboost.learners.linear.design import Design, candidates
 from gpuboost.learners.linear.evidence import BayesianRidge, relevances
-from gpuboost.learners.linear.levels import tabulate
+from gpuboost.learners.linear.levels import as_steps
 from gpuboost.learners.linear.readout import fit_readout
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import HostArray
@@ -141,12 +141,12 @@ class _Process:
         lines, levels, coefficients = np.hsplit(ridge.slopes, ends)
         slopes = np.zeros((len(fitted), len(design.has_line)))
         slopes[:, design.has_line] = lines / design.deviations[design.has_line]
-        codes, effects = tabulate(design.factors, np.hstack([levels, ridge.effects]))
-        no_slopes = np.zeros((len(fitted), len(codes.columns)))
+        edges, effects = as_steps(design.factors, design.coded, np.hstack([levels, ridge.effects]))
+        no_slopes = np.zeros((len(fitted), len(edges)))
         stretches = self._scales / design.deviations[:width]
         extremes = np.array([fitted.min(), fitted.max()])
         return GaussianProcess(
-            Scaling.join([design.scaling, codes]),
+            Scaling.join([design.scaling, design.coded]),
             design.bends,
             design.fences,
             stretches,
@@ -154,7 +154,7 @@ class _Process:
             slopes=np.c_[slopes[:, width:], no_slopes, ridge.intercepts - slopes @ design.means],
             warped_slopes=slopes[:, :width] / stretches,
             coefficients=coefficients,
-            n_codes=len(codes.columns),
+            edges=edges,
             effects=effects,
             limits=extremes + margin * (extremes - np.median(fitted)),
         )

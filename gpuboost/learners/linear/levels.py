@@ -3,13 +3,13 @@
 They are categories of many levels, and numbers that behave as such: a shop's, or a postal code.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.stats import rankdata
 
-from gpuboost.data.scaling import LARGEST
+from gpuboost.data.scaling import FAR_FENCE, LARGEST
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import Scaling
 
@@ -25,57 +25,34 @@ FEWEST_ERRORS = 3.0
 LEAST_JUMPS = 0.4
 LEAST_SHARE = 0.02  # of y's variance
 
-MOST_PLACES = 2**17  # in a number's table: enough for codes of five digits
-# How far into its place a value stands. At a simple fraction, others might fall on a border.
-INSET = 0.382
+# A value is at a level if they differ by this share of it, as in float32. The reach is also at
+# most this share of the way to the next level, or to the next whole number if all are whole.
+ROUNDING, MOST_REACH = 2.4e-7, 0.4
 
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """A value's place is ⌊(x - origin) / step⌋."""
-
-    column: int
-    origin: float
-    step: float
-    places: HostArray  # of the levels, rising from 1
+    place: int  # among the columns
+    levels: HostArray  # their z, rising
     codes: HostArray  # each row's level, counted from 1, or 0 for a gap
 
     @classmethod
-    def at(cls, column: int, origin: float, step: float, places: HostArray) -> "Factor":
-        """From each row's place, which is 0 for a gap."""
-        seen, codes = np.unique_inverse(np.append(0, places.astype(np.intp)))
-        return cls(column, origin, step, seen[1:], codes[1:])
+    def of(cls, place: int, z: HostArray) -> Self:
+        codes, is_present = np.zeros(len(z), np.intp), (z != 0) & (np.abs(z) < FAR_FENCE)
+        levels, found = np.unique_inverse(z[is_present])
+        codes[is_present] = found + 1
+        return cls(place, levels, codes)
 
 
-def categories(columns: HostArray, z: HostArray) -> Iterator[Factor]:
-    """Their z is the code plus one."""
-    for column, own in zip(columns.tolist(), z, strict=True):
-        yield Factor.at(column, -1 - INSET, 1.0, own)
-
-
-def numbers(scaling: Scaling, z: HostArray) -> Iterator[Factor]:
-    """The columns whose values repeat."""
-    for own, column, _, _, centre, scale in zip(z, *vars(scaling).values(), strict=True):
-        values = np.unique(own[own != 0])
-        if not FEWEST_VALUES <= len(values) < len(own) / FEWEST_LEVEL_ROWS:
-            continue
-        step = max(np.diff(values).min(), np.ptp(values) / MOST_PLACES)
-        origin = values[0] - (1 + INSET) * step
-        places = np.where(own == 0, 0, (own - origin) / step)
-        factor = Factor.at(column, centre + scale * origin, scale * step, places)
-        if max(abs(factor.origin), 1e-280) < 1e12 * factor.step < LARGEST:  # or rounding would tell
-            yield factor
-
-
-def strongest(named: Iterable[Factor], numbered: Iterable[Factor], y: HostArray) -> list[Factor]:
-    """Those that are worth their cost for this y of shape (outputs, rows), the largest last."""
+def strongest(z: HostArray, y: HostArray, named: HostArray, numbered: HostArray) -> list[Factor]:
+    """Of the columns at these places, those that are worth their cost for y, the largest last."""
     ranks = rankdata(y, axis=1)  # so that a few large amounts do not decide
-    shares = {own: _share(own, ranks, is_number=False) for own in named}
-    shares |= {own: _share(own, ranks, is_number=True) for own in numbered}
+    factors = (Factor.of(place, z[place]) for place in [*named, *numbered])
+    shares = {own: _share(own, ranks, is_number=own.place in numbered) for own in factors}
     chosen: list[Factor] = []
     for factor in sorted(shares, key=shares.__getitem__, reverse=True):
-        *others, largest = sorted([*chosen, factor], key=lambda own: len(own.places))
-        if shares[factor] > LEAST_SHARE and sum(len(own.places) for own in others) <= MOST_LEVELS:
+        *others, largest = sorted([*chosen, factor], key=lambda own: len(own.levels))
+        if shares[factor] > LEAST_SHARE and sum(len(own.levels) for own in others) <= MOST_LEVELS:
             chosen = [*others, largest]
     return chosen
 
@@ -100,18 +77,26 @@ def _share(factor: Factor, y: HostArray, *, is_number: bool) -> float:
     return float(excess * n_gaps / np.vdot(y, y) * np.mean(factor.codes > 0)) if is_clear else 0.0
 
 
-def tabulate(factors: list[Factor], effects: HostArray) -> tuple[Scaling, HostArray]:
-    """A table of the levels' `effects`, and a scaling whose z is a value's place in it.
+def unclipped(scaling: Scaling) -> Scaling:
+    """So that a value beyond the levels is not taken for the last of them."""
+    reach = 2 * FAR_FENCE * scaling.scale
+    low, high = np.clip([scaling.centre - reach, scaling.centre + reach], -LARGEST, LARGEST)
+    return replace(scaling, low=low, high=high)
 
-    The first place is for gaps. Each factor's first and last are for values beyond those seen.
-    """
-    table, fields = [np.zeros((len(effects), 1))], []
-    for factor in factors:
-        own, effects = np.hsplit(effects, [len(factor.places)])
-        n_before, size = sum(part.shape[1] for part in table), factor.places[-1] + 2
-        table.append(np.zeros((len(own), size)))
-        table[-1][:, factor.places] = own
-        low, high, centre = factor.origin + factor.step * np.array([0.5, size - 0.5, -n_before])
-        fields.append((low, high, centre, factor.step))
-    columns = np.array([factor.column for factor in factors], np.uint32)
-    return Scaling(columns, *np.reshape(fields, (-1, 4)).T.copy()), np.hstack(table)
+
+def as_steps(
+    factors: list[Factor], scaling: Scaling, effects: HostArray
+) -> tuple[tuple[HostArray, ...], HostArray]:
+    """Each factor's edges, and all their steps: the levels' `effects`, and zeros around each."""
+    edges, steps = [], [np.empty((len(effects), 0))]
+    for factor, centre, scale in zip(factors, scaling.centre, scaling.scale, strict=True):
+        z, x = factor.levels, centre + scale * factor.levels
+        gaps = np.diff(z, prepend=-np.inf, append=np.inf)
+        room = np.min([gaps[:-1], gaps[1:], np.abs(z)], axis=0)  # a missing value's z is 0
+        if np.allclose(x, x.round(), rtol=1e-15, atol=1e-6):
+            room = room.clip(None, 1 / scale)
+        reach = np.minimum(ROUNDING * np.abs(x / scale).clip(1), MOST_REACH * room)
+        edges.append(np.c_[np.nextafter(z - reach, -np.inf), z + reach].ravel())
+        steps.append(np.zeros((len(effects), 2 * len(z) + 1)))
+        steps[-1][:, 1::2], effects = np.hsplit(effects, [len(z)])
+    return (*edges,), np.hstack(steps)

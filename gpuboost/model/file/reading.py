@@ -242,14 +242,9 @@ class _Tables:
     def _read_process(self, record: Json) -> terms.GaussianProcess:
         n_columns = len((scaling := self._input(record, terms.Scaling)).columns)
         width = (centres := self._floats(record["centres"], None, None)).shape[1]
-        n_codes = typed(record["n_codes"], int)
-        require(0 <= n_codes <= n_columns - width, "a process has too few columns")
-        effects = self._floats(record["effects"], self._n_outputs, None)
-        codes = scaling[np.arange(n_columns - n_codes, n_columns)]
-        with np.errstate(all="ignore"):
-            ends = np.append(0, ([codes.low, codes.high] - codes.centre) * (1 / codes.scale))
-        is_inside = ends.min() >= 0 and ends.max() < effects.shape[1]
-        require(is_inside, "a level has no place among the effects")
+        edges = tuple(self._floats(own, None) for own in typed(record["edges"], list))
+        require(width + len(edges) <= n_columns, "a process has too few columns")
+        n_steps = sum(len(own) + 1 for own in edges)
         return terms.GaussianProcess(
             scaling,
             bends=self._floats(record["bends"], width),
@@ -259,8 +254,8 @@ class _Tables:
             slopes=self._floats(record["slopes"], self._n_outputs, n_columns + 1),
             warped_slopes=self._floats(record["warped_slopes"], self._n_outputs, width),
             coefficients=self._floats(record["coefficients"], self._n_outputs, len(centres)),
-            n_codes=n_codes,
-            effects=effects,
+            edges=edges,
+            effects=self._floats(record["effects"], self._n_outputs, n_steps),
             limits=self._floats(record["limits"], 2),
             is_exponential=typed(record["is_exponential"], bool),
             factor=typed(record["factor"], float),

@@ -30,7 +30,7 @@ LAYOUTS: dict[type, tuple[str, ...]] = {
     terms.Kernel: ("kernel", "input", "coefficients"),
     terms.GaussianProcess: (
         *("gaussian_process", "input", "bends", "fences", "stretches", "centres", "slopes"),
-        *("warped_slopes", "coefficients", "n_codes", "effects", "limits"),
+        *("warped_slopes", "coefficients", "edges", "effects", "limits"),
         *("is_exponential", "factor", "intercept"),
     ),
     terms.Opaque: ("opaque", "input", "regressors", "coefficients", "outputs", "hidden"),
@@ -116,8 +116,8 @@ class _Tables:
                 return self.floats(getattr(part, key))
             case "rows":
                 return self.floats([part.low, part.high, part.centre, part.scale])
-            case "layers":
-                return [*map(self.floats, part.layers)]
+            case "layers" | "edges":
+                return [*map(self.floats, getattr(part, key))]
             case "projection":
                 return self._array(part.projection, part.projection.dtype.name)
             case "columns":
