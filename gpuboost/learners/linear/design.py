@@ -72,7 +72,8 @@ class Design:
         self.has_line = np.append(is_bent, np.ones(len(z), bool))
         # The lines of the kernel's columns, and those of any others.
         self.lines, self.further = np.split(both[self.has_line], [width + is_bent.sum()])
-        self._n_heavy = is_measured * int(self.has_line.sum())
+        # Among the further lines, heavy tails would only free those that fit the noise.
+        self._n_heavy = is_measured * len(self.lines)
         # A kernel in time would chase the last swing of the training rows, and forecast from it.
         (order,), *_ = standardised(np.arange(self.n_rows)[None])
         self.is_time = data.is_forward & (np.abs(warped @ order) > LIKE_TIME * self.n_rows)
