@@ -41,7 +41,10 @@ class BayesianRidge:
     ) -> None:
         features, priors = zip(*groups, strict=True)
         self._features = np.asfortranarray(np.vstack([*features, np.ones(len(codes))]))
-        self._levels = csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))[1:]
+        self._codes, counts = codes, np.bincount(codes)
+        rows = np.argsort(codes, kind="stable")[counts[0] :]
+        by_level = np.ones(len(rows)), rows, counts.cumsum() - counts[0]
+        self._levels = csr_array(by_level, (len(counts) - 1, len(codes)))
         self._prior = block_diag(*priors, 0)
         self._groups = np.arange(len(groups)).repeat([*map(len, priors)])
         self._penalties = np.full(len(groups) + 1, FIRST_PENALTY)
@@ -57,8 +60,9 @@ class BayesianRidge:
         table *= roots
         y = (y - y_means[:, None]) / unit * roots
         gram, moments, total = table @ table.T, y @ table.T, np.vdot(y, y)
-        levels = self._levels * roots
-        counts, cross, sums = levels @ roots, levels @ table.T, y @ levels.T
+        levels = self._levels
+        levels.data = roots[levels.indices]
+        counts, cross, sums = levels @ roots, levels @ table.T, (levels @ y.T).T
         for _ in range(n_updates):
             penalties = np.append(self._penalties[self._groups] * self._multiples, 0)
             self._variances = 1 / (counts + self._penalties[-1])
@@ -78,7 +82,7 @@ class BayesianRidge:
         self._covariance, self.slopes = covariance, unit * slopes[:, :-1]
         self.effects = unit * effects
         self.intercepts = y_means + unit * (slopes[:, -1] - slopes @ self._means)
-        fitted = self.slopes @ self._features[:-1] + self.effects @ self._levels
+        fitted = self.slopes @ self._features[:-1] + self._by_row(self.effects)
         return np.asarray(fitted + self.intercepts[:, None])
 
     def _update(self, freedoms: HostArray, sizes: HostArray, cost: float) -> None:
@@ -97,9 +101,12 @@ class BayesianRidge:
 
     def leverages(self, weights: HostArray) -> HostArray:
         """How far each row's fitted value follows its own y, in the last fit."""
-        centred = self._features - self._means[:, None] - self._shrunk.T @ self._levels
+        centred = self._features - self._means[:, None] - self._by_row(self._shrunk.T)
         own = (self._covariance @ centred * centred).sum(axis=0)
-        return np.asarray(weights * (own + self._variances @ self._levels))
+        return np.asarray(weights * (own + self._by_row(self._variances[None])[0]))
+
+    def _by_row(self, by_level: HostArray) -> HostArray:
+        return np.hstack([np.zeros((len(by_level), 1)), by_level]).take(self._codes, axis=1)
 
 
 def standardised(features: HostArray) -> tuple[HostArray, HostArray, HostArray]:
