@@ -30,7 +30,7 @@ MOST_ROWS, MOST_CLASSES = 8192, 32
 LARGEST_TABLE = 8 * MOST_ROWS  # beyond, trees that see all rows leave its sample little to add
 
 # The kernel's centres are the means of clusters, so that none gives away a single row.
-MOST_CENTRES, CLUSTERED_ROWS, FEWEST_CLUSTER_ROWS = 128, 2048, 3
+MOST_CENTRES, CLUSTERED_ROWS, FEWEST_CLUSTER_ROWS = 96, 2048, 3
 JITTER = 1e-4  # on the diagonal of the centres' kernel
 
 # Newton steps for the lines alone, and the updates of the penalties once the kernel has joined.
