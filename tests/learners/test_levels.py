@@ -93,8 +93,17 @@ def test_a_cluster_finds_the_effects():
     assert errors_around_the_turn(model, new, truth)[1] < 0.2
 
 
-def chosen(x, y):
-    return [own.place for own in levels.strongest(x, y[None], np.arange(0), np.arange(len(x)))]
+def chosen(x, y, is_forward=False):
+    found = levels.strongest(x, y[None], np.arange(0), np.arange(len(x)), is_forward=is_forward)
+    return [own.place for own in found]
+
+
+@pytest.mark.parametrize(("is_forward", "expected"), [(False, [2, 0, 1]), (True, [0])])
+def test_in_a_forecast_shops_get_effects_and_periods_do_not(is_forward, expected):
+    day, shop = np.divmod(np.arange(365 * 30), 30)
+    x, rng = 1 + np.array([shop, day, day // 15 % 12]), np.random.default_rng(0)
+    y = rng.normal(size=(3, 366))[np.arange(3)[:, None], x].sum(axis=0)
+    assert chosen(x.astype(float), y, is_forward) == expected
 
 
 @pytest.mark.parametrize("seed", range(5))

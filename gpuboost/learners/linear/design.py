@@ -53,7 +53,8 @@ class Design:
         is_code, means = np.isin(scaling.columns, [*data.code_columns]), data.mean_columns
         plain = scaling.columns[~is_code]
         numbers = best_columns(np.setdiff1d(plain, _joined(means.values())), gains, MOST_NUMBERED)
-        self.factors = strongest(z, y, np.flatnonzero(is_code), plain.searchsorted(numbers))
+        named, numbered = np.flatnonzero(is_code), plain.searchsorted(numbers)
+        self.factors = strongest(z, y, named, numbered, is_forward=data.is_forward)
         self.coded = unclipped(scaling[np.array([own.place for own in self.factors], np.intp)])
 
         columns = np.setdiff1d(plain, _joined(means.get(j, ()) for j in self.coded.columns))
@@ -72,8 +73,9 @@ class Design:
         self.has_line = np.append(is_bent, np.ones(len(z), bool))
         # The lines of the kernel's columns, and those of any others.
         self.lines, self.further = np.split(both[self.has_line], [width + is_bent.sum()])
-        # Among the further lines, heavy tails would only free those that fit the noise.
-        self._n_heavy = is_measured * len(self.lines)
+        # Among the further lines, heavy tails would only free those that fit the noise. In a
+        # forecast, they would stake the trend on one of several columns of time.
+        self._n_heavy = len(self.lines) if is_measured and not data.is_forward else 0
         # A kernel in time would chase the last swing of the training rows, and forecast from it.
         (order,), *_ = standardised(np.arange(self.n_rows)[None])
         self.is_time = data.is_forward & (np.abs(warped @ order) > LIKE_TIME * self.n_rows)

@@ -17,6 +17,9 @@ from gpuboost.model.terms import Scaling
 FEWEST_LEVEL_ROWS = 1.5
 # Of all factors but the largest, whose levels cost little.
 MOST_LEVELS = 128
+# In a forecast, the effects of periods would take the trend's place. So the levels of the last
+# share of the rows must cover this share of the others.
+LAST_ROWS, CURRENT_ROWS = 0.1, 0.75
 
 FEWEST_VALUES = 4  # the lines on a column and on its warp fit any three
 # The levels' differences must pass the noise by so many standard errors.
@@ -43,11 +46,20 @@ class Factor:
         codes[is_present] = found + 1
         return cls(place, levels, codes)
 
+    @property
+    def is_current(self) -> bool:
+        """Whether its levels are still in use in the last rows, as shops are and months are not."""
+        earlier, later = np.split(self.codes, [int((1 - LAST_ROWS) * len(self.codes))])
+        return bool(np.isin(earlier, later).mean() > CURRENT_ROWS)
 
-def strongest(z: HostArray, y: HostArray, named: HostArray, numbered: HostArray) -> list[Factor]:
+
+def strongest(
+    z: HostArray, y: HostArray, named: HostArray, numbered: HostArray, *, is_forward: bool
+) -> list[Factor]:
     """Of the columns at these places, those that are worth their cost for y, the largest last."""
     ranks = rankdata(y, axis=1)  # so that a few large amounts do not decide
     factors = (Factor.of(place, z[place]) for place in [*named, *numbered])
+    factors = (own for own in factors if not is_forward or own.is_current)
     shares = {own: _share(own, ranks, is_number=own.place in numbered) for own in factors}
     chosen: list[Factor] = []
     for factor in sorted(shares, key=shares.__getitem__, reverse=True):
