@@ -99,7 +99,7 @@ class Dataset:
         code_columns: Mapping[int, int] = {},
         interactions: Interactions | None = None,
         *,
-        mean_columns: Mapping[int, range] = {},
+        level_columns: Mapping[int, range] = {},
         is_forward: bool = False,
     ) -> None:
         """`examples` are the table, and then any `eval_set`."""
@@ -108,7 +108,7 @@ class Dataset:
         self.interactions = interactions
         self.is_forward = is_forward  # whether the rows are in time order, and later ones judge
         self.code_columns = code_columns  # see `Schema.code_columns`
-        self.mean_columns = mean_columns  # see `Schema.mean_columns`
+        self.level_columns = level_columns  # see `Schema.level_columns`
         self.matrix = Matrix(backend, [backend.to_device(own.matrix) for own in examples])
         self.labels = [own.labels for own in examples]
         self.flat_y = self.labels[0].flat().y

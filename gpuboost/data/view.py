@@ -66,7 +66,7 @@ class DataView:
         self.shortlist = shortlist
         self.backend = backend = dataset.backend
         self.directions, self.code_columns = dataset.directions, dataset.code_columns
-        self.mean_columns = dataset.mean_columns
+        self.level_columns = dataset.level_columns
         self.interactions, self.is_forward = dataset.interactions, dataset.is_forward
         self._dataset, self._bag, self._robust_scaling = dataset, bag, robust_scaling
         # What a learner may take to keep columns that it could make again in each round.
@@ -115,7 +115,7 @@ class DataView:
     def binning(self) -> Binning:
         """The table's, but for the member's target means, and for cuts near jumps of its y."""
         dataset, stats, (sample, may_jump, *_) = self._dataset, self._stats, self._surveyed()
-        columns = np.append(self._screened[may_jump > 0], self._own_columns)
+        columns = np.append(self._screened[may_jump > 0], self._mean_columns)
         stats = snap_to_jumps(self.backend.comm, stats, columns, sample, self._deviations)
         return dataset.binning if stats is dataset.stats else fit_binning(stats, dataset.pages)
 
@@ -156,8 +156,7 @@ class DataView:
         return self._once(self._narrow, fenced)
 
     @property
-    def _own_columns(self) -> HostArray:
-        """Those that hold the member's own target means."""
+    def _mean_columns(self) -> HostArray:
         return self._bag.means.columns if self._bag.means else np.empty(0, np.intp)
 
     def _training_sample(self, most: int, comm: Communicator = LOCAL) -> HostArray:
@@ -174,7 +173,7 @@ class DataView:
         sample = self.matrix[self.training_rows if is_all else backend.xp.asarray(rows)]
         self._deviations = deviations_of(dataset.flat_y[rows])
         is_screened = dataset.stats.is_coarse & bool(len(rows))
-        is_screened[self._own_columns] = False  # their cuts are yet to be found
+        is_screened[self._mean_columns] = False  # their cuts are yet to be found
         self._screened = columns = np.flatnonzero(is_screened).astype(np.uint32)
         cuts = dataset.stats.cuts[columns]
         found = [sample, backend.screen_jumps(sample, columns, cuts, self._deviations)]
@@ -195,7 +194,7 @@ class DataView:
         if self._means is None or self.trained is None:
             return stats
         own = column_stats(self.backend, self._means[self._binning_rows], self._dataset.max_bins)
-        return stats.with_columns(self._own_columns, own)
+        return stats.with_columns(self._mean_columns, own)
 
     @collective_property
     def _extremes(self) -> HostArray:
@@ -204,7 +203,7 @@ class DataView:
             return self._stats.extremes
         extremes: HostArray = self.backend.comm.all_reduce(self._surveyed()[2], np.maximum).T
         extremes = extremes * [-1, 1]
-        extremes[self._own_columns] = self._stats.extremes[self._own_columns]
+        extremes[self._mean_columns] = self._stats.extremes[self._mean_columns]
         return extremes
 
     @collective_property
@@ -230,7 +229,7 @@ class DataView:
             return [*zip(binning.columns.tolist(), map(bytes, binning.edges), strict=True)]
 
         known = {key: place for place, key in enumerate(keys(self._dataset.binning))}
-        means = {*self._own_columns.tolist()}
+        means = {*self._mean_columns.tolist()}
         return np.array(
             [-1 if key[0] in means else known.get(key, -1) for key in keys(self.binning)]
         )

@@ -113,5 +113,7 @@ class TrainData:
         self.backend.require_memory(uploads + n_rows * row_bytes)
         of_columns = directions, max_bins, self.code_columns, interactions
         is_forward = self.holdout.get("is_forward", False)
-        means = self.schema.mean_columns(self.examples.labels.n_outputs)
-        return Dataset(self.backend, pieces, *of_columns, mean_columns=means, is_forward=is_forward)
+        levels = self.schema.level_columns(self.examples.labels.n_outputs)
+        return Dataset(
+            self.backend, pieces, *of_columns, level_columns=levels, is_forward=is_forward
+        )

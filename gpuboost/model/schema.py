@@ -150,13 +150,18 @@ class Schema:
             if isinstance(each, CategoryEncoding) and each.is_coded
         }
 
-    def mean_columns(self, n_outputs: int) -> dict[int, range]:
-        """By the column of its codes or ranks, the target means of each category of many levels."""
-        return {
-            span.stop - 1: range(span.start, span.start + n_outputs)
-            for each, span in zip(self.encodings, self.spans, strict=True)
-            if isinstance(each, CategoryEncoding) and each.n_tabled > MOST_INDICATORS
-        }
+    def level_columns(self, n_outputs: int) -> dict[int, range]:
+        """The derived columns whose values may be levels, each with those of its target means.
+
+        The means are not among them, nor are the projections of text and vectors.
+        """
+        found: dict[int, range] = {}
+        for each, span in zip(self.encodings, self.spans, strict=True):
+            if not isinstance(each, TextEncoding | VectorEncoding):
+                has_means = isinstance(each, CategoryEncoding) and each.n_tabled > MOST_INDICATORS
+                means = range(span.start, span.start + has_means * n_outputs)
+                found |= dict.fromkeys(range(means.stop, span.stop), means)
+        return found
 
     @property
     def spans(self) -> list[slice]:

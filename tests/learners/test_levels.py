@@ -87,6 +87,12 @@ def test_a_level_is_known_after_rounding_to_float32(dtypes):
     assert_allclose(model.predict(other), model.predict(fitted), atol=0.01)
 
 
+def test_the_components_of_a_vector_are_no_codes():
+    X, y, rng = panel(1500, 0, SPELLINGS["integer"])
+    X = pd.DataFrame({"shop": [*rng.normal(size=(150, 8))[X["shop"]]]})
+    assert {term.edges for term in processes(GPUBoostRegressor(**SHORT).fit(X, y))} == {()}
+
+
 def test_a_cluster_finds_the_effects():
     (X, y, _), (new, truth, _) = panel(1500, 0), panel(2000, 1)
     model = fit_apart(GPUBoostRegressor(**SHORT), X, y, [0, 1, 700])

@@ -1,7 +1,5 @@
 """What a Gaussian process reads of the sampled rows: lines, points for its kernel, and levels."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from gpuboost.data.scaling import LARGEST
@@ -26,7 +24,7 @@ LIKE_TIME = 0.85
 def candidates(data: DataView, gains: HostArray) -> Scaling:
     """The best columns, and then each category of many levels, with its code plus one as z."""
     scaling = data.scaling_in_range(fenced=False)
-    columns = np.array([j for j in data.mean_columns if j in data.code_columns], np.uint32)
+    columns = np.array([j for j in data.code_columns if data.level_columns[j]], np.uint32)
     ones = np.ones(len(columns))
     codes = Scaling(columns, -ones, LARGEST * ones, -ones, ones)
     return Scaling.join([scaling.take(best_columns(scaling.columns, gains, MOST_COLUMNS)), codes])
@@ -50,14 +48,14 @@ class Design:
         is_measured: bool = False,
     ) -> None:
         """If y `is_measured`, it says enough to tell which few lines matter. Classes do not."""
-        is_code, means = np.isin(scaling.columns, [*data.code_columns]), data.mean_columns
+        is_code, means = np.isin(scaling.columns, [*data.code_columns]), data.level_columns
         plain = scaling.columns[~is_code]
-        numbers = best_columns(np.setdiff1d(plain, _joined(means.values())), gains, MOST_NUMBERED)
+        numbers = best_columns(plain[np.isin(plain, [*means])], gains, MOST_NUMBERED)
         named, numbered = np.flatnonzero(is_code), plain.searchsorted(numbers)
         self.factors = strongest(z, y, named, numbered, is_forward=data.is_forward)
         self.coded = unclipped(scaling[np.array([own.place for own in self.factors], np.intp)])
 
-        columns = np.setdiff1d(plain, _joined(means.get(j, ()) for j in self.coded.columns))
+        columns = plain[~np.isin(plain, [j for own in self.coded.columns for j in means[own]])]
         in_kernel = best_columns(columns, gains, MOST_KERNEL_COLUMNS)
         columns = np.append(in_kernel, np.setdiff1d(columns, in_kernel))
         places = plain.searchsorted(columns)
@@ -87,7 +85,3 @@ class Design:
         indicators = [own == np.arange(1, own.max() + 1)[:, None] for own in others]
         groups = [(own, np.eye(len(own))) for own in (self.lines, self.further, *indicators)]
         return BayesianRidge([*groups, *kernel], largest, self._n_heavy)
-
-
-def _joined(spans: Iterable[Iterable[int]]) -> HostArray:
-    return np.array([column for span in spans for column in span], np.uint32)
