@@ -19,7 +19,8 @@ def smooth_kernel(term: MLP | GaussianProcess) -> tuple[Callable[..., None], tup
     warps = np.array([term.bends, *term.fences, term.stretches])
     by_feature = term.slopes[:, :-1], term.warped_slopes, term.coefficients, term.slopes[:, -1:]
     constants = np.array([*term.limits, term.is_exponential, term.factor, term.intercept])
-    weights, effects = np.hstack(by_feature).ravel(), np.array(term.effects, order="C")
+    weights = np.hstack(by_feature).ravel()
+    effects = np.hstack([np.empty((len(term.slopes), 0)), *term.effects]).copy(order="C")
     steps = np.concatenate([[], *term.edges]), np.cumsum([0, *map(len, term.edges)]), effects
     return add_process, (warps, term.centres.T.copy(), weights, *steps, constants)
 

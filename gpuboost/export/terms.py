@@ -182,12 +182,11 @@ class Scorer:
             parts.append(op("MatMul", op("Reciprocal", spans), term.coefficients.T))
         else:
             parts.append(term.coefficients.sum(axis=1))
-        first = 0
-        for place, edges in enumerate(term.edges, len(places) - len(term.edges)):
-            steps, effects = np.arange(len(edges) + 1.0), term.effects.T[first:][: len(edges) + 1]
+        coded = places[len(places) - len(term.edges) :]
+        for place, edges, effects in zip(coded, term.edges, term.effects, strict=True):
+            steps = np.arange(len(edges) + 1.0)
             step = graph.cast(step_function(graph, graph.take(z, [place]), edges, steps), np.int64)
-            parts.append(op("Gather", effects, op("Squeeze", step, [1])))
-            first += len(steps)
+            parts.append(op("Gather", effects.T, op("Squeeze", step, [1])))
         f = op("Clip", graph.add(parts), *term.limits)
         f = op("Exp", f) if term.is_exponential else f
         return op("Add", op("Mul", f, term.factor), term.intercept)

@@ -26,10 +26,9 @@ def kernel_points(xp: Namespace, term: GaussianProcess, z: Array) -> Array:
 
 def level_effects(xp: Namespace, term: GaussianProcess, z: Array) -> Iterator[Array]:
     """Each is (K, rows)."""
-    first = 0
-    for edges, own in zip(term.edges, z[-1 - len(term.edges) : -1], strict=True):
-        yield term.effects[:, first + xp.searchsorted(edges, own)]
-        first += len(edges) + 1
+    coded = z[-1 - len(term.edges) : -1]
+    for edges, effects, own in zip(term.edges, term.effects, coded, strict=True):
+        yield effects[:, xp.searchsorted(edges, own)]
 
 
 def link(xp: Namespace, term: GaussianProcess, f: Array) -> Array:

@@ -255,7 +255,7 @@ class GaussianProcess:
     warped_slopes: HostArray  # (K, d)
     coefficients: HostArray  # (K, centres)
     edges: tuple[HostArray, ...]  # for each of those columns, rising
-    effects: HostArray  # (K, steps): for each in turn, one more than it has edges
+    effects: tuple[HostArray, ...]  # for each, (K, edges + 1)
     limits: HostArray  # (2,)
     is_exponential: bool = False
     factor: float = 1.0

@@ -131,4 +131,4 @@ def test_a_model_grows_with_the_levels_and_not_with_their_range():
     X, y, _ = panel(1500, 0, SPELLINGS["far apart"])
     X["item"] = SPELLINGS["text"](X["item"].to_numpy())  # whose target means repeat as well
     model = GPUBoostClassifier(**SHORT).fit(X, pd.qcut(y, 5, labels=False))
-    assert {term.effects.shape for term in processes(model)} == {(5, 2 * (150 + 20) + 2)}
+    assert {np.hstack(term.effects).shape for term in processes(model)} == {(5, 2 * (150 + 20) + 2)}

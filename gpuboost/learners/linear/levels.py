@@ -98,9 +98,9 @@ def unclipped(scaling: Scaling) -> Scaling:
 
 def as_steps(
     factors: list[Factor], scaling: Scaling, effects: HostArray
-) -> tuple[tuple[HostArray, ...], HostArray]:
-    """Each factor's edges, and all their steps: the levels' `effects`, and zeros around each."""
-    edges, steps = [], [np.empty((len(effects), 0))]
+) -> tuple[tuple[HostArray, ...], tuple[HostArray, ...]]:
+    """Each factor's edges, and its steps: the levels' `effects`, and zeros around each."""
+    edges, steps = [], []
     for factor, centre, scale in zip(factors, scaling.centre, scaling.scale, strict=True):
         z, x = factor.levels, centre + scale * factor.levels
         gaps = np.diff(z, prepend=-np.inf, append=np.inf)
@@ -111,4 +111,4 @@ def as_steps(
         edges.append(np.c_[np.nextafter(z - reach, -np.inf), z + reach].ravel())
         steps.append(np.zeros((len(effects), 2 * len(z) + 1)))
         steps[-1][:, 1::2], effects = np.hsplit(effects, [len(z)])
-    return (*edges,), np.hstack(steps)
+    return (*edges,), (*steps,)

@@ -244,7 +244,8 @@ class _Tables:
         width = (centres := self._floats(record["centres"], None, None)).shape[1]
         edges = tuple(self._floats(own, None) for own in typed(record["edges"], list))
         require(width + len(edges) <= n_columns, "a process has too few columns")
-        n_steps = sum(len(own) + 1 for own in edges)
+        steps = zip(typed(record["effects"], list), edges, strict=True)
+        effects = tuple(self._floats(own, self._n_outputs, len(ends) + 1) for own, ends in steps)
         return terms.GaussianProcess(
             scaling,
             bends=self._floats(record["bends"], width),
@@ -255,7 +256,7 @@ class _Tables:
             warped_slopes=self._floats(record["warped_slopes"], self._n_outputs, width),
             coefficients=self._floats(record["coefficients"], self._n_outputs, len(centres)),
             edges=edges,
-            effects=self._floats(record["effects"], self._n_outputs, n_steps),
+            effects=effects,
             limits=self._floats(record["limits"], 2),
             is_exponential=typed(record["is_exponential"], bool),
             factor=typed(record["factor"], float),

@@ -36,7 +36,7 @@ LAYOUTS: dict[type, tuple[str, ...]] = {
     terms.Opaque: ("opaque", "input", "regressors", "coefficients", "outputs", "hidden"),
 }
 FLOAT_ARRAYS = {
-    *("table", "centres", "coefficients", "weights", "centre", "effects"),
+    *("table", "centres", "coefficients", "weights", "centre"),
     *("bends", "fences", "limits", "stretches", "slopes", "warped_slopes"),
 }
 
@@ -116,7 +116,7 @@ class _Tables:
                 return self.floats(getattr(part, key))
             case "rows":
                 return self.floats([part.low, part.high, part.centre, part.scale])
-            case "layers" | "edges":
+            case "layers" | "edges" | "effects":
                 return [*map(self.floats, getattr(part, key))]
             case "projection":
                 return self._array(part.projection, part.projection.dtype.name)
