@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -99,7 +100,7 @@ class Dataset:
         code_columns: Mapping[int, int] = {},
         interactions: Interactions | None = None,
         *,
-        level_columns: Mapping[int, range] = {},
+        level_columns: Callable[[], Mapping[int, range]] = dict,
         is_forward: bool = False,
     ) -> None:
         """`examples` are the table, and then any `eval_set`."""
@@ -108,7 +109,7 @@ class Dataset:
         self.interactions = interactions
         self.is_forward = is_forward  # whether the rows are in time order, and later ones judge
         self.code_columns = code_columns  # see `Schema.code_columns`
-        self.level_columns = level_columns  # see `Schema.level_columns`
+        self.level_columns = cache(level_columns)  # see `Schema.level_columns`; few fits ask
         self.matrix = Matrix(backend, [backend.to_device(own.matrix) for own in examples])
         self.labels = [own.labels for own in examples]
         self.flat_y = self.labels[0].flat().y

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypedDict
 
 import numpy as np
@@ -113,7 +114,7 @@ class TrainData:
         self.backend.require_memory(uploads + n_rows * row_bytes)
         of_columns = directions, max_bins, self.code_columns, interactions
         is_forward = self.holdout.get("is_forward", False)
-        levels = self.schema.level_columns(self.examples.labels.n_outputs)
+        levels = partial(self.schema.level_columns, self.examples.labels.n_outputs)
         return Dataset(
             self.backend, pieces, *of_columns, level_columns=levels, is_forward=is_forward
         )

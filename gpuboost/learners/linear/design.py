@@ -24,7 +24,7 @@ LIKE_TIME = 0.85
 def candidates(data: DataView, gains: HostArray) -> Scaling:
     """The best columns, and then each category of many levels, with its code plus one as z."""
     scaling = data.scaling_in_range(fenced=False)
-    columns = np.array([j for j in data.code_columns if data.level_columns[j]], np.uint32)
+    columns = np.array([j for j in data.code_columns if data.level_columns()[j]], np.uint32)
     ones = np.ones(len(columns))
     codes = Scaling(columns, -ones, LARGEST * ones, -ones, ones)
     return Scaling.join([scaling.take(best_columns(scaling.columns, gains, MOST_COLUMNS)), codes])
@@ -48,7 +48,7 @@ class Design:
         is_measured: bool = False,
     ) -> None:
         """If y `is_measured`, it says enough to tell which few lines matter. Classes do not."""
-        is_code, means = np.isin(scaling.columns, [*data.code_columns]), data.level_columns
+        is_code, means = np.isin(scaling.columns, [*data.code_columns]), data.level_columns()
         plain = scaling.columns[~is_code]
         numbers = best_columns(plain[np.isin(plain, [*means])], gains, MOST_NUMBERED)
         named, numbered = np.flatnonzero(is_code), plain.searchsorted(numbers)
