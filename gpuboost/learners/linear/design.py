@@ -8,7 +8,8 @@ from gpuboost.inference.gaussian_process import warp
 from gpuboost.learners.gains import best_columns
 from gpuboost.learners.linear.evidence import BayesianRidge, standardised
 from gpuboost.learners.linear.levels import strongest, unclipped
-from gpuboost.learners.linear.warps import fit_warps, with_tails
+from gpuboost.learners.linear.tails import FARTHEST_Z
+from gpuboost.learners.linear.warps import fit_warps
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import Scaling
 
@@ -59,7 +60,8 @@ class Design:
         in_kernel = best_columns(columns, gains, MOST_KERNEL_COLUMNS)
         columns = np.append(in_kernel, np.setdiff1d(columns, in_kernel))
         places = plain.searchsorted(columns)
-        self.scaling, z = with_tails(scaling[places], z[places])
+        self.scaling = scaling[places]
+        self.z = z = z[places].clip(-FARTHEST_Z, FARTHEST_Z)
 
         width, self.n_rows = len(in_kernel), z.shape[1]
         self.gains = gains[in_kernel]

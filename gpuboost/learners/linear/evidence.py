@@ -14,6 +14,7 @@ from gpuboost.inference.gaussian_process import rational_quadratic
 from gpuboost.model.arrays import HostArray
 
 FIRST_PENALTY, LEAST_PENALTY, MOST_ROW_PENALTY = 1.0, 1e-5, 1e4
+MOST_LEVERAGE = 0.99
 TAIL_FREEDOM = 0.3  # the degrees of freedom of a heavy-tailed prior
 
 # Adam's steps on the logarithms, each on a fresh batch of rows.
@@ -99,11 +100,12 @@ class BayesianRidge:
         multiples = (freedoms.clip(0) + TAIL_FREEDOM) / (relative + TAIL_FREEDOM)
         self._multiples[self._heavy] = multiples[self._heavy].clip(LEAST_PENALTY)
 
-    def leverages(self, weights: HostArray) -> HostArray:
-        """How far each row's fitted value follows its own y, in the last fit."""
+    def left_out(self, y: HostArray, weights: HostArray, fitted: HostArray) -> HostArray:
+        """The last fit's estimate for each row, as it would be without that row."""
         centred = self._features - self._means[:, None] - self._by_row(self._shrunk.T)
         own = (self._covariance @ centred * centred).sum(axis=0)
-        return np.asarray(weights * (own + self._by_row(self._variances[None])[0]))
+        leverages = weights * (own + self._by_row(self._variances[None])[0])
+        return np.asarray(y - (y - fitted) / (1 - leverages.clip(None, MOST_LEVERAGE)))
 
     def _by_row(self, by_level: HostArray) -> HostArray:
         return np.hstack([np.zeros((len(by_level), 1)), by_level]).take(self._codes, axis=1)

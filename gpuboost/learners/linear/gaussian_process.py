@@ -22,6 +22,7 @@ from gpuboost.learners.linear.design import Design, candidates
 from gpuboost.learners.linear.evidence import BayesianRidge, relevances
 from gpuboost.learners.linear.levels import as_steps
 from gpuboost.learners.linear.readout import fit_readout
+from gpuboost.learners.linear.tails import LEAST_REACH, column_limits, reach_of, score_limits
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import GaussianProcess, Linear, Scaling
@@ -35,15 +36,12 @@ JITTER = 1e-4  # on the diagonal of the centres' kernel
 
 # Newton steps for the lines alone, and the updates of the penalties once the kernel has joined.
 NEWTON_STEPS, UPDATES = 4, 4
-MOST_HALVINGS, MOST_LEVERAGE = 8, 0.99
+MOST_HALVINGS = 8
 
 # Of the mean of y, to be added before its logarithm is taken.
 LOG_SHIFT = 0.1
 # Lines in log y win unless their squared error is so many times that of lines in y.
 LOG_ALLOWANCE = 2.0
-
-# How far a new row's score may pass the training rows'. Under a link, a little more is a multiple.
-PLAIN_MARGIN, LINK_MARGIN = 1.0, 0.4
 
 # From scores on the sampled rows to their g and h, as (2, rows).
 Derivatives: TypeAlias = Callable[[HostArray], HostArray]
@@ -117,7 +115,9 @@ def _fit_term(data: DataView, step: NewtonStep, rng: np.random.Generator) -> Gau
         if term := _on_logs(design, y, weights, float(mean[0]), rng):
             return term
     process = _Process(design, y, weights, rng)
-    return process.term(process.ridge.fit(y, weights, UPDATES), PLAIN_MARGIN)
+    fitted = process.ridge.fit(y, weights, UPDATES)
+    reach = reach_of(y, process.ridge.left_out(y, weights, fitted))
+    return process.term(fitted, reach, has_link=False)
 
 
 class _Process:
@@ -134,8 +134,9 @@ class _Process:
         prior = rational_quadratic(centres, centres.T) + JITTER * np.eye(len(centres))
         self.ridge = design.ridge((rational_quadratic(centres, points), prior))
 
-    def term(self, fitted: HostArray, margin: float) -> GaussianProcess:
-        """It may pass the `fitted` extremes by this share of their distance from the median."""
+    def term(
+        self, fitted: HostArray, reach: float = LEAST_REACH, *, has_link: bool = True
+    ) -> GaussianProcess:
         design, ridge, width = self._design, self.ridge, len(self._scales)
         ends = design.has_line.sum(), -len(self._centres)
         lines, levels, coefficients = np.hsplit(ridge.slopes, ends)
@@ -144,11 +145,13 @@ class _Process:
         edges, effects = as_steps(design.factors, design.coded, np.hstack([levels, ridge.effects]))
         no_slopes = np.zeros((len(fitted), len(edges)))
         stretches = self._scales / design.deviations[:width]
-        extremes = np.array([fitted.min(), fitted.max()])
+        scaling, fences = column_limits(
+            design.scaling, design.z, design.bends, design.fences, reach
+        )
         return GaussianProcess(
-            Scaling.join([design.scaling, design.coded]),
+            Scaling.join([scaling, design.coded]),
             design.bends,
-            design.fences,
+            fences,
             stretches,
             centres=self._centres + design.means[:width] * stretches,
             slopes=np.c_[slopes[:, width:], no_slopes, ridge.intercepts - slopes @ design.means],
@@ -156,7 +159,7 @@ class _Process:
             coefficients=coefficients,
             edges=edges,
             effects=effects,
-            limits=extremes + margin * (extremes - np.median(fitted)),
+            limits=score_limits(fitted, reach, has_link=has_link),
         )
 
 
@@ -188,7 +191,7 @@ def _by_newton(design: Design, newton: _Newton, rng: np.random.Generator) -> Gau
     process = _Process(design, *newton.response, rng)
     newton.step(process.ridge, UPDATES)
     process.ridge.fit(*newton.response, 1)
-    return process.term(newton.scores, LINK_MARGIN)
+    return process.term(newton.scores)
 
 
 def _on_logs(
@@ -207,9 +210,10 @@ def _on_logs(
     own = weights * multiplied[0] / np.mean(weights * multiplied)  # large amounts cost the most
     process = _Process(design, logs, own, rng)
     fitted = process.ridge.fit(logs, own, UPDATES)
+    reach = reach_of(amounts, np.exp(process.ridge.left_out(logs, own, fitted)))
     smearing = (amounts @ weights) / (np.exp(fitted) @ weights)
     return replace(
-        process.term(fitted, LINK_MARGIN),
+        process.term(fitted, reach),
         is_exponential=True,
         factor=mean * smearing.item(),
         intercept=-mean * (1 + LOG_SHIFT),
@@ -225,13 +229,12 @@ def _of_classes(
 ) -> GaussianProcess:
     ridge = (process := _Process(design, indicators, weights, rng)).ridge
     fitted = ridge.fit(indicators, weights, UPDATES)
-    # As if each row had been left out. The fitted values would make the odds too sure.
-    errors = (indicators - fitted) / (1 - ridge.leverages(weights).clip(None, MOST_LEVERAGE))
-    readout = fit_readout(indicators - errors, indicators, weights)
+    # The fitted values would make the odds too sure.
+    readout = fit_readout(ridge.left_out(indicators, weights, fitted), indicators, weights)
     mixing, intercepts = readout[:, :-1], readout[:, -1] - base_score
     ridge.slopes, ridge.effects = mixing @ ridge.slopes, mixing @ ridge.effects
     ridge.intercepts = mixing @ ridge.intercepts + intercepts
-    return process.term(mixing @ fitted + intercepts[:, None], LINK_MARGIN)
+    return process.term(mixing @ fitted + intercepts[:, None])
 
 
 def _cluster_means(points: HostArray, rng: np.random.Generator) -> HostArray:
