@@ -192,7 +192,9 @@ class Member:
             self._fill_derivatives(scale, rows, scores[:, rows], g[:, rows], h[:, rows])
 
         for_blocks(self._backend, scores.shape[1], self._block_width, fill)
-        return self._step_of(scale, number, is_robust=objective.is_robust)
+        return self._step_of(
+            scale, number, is_robust=objective.is_robust, is_logarithm=objective.link == "log"
+        )
 
     def _step_of(self, scale: Array, number: int, **more: Any) -> NewtonStep:
         own, n_own = self.data.trained, self.data.n_trained

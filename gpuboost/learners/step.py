@@ -33,6 +33,7 @@ class NewtonStep:
     deadline: float = math.inf  # on `time.monotonic`, for a learner that may take long
     loss: KernelLoss | None = None  # on the training rows, if the kernels know it
     largest: Array | None = None  # `Backend.largest_magnitudes` of g and h, if that is known
+    is_logarithm: bool = False  # whether a score is the logarithm of the prediction
     is_robust: bool = False  # if so, h is inverse to a row's residual, and says nothing of noise
     past: Sequence[PastRound] | None = None  # up to the last look at least; None if it fits alone
 

@@ -22,7 +22,14 @@ from gpuboost.learners.linear.design import Design, candidates
 from gpuboost.learners.linear.evidence import BayesianRidge, relevances
 from gpuboost.learners.linear.levels import as_steps
 from gpuboost.learners.linear.readout import fit_readout
-from gpuboost.learners.linear.tails import LEAST_REACH, column_limits, reach_of, score_limits
+from gpuboost.learners.linear.tails import (
+    LEAST_REACH,
+    LINK_REACH,
+    column_limits,
+    log_limits,
+    reach_of,
+    score_limits,
+)
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import GaussianProcess, Linear, Scaling
@@ -108,7 +115,8 @@ def _fit_term(data: DataView, step: NewtonStep, rng: np.random.Generator) -> Gau
     newton = _Newton(derivatives, z.shape[1])
     y, weights = newton.response
     if loss is None or loss.kind is not LossKind.SQUARED_ERROR:
-        return _by_newton(Design(data, scaling, z, y, gains), newton, rng)
+        design = Design(data, scaling, z, y, gains)
+        return _by_newton(design, newton, rng, is_logarithm=step.is_logarithm)
     design = Design(data, scaling, z, y, gains, is_measured=True)
     if data.training.labels.offset is None:
         (mean,) = backend.to_host([loss.base_score])
@@ -117,7 +125,7 @@ def _fit_term(data: DataView, step: NewtonStep, rng: np.random.Generator) -> Gau
     process = _Process(design, y, weights, rng)
     fitted = process.ridge.fit(y, weights, UPDATES)
     reach = reach_of(y, process.ridge.left_out(y, weights, fitted))
-    return process.term(fitted, reach, has_link=False)
+    return process.term(score_limits(fitted, reach), reach)
 
 
 class _Process:
@@ -134,16 +142,14 @@ class _Process:
         prior = rational_quadratic(centres, centres.T) + JITTER * np.eye(len(centres))
         self.ridge = design.ridge((rational_quadratic(centres, points), prior))
 
-    def term(
-        self, fitted: HostArray, reach: float = LEAST_REACH, *, has_link: bool = True
-    ) -> GaussianProcess:
+    def term(self, limits: HostArray, reach: float = LEAST_REACH) -> GaussianProcess:
         design, ridge, width = self._design, self.ridge, len(self._scales)
         ends = design.has_line.sum(), -len(self._centres)
         lines, levels, coefficients = np.hsplit(ridge.slopes, ends)
-        slopes = np.zeros((len(fitted), len(design.has_line)))
+        slopes = np.zeros((len(lines), len(design.has_line)))
         slopes[:, design.has_line] = lines / design.deviations[design.has_line]
         edges, effects = as_steps(design.factors, design.coded, np.hstack([levels, ridge.effects]))
-        no_slopes = np.zeros((len(fitted), len(edges)))
+        no_slopes = np.zeros((len(lines), len(edges)))
         stretches = self._scales / design.deviations[:width]
         scaling, fences = column_limits(
             design.scaling, design.z, design.bends, design.fences, reach
@@ -159,7 +165,7 @@ class _Process:
             coefficients=coefficients,
             edges=edges,
             effects=effects,
-            limits=score_limits(fitted, reach, has_link=has_link),
+            limits=limits,
         )
 
 
@@ -184,14 +190,18 @@ class _Newton:
         self.scores = scores
 
 
-def _by_newton(design: Design, newton: _Newton, rng: np.random.Generator) -> GaussianProcess:
+def _by_newton(
+    design: Design, newton: _Newton, rng: np.random.Generator, *, is_logarithm: bool
+) -> GaussianProcess:
     lines = design.ridge()
     for _ in range(NEWTON_STEPS):
         newton.step(lines, 1)
     process = _Process(design, *newton.response, rng)
     newton.step(process.ridge, UPDATES)
     process.ridge.fit(*newton.response, 1)
-    return process.term(newton.scores)
+    if is_logarithm:
+        return process.term(log_limits(newton.scores, LEAST_REACH))
+    return process.term(score_limits(newton.scores, LINK_REACH))
 
 
 def _on_logs(
@@ -213,7 +223,7 @@ def _on_logs(
     reach = reach_of(amounts, np.exp(process.ridge.left_out(logs, own, fitted)))
     smearing = (amounts @ weights) / (np.exp(fitted) @ weights)
     return replace(
-        process.term(fitted, reach),
+        process.term(log_limits(fitted, reach), reach),
         is_exponential=True,
         factor=mean * smearing.item(),
         intercept=-mean * (1 + LOG_SHIFT),
@@ -234,7 +244,7 @@ def _of_classes(
     mixing, intercepts = readout[:, :-1], readout[:, -1] - base_score
     ridge.slopes, ridge.effects = mixing @ ridge.slopes, mixing @ ridge.effects
     ridge.intercepts = mixing @ ridge.intercepts + intercepts
-    return process.term(mixing @ fitted + intercepts[:, None])
+    return process.term(score_limits(mixing @ fitted + intercepts[:, None], LINK_REACH))
 
 
 def _cluster_means(points: HostArray, rng: np.random.Generator) -> HostArray:

@@ -21,9 +21,7 @@ TAIL = 0.01
 FARTHEST_Z = 1000.0
 POLE_SHARE = 0.8  # of the way to a warp's pole
 
-# And a new score by this share of the extreme's distance from the median. Under a link, a little
-# more is a multiple.
-PLAIN_MARGIN, LINK_MARGIN, WIDEST_LINK_MARGIN = 1.0, 0.4, 1.0
+LINK_REACH = 0.4  # of log odds and other scores that are not in the units of an amount
 
 
 def reach_of(y: HostArray, left_out: HostArray) -> float:
@@ -52,7 +50,14 @@ def column_limits(
     return replace(scaling, low=low, high=high), np.where(is_free, own, fences)
 
 
-def score_limits(fitted: HostArray, reach: float, *, has_link: bool) -> HostArray:
-    margin = min(LINK_MARGIN * reach**0.5, WIDEST_LINK_MARGIN) if has_link else PLAIN_MARGIN * reach
+def score_limits(fitted: HostArray, reach: float) -> HostArray:
+    """A new score may pass an extreme by `reach` times that one's distance from the median."""
     extremes = np.array([fitted.min(), fitted.max()])
-    return np.asarray(extremes + margin * (extremes - np.median(fitted)))
+    return np.asarray(extremes + reach * (extremes - np.median(fitted)))
+
+
+def log_limits(fitted: HostArray, reach: float) -> HostArray:
+    """The upper one is that of the amounts, since a little more of a logarithm is a multiple."""
+    low, _ = score_limits(fitted, LINK_REACH)
+    _, multiple = score_limits(np.exp(fitted - fitted.max()), reach)
+    return np.array([low, fitted.max() + np.log(multiple)])
