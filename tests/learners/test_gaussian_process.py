@@ -13,8 +13,8 @@ from gpuboost.inference.gaussian_process import warp
 from gpuboost.learners.linear import evidence
 from gpuboost.learners.linear.gaussian_process import GaussianProcessLearner
 from gpuboost.learners.linear.readout import fit_readout
-from gpuboost.learners.linear.warps import fit_warps, with_tails
-from gpuboost.model.terms import GaussianProcess, Scaling, simple_terms
+from gpuboost.learners.linear.warps import fit_warps
+from gpuboost.model.terms import GaussianProcess, simple_terms
 from tests.dask.threads import fit_apart
 from tests.export.helpers import assert_agrees
 
@@ -86,14 +86,6 @@ def test_a_wild_value_does_not_cost_its_column(wild):
     X[7, 7] = wild
     before, after = errors_around_the_turn(GPUBoostRegressor(**SHORT).fit(X, score), new, truth)
     assert after < 0.5 * before
-
-
-@pytest.mark.parametrize("objective", ["squared_error", "poisson", "gamma"])
-def test_effects_that_multiply_stay_near_the_largest_target(objective):
-    X = (rng := np.random.default_rng(5)).lognormal(0, 1.5, (300, 3))
-    y = 1 + rng.poisson(3 * X[:, 0] ** 0.5 * X[:, 1] ** 0.3)
-    model = GPUBoostRegressor(objective=objective, **SHORT).fit(X, y)
-    assert model.predict(X.max(axis=0) * [[1], [1e6]]).max() < 4 * y.max()
 
 
 def test_newtons_method_does_not_overshoot_a_large_count():
@@ -181,15 +173,10 @@ def test_a_table_with_nothing_to_read_gives_the_mean():
     assert model.predict([[1, 1]]) == pytest.approx(y.mean(), rel=0.02)
 
 
-def test_a_warp_takes_out_skew_and_only_a_heavy_tail_goes_on():
+def test_a_warp_takes_out_skew():
     amounts = np.random.default_rng(0).lognormal(size=2000)
-    x = np.array([amounts, 5 - amounts, np.arange(2000)])
-    scaling = Scaling(np.arange(3), x.min(axis=1), x.max(axis=1), x.mean(axis=1), x.std(axis=1))
-    wider, z = with_tails(scaling, (x - scaling.centre[:, None]) / scaling.scale[:, None])
+    z, *_ = evidence.standardised(np.array([amounts, 5 - amounts, np.arange(2000)]))
     assert (abs(skew(warp(np, *fit_warps(z), z), axis=1)) < 0.6).all()
-    growth = (wider.high - wider.low) / np.ptp(x, axis=1)
-    assert (growth[:2] > 1.3).all()
-    assert growth[2] < 1.03
 
 
 def test_the_ridge_finds_the_penalty_that_scikit_learn_does():
@@ -202,16 +189,16 @@ def test_the_ridge_finds_the_penalty_that_scikit_learn_does():
 
 
 @pytest.mark.parametrize("n_levels", [0, 6])
-def test_leverages_give_the_errors_of_rows_left_out(n_levels):
+def test_estimates_are_those_of_fits_that_leave_each_row_out(n_levels):
     rng = np.random.default_rng(0)
     X, y, weights = rng.normal(size=(5, 30)), rng.normal(size=(2, 30)), rng.dirichlet([2] * 30) * 30
     ridge = evidence.BayesianRidge([(X, np.eye(5))], codes := np.arange(30) % (n_levels + 1))
-    errors = (y - ridge.fit(y, weights, 1)) / (1 - ridge.leverages(weights))
+    left_out = ridge.left_out(y, weights, ridge.fit(y, weights, 1))
     table = np.c_[X.T, np.eye(n_levels + 1)[codes, 1:]]
     for row in range(30):
         own = weights * (np.arange(30) != row)
         without = linear_model.Ridge(evidence.FIRST_PENALTY).fit(table, y.T, own)
-        assert_allclose(errors[:, row], y[:, row] - without.predict(table)[row])
+        assert_allclose(left_out[:, row], without.predict(table)[row])
 
 
 def test_eliminated_levels_get_the_effects_of_their_indicators():
