@@ -33,6 +33,15 @@ def test_a_precise_rule_holds_for_rows_that_set_a_record(total, unit):
         assert_agrees(model, new)
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("curve", [lambda x: x**-2, lambda x: x.clip(None, 3), np.tanh])
+def test_a_curve_that_has_levelled_off_stays_level(curve, seed):
+    X = (rng := np.random.default_rng(seed)).lognormal(size=(600, 4))
+    y = curve(X[:, 0]) * rng.lognormal(0, 0.01, 600)
+    new = np.c_[X[:, 0].max() * np.array([1, 2, 4, 100]), np.ones((4, 3))]
+    assert np.ptp(GPUBoostRegressor(**SHORT).fit(X, y).predict(new)) < 0.3 * y.std()
+
+
 def test_rough_lines_stop_near_the_training_rows():
     X = (rng := np.random.default_rng(0)).normal(size=(400, 3))
     model = GPUBoostRegressor(**SHORT).fit(X, X[:, 0] + rng.normal(size=400))
@@ -81,6 +90,6 @@ def test_a_warp_stops_where_its_column_does_and_short_of_its_pole(seed, reach):
 
 @pytest.mark.parametrize(("error", "reach"), [(0, 16), (1 / 6, 4), (3, 1), (np.nan, 1)])
 def test_the_reach_grows_with_precision_within_bounds(error, reach):
-    y = np.array([[-1.0, 1.0]])
+    y = np.array([[-1.0, 1.0, 100.0]])
     with np.errstate(all="ignore"):
-        assert tails.reach_of(y, y + error) == pytest.approx(reach)
+        assert tails.reach_of(y, np.array([1, 1, 0]), y + error) == pytest.approx(reach)

@@ -24,11 +24,12 @@ from gpuboost.learners.linear.levels import as_steps
 from gpuboost.learners.linear.readout import fit_readout
 from gpuboost.learners.linear.tails import (
     LEAST_REACH,
-    LINK_REACH,
+    SHORT_REACH,
     column_limits,
     log_limits,
     reach_of,
     score_limits,
+    without_turns,
 )
 from gpuboost.learners.step import NewtonStep
 from gpuboost.model.arrays import HostArray
@@ -124,7 +125,7 @@ def _fit_term(data: DataView, step: NewtonStep, rng: np.random.Generator) -> Gau
             return term
     process = _Process(design, y, weights, rng)
     fitted = process.ridge.fit(y, weights, UPDATES)
-    reach = reach_of(y, process.ridge.left_out(y, weights, fitted))
+    reach = reach_of(y, weights, process.ridge.left_out(y, weights, fitted))
     return process.term(score_limits(fitted, reach), reach)
 
 
@@ -154,7 +155,7 @@ class _Process:
         scaling, fences = column_limits(
             design.scaling, design.z, design.bends, design.fences, reach
         )
-        return GaussianProcess(
+        term = GaussianProcess(
             Scaling.join([scaling, design.coded]),
             design.bends,
             fences,
@@ -167,6 +168,7 @@ class _Process:
             effects=effects,
             limits=limits,
         )
+        return without_turns(term, design.z)
 
 
 class _Newton:
@@ -201,7 +203,7 @@ def _by_newton(
     process.ridge.fit(*newton.response, 1)
     if is_logarithm:
         return process.term(log_limits(newton.scores, LEAST_REACH))
-    return process.term(score_limits(newton.scores, LINK_REACH))
+    return process.term(score_limits(newton.scores, SHORT_REACH))
 
 
 def _on_logs(
@@ -220,7 +222,7 @@ def _on_logs(
     own = weights * multiplied[0] / np.mean(weights * multiplied)  # large amounts cost the most
     process = _Process(design, logs, own, rng)
     fitted = process.ridge.fit(logs, own, UPDATES)
-    reach = reach_of(amounts, np.exp(process.ridge.left_out(logs, own, fitted)))
+    reach = reach_of(amounts, weights, np.exp(process.ridge.left_out(logs, own, fitted)))
     smearing = (amounts @ weights) / (np.exp(fitted) @ weights)
     return replace(
         process.term(log_limits(fitted, reach), reach),
@@ -244,7 +246,7 @@ def _of_classes(
     mixing, intercepts = readout[:, :-1], readout[:, -1] - base_score
     ridge.slopes, ridge.effects = mixing @ ridge.slopes, mixing @ ridge.effects
     ridge.intercepts = mixing @ ridge.intercepts + intercepts
-    return process.term(score_limits(mixing @ fitted + intercepts[:, None], LINK_REACH))
+    return process.term(score_limits(mixing @ fitted + intercepts[:, None], SHORT_REACH))
 
 
 def _cluster_means(points: HostArray, rng: np.random.Generator) -> HostArray:
