@@ -69,16 +69,17 @@ class Design:
         both = np.vstack([warp(np, self.bends, self.fences, z[:width]), z])
         both, self.means, self.deviations = standardised(both)
         warped, straight = both[:width], both[width : 2 * width]
-        is_bent = np.vecdot(straight, warped) < ALIKE * self.n_rows
+        # A curve in time would chase the last swing of the training rows, and forecast from it.
+        (order,), *_ = standardised(np.arange(self.n_rows)[None])
+        self.is_time = data.is_forward & (np.abs(warped @ order) > LIKE_TIME * self.n_rows)
+        is_bent = (np.vecdot(straight, warped) < ALIKE * self.n_rows) & ~self.is_time
         self.has_line = np.append(is_bent, np.ones(len(z), bool))
         # The lines of the kernel's columns, and those of any others.
         self.lines, self.further = np.split(both[self.has_line], [width + is_bent.sum()])
         # Among the further lines, heavy tails would only free those that fit the noise. In a
         # forecast, they would stake the trend on one of several columns of time.
         self._n_heavy = len(self.lines) if is_measured and not data.is_forward else 0
-        # A kernel in time would chase the last swing of the training rows, and forecast from it.
-        (order,), *_ = standardised(np.arange(self.n_rows)[None])
-        self.is_time = data.is_forward & (np.abs(warped @ order) > LIKE_TIME * self.n_rows)
+        self.is_forward = data.is_forward
         self.points = warped * ~self.is_time[:, None]
 
     def ridge(self, *kernel: tuple[HostArray, HostArray]) -> BayesianRidge:

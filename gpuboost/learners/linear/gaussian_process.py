@@ -125,7 +125,7 @@ def _fit_term(data: DataView, step: NewtonStep, rng: np.random.Generator) -> Gau
             return term
     process = _Process(design, y, weights, rng)
     fitted = process.ridge.fit(y, weights, UPDATES)
-    reach = reach_of(y, weights, process.ridge.left_out(y, weights, fitted))
+    reach = process.reach(y, weights, process.ridge.left_out(y, weights, fitted))
     return process.term(score_limits(fitted, reach), reach)
 
 
@@ -142,6 +142,10 @@ class _Process:
         self._centres = centres = _cluster_means(points.T, rng)
         prior = rational_quadratic(centres, centres.T) + JITTER * np.eye(len(centres))
         self.ridge = design.ridge((rational_quadratic(centres, points), prior))
+
+    def reach(self, y: HostArray, weights: HostArray, left_out: HostArray) -> float:
+        """However precise a trend is among its rows, that says little of later ones."""
+        return LEAST_REACH if self._design.is_forward else reach_of(y, weights, left_out)
 
     def term(self, limits: HostArray, reach: float = LEAST_REACH) -> GaussianProcess:
         design, ridge, width = self._design, self.ridge, len(self._scales)
@@ -222,7 +226,7 @@ def _on_logs(
     own = weights * multiplied[0] / np.mean(weights * multiplied)  # large amounts cost the most
     process = _Process(design, logs, own, rng)
     fitted = process.ridge.fit(logs, own, UPDATES)
-    reach = reach_of(amounts, weights, np.exp(process.ridge.left_out(logs, own, fitted)))
+    reach = process.reach(amounts, weights, np.exp(process.ridge.left_out(logs, own, fitted)))
     smearing = (amounts @ weights) / (np.exp(fitted) @ weights)
     return replace(
         process.term(log_limits(fitted, reach), reach),
