@@ -160,6 +160,16 @@ def test_time_is_left_out_of_the_kernel_only_in_a_forecast(is_forward):
     assert all(np.ptp(term.centres[:, 1]) > 0.1 for term in found)
 
 
+@pytest.mark.parametrize("side", [-1, 1])
+def test_only_a_skewed_column_gets_a_second_line_and_time_in_a_forecast_none(side):
+    rng, rows = np.random.default_rng(0), np.arange(400)
+    X = side * np.c_[rng.random(400) ** 1.05, rng.lognormal(size=400), rows**2]
+    y = (X / X.std(axis=0)).sum(axis=1) + rng.normal(size=400)
+    found = processes(GPUBoostRegressor(**SHORT, cv=TimeSeriesSplit(2)).fit(X, y))
+    bent = [term.scaling.columns[term.warped_slopes[0] != 0] for term in found]
+    assert {j for own in bent for j in own} == {1}
+
+
 def test_it_sits_out_on_a_large_table(monkeypatch):
     monkeypatch.setattr("gpuboost.learners.linear.gaussian_process.LARGEST_TABLE", 299)
     X, score, _ = curves(300, 0)

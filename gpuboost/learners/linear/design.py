@@ -72,7 +72,7 @@ class Design:
         # A curve in time would chase the last swing of the training rows, and forecast from it.
         (order,), *_ = standardised(np.arange(self.n_rows)[None])
         self.is_time = data.is_forward & (np.abs(warped @ order) > LIKE_TIME * self.n_rows)
-        is_bent = (np.vecdot(straight, warped) < ALIKE * self.n_rows) & ~self.is_time
+        is_bent = (np.abs(np.vecdot(straight, warped)) < ALIKE * self.n_rows) & ~self.is_time
         self.has_line = np.append(is_bent, np.ones(len(z), bool))
         # The lines of the kernel's columns, and those of any others.
         self.lines, self.further = np.split(both[self.has_line], [width + is_bent.sum()])
