@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpuboost.data.scaling import LARGEST
-from gpuboost.inference.gaussian_process import kernel_points, rational_quadratic
+from gpuboost.inference.gaussian_process import process_scores
 from gpuboost.model.arrays import HostArray
 from gpuboost.model.terms import GaussianProcess, Scaling
 
@@ -67,9 +67,9 @@ def without_turns(term: GaussianProcess, z: HostArray) -> GaussianProcess:
     beyond = np.linspace(z[columns, rows], _limits_in_z(term.scaling)[:, columns], 1 + N_STEPS)
     ways = np.concatenate([[_tail_starts(z)], beyond])  # (stops, sides, columns)
     varied = np.where(np.eye(len(z), dtype=bool)[:, None, None], ways, z[:, None, rows])
-    u = kernel_points(np, term, varied := varied.reshape(len(z), ways.size))
-    f = term.slopes[:, columns] @ varied + term.warped_slopes @ u
-    f += term.coefficients @ rational_quadratic(term.centres, u)
+    unlimited = np.array([-np.inf, np.inf])
+    smooth = replace(term, slopes=term.slopes[:, columns], edges=(), effects=(), limits=unlimited)
+    f = process_scores(np, smooth, varied.reshape(len(z), ways.size))
 
     slopes = np.diff(f.reshape(ways.shape), axis=0) / np.diff(ways, axis=0)
     ratios = slopes[1:] / slopes[0]
