@@ -88,6 +88,14 @@ def test_a_wild_value_does_not_cost_its_column(wild):
     assert after < 0.5 * before
 
 
+@pytest.mark.parametrize("objective", ["squared_error", "poisson", "gamma"])
+def test_effects_that_multiply_stay_near_the_largest_target(objective):
+    X = (rng := np.random.default_rng(5)).lognormal(0, 1.5, (300, 3))
+    y = 1 + rng.poisson(3 * X[:, 0] ** 0.5 * X[:, 1] ** 0.3)
+    model = GPUBoostRegressor(objective=objective, **SHORT).fit(X, y)
+    assert model.predict(X.max(axis=0) * [[1], [1e6]]).max() < 4 * y.max()
+
+
 def test_newtons_method_does_not_overshoot_a_large_count():
     X = (rng := np.random.default_rng(5)).lognormal(0, 1.5, (5300, 3))
     y = rng.poisson(mean := 3 * X[:, 0] ** 0.5 * X[:, 1] ** 0.3)

@@ -58,7 +58,7 @@ def test_a_curve_goes_on_past_the_short_tail(side):
 
 @pytest.mark.parametrize("objective", ["squared_error", "poisson", "gamma", "tweedie"])
 @pytest.mark.parametrize("spread", [1.5, 2.5])
-def test_effects_that_multiply_stay_near_the_largest_target(objective, spread):
+def test_overdispersed_amounts_stay_near_the_largest_target(objective, spread):
     X = (rng := np.random.default_rng(5)).lognormal(0, spread, (300, 3))
     y = 1 + rng.poisson(3 * X[:, 0] ** 0.5 * X[:, 1] ** 0.3 * rng.gamma(4, 0.25, 300))
     model = GPUBoostRegressor(objective=objective, **SHORT).fit(X, y)
